@@ -1,0 +1,1 @@
+"""Who runs: companies and their members, executors, tags, pings and the election of primaries."""

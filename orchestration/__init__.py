@@ -1,0 +1,1 @@
+"""What happens: executions, firing, routing, gates, running, recovery, sync and alerts."""

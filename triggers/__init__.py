@@ -1,0 +1,1 @@
+"""What runs and when: jobs, triggers, calendars, semaphores, schedules, handlers and job files."""
