@@ -1,0 +1,55 @@
+"""Probes for dependencies that are named by a URL."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from health.probes import Probe
+
+
+class _Kind(NamedTuple):
+    name: str
+    driver: str  # A module of health.drivers, loaded on first use: each imports a large client library.
+
+
+_KINDS = {
+    "postgres": _Kind("postgres", "postgres"),
+    "postgresql": _Kind("postgres", "postgres"),
+    "sqlite": _Kind("sqlite", "sqlite"),
+    "redis": _Kind("redis", "redis"),
+    "rediss": _Kind("redis", "redis"),
+    "valkey": _Kind("redis", "redis"),
+    "valkeys": _Kind("redis", "redis"),
+    "amqp": _Kind("rabbitmq", "amqp"),
+    "amqps": _Kind("rabbitmq", "amqp"),
+    "pyamqp": _Kind("rabbitmq", "amqp"),
+    "filesystem": _Kind("filesystem", "filesystem"),
+    "http": _Kind("http", "http"),
+    "https": _Kind("http", "http"),
+}
+
+
+def probe_for_url(name: str, url: str) -> Probe:
+    """A probe that opens a connection of its own each time. Raises `ValueError` for an unusable URL."""
+    scheme, rest = _split_scheme(url)
+    driver = import_module(f"health.drivers.{_KINDS[scheme].driver}")
+    probe: Probe = driver.probe(name, f"{scheme}://{rest}")
+    return probe
+
+
+def check_url(url: str) -> None:
+    """Raise `ValueError`, with a message that is safe to show, if `url` cannot be probed. Does no I/O."""
+    probe_for_url("unnamed", url)
+
+
+def dependency_name(url: str) -> str:
+    """The name under which the scheduler's own database or broker appears in `/readyz`."""
+    return _KINDS[_split_scheme(url)[0]].name
+
+
+def _split_scheme(url: str) -> tuple[str, str]:
+    scheme, separator, rest = url.strip().partition("://")
+    if not separator or scheme.lower() not in _KINDS:
+        raise ValueError(f"the URL must start with one of {', '.join(f'{known}://' for known in _KINDS)}")
+    if not rest.isprintable():
+        raise ValueError("the URL contains a line break or another control character")
+    return scheme.lower(), rest

@@ -1,0 +1,1 @@
+"""One module for each kind of URL, each with `probe(name, url) -> Probe`."""

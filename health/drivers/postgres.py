@@ -1,0 +1,66 @@
+"""PostgreSQL: log in and run a query, since a pooler accepts logins while its database is down."""
+
+import selectors
+import time
+from contextlib import closing
+from urllib.parse import quote, unquote, urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn
+
+from health.drivers.address import MALFORMED, refuse_split_password
+from health.probes import Check, Probe, deadline_for
+
+_TLS_MODES = ("require", "verify-ca", "verify-full")
+# A DATABASE_URL may carry these for Django; libpq would refuse them.
+_DJANGO_OPTIONS = ("assume_role", "currentSchema", "isolation_level", "pool", "server_side_binding")
+
+
+def probe(name: str, url: str) -> Probe:
+    options = _options(url)
+    timeout = deadline_for(name)
+    conninfo = make_conninfo(**{"application_name": "agenda-probe", **options, "connect_timeout": "2"})
+
+    def run() -> Check:
+        with closing(psycopg.connect(conninfo)) as connection:
+            _select_one(connection.pgconn, timeout)
+            # With the default sslmode, only the connection knows whether it is encrypted.
+            return Check("up", tls=connection.pgconn.ssl_in_use)
+
+    return Probe(name, run, tls=options.get("sslmode") in _TLS_MODES)
+
+
+def _options(url: str) -> dict[str, str]:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise ValueError(MALFORMED) from None
+    refuse_split_password(parts)
+    # libpq ends the password at its first @, and Django at its last.
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    credentials = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1))
+    query = "&".join(pair for pair in parts.query.split("&") if pair.partition("=")[0] not in _DJANGO_OPTIONS)
+    try:
+        options = conninfo_to_dict(f"postgresql://{credentials}{at}{hosts}{parts.path}?{query}")
+    except (psycopg.Error, UnicodeError):
+        raise ValueError("the URL is malformed, or has an option that PostgreSQL does not know") from None
+    if not all(port.isdecimal() for port in str(options.get("port", "")).split(",") if port):
+        raise ValueError(MALFORMED)
+    return {key: str(value) for key, value in options.items()}
+
+
+def _select_one(connection: PGconn, timeout: float) -> None:
+    # execute() has no timeout on the client's side, and a frozen server enforces none of its own.
+    give_up_at = time.monotonic() + timeout
+    connection.send_query(b"SELECT 1")
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.socket, selectors.EVENT_READ)
+        while connection.is_busy():
+            if not selector.select(give_up_at - time.monotonic()):
+                raise TimeoutError("connected, but a query got no answer")
+            connection.consume_input()
+    result = connection.get_result()
+    if result is None or result.status != ExecStatus.TUPLES_OK:
+        raise psycopg.OperationalError(connection.get_error_message())

@@ -1,0 +1,163 @@
+"""The health routes, as a WSGI layer in front of Django: no session, login or Host allow-list applies."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from http import HTTPStatus
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from prometheus_client.registry import Collector
+
+from health import metrics
+from health.checking import Outcome, check_for_error, run_probes
+from health.probes import Check, Probe, deadline_for
+from health.runner import Runner
+from health.self_probe import SelfProbe
+
+TENANT_ROUTE = "/readyz/tenant/"
+TENANT_MANAGER = "tenant_manager"
+LONGEST_TENANT_ID = 255
+# Anybody can ask for any id, so the lookups of all companies share one bound.
+MOST_TENANT_LOOKUPS = 8
+
+_DRAINING = {"draining": Outcome(Check("down", reason="graceful drain in progress"))}
+
+
+class TenantNotFound(LookupError):
+    """No company has this id."""
+
+
+@dataclass(frozen=True)
+class _Response:
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "application/json"
+
+
+def _json(status: HTTPStatus, **body: object) -> _Response:
+    return _Response(status, json.dumps(body, separators=(",", ":")).encode())
+
+
+class Health:
+    """One process's answers to `/health`, `/readyz`, `/readyz/tenant/:id`, `/metrics` and `/version`.
+
+    `probes` and `draining` are called on the request's thread and must not block. `tenant_probes` may: it
+    runs on a thread of its own under a deadline, as the probes and collectors do. Without it, multi-tenant
+    mode is off.
+    """
+
+    def __init__(
+        self,
+        probes: Callable[[], Sequence[Probe]],
+        *,
+        version: str,
+        deployment_mode: str,
+        draining: Callable[[], bool],
+        tenant_probes: Callable[[str], Sequence[Probe]] | None = None,
+        serves_version: bool = False,
+        collectors: Sequence[Collector] = (),
+    ) -> None:
+        self._probes = probes
+        self._version = version
+        self._deployment_mode = deployment_mode
+        self._draining = draining
+        self._tenant_probes = tenant_probes
+        self._collectors = tuple(collectors)
+        self._lookups = Runner(capacity=MOST_TENANT_LOOKUPS)
+        self._self_probe = SelfProbe(self._probe_all)
+        self._routes = {"/health": self._health, "/readyz": self._readyz, "/metrics": self._metrics}
+        if serves_version:
+            self._routes["/version"] = self._version_and_date
+
+    def start_self_probe(self) -> None:
+        """Probe in the background until every dependency passes; `/health` answers 503 until then."""
+        self._self_probe.start()
+
+    def wsgi(self, application: WSGIApplication | None = None) -> WSGIApplication:
+        """A WSGI application that answers the health routes and hands all else to `application`."""
+
+        def with_health(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+            route = self._route(environ.get("PATH_INFO", "").removesuffix("/"))
+            if route is None and application is not None:
+                return application(environ, start_response)
+            method = environ["REQUEST_METHOD"]
+            headers = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
+            if route is None:
+                response = _json(HTTPStatus.NOT_FOUND, error="not found")
+            elif method in ("GET", "HEAD"):
+                response = route()
+            else:
+                response = _json(HTTPStatus.METHOD_NOT_ALLOWED, error="method not allowed")
+                headers.append(("Allow", "GET, HEAD"))
+            headers += [("Content-Type", response.content_type), ("Content-Length", str(len(response.body)))]
+            start_response(f"{response.status.value} {response.status.phrase}", headers)
+            return [] if method == "HEAD" else [response.body]
+
+        return with_health
+
+    def _route(self, path: str) -> Callable[[], _Response] | None:
+        if path.startswith(TENANT_ROUTE):
+            # WSGI hands over the path's bytes as Latin-1.
+            tenant_id = path.removeprefix(TENANT_ROUTE).encode("latin-1").decode(errors="replace")
+            return partial(self._tenant_readyz, tenant_id)
+        return self._routes.get(path)
+
+    def _health(self) -> _Response:
+        if self._self_probe.has_passed():
+            return _json(HTTPStatus.OK, status="healthy")
+        return _json(HTTPStatus.SERVICE_UNAVAILABLE, status="unhealthy", reason="self-probe failed")
+
+    def _readyz(self) -> _Response:
+        return self._readiness(_DRAINING if self._draining() else self._probe_all())
+
+    def _tenant_readyz(self, tenant_id: str) -> _Response:
+        if self._tenant_probes is None:
+            return _json(HTTPStatus.BAD_REQUEST, error="multi-tenant mode is disabled")
+        if self._draining():
+            return self._readiness(_DRAINING, tenant_id=tenant_id)
+        not_found = _json(HTTPStatus.NOT_FOUND, error="tenant not found", tenant_id=tenant_id)
+        # The database would refuse a NUL with an error, and errors open the breaker for every company.
+        if len(tenant_id) > LONGEST_TENANT_ID or not tenant_id.isprintable():
+            return not_found
+        start = time.monotonic()
+        find_probes = partial(self._tenant_probes, tenant_id)
+        lookup = self._lookups.start(tenant_id, find_probes, deadline_for(TENANT_MANAGER))
+        try:
+            probes, resolution = lookup.result(), Check("up")
+        except TenantNotFound:
+            return not_found
+        except Exception as error:
+            probes, resolution = [], check_for_error(error)
+        outcomes = {TENANT_MANAGER: Outcome.timed(resolution, lookup.seconds_since(start))}
+        outcomes |= run_probes(probes, scope=(self, tenant_id))
+        return self._readiness(outcomes, label=metrics.company_label, tenant_id=tenant_id)
+
+    def _metrics(self) -> _Response:
+        return _Response(HTTPStatus.OK, metrics.exposition(self._collectors), metrics.CONTENT_TYPE)
+
+    def _version_and_date(self) -> _Response:
+        return _json(HTTPStatus.OK, version=self._version, requestDate=datetime.now(UTC).isoformat())
+
+    def _probe_all(self) -> Mapping[str, Outcome]:
+        try:
+            return run_probes(self._probes(), scope=self)
+        except Exception as error:
+            return {"probes": Outcome(check_for_error(error))}
+
+    def _readiness(
+        self, outcomes: Mapping[str, Outcome], label: Callable[[str], str] = str, **extra: str
+    ) -> _Response:
+        for name, outcome in outcomes.items():
+            metrics.record_check(label(name), outcome.check.status, outcome.milliseconds)
+        failing = any(outcome.check.failing for outcome in outcomes.values())
+        return _json(
+            HTTPStatus.SERVICE_UNAVAILABLE if failing else HTTPStatus.OK,
+            status="unhealthy" if failing else "healthy",
+            checks={name: outcome.check.as_json() for name, outcome in outcomes.items()},
+            version=self._version,
+            deployment_mode=self._deployment_mode,
+            **extra,
+        )

@@ -1,0 +1,44 @@
+"""The folder through which a role's processes add up their metrics.
+
+prometheus_client chooses its storage when it is imported, so this module must not import it.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+_KINDS = ("counter", "gauge", "histogram", "summary")
+
+_main_pid: int | None = None
+
+
+def share_metrics(folder: str | os.PathLike[str]) -> None:
+    """Start this role's metrics afresh in `folder`, which no other running role may use."""
+    global _main_pid
+    if "prometheus_client" in sys.modules:
+        raise RuntimeError("share_metrics() must be called before prometheus_client is imported")
+    path = Path(folder).resolve()
+    path.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for kind in _KINDS:  # Only metric files, in case the folder was badly chosen.
+        for stale in path.glob(f"{kind}_*.db"):
+            stale.unlink()
+    os.environ[_VARIABLE] = str(path)
+    _main_pid = os.getpid()
+
+
+def forget_process(pid: int) -> None:
+    """Drop the live gauges of a process that has ended. What it counted stays in the totals."""
+    if folder := shared_folder():
+        for gauges in folder.glob(f"gauge_live*_{pid}.db"):
+            gauges.unlink(missing_ok=True)
+
+
+def shared_folder() -> Path | None:
+    folder = os.environ.get(_VARIABLE)
+    return Path(folder) if folder else None
+
+
+def main_pid() -> int:
+    """The process that shared the metrics and forked the others; without sharing, this one."""
+    return _main_pid or os.getpid()

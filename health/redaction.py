@@ -1,0 +1,71 @@
+"""Takes secrets out of text that is about to be logged, shown or exported. In doubt, it hides too much."""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus
+
+MASK = "***"
+
+# A shorter secret is hidden only where it stands alone: "a" would otherwise blank half of every message.
+_SHORTEST_INSIDE_A_WORD = 4
+
+_SECRET_NAME = r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|secret)[_-]?key)"
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+_NAMED_SECRETS = re.compile(
+    rf"""
+      [?&](?:[\w.-]{{0,64}}?{_SECRET_NAME}|key|sig|pass)=({_QUOTED}|[^\s&]+)  # ?password=...&
+    | {_SECRET_NAME}[ ]?=[ ]?({_QUOTED}|\S+)                                  # password=... in a DSN
+    | {_SECRET_NAME}["']:[ ]?({_QUOTED})                                      # "password": "..."
+    | authorization["']?:[ ]?["']?(?:bearer|basic|token)[ ]([^\s"']+)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_AFTER_SCHEME = re.compile(r"://(\S+)")
+
+_secrets: set[str] = set()
+
+
+def keep_secret(value: str) -> None:
+    """Hide `value` from now on, also as a URL, JSON or `repr` would spell it."""
+    if value := value.strip():
+        encoded = value.encode(errors="backslashreplace")
+        _secrets.update(
+            [value, quote(encoded, safe=""), quote_plus(encoded), json.dumps(value)[1:-1], repr(value)[1:-1]]
+        )
+
+
+def redact(text: str) -> str:
+    """Return `text` without credentials in URLs, `password=` values and the like, or any kept secret."""
+    # Every rule reads the original text, so that one mask cannot stop another rule from matching.
+    pieces: list[str] = []
+    shown_from = 0
+    for start, end in sorted([*_url_credentials(text), *_named_secrets(text), *_kept_secrets(text)]):
+        if start > shown_from or not pieces:
+            pieces += [text[shown_from:start], MASK]
+        shown_from = max(shown_from, end)
+    return "".join(pieces) + text[shown_from:]
+
+
+def _url_credentials(text: str) -> Iterator[tuple[int, int]]:
+    for match in _AFTER_SCHEME.finditer(text):
+        # Up to the last @, because people type passwords with a bare @ or / in them.
+        credentials = match[1].rpartition("@")[0]
+        if credentials and (":" in credentials or "/" not in credentials):
+            yield match.start(1), match.start(1) + len(credentials)
+
+
+def _named_secrets(text: str) -> Iterator[tuple[int, int]]:
+    for match in _NAMED_SECRETS.finditer(text):
+        yield match.span(match.lastindex or 0)
+
+
+def _kept_secrets(text: str) -> Iterator[tuple[int, int]]:
+    for secret in _secrets.copy():  # Another thread may add one meanwhile.
+        start = text.find(secret)
+        while start >= 0:
+            end = start + len(secret)
+            inside_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+            if len(secret) >= _SHORTEST_INSIDE_A_WORD or not inside_a_word:
+                yield start, end
+            start = text.find(secret, start + 1)

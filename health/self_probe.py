@@ -1,0 +1,60 @@
+"""The boot self-probe behind `/health`: every dependency once, and again until all of them pass."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from health import metrics
+from health.checking import Outcome
+from health.forking import in_forked_child
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY = 0.1
+SLOWEST_RETRY = 2.0
+
+
+class SelfProbe:
+    def __init__(self, probe_all: Callable[[], Mapping[str, Outcome]]) -> None:
+        self._probe_all = probe_all
+        self._passed = False
+        self._wanted = False
+        self._failing: set[str] = set()
+        self._start_without_thread()
+        in_forked_child(self._start_without_thread)
+
+    def _start_without_thread(self) -> None:
+        self._first_start = threading.Lock()
+
+    def start(self) -> None:
+        self._wanted = True
+        if not self._passed and self._first_start.acquire(blocking=False):
+            threading.Thread(target=self._repeat_until_passed, name="self-probe", daemon=True).start()
+
+    def has_passed(self) -> bool:
+        if self._wanted:
+            self.start()  # A child that was forked before the pass has to carry on by itself.
+        return self._passed
+
+    def _repeat_until_passed(self) -> None:
+        pause = FIRST_RETRY
+        while not self._try_once():
+            time.sleep(pause)
+            pause = min(pause * 2, SLOWEST_RETRY)
+        log.info("selfprobe.passed")
+        self._passed = True
+
+    def _try_once(self) -> bool:
+        checks = {name: outcome.check for name, outcome in self._probe_all().items()}
+        failing = {name for name, check in checks.items() if check.failing}
+        up = {name for name, check in checks.items() if check.status == "up"}
+        # What was not probed has no result, but an earlier 0 must not stay for ever.
+        for name in up | failing | self._failing:
+            metrics.record_self_probe(name, up=name not in failing)
+        if failing and failing != self._failing:
+            log.warning(
+                "selfprobe.failed", extra={"checks": {name: checks[name].as_json() for name in failing}}
+            )
+        self._failing = failing
+        return not failing
