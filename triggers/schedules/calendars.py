@@ -1,0 +1,103 @@
+"""Business calendars: which days are open, and when nothing may start."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from triggers.schedules.clock import in_utc
+from triggers.schedules.errors import ScheduleError
+from triggers.schedules.public_holidays import country_code, holidays_of, market_code, subdivision_code
+
+MOST_DAYS = 5000
+MOST_BLACKOUTS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Closure:
+    """Why a slot does not run: "holiday" or "blackout" with its name, "weekend" or "closed_day"."""
+
+    code: str
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Blackout:
+    """A window in which no slot runs, from `start` up to but not including `end`."""
+
+    start: datetime
+    end: datetime
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "start", in_utc(self.start, "blackouts"))
+        object.__setattr__(self, "end", in_utc(self.end, "blackouts"))
+        if self.end <= self.start:
+            raise ScheduleError(
+                "blackouts",
+                f"The blackout that starts at {self.start.isoformat()} must end later than that.",
+                f"O bloqueio que começa em {self.start.isoformat()} precisa terminar depois disso.",
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class BusinessCalendar:
+    """`workweek` counts from Monday as 0. The company's own `open` and `closed` days beat all else."""
+
+    country: str = ""
+    subdivision: str = ""
+    market: str = ""
+    optional: bool = False
+    workweek: frozenset[int] = frozenset(range(5))
+    closed: frozenset[date] = frozenset()
+    open: frozenset[date] = frozenset()
+    blackouts: tuple[Blackout, ...] = ()
+
+    def __post_init__(self) -> None:
+        country = self.country.strip() and country_code(self.country)
+        cleaned = {
+            "country": country,
+            "subdivision": self.subdivision.strip() and subdivision_code(country, self.subdivision),
+            "market": self.market.strip() and market_code(self.market),
+            "workweek": frozenset(self.workweek),
+            "closed": frozenset(self.closed),
+            "open": frozenset(self.open),
+            "blackouts": tuple(self.blackouts),
+        }
+        for name, value in cleaned.items():
+            object.__setattr__(self, name, value)
+        self._check()
+
+    def closure(self, day: date) -> Closure | None:
+        """Why that day is closed, or None if it is a business day. Blackouts close times, not days."""
+        if day in self.open:
+            return None
+        if self.country and (name := self._country_holiday(day)):
+            return Closure("holiday", name)
+        if self.market and (name := holidays_of(day.year, self.market).get(day)):
+            return Closure("holiday", name)
+        if day in self.closed:
+            return Closure("closed_day")
+        return None if day.weekday() in self.workweek else Closure("weekend")
+
+    def _country_holiday(self, day: date) -> str | None:
+        return holidays_of(day.year, self.country, self.subdivision, self.optional).get(day)
+
+    def _check(self) -> None:
+        if not self.workweek or not self.workweek <= set(range(7)):
+            raise ScheduleError(
+                "workweek",
+                "The working week needs at least one day, from Monday (0) to Sunday (6).",
+                "A semana de trabalho precisa de ao menos um dia, de segunda (0) a domingo (6).",
+            )
+        for field, most in (("closed", MOST_DAYS), ("open", MOST_DAYS), ("blackouts", MOST_BLACKOUTS)):
+            if len(getattr(self, field)) > most:
+                raise ScheduleError(
+                    field,
+                    f"{field} takes at most {most} entries. Remove those that are past.",
+                    f"{field} aceita no máximo {most} itens. Remova os que já passaram.",
+                )
+        if both := self.closed & self.open:
+            raise ScheduleError(
+                "open",
+                f"{min(both)} is listed as both open and closed. Keep it in one list.",
+                f"{min(both):%d/%m/%Y} consta como aberto e como fechado. Deixe-o em uma só lista.",
+            )
