@@ -37,7 +37,7 @@ class _Response:
     content_type: str = "application/json"
 
 
-def _json(status: HTTPStatus, **body: object) -> _Response:
+def _json(status: HTTPStatus, /, **body: object) -> _Response:
     return _Response(status, json.dumps(body, separators=(",", ":")).encode())
 
 

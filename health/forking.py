@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from weakref import WeakMethod
 
-_repairs: set[WeakMethod[Callable[[], None]]] = set()
+_repairs: list[WeakMethod[Callable[[], None]]] = []
 
 
 def in_forked_child(method: Callable[[], None]) -> None:
-    """Call a bound method in every child that is forked while its object lives."""
-    _repairs.add(WeakMethod(method, _repairs.discard))
+    """Call a bound method of a long-lived object in every child that is forked while the object lives."""
+    _repairs.append(WeakMethod(method))
 
 
 def _repair_all() -> None:

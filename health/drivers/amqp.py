@@ -26,14 +26,10 @@ def probe(name: str, url: str) -> Probe:
 
 def _open_channel(url: str, timeout: float) -> None:
     # Through kombu, so that the URL and its TLS options mean what they mean to Celery.
-    options = {"read_timeout": timeout, "write_timeout": timeout}
-    connection = Connection(
-        url, connect_timeout=timeout, transport_options=options
-    ).transport.establish_connection()
+    connection = Connection(url, connect_timeout=timeout).transport.establish_connection()
     try:
-        # The library's waits for an answer have no limit of their own.
-        with connection.transport.having_timeout(timeout):
-            connection.channel()
-            connection.close()
+        connection.sock.settimeout(timeout)  # The library's waits for an answer have no limit of their own.
+        connection.channel()
+        connection.close()
     finally:
         connection.collect()

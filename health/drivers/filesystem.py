@@ -1,14 +1,13 @@
 """A folder, such as the embedded broker's: write a byte to it, which also finds a full disk."""
 
 import tempfile
-from urllib.parse import unquote
 
 from health.probes import Probe
 
 
 def probe(name: str, url: str) -> Probe:
-    folder = unquote(url.removeprefix("filesystem://"))
-    if not folder.startswith("/"):
+    folder = url.removeprefix("filesystem://")  # A plain path, not percent-encoded.
+    if not folder:
         raise ValueError("a filesystem URL names a folder, as in filesystem:///var/lib/agenda/broker")
 
     def run() -> None:
