@@ -1,0 +1,80 @@
+"""The kinds of value that settings have, and how each is read from text."""
+
+import re
+from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from triggers.schedules import parse_duration, zone
+
+DATABASE_SCHEMES = ("postgres", "postgresql", "sqlite")
+BROKER_SCHEMES = ("redis", "rediss", "amqp", "amqps", "filesystem")
+PROBE_SCHEMES = ("postgres", "postgresql", "redis", "rediss", "amqp", "amqps", "http", "https")
+
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match["port"]) < 65536:
+        raise ValueError("write it as host:port, such as 127.0.0.1:8000, with a port from 1 to 65535")
+    return match["ipv6"] or match["name"] or "0.0.0.0", int(match["port"])
+
+
+def _address(address: str) -> str:
+    host, port = split_address(address)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _seconds(value: object) -> object:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+def _items(value: object) -> object:
+    if isinstance(value, str):
+        return tuple(dict.fromkeys(filter(None, map(str.strip, value.split(",")))))
+    return value
+
+
+def _split_url(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        # urllib's own message quotes the part that it took for a port, which is often a password.
+        raise ValueError(
+            "this is not a valid URL; check its port, and percent-encode any / ? # [ ] in the password"
+        ) from None
+    return parts
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if not url:
+            return url
+        scheme, separator, rest = url.partition("://")
+        if not separator or scheme.lower() not in schemes:
+            raise ValueError("the URL must start with one of " + ", ".join(f"{s}://" for s in schemes))
+        parts = _split_url(url)
+        if parts.scheme == "sqlite" and (parts.netloc or parts.path in ("", "/", "/:memory:")):
+            raise ValueError("SQLite needs a file that all processes share, as in sqlite:////srv/agenda.db")
+        if parts.scheme == "filesystem" and not rest:
+            raise ValueError("the filesystem broker needs a folder, as in filesystem:///srv/agenda/broker")
+        if parts.scheme in ("http", "https") and not parts.hostname:
+            raise ValueError("the URL has no host")
+        return f"{parts.scheme}://{rest}"
+
+    return AfterValidator(check)
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
+Interval = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
+Address = Annotated[str, AfterValidator(_address)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+ZoneName = Annotated[str, AfterValidator(lambda name: zone(name).key)]
+DatabaseUrl = Annotated[str, _url(*DATABASE_SCHEMES)]
+BrokerUrl = Annotated[str, _url(*BROKER_SCHEMES)]
+ProbeUrl = Annotated[str, _url(*PROBE_SCHEMES)]
+WebUrl = Annotated[str, _url("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]

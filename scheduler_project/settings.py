@@ -1,0 +1,95 @@
+"""Django's settings, derived from Agenda's own (docs/settings.md)."""
+
+import django_stubs_ext
+
+from health.redaction import keep_secret
+from scheduler_project.config import Config, hosts, load_config
+from scheduler_project.config.database import database_settings
+from scheduler_project.logs import logging_settings
+
+# Lets annotations such as ModelAdmin[Job] be evaluated at run time.
+django_stubs_ext.monkeypatch()
+
+AGENDA: Config = load_config()
+for _secret in AGENDA.secrets:
+    keep_secret(_secret)
+
+DEBUG = False
+SECRET_KEY = AGENDA.secret_key
+SECRET_KEY_FALLBACKS = list(AGENDA.old_secret_keys)
+LOGGING = logging_settings(AGENDA.log_level, AGENDA.log_format)
+
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "executors",
+    "triggers",
+    "orchestration",
+]
+
+DATABASES = {"default": database_settings(AGENDA)}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+USE_TZ = True
+TIME_ZONE = "UTC"
+LANGUAGE_CODE = "pt-br"
+LANGUAGES = [("pt-br", "Português (Brasil)"), ("en", "English")]
+
+ROOT_URLCONF = "scheduler_project.urls"
+WSGI_APPLICATION = "scheduler_project.wsgi.application"
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+# Static files are served from the installed packages, so there is no collectstatic step.
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "/"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{validator}"}
+    for validator in (
+        "UserAttributeSimilarityValidator",
+        "MinimumLengthValidator",
+        "CommonPasswordValidator",
+        "NumericPasswordValidator",
+    )
+]
+
+ALLOWED_HOSTS = hosts.allowed_hosts(AGENDA)
+CSRF_TRUSTED_ORIGINS = hosts.trusted_origins(AGENDA)
+# Cookies ignore ports, so Django's default name would clash with another project's on localhost.
+SESSION_COOKIE_NAME = "agenda_session"
+if AGENDA.behind_tls_proxy:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 86400
+    # HSTS for subdomains and browsers' preload lists binds hosts that are not Agenda's to decide for.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
