@@ -28,7 +28,7 @@ def _address(address: str) -> str:
 
 
 def _seconds(value: object) -> object:
-    return parse_duration(value) if isinstance(value, str) else value
+    return parse_duration(value).total_seconds() if isinstance(value, str) else value
 
 
 def _items(value: object) -> object:

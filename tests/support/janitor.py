@@ -1,0 +1,138 @@
+"""Ends the processes and removes the folders of a test run, also when that run is killed.
+
+The janitor is a process of its own that reads what to clean from a pipe, and acts when the pipe closes.
+It runs this file as a script, so this file imports nothing from the project.
+"""
+
+import atexit
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+
+class Family:
+    """A process that we started in a session of its own, and all that came from it, orphans included."""
+
+    def __init__(self, pid):
+        self.leader = psutil.Process(pid)
+        self._seen = {self.leader}
+
+    def members(self):
+        found = {process for process in self._seen if process.is_running()}
+        pid = self.leader.pid
+        # A number that has passed to a stranger no longer names our session.
+        if self.leader.is_running() or not psutil.pid_exists(pid):
+            for candidate in psutil.pids():
+                with suppress(OSError, psutil.Error):
+                    if os.getsid(candidate) == pid:
+                        found.add(psutil.Process(candidate))
+        for process in list(found):
+            with suppress(psutil.Error):
+                found.update(process.children(recursive=True))
+        self._seen = found
+        return sorted(filter(is_alive, found), key=lambda process: (process != self.leader, process.pid))
+
+    def signal(self, number):
+        """Signal every member, and then any that one of them forked meanwhile."""
+        signalled = set()
+        while fresh := [process for process in self.members() if process not in signalled]:
+            for process in fresh:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+            signalled.update(fresh)
+
+    def kill(self):
+        # Stopped first, so that none can react to another's death, as none could in a power cut.
+        self.signal(signal.SIGSTOP)
+        self.signal(signal.SIGKILL)
+        self._wait_for_the_end(30)
+
+    def end(self, farewell=None):
+        """Kill, after a signal that lets a server return what the kernel would keep, such as shared memory."""
+        if farewell:
+            self.signal(signal.SIGCONT)
+            with suppress(psutil.NoSuchProcess):
+                self.leader.send_signal(farewell)
+            self._wait_for_the_end(5)
+        self.kill()
+
+    def _wait_for_the_end(self, seconds):
+        deadline = time.monotonic() + seconds
+        while self.members() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def watch(family, farewell=None):
+    _tell(["watch", family.leader.pid, farewell])
+
+
+def forget(family):
+    _tell(["forget", family.leader.pid])
+
+
+def temporary_folder(purpose):
+    folder = Path(tempfile.mkdtemp(prefix=f"agenda-{purpose}-")).resolve()
+    _tell(["remove", str(folder)])
+    return folder
+
+
+def _tell(order):
+    os.write(_janitor().stdin.fileno(), json.dumps(order).encode() + b"\n")
+
+
+@cache
+def _janitor():
+    janitor = subprocess.Popen(
+        [sys.executable, "-P", __file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    owner = os.getpid()
+
+    @atexit.register
+    def dismiss():
+        if os.getpid() == owner:
+            with suppress(subprocess.TimeoutExpired):
+                janitor.communicate(timeout=30)
+
+    return janitor
+
+
+def _serve():
+    families, folders = {}, []
+    for line in sys.stdin:
+        match json.loads(line):
+            case ["watch", pid, farewell]:
+                with suppress(psutil.NoSuchProcess):
+                    families[pid] = Family(pid), farewell
+            case ["forget", pid]:
+                families.pop(pid, None)
+            case ["remove", folder]:
+                folders.append(folder)
+    for family, farewell in reversed(families.values()):
+        family.end(farewell)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,99 @@
+"""A real process that a test started, with its log and the ways to hurt it."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+
+from tests.support import janitor
+from tests.support.waiting import wait_until
+
+
+class Process:
+    def __init__(self, command, log_path, *, farewell=None, **popen_options):
+        self.command = [str(word) for word in command]
+        self.log_path = Path(log_path)
+        self._farewell = farewell
+        with self.log_path.open("ab") as log:
+            self._popen = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **popen_options,
+            )
+        self.pid = self._popen.pid
+        self._family = janitor.Family(self.pid)
+        janitor.watch(self._family, farewell)
+
+    @property
+    def log(self):
+        """All that it and its children have written to standard output and error."""
+        return self.log_path.read_text(errors="replace")
+
+    @property
+    def returncode(self):
+        return self._popen.poll()
+
+    @property
+    def running(self):
+        return self.returncode is None
+
+    def tree(self):
+        """The living psutil processes that came from this one, itself first, orphans included."""
+        return self._family.members()
+
+    def child(self, role):
+        """The topmost process below `agenda up` that has this role (web, worker, beat), or None."""
+        below = psutil.Process(self.pid).children()
+        return next((child for child in below if janitor.is_alive(child) and role in child.cmdline()), None)
+
+    def signal(self, number=signal.SIGTERM):
+        """Signal this process alone."""
+        self.tree()  # Remembers its children, which may be orphans in a moment.
+        self._popen.send_signal(number)
+
+    def kill(self):
+        """kill -9 of the whole tree at once, as when the machine dies."""
+        self._family.kill()
+        self._popen.wait()
+
+    def freeze(self):
+        self._family.signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._family.signal(signal.SIGCONT)
+
+    def wait(self, timeout=60):
+        """Wait for it to exit, and return its status."""
+        wait_until(lambda: not self.running, timeout, lambda: f"{self} is still running:\n{self.log}")
+        return self.returncode
+
+    def stop(self, timeout=60):
+        """SIGTERM, and the status that it then exits with."""
+        self.signal(signal.SIGTERM)
+        return self.wait(timeout)
+
+    def wait_until(self, condition, timeout=60, message="the condition did not come true"):
+        """As `wait_until`, but fails at once, with the log, if the process exits first."""
+
+        def holds():
+            was_running = self.running
+            value = condition()
+            assert value or was_running, f"{self} exited with {self.returncode}; {message}:\n{self.log}"
+            return value
+
+        return wait_until(holds, timeout, lambda: f"{message}:\n{self.log}")
+
+    def wait_for_log(self, text, timeout=60, *, count=1):
+        self.wait_until(lambda: self.log.count(text) >= count, timeout, f"{text!r} is not in the log")
+
+    def close(self):
+        self._family.end(self._farewell)
+        self._popen.wait()
+        janitor.forget(self._family)
+
+    def __repr__(self):
+        return f"<{' '.join([Path(self.command[0]).name, *self.command[1:4]])}, pid {self.pid}>"

@@ -1,0 +1,187 @@
+"""Private PostgreSQL and Redis servers on loopback. `with Postgres() as server:` starts and removes one."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import psycopg
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tests.support.janitor import temporary_folder
+from tests.support.ports import free_port
+from tests.support.processes import Process
+
+
+class Server:
+    """`start` after `stop` or `kill` brings it back on the same port, with what it had stored."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = temporary_folder(type(self).__name__.lower())
+        self.process = None
+
+    def start(self):
+        if self.process is None or not self.process.running:
+            self._end_process()
+            self.process = self._launch()
+            self.process.wait_until(self.answers, message=f"{type(self).__name__} does not answer")
+        return self
+
+    def stop(self):
+        self.process.thaw()
+        self.process.signal(self.stop_signal)
+        self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def kill(self):
+        self.process.kill()
+
+    def freeze(self):
+        self.process.freeze()
+
+    def thaw(self):
+        self.process.thaw()
+
+    def close(self):
+        self._end_process()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _end_process(self):
+        if self.process:
+            self.process.close()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.close()
+
+
+class Postgres(Server):
+    """Skips fsync unless `durable`. Further keywords are server settings, as in `max_connections=20`."""
+
+    stop_signal = signal.SIGINT  # "Fast": SIGTERM would wait for every client to leave.
+
+    def __init__(self, *, durable=False, **settings):
+        super().__init__()
+        self._settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "dynamic_shared_memory_type": "mmap",  # In its folder, so that a kill leaves nothing elsewhere.
+            "max_connections": 200,
+            "timezone": "UTC",
+            **({} if durable else {"fsync": "off", "full_page_writes": "off"}),
+            **settings,
+        }
+        self._numbers = itertools.count(1)
+        self._account = unprivileged_account(self.folder)
+
+    @property
+    def url(self):
+        return self.url_of("postgres")
+
+    def url_of(self, database):
+        return f"postgres://agenda@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, template=None):
+        """The URL of a new database: empty, or a copy of the one whose URL is `template`."""
+        name = f"agenda_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {_database_name(template or 'template0')}")
+        return self.url_of(name)
+
+    def drop_database(self, url):
+        self.execute(f"DROP DATABASE IF EXISTS {_database_name(url)} WITH (FORCE)")
+
+    def execute(self, sql):
+        with psycopg.connect(self.url, autocommit=True, connect_timeout=30) as connection:
+            connection.execute(sql)
+
+    def answers(self):
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def _launch(self):
+        programs, data = _postgres_programs(), self.folder / "data"
+        options = {"cwd": self.folder, "env": {"LC_ALL": "C"}, **self._account}
+        if not data.exists():
+            initdb = [programs / "initdb", data, "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync"]
+            made = subprocess.run(initdb, capture_output=True, text=True, **options)
+            assert made.returncode == 0, made.stderr
+        # A killed postmaster that nobody has reaped yet would pass for a living one.
+        (data / "postmaster.pid").unlink(missing_ok=True)
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
+        command = [programs / "postgres", "-D", data, *settings]
+        return Process(command, self.folder / "log", farewell=signal.SIGQUIT, **options)
+
+
+class Redis(Server):
+    """Keeps nothing on disk: a restart loses all that it held."""
+
+    def __init__(self, *, password=None):
+        super().__init__()
+        self._password = password
+        self._numbers = itertools.count(1)
+
+    @property
+    def url(self):
+        return self.url_of(0)
+
+    def url_of(self, database):
+        credentials = f":{self._password}@" if self._password else ""
+        return f"redis://{credentials}127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        return self.url_of(next(self._numbers))
+
+    def client(self):
+        return redis.Redis.from_url(self.url, socket_timeout=30, retry=Retry(NoBackoff(), 0))
+
+    def answers(self):
+        try:
+            with self.client() as client:
+                return client.ping()
+        except redis.RedisError:
+            return False
+
+    def _launch(self):
+        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        assert program, "Redis is not installed. `make test` installs it, or says how."
+        command = [program, "--bind", "127.0.0.1", "--port", self.port, "--save", "", "--databases", 256]
+        password = ["--requirepass", self._password] if self._password else []
+        return Process([*command, *password], self.folder / "log", cwd=self.folder)
+
+
+def unprivileged_account(folder):
+    """Popen's options for a server that refuses to run as root. `folder` is handed to that account."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _postgres_programs():
+    # Debian keeps the server's programs off the PATH.
+    in_debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[-3]))
+    initdb = shutil.which("initdb") or (in_debian and in_debian[-1])
+    assert initdb, "PostgreSQL is not installed. `make test` installs it, or says how."
+    return Path(initdb).resolve().parent
+
+
+def _database_name(url):
+    return url.rpartition("/")[2]
