@@ -86,7 +86,9 @@ def _convert(families: Iterable[Metric], start: int, now: int) -> Iterator[otlp.
             yield otlp.Metric(family.name, family.documentation, "", histogram)
             continue
         for name, samples in by_name.items():
-            points = [otlp.NumberDataPoint(sample.labels, start, now, sample.value) for sample in samples]
+            points = [
+                otlp.NumberDataPoint(sample.labels, start, now, float(sample.value)) for sample in samples
+            ]
             if family.type == "counter":  # OTLP names a counter without `_total`.
                 yield otlp.Metric(family.name, family.documentation, "", otlp.Sum(points, _CUMULATIVE, True))
             else:

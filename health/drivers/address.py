@@ -1,4 +1,4 @@
-"""Reads a network URL without ever quoting it: in a malformed one, any part may be the password."""
+"""Reads a URL without ever quoting it: in a malformed one, any part may be the password."""
 
 from urllib.parse import SplitResult, urlsplit
 
@@ -8,9 +8,17 @@ MALFORMED = (
 )
 
 
-def split_address(url: str) -> SplitResult:
+def split_url(url: str) -> SplitResult:
     try:
-        parts = urlsplit(url)
+        return urlsplit(url)
+    except ValueError:
+        raise ValueError(MALFORMED) from None
+
+
+def split_address(url: str) -> SplitResult:
+    """Split a URL that must name one host, with or without a port."""
+    parts = split_url(url)
+    try:
         usable = parts.port != 0
     except ValueError:
         usable = False

@@ -1,6 +1,8 @@
 """RabbitMQ: log in to the virtual host and open a channel."""
 
+import ssl
 from contextlib import suppress
+from urllib.parse import SplitResult, parse_qsl
 
 from kombu import Connection
 
@@ -10,26 +12,40 @@ from health.probes import Probe, deadline_for
 
 def probe(name: str, url: str) -> Probe:
     # Celery takes several brokers, separated by semicolons, and uses the first that answers.
-    urls = [each for each in url.split(";") if each]
-    for each in urls:
-        refuse_split_password(split_address(each))
-    timeout = deadline_for(name) / len(urls)
+    brokers = [split_address(each) for each in url.split(";") if each]
+    for broker in brokers:
+        refuse_split_password(broker)
+    timeout = deadline_for(name) / len(brokers)
 
     def run() -> None:
-        for each in urls[:-1]:
+        for broker in brokers[:-1]:
             with suppress(Exception):
-                return _open_channel(each, timeout)
-        return _open_channel(urls[-1], timeout)
+                return _open_channel(broker, timeout)
+        return _open_channel(brokers[-1], timeout)
 
-    return Probe(name, run, tls=all(each.startswith("amqps:") for each in urls))
+    return Probe(name, run, tls=all(broker.scheme == "amqps" for broker in brokers))
 
 
-def _open_channel(url: str, timeout: float) -> None:
-    # Through kombu, so that the URL and its TLS options mean what they mean to Celery.
-    connection = Connection(url, connect_timeout=timeout).transport.establish_connection()
+def _open_channel(broker: SplitResult, timeout: float) -> None:
+    # Through kombu, so that the defaults and the virtual host are what they are to Celery.
+    client = Connection(broker._replace(query="").geturl(), connect_timeout=timeout, ssl=_tls_options(broker))
+    connection = client.transport.establish_connection()
     try:
         connection.sock.settimeout(timeout)  # The library's waits for an answer have no limit of their own.
         connection.channel()
         connection.close()
     finally:
         connection.collect()
+
+
+def _tls_options(broker: SplitResult) -> dict[str, object] | None:
+    """The options of a rediss:// URL. kombu would hand them on under names that its AMQP client refuses."""
+    if broker.scheme != "amqps":
+        return None
+    query = dict(parse_qsl(broker.query))
+    unverified = query.get("ssl_cert_reqs", "").lower().removeprefix("cert_") == "none"
+    return {
+        "cert_reqs": ssl.CERT_NONE if unverified else ssl.CERT_REQUIRED,
+        **({} if unverified else {"server_hostname": broker.hostname}),
+        **{option: query.get(f"ssl_{option}") for option in ("ca_certs", "certfile", "keyfile")},
+    }

@@ -3,14 +3,14 @@
 import selectors
 import time
 from contextlib import closing
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 
-from health.drivers.address import MALFORMED, refuse_split_password
+from health.drivers.address import MALFORMED, refuse_split_password, split_url
 from health.probes import Check, Probe, deadline_for
 
 _TLS_MODES = ("require", "verify-ca", "verify-full")
@@ -33,17 +33,14 @@ def probe(name: str, url: str) -> Probe:
 
 
 def _options(url: str) -> dict[str, str]:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise ValueError(MALFORMED) from None
+    parts = split_url(url)
     refuse_split_password(parts)
     # libpq ends the password at its first @, and Django at its last.
     credentials, at, hosts = parts.netloc.rpartition("@")
     credentials = ":".join(quote(unquote(part), safe="") for part in credentials.split(":", 1))
     query = "&".join(pair for pair in parts.query.split("&") if pair.partition("=")[0] not in _DJANGO_OPTIONS)
     try:
-        options = conninfo_to_dict(f"postgresql://{credentials}{at}{hosts}{parts.path}?{query}")
+        options = conninfo_to_dict(f"postgresql://{credentials}{at}{hosts}{parts.path or '/'}?{query}")
     except (psycopg.Error, UnicodeError):
         raise ValueError("the URL is malformed, or has an option that PostgreSQL does not know") from None
     if not all(port.isdecimal() for port in str(options.get("port", "")).split(",") if port):

@@ -3,14 +3,15 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
+from health.drivers.address import split_url
 from health.probes import Probe, deadline_for
 
 
 def probe(name: str, url: str) -> Probe:
     # As in DATABASE_URL: three slashes before a relative path, four before an absolute one.
-    parts = urlsplit(url)
+    parts = split_url(url)
     path = unquote(parts.path.removeprefix("/"))
     if parts.netloc or path in ("", ":memory:"):
         raise ValueError("a SQLite URL names a file, as in sqlite:////var/lib/agenda/agenda.sqlite3")

@@ -58,7 +58,7 @@ class Family:
         self._wait_for_the_end(30)
 
     def end(self, farewell=None):
-        """Kill, after a signal that lets a server return what the kernel would keep, such as shared memory."""
+        """Kill, after a signal that lets a server return what outlives it, such as shared memory."""
         if farewell:
             self.signal(signal.SIGCONT)
             with suppress(psutil.NoSuchProcess):

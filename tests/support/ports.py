@@ -14,7 +14,7 @@ _reservations = deque()
 
 
 def free_port():
-    """Holding the UDP port of the same number tells every other test process that the TCP port is spoken for."""
+    """Holding the UDP port of the same number tells other test processes that the TCP port is taken."""
     for port in _random.sample(PORTS, 500):
         reservation = socket.socket(type=socket.SOCK_DGRAM)
         try:

@@ -81,12 +81,12 @@ def parse(typed: str) -> Pattern:
         _require_one_day_field(day, weekday)
     if not _has_a_day(pattern):
         field, text = (fields.QUARTZ_WEEKDAYS, weekday) if day in ("*", "?") else (fields.DAYS, day)
-        where = month if year == "*" else f"{month} {year}"
+        where = repr(month) if year == "*" else f"{month!r} ({year})"
         raise field.error(
             text,
-            f"no such day comes in {where!r}, so it would never fire. "
+            f"no such day comes in month {where}, so it would never fire. "
             "Change the day or the month; L is a month's last day.",
-            f"esse dia não existe em {where!r}, então nunca dispararia. "
+            f"esse dia não existe no mês {where}, então nunca dispararia. "
             "Mude o dia ou o mês; L é o último dia do mês.",
         )
     return pattern

@@ -1,6 +1,7 @@
 """The days, months and years of a cron expression, in words."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from triggers.schedules.cron_days import LAST, CronDays, SpecialDay
 from triggers.schedules.cron_fields import DAY_NAMES, MONTH_NAMES, YEARS
@@ -74,12 +75,13 @@ def _numbered_days(numbers: Sequence[int], say: Voice) -> str:
         )
     first, last = numbers[0], numbers[-1]
     english = say.ordinal(first), say.ordinal(last)
+    opens = "1º" if first == 1 else first
     if step == 1 and len(numbers) > 2:
-        return say(f"from the {english[0]} to the {english[1]}", f"do dia {first} ao dia {last}")
+        return say(f"from the {english[0]} to the {english[1]}", f"do dia {opens} ao dia {last}")
     if step and len(numbers) > 7:
         return say(
             f"every {step} days from the {english[0]} to the {english[1]}",
-            f"a cada {step} dias, do dia {first} ao dia {last}",
+            f"a cada {step} dias, do dia {opens} ao dia {last}",
         )
     s = "s" * (len(numbers) > 1)
     portuguese = "no dia 1º" if list(numbers) == [1] else f"no{s} dia{s} {listed(numbers, say)}"
@@ -114,9 +116,6 @@ def _weekdays(days: CronDays, of_month: str, say: Voice) -> str:
     def name(weekday: int) -> str:
         return say(DAY_NAMES[(weekday + 1) % 7], _DAYS[weekday])
 
-    def plural(weekday: int) -> str:
-        return say(f"{name(weekday)}s", f"{'às' if weekday < _SATURDAY else 'aos'} {name(weekday)}s")
-
     if days.nth:
         (weekday,), (english, stem) = days.weekdays, _TURNS[days.nth]
         portuguese = (
@@ -127,12 +126,11 @@ def _weekdays(days: CronDays, of_month: str, say: Voice) -> str:
     long = [run for run in runs if len(run) > 2]
     parts = [say(f"{name(r[0])} to {name(r[-1])}", f"de {name(r[0])} a {name(r[-1])}") for r in long]
     if single := sorted(weekday for run in runs if len(run) <= 2 for weekday in run):
-        # The article is said once for the days that share it: "às terças e quintas".
-        words = [
-            f"{name(day)}s" if index and (day < _SATURDAY) == (single[index - 1] < _SATURDAY) else plural(day)
-            for index, day in enumerate(single)
-        ]
-        parts.append(say("on ", "") + say.join(words))
+        portuguese = " e ".join(
+            f"{'aos' if weekend else 'às'} {say.join(f'{name(day)}s' for day in group)}"
+            for weekend, group in groupby(single, key=lambda day: day >= _SATURDAY)
+        )
+        parts.append(say(f"on {say.join(f'{name(day)}s' for day in single)}", portuguese))
     return say.join(parts)
 
 

@@ -22,8 +22,8 @@ def describe(
             text = _interval(rule.interval, say)
         case At():
             local = rule.instant.astimezone(zone)
-            month = month_name(local.month, say)
-            day = say(f"on {local.day} {month} {local.year}", f"em {local.day} de {month} de {local.year}")
+            month, number = month_name(local.month, say), "1º" if local.day == 1 else local.day
+            day = say(f"on {local.day} {month} {local.year}", f"em {number} de {month} de {local.year}")
             time = at_times([(local.hour, local.minute, local.second)], say)
             text = f"{say('once', 'uma vez')}, {day}, {time}"
         case BusinessDay():

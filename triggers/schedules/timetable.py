@@ -68,7 +68,7 @@ class Timetable:
 
     def upcoming(self, after: datetime, count: int) -> list[datetime]:
         """The next due times that will really run, with the zone's offset at each."""
-        return [with_offset(slot.due_at, self.zone) for slot in islice(self._open(after), max(count, 0))]
+        return [with_offset(slot.due_at, self.zone) for slot in islice(self._search(after), max(count, 0))]
 
     def count(self, after: datetime, until: datetime) -> int:
         """How many slots, closed ones too, have after < due_at <= until."""
@@ -87,14 +87,15 @@ class Timetable:
 
     def check(self, now: datetime) -> None:
         """Raise ScheduleError, naming the key at fault, if nothing will ever run after `now`."""
-        if self.upcoming(now, 1):
+        if next(self._search(now), None):
             return
         if self.end:
-            replace(self, end=None).check(now)
-            raise ends_too_soon(self.end, replace(self, end=None).upcoming(now, 1)[0], self.zone)
-        if next(self.slots(now), None):
+            endless = replace(self, end=None)
+            endless.check(now)
+            raise ends_too_soon(self.end, endless.upcoming(now, 1)[0], self.zone)
+        if self.calendar and next(self._search(now, closed_too=True), None):
             raise all_closed()
-        if self.start and next(replace(self, start=None).slots(now), None):
+        if self.start and next(replace(self, start=None)._search(now, closed_too=True), None):
             raise already_over(self.rule, self.zone, start=self.start)
         raise already_over(self.rule, self.zone)
 
@@ -102,12 +103,13 @@ class Timetable:
         """The schedule in words, in "en" or "pt-br", without its zone, bounds or offset."""
         return describe(self.rule, self.zone, self.calendar, self.on_closed_day, language)
 
-    def _open(self, after: datetime) -> Iterator[Slot]:
+    def _search(self, after: datetime, *, closed_too: bool = False) -> Iterator[Slot]:
+        """The slots that will run, until none has turned up for SEARCH_DAYS."""
         give_up = None
         for day, stretches in self._due(to_instant(after)):
-            if running := [stretch for stretch in stretches if stretch.indexes and not stretch.closure]:
+            if found := [part for part in stretches if part.indexes and (closed_too or not part.closure)]:
                 give_up = None
-                yield from _in_order(running)
+                yield from _in_order(found)
             elif give_up is None:
                 give_up = day + SEARCH_DAYS
             elif day > give_up:

@@ -1,0 +1,162 @@
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class ExecutorStatus(models.TextChoices):
+    ONLINE = "ONLINE", _("Online")
+    UNRESPONSIVE = "UNRESPONSIVE", _("Unresponsive")
+    OFFLINE = "OFFLINE", _("Offline")
+    DRAINING = "DRAINING", _("Draining")
+    MAINTENANCE = "MAINTENANCE", _("Maintenance")
+
+
+class Executor(models.Model):
+    """A server. Each ping pushes its two deadlines forward, so others judge it by its own thresholds."""
+
+    uuid = models.UUIDField("UUID", unique=True)
+    name = models.CharField(_("name"), max_length=200)
+    description = models.CharField(_("description"), max_length=500, blank=True)
+    version = models.CharField(_("version"), max_length=50, blank=True)
+    concurrency = models.PositiveIntegerField(_("processes"), default=1)
+    # The slugs of the companies that it serves. Empty means all.
+    companies = models.JSONField(_("companies"), default=list, blank=True)
+    # What its code offers, as of the last start: handler names by kind of job.
+    handlers = models.JSONField(default=dict, blank=True)
+
+    boot_id = models.UUIDField()
+    booted_at = models.DateTimeField(_("started"))
+    pinged_at = models.DateTimeField(_("last ping"))
+    responsive_until = models.DateTimeField()
+    alive_until = models.DateTimeField()
+    # From this time on, runs left by its earlier boots count as lost.
+    earlier_boots_alive_until = models.DateTimeField()
+
+    consuming = models.BooleanField(default=False)
+    draining = models.BooleanField(default=False)
+    maintenance = models.BooleanField(_("maintenance"), default=False)
+
+    class Meta:
+        verbose_name = _("executor")
+        verbose_name_plural = _("executors")
+        ordering = ["name", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def status(self, now: datetime) -> ExecutorStatus:
+        return judge(
+            now, self.responsive_until, self.alive_until, self.consuming, self.draining, self.maintenance
+        )
+
+
+def judge(
+    now: datetime,
+    responsive_until: datetime,
+    alive_until: datetime,
+    consuming: bool,
+    draining: bool,
+    maintenance: bool,
+) -> ExecutorStatus:
+    if now >= alive_until:
+        return ExecutorStatus.OFFLINE
+    if now >= responsive_until:
+        return ExecutorStatus.UNRESPONSIVE
+    if draining:
+        return ExecutorStatus.DRAINING
+    if maintenance:
+        return ExecutorStatus.MAINTENANCE
+    return ExecutorStatus.ONLINE if consuming else ExecutorStatus.UNRESPONSIVE
+
+
+def executor_queue(uuid: UUID) -> str:
+    return f"agenda.executor.{uuid}"
+
+
+def tag_queue(tag_id: int) -> str:
+    return f"agenda.tag.{tag_id}"
+
+
+class Company(models.Model):
+    slug = models.SlugField(_("slug"), max_length=63, unique=True)
+    name = models.CharField(_("name"), max_length=200, blank=True)
+    primary = models.ForeignKey(
+        Executor, models.SET_NULL, null=True, blank=True, related_name="primary_of", verbose_name=_("primary")
+    )
+    # An operator's choice: it takes the role back whenever it is available.
+    chosen_primary = models.ForeignKey(Executor, models.SET_NULL, null=True, blank=True, related_name="+")
+
+    class Meta:
+        verbose_name = _("company")
+        verbose_name_plural = _("companies")
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+class Tag(models.Model):
+    company = models.ForeignKey(Company, models.CASCADE, related_name="tags", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=200)
+    executor = models.ForeignKey(Executor, models.PROTECT, related_name="tags", verbose_name=_("executor"))
+    # The boot that consumes this tag's queue. Until it is the executor's, wakes go to the executor's own queue.
+    consumer_boot_id = models.UUIDField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = _("tag")
+        verbose_name_plural = _("tags")
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_tag_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Role(models.TextChoices):
+    """In rising order: each role may do all that the ones before it may."""
+
+    VIEWER = "viewer", _("Viewer")
+    OPERATOR = "operator", _("Operator")
+    ADMIN = "admin", _("Admin")
+
+
+class Membership(models.Model):
+    company = models.ForeignKey(
+        Company, models.CASCADE, related_name="memberships", verbose_name=_("company")
+    )
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="agenda_memberships", verbose_name=_("user")
+    )
+    role = models.CharField(_("role"), max_length=10, choices=Role, default=Role.VIEWER)
+    # Commands, HTTP requests, Celery tasks and probed connections reach into the server.
+    server_access = models.BooleanField(_("server access"), default=False)
+
+    class Meta:
+        verbose_name = _("member")
+        verbose_name_plural = _("members")
+        constraints = [models.UniqueConstraint(fields=["company", "user"], name="one_membership_per_user")]
+
+    def __str__(self) -> str:
+        return f"{self.user} @ {self.company}"
+
+
+class Secret(models.Model):
+    """A value that a company's jobs may read. A connection is a secret URL that readiness probes."""
+
+    company = models.ForeignKey(Company, models.CASCADE, related_name="secrets", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=200)
+    ciphertext = models.TextField(editable=False)
+    is_connection = models.BooleanField(_("connection"), default=False)
+    updated_at = models.DateTimeField(_("changed"), auto_now=True)
+
+    class Meta:
+        verbose_name = _("secret")
+        verbose_name_plural = _("secrets")
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_secret_per_name")]
+
+    def __str__(self) -> str:
+        return self.name

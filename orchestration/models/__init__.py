@@ -1,0 +1,5 @@
+from orchestration.models.audit import AuditEntry
+from orchestration.models.declaration import Declaration
+from orchestration.models.execution import Execution, OutputChunk
+
+__all__ = ["AuditEntry", "Declaration", "Execution", "OutputChunk"]

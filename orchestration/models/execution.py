@@ -1,0 +1,146 @@
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from executors.models import Company, Executor
+from orchestration.states import Cause, Routing, Status
+from triggers.models import Job, Trigger
+
+
+class Execution(models.Model):
+    """One attempt at one slot, and its line in history. Only `orchestration.transitions` changes its status.
+
+    History outlives what it points to, so the references have no constraint and may dangle; the names are
+    kept beside them. Every index here is paid for three times a run: add one only with a benchmark.
+    """
+
+    company = models.ForeignKey(
+        Company, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
+    )
+    job = models.ForeignKey(
+        Job, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="executions"
+    )
+    job_name = models.CharField(_("job"), max_length=200)
+    trigger = models.ForeignKey(
+        Trigger, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    # The slot's nominal time. `due_at` is when it may start: after a calendar's move, a spread or a retry's delay.
+    scheduled_at = models.DateTimeField(_("scheduled"))
+    due_at = models.DateTimeField(_("due"))
+    attempt = models.PositiveIntegerField(_("attempt"), db_default=1)
+    previous = models.ForeignKey(
+        "self",
+        models.DO_NOTHING,
+        null=True,
+        db_constraint=False,
+        db_index=False,
+        related_name="next_attempts",
+    )
+    # Retries and reruns since a schedule or a person last asked for this slot.
+    retries = models.PositiveIntegerField(db_default=0)
+    cause = models.CharField(_("cause"), max_length=10, choices=Cause, db_default=Cause.SCHEDULE)
+    # Who asked for it; or, for a chain, the successes that started it.
+    caused_by = models.CharField(max_length=200, blank=True, db_default="")
+    caused_by_executions = models.JSONField(null=True)
+    idempotency_key = models.CharField(max_length=200, blank=True, db_default="")
+    # Laid over the job's own: the trigger's, or those of a "run now".
+    params = models.JSONField(null=True)
+
+    status = models.CharField(_("status"), max_length=21, choices=Status, db_default=Status.PREPARING)
+    reason = models.CharField(max_length=30, blank=True, db_default="")
+    reason_values = models.JSONField(null=True)
+    # When, still waiting, it counts as late, and when its start deadline passes. Empty means never.
+    late_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+
+    executor = models.ForeignKey(
+        Executor, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    executor_name = models.CharField(_("executor"), max_length=200, blank=True, db_default="")
+    tag = models.CharField(_("tag"), max_length=200, blank=True, db_default="")
+    routing = models.CharField(max_length=10, choices=Routing, blank=True, db_default="")
+    # The tags that routing passed over, each as [tag, executor name, obstacle].
+    passed_tags = models.JSONField(null=True)
+
+    boot_id = models.UUIDField(null=True)
+    pid = models.PositiveIntegerField(null=True)
+    exclusive = models.BooleanField(db_default=False)
+    # The ids of the semaphores that it took when it started.
+    held = models.JSONField(null=True)
+    # A wish that it be stopped, as [reason, values], until its executor carries it out.
+    stop_request = models.JSONField(null=True)
+
+    prepared_at = models.DateTimeField(_("prepared"))
+    started_at = models.DateTimeField(_("started"), null=True)
+    finished_at = models.DateTimeField(_("finished"), null=True)
+    exit_code = models.IntegerField(_("exit code"), null=True)
+    progress = models.FloatField(null=True)
+    progress_message = models.CharField(max_length=500, blank=True, db_default="")
+    # What a server that had been given up reported afterwards, as [status, reason, values].
+    late_result = models.JSONField(null=True)
+    traceparent = models.CharField(max_length=55, blank=True, db_default="")
+
+    dead_letter = models.BooleanField(db_default=False)
+    # It ended badly or was missed, and alerting has not looked at it yet.
+    unreported = models.BooleanField(db_default=False)
+
+    class Meta:
+        verbose_name = _("execution")
+        verbose_name_plural = _("executions")
+        constraints = [
+            models.UniqueConstraint(fields=["trigger", "scheduled_at", "attempt"], name="one_start_per_slot"),
+            models.UniqueConstraint(
+                fields=["job"], condition=Q(status="RUNNING", exclusive=True), name="one_exclusive_run"
+            ),
+            models.UniqueConstraint(
+                fields=["previous"], condition=Q(previous__isnull=False), name="one_next_attempt"
+            ),
+            models.UniqueConstraint(
+                fields=["job", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_run_per_key"
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["executor", "company", "due_at", "id"],
+                condition=Q(status="PREPARING"),
+                name="execution_waiting",
+            ),
+            models.Index(fields=["job"], condition=Q(status="RUNNING"), name="execution_running"),
+            models.Index(fields=["job", "due_at", "id"], name="execution_of_job"),
+            models.Index(fields=["company", "due_at", "id"], name="execution_of_company"),
+            models.Index(
+                fields=["company", "due_at", "id"],
+                condition=Q(finished_at__isnull=False) & ~Q(status="SUCCESS"),
+                name="execution_unsuccessful",
+            ),
+            models.Index(fields=["company", "due_at"], condition=Q(dead_letter=True), name="execution_dead"),
+            models.Index(fields=["id"], condition=Q(unreported=True), name="execution_unreported"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.job_name} #{self.pk}"
+
+    @property
+    def duration(self) -> float | None:
+        """Seconds from RUNNING to the end. Unknown for a lost run: nobody saw it end."""
+        if self.started_at is None or self.finished_at is None or self.status == Status.UNABLE_TO_DETERMINE:
+            return None
+        return (self.finished_at - self.started_at).total_seconds()
+
+
+class OutputChunk(models.Model):
+    """A piece of what a run printed. A hole between one chunk's end and the next one's position was cut out."""
+
+    execution = models.ForeignKey(
+        Execution, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="output"
+    )
+    position = models.BigIntegerField()
+    text = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["execution", "position"], name="one_chunk_per_position")
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.execution_id} at {self.position}"

@@ -1,0 +1,97 @@
+"""The fixed words of an execution: its state, what caused it, and why it ended or waits."""
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class Status(models.TextChoices):
+    PREPARING = "PREPARING", _("Preparing")
+    RUNNING = "RUNNING", _("Running")
+    SUCCESS = "SUCCESS", _("Success")
+    FAIL = "FAIL", _("Failed")
+    INTERRUPTED = "INTERRUPTED", _("Interrupted")
+    UNABLE_TO_DETERMINE = "UNABLE_TO_DETERMINE", _("Outcome unknown")
+    ABORTED_RED_SEMAPHORE = "ABORTED_RED_SEMAPHORE", _("Semaphore full")
+    PARALLEL_ABORTED = "PARALLEL_ABORTED", _("Still running")
+    SKIPPED = "SKIPPED", _("Skipped")
+    NO_JOBINFO = "NO_JOBINFO", _("No handler")
+
+
+LIVE = (Status.PREPARING, Status.RUNNING)
+# Work that ends so, with no further attempt, waits among the dead letters.
+DEAD = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)
+
+
+class Cause(models.TextChoices):
+    SCHEDULE = "schedule", _("Schedule")
+    CATCH_UP = "catch_up", _("Catch-up")
+    MANUAL = "manual", _("Run now")
+    CHAIN = "chain", _("Chain")
+    RETRY = "retry", _("Retry")
+    RERUN = "rerun", _("Rerun of a lost run")
+    REPLAY = "replay", _("Replay")
+    BACKFILL = "backfill", _("Backfill")
+
+
+class Reason(models.TextChoices):
+    """Stored as the code plus values; the label is the wording, filled in when it is shown."""
+
+    # PREPARING
+    WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free process on %(executor)s.")
+    WAITING_FOR_EXECUTOR = "waiting_for_executor", _("Waiting: no executor that may run it is available.")
+    WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
+    WAITING_FOR_PREVIOUS = "waiting_for_previous", _("Waiting for an earlier run of the same job to end.")
+    WAITING_TO_RETRY = "waiting_to_retry", _("Waiting out the delay before this retry.")
+    # RUNNING and SUCCESS
+    STARTED = "started", _("Running on %(executor)s.")
+    COMPLETED = "completed", _("Finished without error.")
+    # FAIL
+    RAISED = "raised", _("Raised %(error)s")
+    EXIT_CODE = "exit_code", _("The command exited with code %(code)s.")
+    SIGNALLED = "signalled", _("The command was ended by %(signal)s.")
+    HTTP_STATUS = "http_status", _("The server answered with HTTP status %(status)s.")
+    REQUEST_FAILED = "request_failed", _("The request failed: %(error)s")
+    COULD_NOT_START = "could_not_start", _("Could not start: %(error)s")
+    # INTERRUPTED
+    STOPPED = "stopped", _("Stopped by %(by)s.")
+    TIMEOUT = "timeout", _("Stopped at its timeout of %(timeout)s.")
+    REPLACED = "replaced", _("Replaced by the newer execution %(execution)s.")
+    SHUTDOWN = "shutdown", _("Stopped because its executor was shutting down.")
+    ISOLATED = "isolated", _("Stopped because its executor was cut off from the database.")
+    # UNABLE_TO_DETERMINE
+    EXECUTOR_OFFLINE = "executor_offline", _("The executor %(executor)s went offline during the run.")
+    EXECUTOR_RESTARTED = (
+        "executor_restarted",
+        _("The executor %(executor)s died during the run and restarted."),
+    )
+    PROCESS_DIED = "process_died", _("The worker process died during the run.")
+    CLAIM_LOST = "claim_lost", _("The database connection dropped just as the run was starting.")
+    # The two aborts
+    SEMAPHORE_FULL = "semaphore_full", _("The semaphore %(semaphore)s was full, taken by %(holders)s.")
+    STILL_RUNNING = "still_running", _("The same job was still running, as execution %(execution)s.")
+    # SKIPPED
+    MISSED = "missed", _("Missed: it could not start on time.")
+    MISSED_SPAN = "missed_span", _("Missed %(count)s slots, from %(first)s to %(last)s: nothing was firing.")
+    SUPERSEDED = "superseded", _("Gave way to a newer execution of the same job.")
+    START_DEADLINE = "start_deadline", _("Did not start within its start deadline.")
+    BACKLOG_FULL = "backlog_full", _("The job already had %(limit)s executions waiting.")
+    HOLIDAY = "holiday", _("Closed for a holiday: %(name)s.")
+    WEEKEND = "weekend", _("Closed: not a day of the working week.")
+    CLOSED_DAY = "closed_day", _("Closed: one of the calendar's own closed days.")
+    BLACKOUT = "blackout", _("Inside a blackout window. %(name)s")
+    CANCELLED = "cancelled", _("Skipped by %(by)s.")
+    RESCHEDULED = "rescheduled", _("The trigger was edited, paused or removed before this slot fired.")
+    BAD_TRIGGER = "bad_trigger", _("The trigger is faulty and has stopped firing: %(error)s")
+    # NO_JOBINFO
+    JOB_DELETED = "job_deleted", _("The job was deleted before this execution started.")
+    NO_HANDLER = "no_handler", _("The executor %(executor)s has no handler named %(handler)s.")
+
+
+class Routing(models.TextChoices):
+    """Why an execution went where it did."""
+
+    TAG = "tag", _("The first of its tags that was available.")
+    PRIMARY = "primary", _("It has no tags, so it goes to the company's primary.")
+    FALLBACK = "fallback", _("None of its tags was available, so it went to the company's primary.")
+    SINGLE = "single", _("The only executor.")
+    NOWHERE = "nowhere", _("No executor that may run it is available.")

@@ -1,0 +1,95 @@
+"""The `agenda` command. A command's module is imported only when that command is asked for."""
+
+import os
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import click
+
+
+class Entry(NamedTuple):
+    """Where a command lives: a module of this package that holds a click command of the same name."""
+
+    module: str
+    summary: str
+    # Django is set up before the module is imported, so the module may import models.
+    needs_django: bool = True
+
+
+COMMANDS = {
+    "up": Entry("roles", "Migrate, then run the web server, the worker and Beat.", needs_django=False),
+    "web": Entry("roles", "Run the web server alone.", needs_django=False),
+    "worker": Entry("roles", "Run this server's executor alone.", needs_django=False),
+    "beat": Entry("roles", "Run Beat alone: it fires the triggers.", needs_django=False),
+    "migrate": Entry("roles", "Bring the database up to date, and make the first admin.", needs_django=False),
+    "manage": Entry("roles", "Run one of Django's management commands.", needs_django=False),
+}
+
+
+class Agenda(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _config_first(args))
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in COMMANDS.items()])
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str, click.Command, list[str]]:
+        name, *rest = args
+        if name not in COMMANDS:
+            nearest = get_close_matches(name.lower(), COMMANDS, n=1)
+            ctx.fail(f"No such command {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
+        entry = COMMANDS[name]
+        if entry.needs_django:
+            from scheduler_project.processes import startup
+
+            if "--help" in rest:
+                ctx.with_resource(startup.throwaway_settings())
+            startup.start_django()
+        members = vars(import_module(f"{__name__}.{entry.module}")).values()
+        return name, next(m for m in members if isinstance(m, click.Command) and m.name == name), rest
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            # Imported late: it loads Django's and Celery's exceptions, which most runs never need.
+            from scheduler_project.cli.failures import message_for
+
+            if message := message_for(error):
+                raise click.ClickException(message) from None
+            raise
+
+
+def _config_first(args: list[str]) -> list[str]:
+    """Moves `--config` before the command, since the command's module may need the settings to load."""
+    for index, word in enumerate(args[: args.index("--") if "--" in args else None]):
+        if word.partition("=")[0] == "--config":
+            end = index + (1 if "=" in word else 2)
+            return [word] if end > len(args) else [*args[index:end], *args[:index], *args[end:]]
+    return args
+
+
+def _use_config(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
+    if path:
+        os.environ["AGENDA_CONFIG"] = path  # Child processes find it there too.
+
+
+@click.group("agenda", cls=Agenda, context_settings={"max_content_width": 110})
+@click.option(
+    "--config",
+    type=click.Path(resolve_path=True),
+    metavar="FILE",
+    expose_value=False,
+    callback=_use_config,
+    help="The settings file. Default: AGENDA_CONFIG, or config.ini in this folder.",
+)
+@click.version_option(package_name="agenda-scheduler", message="agenda %(version)s")
+def main() -> None:
+    """Agenda, a highly available job scheduler. Start with `agenda up`."""

@@ -1,0 +1,37 @@
+"""Words the failures that are not bugs, so that a command ends with one message and no traceback."""
+
+import sqlite3
+
+import django.db
+import kombu.exceptions
+import psycopg
+import redis
+
+from executors.errors import Refused
+from health.redaction import redact
+from scheduler_project.config import ConfigError
+
+_POSTGRES_MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn)
+_SQLITE_MISSING = ("no such table", "no such column", "has no column named")
+
+
+def message_for(error: Exception) -> str | None:
+    """What to tell the user, or None for an error that deserves its traceback."""
+    if isinstance(error, ConfigError | Refused):
+        return str(error)
+    # Django wraps the driver's error, but SQL on a bare cursor raises it as it is.
+    cause = error.__cause__ if isinstance(error, django.db.Error) and error.__cause__ else error
+    detail = redact(str(cause).strip().partition("\n")[0]).rstrip(".")
+    if isinstance(cause, _POSTGRES_MISSING) or (
+        isinstance(cause, sqlite3.Error) and any(phrase in detail for phrase in _SQLITE_MISSING)
+    ):
+        return "The database is not set up for this version of Agenda. Run `agenda migrate`."
+    if isinstance(cause, psycopg.Error) and cause.sqlstate is None:
+        return f"Cannot reach the database: {detail}. Check that it is up, and database_url (DATABASE_URL)."
+    if isinstance(
+        cause, psycopg.OperationalError | psycopg.errors.InsufficientPrivilege | sqlite3.OperationalError
+    ) or (type(cause) is sqlite3.DatabaseError):
+        return f"Cannot use the database: {detail}."
+    if isinstance(cause, kombu.exceptions.OperationalError | redis.ConnectionError | redis.TimeoutError):
+        return f"Cannot reach the broker: {detail}. Check that it is up, and broker_url (BROKER_URL)."
+    return None

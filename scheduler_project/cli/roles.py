@@ -1,0 +1,100 @@
+"""The commands that run Agenda's processes.
+
+Each imports what it runs only once the settings are checked: those modules need Django, and
+prometheus_client must not be imported before the role has its metrics folder.
+"""
+
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from health.metrics_folder import share_metrics
+from scheduler_project.config.hosts import browser_url
+from scheduler_project.processes.listening import listen
+from scheduler_project.processes.startup import load_settings, start_django
+from scheduler_project.processes.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from scheduler_project.processes.migration import Admin
+
+
+@click.command()
+def up() -> None:
+    """Migrate, then run the web server, the worker and Beat, and restart one that dies.
+
+    Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
+    config = start_django()
+    from scheduler_project.processes.migration import migrate_when_reachable
+
+    # Better now than after the other roles have started, and have to drain.
+    with (
+        listen(config.host, config.port, "server_address (SERVER_ADDRESS)"),
+        listen(config.host, config.health_port, "health_port (HEALTH_PORT)"),
+    ):
+        pass
+    migrate_when_reachable(_show_admin)
+    click.echo(f"Agenda is starting at {browser_url(config)}/")
+    Supervisor(config).run()
+
+
+@click.command()
+def web() -> None:
+    """Run the web server: the screens, the API and the health routes."""
+    config = load_settings()
+    listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
+    share_metrics(config.home / "metrics" / f"web-{config.port}")
+    start_django()
+    from scheduler_project.processes.web import serve
+
+    serve(listener, config)
+
+
+@click.command()
+def worker() -> None:
+    """Run this server's executor: a Celery worker that runs the jobs."""
+    load_settings()
+    from scheduler_project.celery import app
+
+    app.worker_main(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
+
+
+@click.command()
+def beat() -> None:
+    """Run Celery Beat, which fires the triggers. Any number may run at once."""
+    load_settings()
+    from scheduler_project.celery import app
+
+    app.start(["--quiet", "beat"])
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database up to date, and make the first admin. Servers may run this at the same time."""
+    start_django()
+    from scheduler_project.processes.migration import migrate_database
+
+    applied = migrate_database(_show_admin)
+    click.echo(f"Migrations applied: {applied}." if applied else "The database is up to date.")
+
+
+@click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(arguments: tuple[str, ...]) -> None:
+    """Run one of Django's management commands, as manage.py does in a checkout."""
+    load_settings()
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line(["agenda manage", *arguments])
+
+
+def _show_admin(admin: "Admin") -> None:
+    click.echo(
+        "\nThe first admin, shown this once:\n"
+        f"  User:     {admin.username}\n"
+        f"  Password: {admin.password}\n"
+        f"To set another: agenda manage changepassword {admin.username}\n"
+    )

@@ -1,0 +1,45 @@
+"""The first steps of every command that needs the settings."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+import django
+from django.conf import ENVIRONMENT_VARIABLE, settings
+
+from scheduler_project.config import Config, ConfigError
+from scheduler_project.config.schema import VARIABLES
+
+OWN_SETTINGS = "scheduler_project.settings"
+
+
+def load_settings() -> Config:
+    """Read and check the settings, without importing any app."""
+    module = os.environ.setdefault(ENVIRONMENT_VARIABLE, OWN_SETTINGS)
+    try:
+        return settings.AGENDA
+    except (AttributeError, ModuleNotFoundError) as error:
+        if module == OWN_SETTINGS:
+            raise
+        raise ConfigError(
+            f"{ENVIRONMENT_VARIABLE} names {module}, which does not give Agenda's settings ({error}). "
+            f"Unset it, or start that module with `from {OWN_SETTINGS} import *`."
+        ) from None
+
+
+def start_django() -> Config:
+    config = load_settings()
+    django.setup()
+    return config
+
+
+@contextmanager
+def throwaway_settings() -> Iterator[None]:
+    """Default settings in a temporary home, so that help is shown whatever the real ones are."""
+    for name in list(os.environ):
+        if name.startswith("AGENDA_") or name in (ENVIRONMENT_VARIABLE, *VARIABLES.values()):
+            del os.environ[name]
+    with TemporaryDirectory() as home:
+        os.environ.update(AGENDA_CONFIG=os.devnull, AGENDA_HOME=home, AGENDA_TIMEZONE="UTC")
+        yield

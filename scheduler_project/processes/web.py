@@ -1,0 +1,128 @@
+"""The web server: gunicorn, with a drain before its graceful stop."""
+
+import logging
+import mmap
+import os
+import signal
+import socket
+from types import FrameType
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+from django.core.wsgi import get_wsgi_application
+from django.db import connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
+
+from health.metrics_folder import forget_process
+from scheduler_project.config import Config
+from scheduler_project.config.hosts import browser_url
+from scheduler_project.monitoring import web_health
+
+log = logging.getLogger(__name__)
+
+PROCESSES = 2
+THREADS = 8
+# A terminal or a service manager may signal every process of the server. Only the main one obeys, and
+# it tells the others to finish with this signal instead.
+FINISH = signal.SIGUSR2
+
+
+def serve(listener: socket.socket, config: Config) -> None:
+    drain = _DrainFlag()
+    health = web_health(drain.is_set)
+    application = health.wsgi(get_wsgi_application())
+    _ = get_resolver().url_patterns  # Imports every view once, before the fork.
+    connections.close_all()
+    server = _Server(
+        application,
+        bind=f"fd://{listener.detach()}",
+        workers=PROCESSES,
+        threads=THREADS,
+        worker_class=_Worker,
+        logger_class=_Logger,
+        preload_app=True,
+        control_socket_disable=True,
+        graceful_timeout=max(round(config.drain_grace), 1),
+        when_ready=lambda arbiter: log.info("web.listening", extra={"url": browser_url(config)}),
+        post_worker_init=lambda worker: health.start_self_probe(),
+        child_exit=lambda arbiter, worker: forget_process(worker.pid),
+    )
+    _DrainingArbiter(server, drain, config.readyz_drain_delay_sec).run()
+
+
+class _DrainFlag:
+    """One byte of memory that the forked processes share."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, 1)
+
+    def set(self) -> None:
+        self._memory[0] = 1
+
+    def is_set(self) -> bool:
+        return self._memory[0] == 1
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, application: WSGIApplication, **options: Any) -> None:
+        self._application = application
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> WSGIApplication:
+        return self._application
+
+
+class _DrainingArbiter(Arbiter):  # type: ignore[misc]
+    def __init__(self, server: _Server, drain: _DrainFlag, delay: float) -> None:
+        super().__init__(server)
+        self._drain = drain
+        self._delay = delay
+
+    def init_signals(self) -> None:
+        super().init_signals()
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, self._on_stop_signal)
+        signal.signal(signal.SIGALRM, lambda number, frame: self.signal(signal.SIGTERM, frame))
+
+    def kill_worker(self, pid: int, number: int) -> None:
+        super().kill_worker(pid, FINISH if number == signal.SIGTERM else number)
+
+    def _on_stop_signal(self, number: int, frame: FrameType | None) -> None:
+        if os.getpid() != self.pid:  # A child that has not yet set its own handlers.
+            return
+        if self._drain.is_set() or number == signal.SIGQUIT:
+            # Gunicorn's own quick stop still waits for the threads that are serving requests.
+            self.kill_workers(signal.SIGKILL)
+            log.info("web.stopped_at_once")
+            os._exit(0)
+        self._drain.set()
+        signal.setitimer(signal.ITIMER_REAL, self._delay)
+        hint = {"hint": "Press Ctrl-C again to stop at once."} if number == signal.SIGINT else {}
+        log.info("web.draining", extra={"seconds": self._delay, **hint})
+
+
+class _Worker(ThreadWorker):  # type: ignore[misc]
+    def init_signals(self) -> None:
+        super().init_signals()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda number, frame: None)
+        signal.signal(FINISH, self.handle_exit)
+
+
+class _Logger(Logger):  # type: ignore[misc]
+    """Sends gunicorn's lines through our handler, and so through redaction."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.setLevel(logging.NOTSET)
+        self.error_log.propagate = True

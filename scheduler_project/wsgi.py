@@ -1,0 +1,13 @@
+"""For a WSGI server of your own. It has the health routes; the drain needs `agenda web`."""
+
+from django.core.wsgi import get_wsgi_application
+
+from scheduler_project.processes.startup import start_django
+
+start_django()
+
+from scheduler_project.monitoring import web_health  # noqa: E402
+
+_health = web_health(draining=lambda: False)
+_health.start_self_probe()
+application = _health.wsgi(get_wsgi_application())

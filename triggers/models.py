@@ -1,0 +1,186 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from executors.models import Company
+
+
+class Kind(models.TextChoices):
+    COMMAND = "command", _("Command")
+    PYTHON = "python", _("Python function")
+    TASK = "task", _("Celery task")
+    HTTP = "http", _("HTTP request")
+
+
+class Overlap(models.TextChoices):
+    FORBID = "forbid", _("Abort the new run")
+    ALLOW = "allow", _("Run side by side")
+    QUEUE = "queue", _("Wait for the running one")
+    REPLACE = "replace", _("Stop the running one")
+
+
+class WhenFull(models.TextChoices):
+    ABORT = "abort", _("Abort")
+    WAIT = "wait", _("Wait")
+
+
+class Misfire(models.TextChoices):
+    RUN_ONCE = "run_once", _("Run the newest")
+    SKIP = "skip", _("Skip them")
+    RUN_ALL = "run_all", _("Run them all")
+
+
+class OnClosedDay(models.TextChoices):
+    SKIP = "skip", _("Skip")
+    NEXT = "next", _("Move to the next open day")
+    PREVIOUS = "previous", _("Move to the previous open day")
+
+
+class TriggerState(models.TextChoices):
+    NORMAL = "NORMAL", _("Normal")
+    PAUSED = "PAUSED", _("Paused")
+    # Never stored: a NORMAL trigger shows as BLOCKED while its non-overlapping job runs.
+    BLOCKED = "BLOCKED", _("Blocked")
+    COMPLETE = "COMPLETE", _("Complete")
+    ERROR = "ERROR", _("Error")
+
+
+class Semaphore(models.Model):
+    company = models.ForeignKey(Company, models.CASCADE, related_name="semaphores", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=200)
+    capacity = models.PositiveIntegerField(_("limit"))
+
+    class Meta:
+        verbose_name = _("semaphore")
+        verbose_name_plural = _("semaphores")
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["company", "name"], name="one_semaphore_per_name"),
+            models.CheckConstraint(condition=models.Q(capacity__gte=1), name="semaphore_admits_someone"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Calendar(models.Model):
+    company = models.ForeignKey(Company, models.CASCADE, related_name="calendars", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=200)
+    # As the job file gives it: a `CalendarSpec` in JSON.
+    definition = models.JSONField(default=dict)
+
+    class Meta:
+        verbose_name = _("calendar")
+        verbose_name_plural = _("calendars")
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_calendar_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Job(models.Model):
+    company = models.ForeignKey(Company, models.CASCADE, related_name="jobs", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=200)
+    description = models.TextField(_("description"), blank=True)
+
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind)
+    # The command line, the handler's or task's name, or the URL.
+    target = models.TextField(_("target"))
+    # The kind's other keys, as the job file gives them: env, stdin, cwd and user; args; method, headers and body.
+    options = models.JSONField(default=dict, blank=True)
+    params = models.JSONField(_("parameters"), default=dict, blank=True)
+
+    # Tag names, in failover order.
+    tags = models.JSONField(_("tags"), default=list, blank=True)
+    fallback_to_primary = models.BooleanField(default=True)
+    overlap = models.CharField(max_length=10, choices=Overlap, default=Overlap.FORBID)
+    semaphores = models.ManyToManyField(Semaphore, related_name="jobs", blank=True)
+    when_full = models.CharField(max_length=10, choices=WhenFull, default=WhenFull.ABORT)
+
+    # Durations are seconds.
+    timeout = models.FloatField(null=True, blank=True)
+    start_deadline = models.FloatField(null=True, blank=True)
+    max_attempts = models.PositiveIntegerField(default=1)
+    retry_delay = models.FloatField(default=30)
+    rerun_if_lost = models.BooleanField(default=False)
+
+    paused = models.BooleanField(_("paused"), default=False)
+    # Made by a `@job(...)` with a schedule. Files neither prune nor export such a job.
+    declared_in_code = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = _("job")
+        verbose_name_plural = _("jobs")
+        constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_job_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Link(models.Model):
+    """One name of a job's `after`, and the success of it that the job has not yet answered."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="links")
+    after = models.ForeignKey(Job, models.RESTRICT, related_name="followers")
+    succeeded_execution_id = models.BigIntegerField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["job", "after"], name="one_link_per_pair")]
+
+    def __str__(self) -> str:
+        return f"{self.job} after {self.after}"
+
+
+class Trigger(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="triggers")
+    name = models.CharField(_("name"), max_length=200, blank=True)
+    position = models.PositiveIntegerField(default=0)
+
+    # Exactly one of cron, every, at and business_day is set.
+    cron = models.TextField(blank=True)
+    every = models.FloatField(null=True, blank=True)
+    at = models.DateTimeField(null=True, blank=True)
+    business_day = models.SmallIntegerField(null=True, blank=True)
+    time = models.TimeField(null=True, blank=True)
+    # The first slot of `every`: its start, or one interval after the schedule was saved.
+    anchor = models.DateTimeField(null=True, blank=True)
+    timezone = models.CharField(max_length=64)
+    start_at = models.DateTimeField(null=True, blank=True)
+    end_at = models.DateTimeField(null=True, blank=True)
+    calendar = models.ForeignKey(Calendar, models.RESTRICT, null=True, blank=True, related_name="triggers")
+    on_closed_day = models.CharField(max_length=10, choices=OnClosedDay, default=OnClosedDay.SKIP)
+    spread = models.DurationField(default=timedelta)
+    # This trigger's place within its spread, in seconds.
+    shift = models.PositiveIntegerField(default=0)
+
+    misfire = models.CharField(max_length=10, choices=Misfire, default=Misfire.RUN_ONCE)
+    tags = models.JSONField(default=list, blank=True)
+    params = models.JSONField(default=dict, blank=True)
+    paused = models.BooleanField(default=False)
+    declared_in_code = models.BooleanField(default=False)
+
+    state = models.CharField(max_length=10, choices=TriggerState, default=TriggerState.NORMAL)
+    error = models.TextField(blank=True)
+    next_fire_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["position", "id"]
+        indexes = [
+            models.Index(fields=["next_fire_at"], name="trigger_next_fire"),
+            models.Index(fields=["job"], name="trigger_in_code", condition=models.Q(declared_in_code=True)),
+            models.Index(fields=["job"], name="trigger_in_error", condition=models.Q(state="ERROR")),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(state="NORMAL", next_fire_at__isnull=False)
+                | models.Q(state__in=["PAUSED", "COMPLETE", "ERROR"], next_fire_at__isnull=True),
+                name="only_normal_triggers_fire",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or f"#{self.pk}"
