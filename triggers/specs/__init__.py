@@ -1,0 +1,32 @@
+"""What a job file can say, as frozen values. Nothing here needs a database.
+
+`parse` raises `Invalid`; the constructors check the same, but raise pydantic's own error.
+"""
+
+from triggers.specs.calendar import BlackoutSpec, CalendarSpec
+from triggers.specs.document import Document
+from triggers.specs.faults import Fault, Invalid, KeyPath
+from triggers.specs.http import HttpSpec
+from triggers.specs.job import JobSpec, RetrySpec
+from triggers.specs.payloads import checked_params
+from triggers.specs.spec import Spec
+from triggers.specs.text import Bare, folded, normalised
+from triggers.specs.trigger import TriggerSpec
+
+__all__ = [
+    "Bare",
+    "BlackoutSpec",
+    "CalendarSpec",
+    "Document",
+    "Fault",
+    "HttpSpec",
+    "Invalid",
+    "JobSpec",
+    "KeyPath",
+    "RetrySpec",
+    "Spec",
+    "TriggerSpec",
+    "checked_params",
+    "folded",
+    "normalised",
+]

@@ -1,0 +1,98 @@
+"""What is wrong with a definition, and under which key."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from executors.errors import Refused
+from triggers.schedules import ScheduleError
+from triggers.schedules.wording import Voice
+
+KeyPath = tuple[str | int, ...]
+
+MOST_FAULTS = 20
+
+_WORDING = {
+    "missing": "This key is required.",
+    "too_long": "It takes at most {max_length} entries, and has {actual_length}.",
+    "greater_than_equal": "It must be {ge} or more.",
+    "less_than_equal": "It must be {le} or less.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """`path` leads to the key at fault, as in ("jobs", 0, "triggers", 1, "cron")."""
+
+    path: KeyPath
+    message: str
+    portuguese: str = ""
+    line: int | None = None
+
+    @classmethod
+    def of_schedule(cls, path: KeyPath, error: ScheduleError) -> Self:
+        keyed = path if path[-1:] == (error.field,) else (*path, error.field)
+        return cls(keyed, str(error), error.worded("pt-br"))
+
+    @property
+    def key(self) -> str:
+        return "".join(map(_step, self.path)).removeprefix(".")
+
+    def worded(self, language: str) -> str:
+        return Voice(language)(self.message, self.portuguese or self.message)
+
+    def __str__(self) -> str:
+        place = ", ".join(part for part in (self.line and f"line {self.line}", self.key) if part)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class Invalid(Refused, ValueError):
+    """A definition was refused. `faults` holds the first MOST_FAULTS things wrong with it."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = tuple(faults)[:MOST_FAULTS]
+        super().__init__(self.faults)
+
+    @classmethod
+    def of_validation(cls, error: ValidationError) -> Self:
+        return cls(map(_fault, error.errors(include_url=False, include_input=False)))
+
+    def within(self, *prefix: str | int) -> Self:
+        """The same faults, with paths that start below `prefix`."""
+        size = len(prefix)
+        return type(self)(
+            replace(f, path=f.path[size:]) if f.path[:size] == prefix else f for f in self.faults
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class WrongKey(ValueError):
+    """Lets the check of a whole mapping or list point at one of its members."""
+
+    def __init__(self, message: str, *path: str | int) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def _fault(details: ErrorDetails) -> Fault:
+    path, context = details["loc"], details.get("ctx", {})
+    match context.get("error"):
+        case ScheduleError() as error:
+            return Fault.of_schedule(path, error)
+        case WrongKey() as error:
+            return Fault((*path, *error.path), str(error))
+        case ValueError() as error:
+            return Fault(path, str(error))
+    wording = _WORDING.get(details["type"])
+    return Fault(path, wording.format(**context) if wording else f"{details['msg']}.")
+
+
+def _step(step: str | int) -> str:
+    if isinstance(step, int):
+        return f"[{step}]"
+    return f".{step}" if step.isprintable() and 0 < len(step) <= 60 else f"[{step[:60]!r}]"

@@ -1,0 +1,121 @@
+"""What a job runs, where, and behind which gates."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from triggers.specs.faults import WrongKey
+from triggers.specs.http import HttpSpec, usual_method
+from triggers.specs.payloads import Args, Env, Params
+from triggers.specs.spec import Spec
+from triggers.specs.text import Lines, Name, Text
+from triggers.specs.times import Duration, TimeLimit
+from triggers.specs.trigger import RULES, Tags, TriggerSpec
+from triggers.specs.values import Flag, Names, Whole, listed, one_of
+
+MOST_ATTEMPTS = 1000
+MOST_TRIGGERS = 500
+MOST_SEMAPHORES = 50
+MOST_AFTER = 1000
+
+# The kinds of job, each with the keys that only make sense for it.
+OPTIONS = {"command": ("env", "stdin", "cwd", "user"), "python": ("args",), "task": ("args",), "http": ()}
+
+Overlap = Literal["forbid", "allow", "queue", "replace"]
+WhenFull = Literal["abort", "wait"]
+
+
+class RetrySpec(Spec):
+    """`attempts` counts the first one too."""
+
+    example = "{attempts: 3, delay: 30s}"
+
+    attempts: Annotated[Whole, Field(ge=1, le=MOST_ATTEMPTS)]
+    delay: Duration = timedelta(seconds=30)
+
+
+class JobSpec(Spec):
+    """`paused` keeps its stored value when left out."""
+
+    example = "{name: backup, command: ./backup.sh}"
+    hints = {
+        **{
+            key: f"It belongs in a trigger: triggers: [{{{key}: ...}}]."
+            for key in (*RULES, "timezone", "calendar", "misfire", "spread")
+        },
+        "schedule": 'Schedules go in triggers: [{cron: "0 6 * * *"}].',
+        "url": "Did you mean 'http'?",
+        "kwargs": "Did you mean 'params'?",
+        "environment": "Did you mean 'env'?",
+        "enabled": "To switch a job off, write paused: true.",
+    }
+
+    name: Name
+    description: Lines = ""
+    command: Lines | None = None
+    python: Name | None = None
+    task: Name | None = None
+    http: HttpSpec | None = None
+    env: Env = Field(default_factory=dict)
+    stdin: Text | None = None
+    cwd: Text | None = None
+    user: Name | None = None
+    args: Args = ()
+    params: Params = Field(default_factory=dict)
+    tags: Tags = ()
+    fallback_to_primary: Flag = True
+    overlap: Annotated[Overlap, one_of(get_args(Overlap))] = "forbid"
+    semaphores: Annotated[Names, Field(max_length=MOST_SEMAPHORES)] = ()
+    when_full: Annotated[WhenFull, one_of(get_args(WhenFull))] = "abort"
+    timeout: TimeLimit | None = None
+    start_deadline: TimeLimit | None = None
+    retries: RetrySpec | None = None
+    rerun_if_lost: Flag = False
+    after: Annotated[Names, Field(max_length=MOST_AFTER)] = ()
+    paused: Flag | None = None
+    triggers: Annotated[
+        tuple[TriggerSpec, ...], Field(max_length=MOST_TRIGGERS), BeforeValidator(listed)
+    ] = ()
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in OPTIONS if getattr(self, kind) is not None)
+
+    @property
+    def target(self) -> str:
+        """The command line, the handler's or task's name, or the URL."""
+        return self.http.url if self.http else str(getattr(self, self.kind))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keys of its kind that are set, as `Job.options` stores them."""
+        if self.http:
+            sent = {key: value for key, value in self.http.as_data().items() if key != "url"}
+            return {"method": usual_method(self.http.body), **sent}
+        if self.args:
+            return {"args": list(self.args)}
+        return {key: value for key in OPTIONS["command"] if (value := getattr(self, key))}
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        kinds = [kind for kind in OPTIONS if getattr(self, kind) is not None]
+        if not kinds:
+            raise ValueError(f"The job {self.name!r} needs one of command, python, task or http.")
+        if len(kinds) > 1:
+            raise WrongKey(f"A job runs one thing. Keep either {kinds[0]} or {kinds[1]}.", kinds[1])
+        if not self.target.strip():
+            raise WrongKey("The command is empty.", "command")
+        for key in (*OPTIONS["command"], "args"):
+            if getattr(self, key) and key not in OPTIONS[kinds[0]]:
+                owners = " and ".join(kind for kind, keys in OPTIONS.items() if key in keys)
+                raise WrongKey(f"`{key}` is for {owners} jobs, not for {kinds[0]} ones. Remove it.", key)
+        return self
+
+    @model_validator(mode="after")
+    def _names_triggers_once(self) -> Self:
+        names = [trigger.name for trigger in self.triggers]
+        for index, name in enumerate(names):
+            if name and name in names[:index]:
+                raise WrongKey(f"Two triggers are named {name!r}. Rename one.", "triggers", index, "name")
+        return self

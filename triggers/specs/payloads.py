@@ -1,0 +1,133 @@
+"""What a job is handed when it runs: parameters, arguments, a body, environment variables and headers."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from triggers.specs.faults import Fault, Invalid, WrongKey
+from triggers.specs.text import meant, name, text
+from triggers.specs.values import keyed, keyword, under
+
+DEEPEST = 20
+LARGEST = 256_000
+MOST_VARIABLES = 500
+
+TextOrSecret = str | dict[str, str]
+
+
+class _Json:
+    """Copies one JSON value, and gives up as soon as it is too deep or too large."""
+
+    def __init__(self) -> None:
+        self._room = LARGEST
+
+    def copy(self, value: object, depth: int = 0) -> Any:
+        value = meant(value)
+        if not isinstance(value, Mapping | list | tuple):
+            scalar = _scalar(value)
+            self._take(len(str(scalar)))
+            return scalar
+        if depth == DEEPEST:
+            raise ValueError(f"It is nested more than {DEEPEST} levels deep.")
+
+        def member(item: object) -> Any:
+            return self.copy(item, depth + 1)
+
+        if isinstance(value, Mapping):
+            members = keyed(value, text)
+            self._take(sum(map(len, members)))
+            return {key: under(key, member, item) for key, item in members.items()}
+        self._take(0)
+        return [under(index, member, item) for index, item in enumerate(value)]
+
+    def _take(self, size: int) -> None:
+        self._room -= size + 1
+        if self._room < 0:
+            raise ValueError(f"The whole value is over {LARGEST:,} characters. Pass a reference to the data.")
+
+
+def _scalar(value: object) -> object:
+    if isinstance(value, str):
+        return text(value)
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise ValueError("JSON has no NaN or infinity. If it is meant as text, put it in quotes.")
+        # As PostgreSQL will hand it back: a large float becomes an integer, and zero loses its sign.
+        return int(Decimal(repr(value))) if abs(value) >= 1e16 else value + 0.0
+    if value is None or isinstance(value, int):
+        return value
+    raise ValueError(f"A {type(value).__name__} cannot be stored. Use text, numbers, lists and mappings.")
+
+
+def _json(value: object) -> Any:
+    return _Json().copy(value)
+
+
+def _params(value: object) -> dict[str, Any]:
+    params: dict[str, Any] = _json(keyed(value, text))
+    for key, item in keyed(value, text).items():
+        if isinstance(item, Mapping) and item.keys() == {"secret"}:
+            params[key] = under(key, _text_or_secret, item)
+    return params
+
+
+def checked_params(value: object) -> dict[str, Any]:
+    """Parameters given outside a job's definition, held to the same rules. Raises Invalid."""
+    try:
+        return under("params", _params, value)
+    except WrongKey as error:
+        raise Invalid([Fault(error.path, str(error))]) from None
+
+
+def _args(value: object) -> Any:
+    if not isinstance(value, list | tuple):
+        raise ValueError("Expected a list, as in [first, second]. Named arguments go in `params`.")
+    return _json(value)
+
+
+def _text_or_secret(value: object) -> TextOrSecret:
+    if not isinstance(value, Mapping):
+        return "" if value is None else text(value)
+    if [keyword(str(key)) for key in value] != ["secret"]:
+        raise ValueError("Expected text, or {secret: NAME}. If it is text with braces, put it in quotes.")
+    return {"secret": under("secret", name, *value.values())}
+
+
+def _variable(value: object) -> str:
+    if "=" in (variable := name(value)):
+        raise ValueError("The name of a variable cannot hold `=`. Write NAME: value.")
+    return variable
+
+
+def _env(value: object) -> dict[str, TextOrSecret]:
+    return {key: under(key, _text_or_secret, item) for key, item in keyed(value, _variable).items()}
+
+
+def _header_name(value: object) -> str:
+    if not re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", header := name(value)):
+        raise ValueError("The name of a header takes letters, digits and hyphens, as in X-Api-Key.")
+    return header
+
+
+def _header_value(value: object) -> TextOrSecret:
+    content = _text_or_secret(value)
+    if not isinstance(content, str):
+        return content
+    if not re.fullmatch(r"[\t -~]*", content.strip()):
+        raise ValueError("A header's value is one line of ASCII. Percent-encode anything else.")
+    return content.strip()
+
+
+def _headers(value: object) -> dict[str, TextOrSecret]:
+    return {key: under(key, _header_value, item) for key, item in keyed(value, _header_name).items()}
+
+
+Json = Annotated[Any, BeforeValidator(_json)]
+Params = Annotated[dict[str, Any], BeforeValidator(_params)]
+Args = Annotated[tuple[Any, ...], BeforeValidator(_args)]
+Env = Annotated[dict[str, TextOrSecret], Field(max_length=MOST_VARIABLES), BeforeValidator(_env)]
+Headers = Annotated[dict[str, TextOrSecret], Field(max_length=MOST_VARIABLES), BeforeValidator(_headers)]

@@ -1,0 +1,90 @@
+"""Durations, dates and times."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
+
+from triggers.schedules import format_duration, parse_duration
+from triggers.specs.text import text
+
+FIRST_YEAR, LAST_YEAR = 1970, 2999
+
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TIME = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
+
+
+def instant(value: object, *, whole_day: time | None = None) -> datetime:
+    """Naive if it was typed without an offset. A date alone stands for that day at `whole_day`, if given."""
+    typed = value.isoformat() if isinstance(value, date) else text(value).strip()
+    try:
+        moment = datetime.fromisoformat(typed.upper()) if _DATE.match(typed) else None
+    except ValueError:
+        moment = None
+    if moment is None:
+        raise ValueError(
+            f"{typed[:60]!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00."
+        )
+    if not FIRST_YEAR <= moment.year <= LAST_YEAR:
+        raise ValueError(f"The year must be from {FIRST_YEAR} to {LAST_YEAR}.")
+    if not _DATE.fullmatch(typed):
+        return moment
+    if whole_day is None:
+        raise ValueError(f"{typed} has no time of day. Add one, as in {typed}T09:00.")
+    return datetime.combine(moment, whole_day)
+
+
+def _start(value: object) -> datetime:
+    return instant(value, whole_day=time.min)
+
+
+def _end(value: object) -> datetime:
+    return instant(value, whole_day=time(23, 59, 59))
+
+
+def _day(value: object) -> date:
+    typed = value.isoformat() if isinstance(value, date) else text(value).strip()
+    try:
+        return date.fromisoformat(typed)
+    except ValueError:
+        raise ValueError(f"{typed[:60]!r} is not a date. Write year, month and day: 2027-01-25.") from None
+
+
+def _time(value: object) -> time:
+    typed = value.isoformat() if isinstance(value, time) else text(value).strip()
+    if found := _TIME.fullmatch(typed):
+        return time(int(found[1]), int(found[2]), int(found[3] or 0))
+    raise ValueError(
+        f"{typed[:60]!r} is not a time of day. Write it on the 24-hour clock: 06:00 or 18:30:15."
+    )
+
+
+def _time_text(value: time) -> str:
+    return value.isoformat("seconds" if value.second else "minutes")
+
+
+def _duration(value: object) -> timedelta:
+    return parse_duration(format_duration(value) if isinstance(value, timedelta) else text(value))
+
+
+def _positive(value: timedelta) -> timedelta:
+    if not value:
+        raise ValueError("It must be longer than zero. For no limit, leave the key out.")
+    return value
+
+
+_ISO = PlainSerializer(datetime.isoformat, str, when_used="json")
+
+Instant = Annotated[datetime, BeforeValidator(lambda value: instant(value)), _ISO]
+Start = Annotated[datetime, BeforeValidator(_start), _ISO]
+End = Annotated[datetime, BeforeValidator(_end), _ISO]
+Day = Annotated[date, BeforeValidator(_day)]
+TimeOfDay = Annotated[time, BeforeValidator(_time), PlainSerializer(_time_text, when_used="json")]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(format_duration, when_used="json"),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "1h30m"]}),
+]
+TimeLimit = Annotated[Duration, AfterValidator(_positive)]

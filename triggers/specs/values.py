@@ -1,0 +1,81 @@
+"""Flags, numbers, choices, lists and mappings, as people type them."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Annotated, TypeVar
+
+from pydantic import BeforeValidator
+
+from executors.errors import suggestion
+from triggers.specs.faults import WrongKey
+from triggers.specs.text import Name, meant, name, text
+
+T = TypeVar("T")
+
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def keyword(typed: str) -> str:
+    """A key or a choice, whatever its letter case, and with a hyphen or a space for an underscore."""
+    return re.sub("[- ]", "_", typed.strip().lower())
+
+
+def one_of(choices: Collection[str]) -> BeforeValidator:
+    return BeforeValidator(partial(_choice, choices))
+
+
+def listed(value: object) -> object:
+    """A single item stands for a list of one."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, str) and "," in value:
+        raise ValueError("Write a list in brackets, as in [first, second].")
+    return [value]
+
+
+def keyed(value: object, key_of: Callable[[object], str] = name) -> dict[str, object]:
+    """A mapping whose keys the user chooses."""
+    if not isinstance(value, Mapping):
+        raise ValueError("Expected names with their values, as in {name: value}.")
+    cleaned: dict[str, object] = {}
+    for typed, item in value.items():
+        key = under(str(typed), key_of, typed)
+        if key in cleaned:
+            raise WrongKey(f"{key!r} is given twice. Keep one.", typed)
+        cleaned[key] = item
+    return cleaned
+
+
+def under(key: str | int, read: Callable[[object], T], value: object) -> T:
+    """Reads a member of a mapping or list, and blames its key for any fault."""
+    try:
+        return read(value)
+    except ValueError as error:
+        raise WrongKey(str(error), key, *(error.path if isinstance(error, WrongKey) else ())) from None
+
+
+def _choice(choices: Collection[str], value: object) -> str:
+    typed = text(value)[:60]
+    if keyword(typed) in choices:
+        return keyword(typed)
+    raise ValueError(f"{typed!r} is not one of {', '.join(choices)}.{suggestion(typed, choices)}")
+
+
+def _flag(value: object) -> bool:
+    typed = text(value)[:60]
+    if keyword(typed) in _FLAGS:
+        return _FLAGS[keyword(typed)]
+    raise ValueError(f"{typed!r} is neither true nor false.")
+
+
+def _whole(value: object) -> int:
+    typed = text(meant(value) if meant(value) is not None else "").strip()
+    if re.fullmatch(r"[-+]?[0-9]{1,18}(\.0+)?", typed):
+        return int(typed.partition(".")[0])
+    raise ValueError(f"{typed[:60]!r} is not a whole number.")
+
+
+Flag = Annotated[bool, BeforeValidator(_flag)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
