@@ -97,3 +97,9 @@ def pytest_runtest_makereport(item, call):
     if report.failed and call.when != "teardown":
         report.sections += [("Agenda's processes", site.logs()) for site in item.stash.get(SITES, [])]
     return report
+
+
+def pytest_itemcollected(item):
+    """Marks the tests that AGENDA_TEST_STORAGE changes, so that `make test` can repeat only those."""
+    if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
+        item.add_marker("database")

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+# The tests mostly wait on real processes, so more of them run at once than there are cores.
+WORKERS ?= 4
+
+BIN := .venv/bin
+# By file, so that tests which share a running site start it once.
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
+# The checks load Django's settings, and should neither read nor touch your own installation.
+DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE_URL=
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
+	--custom-compile-command "make lock"
+
+.PHONY: help run test test-slow lint lock tools
+.NOTPARALLEL:
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: .venv/.runtime ## Set up and start Agenda, with example jobs the first time
+	@exec scripts/run
+
+test: tools lint ## Install what is missing, then run every check and test
+	$(PYTEST) --durations 10
+	AGENDA_TEST_STORAGE=sqlite $(PYTEST) -m "database and not slow" tests/triggers tests/orchestration
+
+test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
+	$(BIN)/pytest -m slow
+
+lint: .venv/.dev ## Check style, types, the direction of imports, and that no migration is missing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(DEFAULT_SETTINGS) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(DEFAULT_SETTINGS) $(BIN)/python manage.py makemigrations --check --dry-run
+
+lock: .venv/.dev ## Write requirements*.txt from pyproject.toml; with UPGRADE=1, take the newest versions
+	$(COMPILE) $(if $(UPGRADE),--upgrade) --output-file requirements.txt
+	$(COMPILE) $(if $(UPGRADE),--upgrade) --output-file requirements-dev.txt --extra dev \
+		--constraint requirements.txt --no-annotate
+
+tools:
+	@scripts/install-test-tools
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
+	sys.exit("Agenda needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml requirements.txt | $(BIN)/pip
+	@echo "Installing Agenda into .venv. The first time, this takes a minute or two."
+	@$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	@echo "Installing Agenda and its test tools into .venv. The first time, this takes a few minutes."
+	@$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[dev]'
+	@touch $@
