@@ -49,6 +49,8 @@ class Execution(models.Model):
     status = models.CharField(_("status"), max_length=21, choices=Status, db_default=Status.PREPARING)
     reason = models.CharField(max_length=30, blank=True, db_default="")
     reason_values = models.JSONField(null=True)
+    # The gate that last turned it away, such as "semaphore:3". Claims pass over those that they know are shut.
+    gate = models.CharField(max_length=30, blank=True, db_default="")
     # When, still waiting, it counts as late, and when its start deadline passes. Empty means never.
     late_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -106,14 +108,21 @@ class Execution(models.Model):
                 name="execution_waiting",
             ),
             models.Index(fields=["job"], condition=Q(status="RUNNING"), name="execution_running"),
-            models.Index(fields=["job", "due_at", "id"], name="execution_of_job"),
-            models.Index(fields=["company", "due_at", "id"], name="execution_of_company"),
+            # These two share neither a condition nor an order with `execution_waiting`, so that stale
+            # statistics cannot lead a claim to walk them instead.
             models.Index(
-                fields=["company", "due_at", "id"],
+                fields=["job", "due_at"], condition=Q(finished_at__isnull=True), name="execution_live"
+            ),
+            models.Index(fields=["company", "prepared_at", "id"], name="execution_of_company"),
+            models.Index(fields=["job", "prepared_at", "id"], name="execution_of_job"),
+            models.Index(
+                fields=["company", "prepared_at", "id"],
                 condition=Q(finished_at__isnull=False) & ~Q(status="SUCCESS"),
                 name="execution_unsuccessful",
             ),
-            models.Index(fields=["company", "due_at"], condition=Q(dead_letter=True), name="execution_dead"),
+            models.Index(
+                fields=["company", "prepared_at", "id"], condition=Q(dead_letter=True), name="execution_dead"
+            ),
             models.Index(fields=["id"], condition=Q(unreported=True), name="execution_unreported"),
         ]
 

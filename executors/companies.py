@@ -1,0 +1,63 @@
+"""From a slug to its company. Requests, jobs and probes all come this way, behind one breaker."""
+
+import re
+from functools import cache, partial
+
+from django.conf import settings
+
+from executors.errors import NotFound, Refused
+from executors.models import Company
+from health.breaker import CircuitBreaker
+
+DEFAULT = "default"
+_SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def resolve(slug: str | None = None) -> Company:
+    """Raises NotFound, or CircuitOpen while lookups keep failing. The default company always exists."""
+    slug = (slug or "").strip().lower() or DEFAULT
+    if settings.AGENDA.multi_tenant_enabled:
+        return breaker().call(partial(_look_up, slug), harmless=(NotFound,))
+    if slug != DEFAULT:
+        raise NotFound(
+            f"There is no company {slug!r}: multi-tenant mode is off, so the only one is {DEFAULT!r}. "
+            "Set multi_tenant_enabled (MULTI_TENANT_ENABLED) to have more."
+        )
+    return _look_up(slug)
+
+
+def ensure(slug: str, name: str = "") -> tuple[Company, bool]:
+    """The company of that slug, and whether it had to be made."""
+    slug = slug.strip().lower()
+    if not _SLUG.fullmatch(slug):
+        raise Refused(
+            f"{slug[:80]!r} cannot be a company's slug. Use up to 63 letters without accents, digits, - and _."
+        )
+    if not settings.AGENDA.multi_tenant_enabled:
+        return resolve(slug), False
+    return Company.objects.get_or_create(slug=slug, defaults={"name": name})
+
+
+def breaker() -> CircuitBreaker:
+    config = settings.AGENDA
+    return _breaker(
+        config.multi_tenant_circuit_breaker_threshold, config.multi_tenant_circuit_breaker_timeout_sec
+    )
+
+
+@cache
+def _breaker(threshold: int, timeout: float) -> CircuitBreaker:
+    return CircuitBreaker(threshold, timeout)
+
+
+def _look_up(slug: str) -> Company:
+    if slug == DEFAULT:
+        return Company.objects.get_or_create(slug=DEFAULT)[0]
+    if _SLUG.fullmatch(slug) and (company := Company.objects.filter(slug=slug).first()):
+        return company
+    raise unknown_company(slug)
+
+
+def unknown_company(slug: str) -> NotFound:
+    """Also the answer to an outsider, so it offers no names."""
+    return NotFound(f"There is no company {slug[:80]!r}.")

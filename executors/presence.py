@@ -1,0 +1,132 @@
+"""An executor's own row: taking it at boot, pinging it, and signing off."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from importlib.metadata import version
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import IntegrityError
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from executors.clock import database_now
+from executors.errors import Refused
+from executors.models import Executor
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Boot:
+    """One start of one executor. All that it writes is guarded by `id`."""
+
+    id: UUID
+    executor_id: int
+    uuid: UUID
+    name: str
+
+
+def register(
+    uuid: UUID,
+    boot_id: UUID,
+    *,
+    dead_boot: UUID | None,
+    concurrency: int,
+    handlers: Mapping[str, Sequence[str]],
+) -> Boot:
+    """Take over the executor's row. `dead_boot` is the boot, if any, that is proven to have ended.
+
+    Without proof this first watches the row's ping, and refuses to start beside a live twin.
+    """
+    config = settings.AGENDA
+    rivals = list(Executor.objects.filter(Q(uuid=uuid) if config.ha_enabled else Q()).order_by("-pinged_at"))
+    # With HA off there is one executor, whatever its UUID was before `home` was lost.
+    own = next((row for row in rivals if row.uuid == uuid), rivals[0] if rivals else None)
+    unproven = [row for row in rivals if row.boot_id not in (dead_boot, boot_id) and not _signed_off(row)]
+    _watch([row for row in unproven if row is own or row.alive_until > database_now()], uuid)
+
+    now = database_now()
+    fields: dict[str, Any] = {
+        "uuid": uuid,
+        "name": config.executor_name,
+        "version": version("agenda-scheduler"),
+        "concurrency": concurrency,
+        "companies": list(config.companies),
+        "handlers": handlers,
+        "boot_id": boot_id,
+        "booted_at": now,
+        **_ping_fields(consuming=False, draining=False),
+    }
+    if own is None:
+        try:
+            own = Executor.objects.create(earlier_boots_alive_until=now, **fields)
+        except IntegrityError:
+            raise _twin(config.executor_name, uuid, uuid) from None
+    else:
+        lost_at = max(own.earlier_boots_alive_until, own.alive_until if own in unproven else now)
+        unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id, pinged_at=own.pinged_at)
+        if not unchanged.update(earlier_boots_alive_until=lost_at, **fields):
+            raise _twin(own.name, own.uuid, uuid)
+    return Boot(boot_id, own.pk, uuid, config.executor_name)
+
+
+def ping(boot: Boot, *, consuming: bool, draining: bool) -> bool:
+    """False when the row is no longer this boot's."""
+    row = Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id)
+    return bool(row.update(**_ping_fields(consuming=consuming, draining=draining)))
+
+
+def sign_off(boot: Boot) -> None:
+    """Go offline at once. Only for a boot that runs nothing any more."""
+    now = database_now()
+    Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id).update(
+        pinged_at=now, responsive_until=now, alive_until=now, consuming=False, draining=False
+    )
+
+
+def _ping_fields(*, consuming: bool, draining: bool) -> dict[str, Any]:
+    config = settings.AGENDA
+    return {
+        "pinged_at": Now(),
+        "responsive_until": Now() + timedelta(seconds=config.handover_after),
+        "alive_until": Now() + timedelta(seconds=config.offline_after),
+        "consuming": consuming,
+        "draining": draining,
+    }
+
+
+def _signed_off(row: Executor) -> bool:
+    return row.alive_until <= row.pinged_at
+
+
+def _watch(rows: list[Executor], uuid: UUID) -> None:
+    if not rows:
+        return
+    seconds = max((row.responsive_until - row.pinged_at).total_seconds() for row in rows)
+    log.info("executor.watching_for_a_twin", extra={"seconds": round(seconds, 1)})
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        time.sleep(0.2)
+        for row in rows:
+            latest = Executor.objects.filter(pk=row.pk).first()
+            if latest and latest.pinged_at != row.pinged_at:
+                if not _signed_off(latest):
+                    raise _twin(latest.name, latest.uuid, uuid)
+                row.refresh_from_db()
+
+
+def _twin(name: str, its_uuid: UUID, own_uuid: UUID) -> Refused:
+    if its_uuid != own_uuid:
+        return Refused(
+            f"The executor {name} is already running on this database, and HA is off. "
+            "Stop it, or set ha_enabled (AGENDA_HA_ENABLED) on every server."
+        )
+    return Refused(
+        f"This server is a clone: {name} is already running with the executor UUID {own_uuid}. "
+        "Give each server its own executor_uuid (AGENDA_EXECUTOR_UUID)."
+    )

@@ -1,0 +1,86 @@
+"""A company's secrets, encrypted with a key derived from `secret_key`."""
+
+import re
+from base64 import urlsafe_b64encode
+from functools import cache
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+
+from executors.errors import NotFound, Refused
+from executors.models import Company, Secret
+from health.dependencies import check_url
+
+LONGEST_VALUE = 65_536
+_NAME = re.compile(r"\w[\w.-]{0,199}")
+# A connection is probed from the server, where these would name its own files.
+_LOCAL_SCHEMES = ("sqlite:", "filesystem:")
+
+
+def store(company: Company, name: str, value: str, *, is_connection: bool = False) -> Secret:
+    name = name.strip()
+    if not _NAME.fullmatch(name):
+        raise Refused(f"{name[:80]!r} cannot name a secret. Use up to 200 letters, digits, _, . and -.")
+    if not value or len(value) > LONGEST_VALUE or re.search("[\0\ud800-\udfff]", value):
+        raise Refused(f"The secret {name} must be text of 1 to {LONGEST_VALUE:,} characters, with no NUL.")
+    if is_connection:
+        value = _checked_url(name, value.strip())
+    known = _find(company, name)
+    fields = {"ciphertext": encrypt(value), "is_connection": is_connection}
+    return Secret.objects.update_or_create(
+        company=company, name=known.name if known else name, defaults=fields
+    )[0]
+
+
+def find(company: Company, name: str) -> Secret:
+    if secret := _find(company, name.strip()):
+        return secret
+    raise NotFound(f"The company {company.slug} has no secret {name[:80]!r}. Add it: agenda secrets set NAME")
+
+
+def reveal(secret: Secret) -> str:
+    return decrypt(secret.ciphertext, secret.name)
+
+
+def encrypt(value: str) -> str:
+    return _keys().encrypt(value.encode()).decode()
+
+
+def decrypt(ciphertext: str, name: str) -> str:
+    try:
+        return _keys().decrypt(ciphertext).decode()
+    except InvalidToken:
+        raise Refused(
+            f"The secret {name} was stored under another secret_key. Add that key to old_secret_keys, "
+            "or set the secret again."
+        ) from None
+
+
+def _find(company: Company, name: str) -> Secret | None:
+    return (
+        Secret.objects.filter(company=company, name__iexact=name).first() if _NAME.fullmatch(name) else None
+    )
+
+
+def _checked_url(name: str, url: str) -> str:
+    try:
+        if url.lower().startswith(_LOCAL_SCHEMES):
+            raise ValueError("it must be the URL of a PostgreSQL, Redis, AMQP or HTTP server")
+        check_url(url)
+    except ValueError as error:
+        raise Refused(f"The connection {name} is wrong: {error}.") from None
+    return url
+
+
+def _keys() -> MultiFernet:
+    return MultiFernet(
+        [_key(text) for text in (settings.AGENDA.secret_key, *settings.AGENDA.old_secret_keys)]
+    )
+
+
+@cache
+def _key(secret_key: str) -> Fernet:
+    derived = HKDF(SHA256(), length=32, salt=None, info=b"agenda secrets").derive(secret_key.encode())
+    return Fernet(urlsafe_b64encode(derived))

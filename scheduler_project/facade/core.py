@@ -1,0 +1,85 @@
+"""What every part of the facade shares: the company, the actor's rights in it, and the audit trail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from executors import companies
+from executors.access import Actor, Grant
+from executors.clock import database_now
+from executors.errors import Forbidden
+from executors.locking import locking
+from executors.models import Company, Role
+from orchestration.models import AuditEntry
+
+# Applying a large file computes for a while between its statements.
+_PATIENCE = 60
+
+
+class View(BaseModel):
+    """What the facade returns: a frozen copy that says nothing more when the database changes."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Core:
+    def __init__(self, company: str | None = None, *, actor: Actor | None = None) -> None:
+        self._slug = company
+        self.actor = actor or Actor.local()
+
+    @cached_property
+    def _company(self) -> Company:
+        """The one place where isolation is decided: to an outsider, the company does not exist."""
+        company = companies.resolve(self._slug)
+        if self.actor.grant_in(company.pk) is None:
+            raise companies.unknown_company(company.slug)
+        return company
+
+    @property
+    def company(self) -> str:
+        """The company's slug."""
+        return self._company.slug
+
+    @property
+    def grant(self) -> Grant:
+        """The actor's role in the company, and whether they may define what reaches into the server."""
+        grant = self.actor.grant_in(self._company.pk)
+        assert grant is not None
+        return grant
+
+    def _require(self, role: Role) -> None:
+        if not self.grant.covers(role):
+            raise Forbidden(
+                f"This needs the role {role.value} in {self.company}, and yours is {self.grant.role}."
+            )
+
+    def _require_server_access(self, what: str) -> None:
+        if not self.grant.server_access:
+            raise Forbidden(f"{what} reaches into the server. Ask a superuser for server access.")
+
+    def _require_superuser(self, what: str) -> None:
+        if not self.actor.superuser:
+            raise Forbidden(f"{what} is for a superuser: it concerns every company.")
+
+    @contextmanager
+    def _changing(self, role: Role | None = None) -> Iterator[datetime]:
+        """All or nothing. Checks the role, and gives the database's time."""
+        if role:
+            self._require(role)
+        with locking(_PATIENCE):
+            yield database_now()
+
+    def _audit(self, action: str, subject: str, *, shared: bool = False, **details: Any) -> None:
+        """`shared` is for what belongs to no company, such as an executor. No secret may be in `details`."""
+        AuditEntry.objects.create(
+            company=None if shared else self._company,
+            actor=self.actor.name[:200],
+            via=self.actor.via,
+            action=action,
+            subject=subject[:500],
+            details=details,
+        )

@@ -1,0 +1,116 @@
+"""The Python functions that jobs may name, and the jobs that code declares with a schedule."""
+
+import inspect
+import os
+import sys
+import traceback
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeVar
+
+from executors.errors import Refused
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_RULES = ("cron", "every", "at", "business_day")
+_TRIGGER_KEYS = (
+    *_RULES,
+    "time",
+    "timezone",
+    "start",
+    "end",
+    "misfire",
+    "calendar",
+    "on_closed_day",
+    "spread",
+)
+
+
+@dataclass(frozen=True)
+class Handler:
+    """`definition` is the job in the job file's form, if the decorator gave it a schedule."""
+
+    name: str
+    function: Callable[..., object]
+    company: str | None
+    definition: dict[str, Any] | None
+
+
+_handlers: dict[str, Handler] = {}
+
+
+def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Function], Function]:
+    """Offer the function, which takes a `JobContext` and the job's parameters, as the handler `name`.
+
+    With a schedule (`cron`, `every`, `at`, `business_day` or `triggers`) this also declares a job of that
+    name, in `company`. The other keys of a job or a trigger in the job file may be given too.
+    """
+    if not isinstance(name, str) or not name.strip():
+        raise TypeError('@job needs a name, as in @job("reports.daily")')
+    name = unicodedata.normalize("NFC", name.strip())
+    definition = _definition(name, keys)
+
+    def register(function: Function) -> Function:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"The handler {name} is a generator, so calling it would run none of its code.")
+        taken = _handlers.get(name)
+        if taken and _origin(taken.function) != _origin(function):
+            raise ValueError(f"The handler name {name!r} is already taken by {_origin(taken.function)}.")
+        _handlers[name] = Handler(name, function, company, definition)
+        return function
+
+    return register
+
+
+def registered() -> dict[str, Handler]:
+    return _handlers
+
+
+def import_job_modules() -> None:
+    """Import `job_modules`, from the working folder too."""
+    from django.conf import settings
+
+    if settings.AGENDA.job_modules and (folder := os.path.abspath("")) not in sys.path:  # noqa: PTH100
+        sys.path.append(folder)
+    for module in settings.AGENDA.job_modules:
+        try:
+            import_module(module)
+        except Exception as error:
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+            where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+            raise Refused(
+                f"Cannot import {module}, named in job_modules (AGENDA_JOB_MODULES): "
+                f"{type(error).__name__}: {error}{where}"
+            ) from error
+
+
+def is_known(kind: str, name: str) -> bool:
+    """Whether this process could run a job of that kind and target. Another executor may know more."""
+    from celery import current_app
+
+    if kind not in ("python", "task"):
+        return True
+    import_job_modules()
+    return name in (_handlers if kind == "python" else current_app.tasks)
+
+
+def _definition(name: str, keys: dict[str, Any]) -> dict[str, Any] | None:
+    if not keys:
+        return None
+    if not keys.keys() & {*_RULES, "triggers"}:
+        raise TypeError(
+            f"@job({name!r}) has {', '.join(keys)} but no schedule. Add cron, every or at; "
+            "or leave only the name, and define the job in a job file."
+        )
+    from triggers.specs import JobSpec
+
+    trigger = {key: keys.pop(key) for key in _TRIGGER_KEYS if key in keys}
+    triggers = [*keys.pop("triggers", []), *([trigger] if trigger else [])]
+    spec = JobSpec.model_validate({"name": name, "python": name, **keys, "triggers": triggers})
+    return spec.model_dump(mode="json", exclude_unset=True, by_alias=True)
+
+
+def _origin(function: Callable[..., object]) -> str:
+    return f"{function.__module__}.{getattr(function, '__qualname__', repr(function))}"
