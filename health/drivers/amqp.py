@@ -38,10 +38,10 @@ def _open_channel(broker: SplitResult, timeout: float) -> None:
         connection.collect()
 
 
-def _tls_options(broker: SplitResult) -> dict[str, object] | None:
+def _tls_options(broker: SplitResult) -> dict[str, object] | bool:
     """The options of a rediss:// URL. kombu would hand them on under names that its AMQP client refuses."""
     if broker.scheme != "amqps":
-        return None
+        return False
     query = dict(parse_qsl(broker.query))
     unverified = query.get("ssl_cert_reqs", "").lower().removeprefix("cert_") == "none"
     return {

@@ -74,6 +74,9 @@ def _completed_from_home(config: Config) -> Config:
     config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     if config.database_url == _default_database_url(config.home):
         create_private(config.home / DATABASE_FILE)
+    if config.broker_url.startswith("filesystem://"):
+        # The web server probes it, also where no worker has run yet.
+        Path(config.broker_url.removeprefix("filesystem://")).mkdir(mode=0o700, parents=True, exist_ok=True)
     secret_key = config.secret_key or _own_secret_key(config.home / "secret_key")
     executor_uuid = config.executor_uuid
     if executor_uuid is None and not config.ha_enabled:

@@ -117,6 +117,13 @@ class _Worker(ThreadWorker):  # type: ignore[misc]
             signal.signal(number, lambda number, frame: None)
         signal.signal(FINISH, self.handle_exit)
 
+    def set_accept_enabled(self, enabled: bool) -> None:
+        super().set_accept_enabled(enabled)
+        if not enabled and not self.alive:
+            # Left open until the last request ends, they would queue clients that nobody is going to answer.
+            for listener in self.sockets:
+                listener.close()
+
 
 class _Logger(Logger):  # type: ignore[misc]
     """Sends gunicorn's lines through our handler, and so through redaction."""

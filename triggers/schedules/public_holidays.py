@@ -64,7 +64,7 @@ def _code(field: str, typed: str, known: Mapping[str, str], noun: tuple[str, str
 def _registered(*, markets: bool) -> dict[str, str]:
     from holidays.registry import COUNTRIES, FINANCIAL
 
-    known = {}
+    known: dict[str, str] = {}
     for name, (_, code, *aliases) in (FINANCIAL if markets else COUNTRIES).items():
         known |= {plain(spelling): code for spelling in (name, code, *aliases)}
     return known

@@ -184,10 +184,11 @@ def test_slots_count_last_and_upcoming_agree_with_placing_each_slot_by_hand(draw
     timetable, after, until = drawn
     plain = Timetable(timetable.rule, timetable.zone)
     nominal = [slot.scheduled_at for slot in up_to(until + 16 * DAY, plain.slots(after - 16 * DAY))]
-    if timetable.rule == Cron("20 0,12 * * *") and timetable.on_closed_day != "skip":
-        # A time lost in a gap keeps its own wall time when it moves; test_calendars.py shows that.
-        if any(t.astimezone(timetable.zone).minute != 20 for t in nominal):
-            timetable = replace(timetable, on_closed_day="skip")
+    # A time lost in a gap keeps its own wall time when it moves; test_calendars.py shows that.
+    if timetable.rule == Cron("20 0,12 * * *") and any(
+        t.astimezone(timetable.zone).minute != 20 for t in nominal
+    ):
+        timetable = replace(timetable, on_closed_day="skip")
     placed = [
         placed_by_hand(timetable, t) for t in nominal if (timetable.start or t) <= t <= (timetable.end or t)
     ]
