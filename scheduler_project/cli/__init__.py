@@ -60,10 +60,10 @@ class Agenda(click.Group):
             raise
         except Exception as error:
             # Imported late: it loads Django's and Celery's exceptions, which most runs never need.
-            from scheduler_project.cli.failures import message_for
+            from scheduler_project.cli.failures import failure_for
 
-            if message := message_for(error):
-                raise click.ClickException(message) from None
+            if failure := failure_for(error):
+                raise failure from None
             raise
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 
+import click
 import django.db
 import kombu.exceptions
 import psycopg
@@ -10,14 +11,22 @@ import redis
 from executors.errors import Refused
 from health.redaction import redact
 from scheduler_project.config import ConfigError
+from scheduler_project.processes.refusal import CannotStart
 
 _POSTGRES_MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn)
 _SQLITE_MISSING = ("no such table", "no such column", "has no column named")
 
 
-def message_for(error: Exception) -> str | None:
+def failure_for(error: Exception) -> click.ClickException | None:
     """What to tell the user, or None for an error that deserves its traceback."""
-    if isinstance(error, ConfigError | Refused):
+    if isinstance(error, ConfigError):
+        return CannotStart(str(error))
+    message = _message_for(error)
+    return click.ClickException(message) if message else None
+
+
+def _message_for(error: Exception) -> str | None:
+    if isinstance(error, Refused):
         return str(error)
     # Django wraps the driver's error, but SQL on a bare cursor raises it as it is.
     cause = error.__cause__ if isinstance(error, django.db.Error) and error.__cause__ else error

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-def up() -> None:
+@click.option("--no-web", is_flag=True, help="Only the worker and Beat, when the web server runs elsewhere.")
+def up(no_web: bool) -> None:
     """Migrate, then run the web server, the worker and Beat, and restart one that dies.
 
     Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
@@ -31,14 +32,15 @@ def up() -> None:
     from scheduler_project.processes.migration import migrate_when_reachable
 
     # Better now than after the other roles have started, and have to drain.
-    with (
-        listen(config.host, config.port, "server_address (SERVER_ADDRESS)"),
-        listen(config.host, config.health_port, "health_port (HEALTH_PORT)"),
-    ):
-        pass
+    with listen(config.host, config.health_port, "health_port (HEALTH_PORT)"):
+        if not no_web:
+            listen(config.host, config.port, "server_address (SERVER_ADDRESS)").close()
     migrate_when_reachable(_show_admin)
-    click.echo(f"Agenda is starting at {browser_url(config)}/")
-    Supervisor(config).run()
+    roles = ["worker", "beat"]
+    if not no_web:
+        roles.append("web")
+        click.echo(f"Agenda is starting at {browser_url(config)}/")
+    Supervisor(config, roles).run()
 
 
 @click.command()

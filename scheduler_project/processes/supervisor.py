@@ -3,6 +3,7 @@
 import logging
 import signal
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -12,7 +13,6 @@ from scheduler_project.processes.role import RoleProcess
 
 log = logging.getLogger(__name__)
 
-ROLES = ("worker", "beat", "web")
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 30.0
 STABLE_AFTER = 30.0
@@ -26,12 +26,17 @@ def restart_delay(previous_delay: float, lived: float) -> float:
     return FIRST_DELAY if lived >= STABLE_AFTER else min(max(previous_delay * 2, FIRST_DELAY), LONGEST_DELAY)
 
 
+def longest_stop(config: Config) -> float:
+    """From SIGTERM to the exit. Whatever runs `agenda up` should wait longer than this before it kills."""
+    return config.readyz_drain_delay_sec + config.drain_grace + config.stop_grace + MARGIN
+
+
 class Supervisor:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, roles: Sequence[str]) -> None:
         self._config = config
         self._running: dict[str, RoleProcess] = {}
-        self._start_at = dict.fromkeys(ROLES, 0.0)
-        self._delays = dict.fromkeys(ROLES, 0.0)
+        self._start_at = dict.fromkeys(roles, 0.0)
+        self._delays = dict.fromkeys(roles, 0.0)
         self._signals: SimpleQueue[int] = SimpleQueue()
 
     def run(self) -> None:
@@ -64,8 +69,8 @@ class Supervisor:
         return None
 
     def _start_those_due(self) -> None:
-        for role in ROLES:
-            if role not in self._running and self._start_at[role] <= time.monotonic():
+        for role, start_at in self._start_at.items():
+            if role not in self._running and start_at <= time.monotonic():
                 self._running[role] = process = RoleProcess(role)
                 log.info("role.started", extra={"role": role, "role_pid": process.pid})
 
@@ -85,11 +90,9 @@ class Supervisor:
         return ended
 
     def _stop_all(self) -> None:
-        config = self._config
-        at_once = config.stop_grace + MARGIN
-        if self._ask_to_stop(within=config.readyz_drain_delay_sec + config.drain_grace + at_once):
+        if self._ask_to_stop(within=longest_stop(self._config)):
             log.info("supervisor.stopping_at_once")
-            self._ask_to_stop(within=at_once)
+            self._ask_to_stop(within=self._config.stop_grace + MARGIN)
         for process in self._running.values():
             log.warning("role.killed", extra={"role": process.role})
             process.close()

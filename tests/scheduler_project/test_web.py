@@ -65,3 +65,18 @@ def test_a_taken_port_is_refused_with_the_setting_to_change(make_site, role, por
     assert done.returncode == 78
     assert f"Port {getattr(site, port)} on 127.0.0.1 is in use" in done.stderr
     assert setting in done.stderr
+
+
+def test_behind_a_tls_proxy_pages_need_https_and_health_routes_do_not(make_site):
+    site = make_site(AGENDA_BEHIND_TLS_PROXY="true", AGENDA_PUBLIC_URL="https://agenda.example")
+    site.wait_for_web(site.start("web"))
+    proxied = {"Host": "agenda.example", "X-Forwarded-Proto": "https"}
+
+    plain = site.get("/admin/login/", headers={"Host": "agenda.example"})
+    secure = site.get("/admin/login/", headers=proxied)
+
+    assert plain.headers["Location"] == "https://agenda.example/admin/login/"
+    assert "Secure" in secure.headers["Set-Cookie"]
+    assert "max-age" in secure.headers["Strict-Transport-Security"]
+    assert site.get("/admin/login/", headers=proxied | {"Host": "other.example"}).status_code == 400
+    assert site.get("/readyz", headers={"Host": "other.example"}).status_code == 200

@@ -1,0 +1,54 @@
+import signal
+
+import psutil
+
+from scheduler_project.processes.supervisor import restart_delay
+from tests.support.janitor import is_alive
+from tests.support.waiting import wait_until
+
+ROLES = ("worker", "beat", "web")
+
+
+def test_the_delay_doubles_while_a_role_dies_young_and_resets_once_it_lives():
+    delays = [0.0]
+    for _ in range(9):
+        delays.append(restart_delay(delays[-1], lived=1))
+
+    assert delays[1:] == [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30]
+    assert restart_delay(30, lived=60) == 0.25
+
+
+def test_roles_that_die_are_restarted_and_nothing_outlives_a_killed_supervisor(sqlite_site):
+    site = sqlite_site
+    up = site.up()
+    roles = [up.child(role) for role in ROLES]
+    killed = [*roles, *(child for role in roles for child in role.children(recursive=True))]
+
+    for role in roles:
+        role.kill()
+
+    up.wait_for_log("role.started", count=2 * len(ROLES))
+    wait_until(lambda: not any(map(is_alive, killed)))
+    assert [role for role in ROLES if f"role.died role={role} status=-9" not in up.log] == []
+    site.wait_for_worker(site.wait_for_web(up))
+
+    site.apply("jobs: [{name: long, command: 'sleep 600 & echo $! > pid; wait'}]")
+    site.cli("run", "long")
+    pid_file = site.folder / "pid"
+    command = psutil.Process(int(up.wait_until(lambda: pid_file.exists() and pid_file.read_text())))
+
+    up.signal(signal.SIGKILL)
+
+    wait_until(lambda: not up.tree() and not is_alive(command), message=lambda: f"left: {up.tree()}")
+
+
+def test_a_role_that_refuses_to_run_stops_the_others(sqlite_site):
+    # Only a role that builds its probes finds this fault.
+    up = sqlite_site.start("up", AGENDA_PROBE_SQLITE=sqlite_site.url)
+
+    assert up.wait(120) == 78
+    assert "The probe sqlite has the name of one of Agenda's own" in up.log
+    assert up.log.rstrip().endswith("refused to run, for the reason above, so Agenda has stopped.")
+    assert up.log.count("role.started") == len(ROLES)
+    assert "Traceback" not in up.log
+    wait_until(lambda: not up.tree())
