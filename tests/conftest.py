@@ -9,6 +9,7 @@ from django.db import connection
 
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
+from tests.support.wheel import installed, wheel  # noqa: F401
 
 SITES = pytest.StashKey[list]()
 

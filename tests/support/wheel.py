@@ -1,0 +1,60 @@
+"""Agenda as users get it: a wheel, installed outside the checkout. Ask for the fixture `installed`."""
+
+import subprocess
+import sys
+import sysconfig
+import venv
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.support.janitor import temporary_folder
+
+
+@pytest.fixture(scope="session")
+def wheel(pytestconfig):
+    """The wheel's path."""
+    folder = temporary_folder("wheel")
+    _python("-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=pytestconfig.rootpath)
+    (built,) = folder.iterdir()
+    return built
+
+
+@pytest.fixture(scope="session")
+def installed(wheel):
+    """The bin folder of an environment with the wheel and only what it requires, and no checkout.
+
+    To run a site from it: `site.program = installed / "agenda"`.
+    """
+    folder = temporary_folder("installed")
+    venv.create(folder, symlinks=True)
+    python = folder / "bin/python"
+    _python("-m", "uv", "pip", "install", "--offline", "--no-cache", "--no-deps", "--python", python, wheel)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (agenda,) = metadata.distributions(path=[str(packages)])
+    # Linked from the tests' own environment, which costs no download.
+    for required in _required_by(agenda):
+        for top in {file.parts[0] for file in required.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(required.locate_file(top))
+    return python.parent
+
+
+def _required_by(root):
+    found, waiting = {}, [(root, "")]
+    while waiting:
+        distribution, extra = waiting.pop()
+        for requirement in map(Requirement, distribution.requires or []):
+            if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
+                for wanted in ("", *requirement.extras):
+                    if (key := (requirement.name, wanted)) not in found:
+                        found[key] = metadata.distribution(requirement.name)
+                        waiting.append((found[key], wanted))
+    return found.values()
+
+
+def _python(*args, cwd=None):
+    done = subprocess.run([sys.executable, *args], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
