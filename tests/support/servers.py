@@ -116,7 +116,7 @@ class Postgres(Server):
         return True
 
     def _launch(self):
-        programs, data = _postgres_programs(), self.folder / "data"
+        programs, data = postgres_programs(), self.folder / "data"
         options = {"cwd": self.folder, "env": {"LC_ALL": "C"}, **self._account}
         if not data.exists():
             initdb = [programs / "initdb", data, "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync"]
@@ -175,7 +175,7 @@ def unprivileged_account(folder):
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def _postgres_programs():
+def postgres_programs():
     # Debian keeps the server's programs off the PATH.
     in_debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[-3]))
     initdb = shutil.which("initdb") or (in_debian and in_debian[-1])
