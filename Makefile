@@ -33,7 +33,7 @@ lint: .venv/.dev ## Check style, types, the direction of imports, and that no mi
 	$(BIN)/lint-imports
 	$(DEFAULT_SETTINGS) $(BIN)/python manage.py makemigrations --check --dry-run
 
-lock: .venv/.dev ## Write requirements*.txt from pyproject.toml; with UPGRADE=1, take the newest versions
+lock: $(BIN)/uv ## Write requirements*.txt from pyproject.toml; with UPGRADE=1, take the newest versions
 	$(COMPILE) $(if $(UPGRADE),--upgrade) --output-file requirements.txt
 	$(COMPILE) $(if $(UPGRADE),--upgrade) --output-file requirements-dev.txt --extra dev \
 		--constraint requirements.txt --no-annotate
@@ -45,6 +45,9 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
 	sys.exit("Agenda needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
 
 .venv/.runtime: pyproject.toml requirements.txt | $(BIN)/pip
 	@echo "Installing Agenda into .venv. The first time, this takes a minute or two."

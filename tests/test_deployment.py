@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 from scheduler_project.processes.supervisor import longest_stop
 from tests.support.environment import clean_environment
@@ -35,7 +35,7 @@ def services(dot_env):
         name, operator, default = found.groups()
         return dot_env[name] if operator == "?" else dot_env.get(name, default)
 
-    return YAML(typ="safe").load(re.sub(r"\$\{(\w+):([?-])([^}]*)\}", value, COMPOSE))["services"]
+    return yaml.safe_load(re.sub(r"\$\{(\w+):([?-])([^}]*)\}", value, COMPOSE))["services"]
 
 
 @pytest.fixture
