@@ -184,3 +184,19 @@ class Trigger(models.Model):
 
     def __str__(self) -> str:
         return self.name or f"#{self.pk}"
+
+
+class Origin(models.Model):
+    """What an import made a job from, so that the next one knows the job again."""
+
+    job = models.OneToOneField(Job, models.CASCADE, related_name="origin")
+    kind = models.CharField(max_length=20)
+    filename = models.TextField(blank=True)
+    identity = models.CharField(max_length=64)
+    # The entry and the job as the import left them. Each tells whether its side has changed since.
+    source_digest = models.CharField(max_length=64)
+    job_digest = models.CharField(max_length=64)
+    paused = models.BooleanField()
+
+    def __str__(self) -> str:
+        return f"{self.job} from {self.filename or self.kind}"
