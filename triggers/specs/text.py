@@ -42,6 +42,10 @@ def text(value: object) -> str:
     return str(value)
 
 
+def is_storable(value: str) -> bool:
+    return not _UNSTORABLE.search(value)
+
+
 def normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 

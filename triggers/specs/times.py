@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonS
 from triggers.schedules import format_duration, parse_duration
 from triggers.specs.text import text
 
-FIRST_YEAR, LAST_YEAR = 1970, 2999
+FIRST_YEAR = 1970
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
@@ -26,8 +26,8 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
         raise ValueError(
             f"{typed[:60]!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00."
         )
-    if not FIRST_YEAR <= moment.year <= LAST_YEAR:
-        raise ValueError(f"The year must be from {FIRST_YEAR} to {LAST_YEAR}.")
+    if moment.year < FIRST_YEAR:
+        raise ValueError(f"The year must be {FIRST_YEAR} or later.")
     if not _DATE.fullmatch(typed):
         return moment
     if whole_day is None:

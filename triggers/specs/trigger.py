@@ -22,7 +22,7 @@ Tags = Annotated[Names, Field(max_length=MOST_TAGS)]
 
 
 class TriggerSpec(Spec):
-    """`timezone` and `paused` keep their stored values when left out. A naive time is in the trigger's zone."""
+    """`timezone` and `paused` keep their stored values when left out. A naive time is in its zone."""
 
     example = '{cron: "0 6 * * *"}'
     hints = {"interval": "Did you mean 'every'?", "tz": "Did you mean 'timezone'?"}

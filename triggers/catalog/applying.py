@@ -1,0 +1,71 @@
+"""Making a company's definitions what a document says: all of it, or nothing."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from django.conf import settings
+from django.db import transaction
+
+from executors.models import Company
+from triggers.catalog.batches import batches
+from triggers.catalog.calendars import save_calendars
+from triggers.catalog.job_edits import JobBatch
+from triggers.catalog.links import Chains
+from triggers.catalog.locking import lock
+from triggers.catalog.names import job_names
+from triggers.catalog.outcomes import Applied, Faults
+from triggers.catalog.pruning import held_by_code, remove_the_rest
+from triggers.catalog.references import References
+from triggers.catalog.semaphores import save_semaphores
+from triggers.catalog.tags import bind_tags
+from triggers.specs import Document
+
+# Called with the number of jobs done, and the number in all.
+Progress = Callable[[int, int], None]
+
+
+@transaction.atomic
+def apply(
+    company: Company,
+    document: Document,
+    now: datetime,
+    *,
+    prune: bool = False,
+    declared_in_code: bool = False,
+    on_progress: Progress | None = None,
+) -> Applied:
+    """Raises Invalid. Unless it prunes, it reads only the jobs that the document names."""
+    lock(company.id)
+    applied, chains = Applied(), Chains(company)
+    references = _save_what_jobs_refer_to(company, document, now, prune, applied)
+    for batch in batches(enumerate(document.jobs)):
+        JobBatch(company, now, declared_in_code, references, chains).apply(batch, applied)
+        if on_progress:
+            on_progress(batch[-1][0] + 1, len(document.jobs))
+    references.faults.refuse()
+    chains.save()
+    if prune:
+        remove_the_rest(company, document, now, applied)
+    if settings.AGENDA.ha_enabled:
+        applied.warnings.extend(
+            f"The tag {tag!r} is not bound to an executor, so routing passes over it."
+            for tag in references.unbound_tags
+        )
+    return applied
+
+
+def _save_what_jobs_refer_to(
+    company: Company, document: Document, now: datetime, prune: bool, applied: Applied
+) -> References:
+    faults = Faults()
+    tags = bind_tags(company, document.tags, faults, applied)
+    semaphores = save_semaphores(company, document.semaphores, applied)
+    calendars = save_calendars(company, document.calendars, now, applied)
+    jobs, advice = company.jobs.all(), "Define it under `{}`."
+    if prune:
+        semaphores = {name: semaphores[name] for name in document.semaphores}
+        calendars = {name: calendars[name] for name in document.calendars}
+        jobs, advice = held_by_code(company), "Pruning keeps only what the file defines: add it under `{}`."
+    followed = {name for job in document.jobs for name in job.after}
+    names = job_names(jobs, followed, [job.name for job in document.jobs], advice.format("jobs"))
+    return References(faults, semaphores, calendars, tags, names, advice)

@@ -1,0 +1,48 @@
+"""Saving a document's calendars, and moving the next fires of the triggers that use them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from executors.models import Company
+from triggers.catalog.batches import BATCH, batches
+from triggers.catalog.outcomes import Applied, Change, Overtaken
+from triggers.catalog.trigger_writes import TriggerWrites
+from triggers.models import Calendar, Trigger
+from triggers.specs import CalendarSpec
+from triggers.timetables import schedule_of
+
+
+def save_calendars(
+    company: Company, wanted: Mapping[str, CalendarSpec], now: datetime, applied: Applied
+) -> dict[str, Calendar]:
+    """Returns all of the company's, by name."""
+    stored = {calendar.name: calendar for calendar in company.calendars.all()}
+    new = []
+    for name, spec in wanted.items():
+        definition = spec.as_data()
+        if name not in stored:
+            stored[name] = Calendar(company=company, name=name, definition=definition)
+            new.append(stored[name])
+            applied.changes.append(Change("created", "calendar", name))
+        elif (old := stored[name].definition) != definition:
+            keys = tuple(key for key in old | definition if old.get(key) != definition.get(key))
+            applied.changes.append(Change("updated", "calendar", name, keys))
+            applied.overtaken.extend(_redefine(stored[name], definition, now))
+    Calendar.objects.bulk_create(new, BATCH)
+    return stored
+
+
+def _redefine(calendar: Calendar, definition: dict[str, object], now: datetime) -> list[Overtaken]:
+    former = Calendar(id=calendar.id, definition=calendar.definition)
+    calendar.definition = definition
+    calendar.save(update_fields=["definition"])
+    overtaken = []
+    for ids in batches(calendar.triggers.order_by("id").values_list("id", flat=True)):
+        writes = TriggerWrites(now)
+        for trigger in Trigger.objects.filter(id__in=ids).select_related("job"):
+            trigger.calendar = former
+            abandoned = schedule_of(trigger)
+            trigger.calendar = calendar
+            writes.replan(trigger, abandoned)
+        overtaken += writes.save()
+    return overtaken

@@ -1,0 +1,115 @@
+"""Bringing a batch of jobs in line with their specs."""
+
+from datetime import datetime
+
+from executors.models import Company
+from triggers.catalog.columns import KEYS, assign, differing, job_columns, same
+from triggers.catalog.links import Chains
+from triggers.catalog.outcomes import Applied, Change
+from triggers.catalog.references import References
+from triggers.catalog.stored import StoredJob, load
+from triggers.catalog.trigger_edits import TriggerEditor
+from triggers.catalog.trigger_writes import TriggerWrites
+from triggers.models import Job, Kind
+from triggers.specs import JobSpec, KeyPath
+
+_COLUMNS = [
+    column.name
+    for column in Job._meta.concrete_fields
+    if column.name not in ("id", "company", "name", "created_at")
+]
+_WHAT_RUNS = {*Kind.values, "env", "stdin", "cwd", "user", "args", "params", "triggers.params"}
+
+
+class JobBatch:
+    def __init__(
+        self, company: Company, now: datetime, declared_in_code: bool, references: References, chains: Chains
+    ) -> None:
+        self._company, self._declared_in_code = company, declared_in_code
+        self._references, self._chains = references, chains
+        self._writes = TriggerWrites(now)
+        self._editor = TriggerEditor(company.slug, now, declared_in_code, references, self._writes)
+        self._new: list[Job] = []
+        self._changed: list[Job] = []
+        self._semaphores: list[tuple[Job, list[str]]] = []
+
+    def apply(self, specs: list[tuple[int, JobSpec]], applied: Applied) -> None:
+        """`specs` come with their places in the document."""
+        named = Job.objects.filter(company=self._company, name__in=[spec.name for _, spec in specs])
+        found = {stored.job.name: stored for stored in load(named)}
+        for index, spec in specs:
+            if spec.name not in found:
+                applied.changes.append(self._make(spec, ("jobs", index)))
+            elif change := self._revise(found[spec.name], spec, ("jobs", index)):
+                applied.changes.append(change)
+        self._save()
+        applied.overtaken.extend(self._writes.save())
+
+    def _make(self, spec: JobSpec, path: KeyPath) -> Change:
+        job = Job(
+            company_id=self._company.id,
+            name=spec.name,
+            paused=bool(spec.paused),
+            declared_in_code=self._declared_in_code,
+            **job_columns(spec, self._references.tag_names(spec.tags)),
+        )
+        self._new.append(job)
+        self._relate(StoredJob(job), spec, path)
+        self._editor.edit(job, [], spec, path, pause_changed=False)
+        return Change("created", "job", job.name, reaches_server=job.kind != Kind.PYTHON)
+
+    def _revise(self, stored: StoredJob, spec: JobSpec, path: KeyPath) -> Change | None:
+        job, old_kind, keys = stored.job, stored.job.kind, []
+        # Once a file has defined a job, code only adds triggers to it.
+        if job.declared_in_code or not self._declared_in_code:
+            keys = self._redefine(job, spec) + self._relate(stored, spec, path)
+        pause_changed = "paused" in keys
+        keys += self._editor.edit(job, stored.triggers, spec, path, pause_changed=pause_changed)
+        if not keys:
+            return None
+        if not self._declared_in_code and keys != ["paused"]:
+            job.declared_in_code = False
+        self._changed.append(job)
+        reaches_server = {old_kind, job.kind} != {Kind.PYTHON} and not _WHAT_RUNS.isdisjoint(keys)
+        return Change("updated", "job", job.name, tuple(dict.fromkeys(keys)), reaches_server)
+
+    def _redefine(self, job: Job, spec: JobSpec) -> list[str]:
+        columns = job_columns(spec, self._references.tag_names(spec.tags))
+        if spec.paused is not None and not self._declared_in_code:
+            columns["paused"] = spec.paused
+        keys = []
+        for name in differing(job, columns):
+            if name in ("kind", "target") or (name == "options" and Kind.HTTP in (job.kind, spec.kind)):
+                keys.append(spec.kind)
+            elif name == "options":
+                old, new = job.options, columns[name]
+                keys += [key for key in old | new if not same(old.get(key), new.get(key))]
+            else:
+                keys.append(KEYS.get(name, name))
+        assign(job, columns)
+        return keys
+
+    def _relate(self, stored: StoredJob, spec: JobSpec, path: KeyPath) -> list[str]:
+        keys = []
+        semaphores = self._references.semaphore_names(spec.semaphores, path)
+        if set(semaphores) != set(stored.semaphores):
+            self._semaphores.append((stored.job, semaphores))
+            keys.append("semaphores")
+        after = self._references.job_names(spec.after, path)
+        if set(after) != set(stored.after):
+            self._chains.replace(spec.name, after, path)
+            keys.append("after")
+        return keys
+
+    def _save(self) -> None:
+        Job.objects.bulk_create(self._new)
+        Job.objects.bulk_create(
+            self._changed, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
+        )
+        use = Job.semaphores.through
+        use.objects.filter(job_id__in=[job.id for job, _ in self._semaphores]).delete()
+        use.objects.bulk_create(
+            use(job_id=job.id, semaphore_id=self._references.semaphores[name].id)
+            for job, names in self._semaphores
+            for name in names
+        )

@@ -1,0 +1,36 @@
+"""Deleting what a document leaves out."""
+
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from executors.models import Company
+from triggers.catalog.outcomes import Applied, Change
+from triggers.catalog.removal import delete_jobs
+from triggers.models import Job, Trigger
+from triggers.specs import Document
+
+
+def held_by_code(company: Company) -> QuerySet[Job]:
+    declared = Trigger.objects.filter(declared_in_code=True).values("job_id")
+    return company.jobs.filter(Q(declared_in_code=True) | Q(id__in=declared))
+
+
+def remove_the_rest(company: Company, document: Document, now: datetime, applied: Applied) -> None:
+    """What is declared in code stays, and so do the semaphores and calendars that it uses."""
+    kept = {job.name for job in document.jobs}
+    for name, only_in_code in held_by_code(company).values_list("name", "declared_in_code"):
+        if name not in kept and not only_in_code:
+            applied.warnings.append(f"The job {name!r} was not pruned: code declares a schedule for it.")
+        kept.add(name)
+    doomed = [job for job in company.jobs.only("name", "company").order_by("name") if job.name not in kept]
+    applied.overtaken.extend(delete_jobs(doomed, now))
+    applied.changes.extend(Change("deleted", "job", job.name) for job in doomed)
+    for semaphore in company.semaphores.filter(jobs=None):
+        if semaphore.name not in document.semaphores:
+            semaphore.delete()
+            applied.changes.append(Change("deleted", "semaphore", semaphore.name))
+    for calendar in company.calendars.filter(triggers=None):
+        if calendar.name not in document.calendars:
+            calendar.delete()
+            applied.changes.append(Change("deleted", "calendar", calendar.name))

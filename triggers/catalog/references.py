@@ -1,0 +1,51 @@
+"""What the names in a document's jobs refer to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from triggers.catalog.names import Names
+from triggers.catalog.outcomes import Faults
+from triggers.models import Calendar, Semaphore
+from triggers.specs import KeyPath
+
+
+@dataclass(slots=True)
+class References:
+    """A name that refers to nothing is noted in `faults`, and left out."""
+
+    faults: Faults
+    semaphores: dict[str, Semaphore]
+    calendars: dict[str, Calendar]
+    tags: Names
+    jobs: Names
+    advice: str
+    unbound_tags: dict[str, None] = field(default_factory=dict)
+    _semaphore_names: Names = field(init=False)
+    _calendar_names: Names = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._semaphore_names = Names("semaphore", self.semaphores, self.advice.format("semaphores"))
+        self._calendar_names = Names("calendar", self.calendars, self.advice.format("calendars"))
+
+    def calendar(self, typed: str, path: KeyPath) -> Calendar | None:
+        name = self.faults.resolve(self._calendar_names, typed, (*path, "calendar"))
+        return self.calendars[name] if name else None
+
+    def semaphore_names(self, typed: Sequence[str], path: KeyPath) -> list[str]:
+        return self._each(self._semaphore_names, typed, (*path, "semaphores"))
+
+    def job_names(self, typed: Sequence[str], path: KeyPath) -> list[str]:
+        return self._each(self.jobs, typed, (*path, "after"))
+
+    def tag_names(self, typed: Sequence[str]) -> list[str]:
+        """A tag need not be bound yet."""
+        names = {}
+        for tag in typed:
+            if (bound := self.tags.find(tag)) is None:
+                self.unbound_tags[tag] = None
+            names[bound or tag] = None
+        return list(names)
+
+    def _each(self, names: Names, typed: Sequence[str], path: KeyPath) -> list[str]:
+        found = (self.faults.resolve(names, name, (*path, index)) for index, name in enumerate(typed))
+        return list(dict.fromkeys(filter(None, found)))

@@ -1,0 +1,35 @@
+"""Jobs with all that belongs to them, read in a fixed number of queries."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from triggers.catalog.batches import batches
+from triggers.models import Job, Link, Trigger
+
+
+@dataclass(slots=True)
+class StoredJob:
+    """`waiting_for` names those of `after` that have not succeeded since the job last started."""
+
+    job: Job
+    triggers: list[Trigger] = field(default_factory=list)
+    semaphores: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    waiting_for: list[str] = field(default_factory=list)
+
+
+def load(jobs: Iterable[Job]) -> list[StoredJob]:
+    by_id = {job.id: StoredJob(job) for job in jobs}
+    for ids in batches(by_id):
+        for trigger in Trigger.objects.filter(job_id__in=ids).prefetch_related("calendar"):
+            trigger.job = by_id[trigger.job_id].job
+            by_id[trigger.job_id].triggers.append(trigger)
+        uses = Job.semaphores.through.objects.filter(job_id__in=ids).order_by("id")
+        for job_id, name in uses.values_list("job_id", "semaphore__name"):
+            by_id[job_id].semaphores.append(name)
+        links = Link.objects.filter(job_id__in=ids)
+        for job_id, name, succeeded in links.values_list("job_id", "after__name", "succeeded_execution_id"):
+            by_id[job_id].after.append(name)
+            if succeeded is None:
+                by_id[job_id].waiting_for.append(name)
+    return list(by_id.values())
