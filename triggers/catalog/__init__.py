@@ -8,7 +8,7 @@ slots that were already due come back as `Overtaken`, for history.
 from triggers.catalog.applying import Progress, apply
 from triggers.catalog.exporting import export, portable_spec, spec_from, spec_of
 from triggers.catalog.locking import lock
-from triggers.catalog.names import Names, find_job
+from triggers.catalog.names import Names, find_job, find_jobs
 from triggers.catalog.outcomes import Applied, Change, Overtaken
 from triggers.catalog.pausing import set_paused, set_trigger_paused
 from triggers.catalog.removal import delete_jobs, retire_declared
@@ -25,6 +25,7 @@ __all__ = [
     "delete_jobs",
     "export",
     "find_job",
+    "find_jobs",
     "load",
     "lock",
     "portable_spec",

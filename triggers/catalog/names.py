@@ -74,10 +74,15 @@ def job_names(
 
 
 def find_job(company: Company, name: str) -> Job:
-    jobs = Job.objects.filter(company=company)
-    job = jobs.filter(name=name).first() if is_storable(name) else None
-    job = job or jobs.filter(name=job_names(jobs, [name]).resolve(name)).first()
-    if job is None:
-        raise NotFound(f"The job {name!r} has just been deleted.")
-    job.company = company
-    return job
+    exact = company.jobs.filter(name=name).first() if is_storable(name) else None
+    return exact or find_jobs(company, [name])[0]
+
+
+def find_jobs(company: Company, typed: Collection[str]) -> list[Job]:
+    """Each once, in the order given. Raises NotFound, with a suggestion."""
+    known = job_names(company.jobs.all(), typed)
+    names = dict.fromkeys(map(known.resolve, typed))
+    jobs = {job.name: job for batch in batches(names) for job in company.jobs.filter(name__in=batch)}
+    if gone := names.keys() - jobs.keys():
+        raise NotFound(f"The job {min(gone)!r} has just been deleted.")
+    return [jobs[name] for name in names]

@@ -1,0 +1,105 @@
+"""The one way in which the facade changes definitions: its rights, warnings and audit entries."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+
+from django.db import connection, transaction
+
+from executors.clock import database_now
+from executors.models import Role
+from orchestration.firing import record_overtaken
+from orchestration.models import AuditEntry
+from scheduler_project.facade.core import Core
+from scheduler_project.facade.job_views import ApplyResult, ChangeView
+from triggers import catalog, handlers
+from triggers.specs import Document, Invalid, JobSpec
+
+
+class Definitions(Core):
+    @contextmanager
+    def _defining(self, role: Role, *, dry_run: bool = False) -> Iterator[datetime]:
+        """Holds the company's lock, and gives the time at which it was won."""
+        self._require(role)
+        with self._undoable(dry_run):
+            catalog.lock(self._company.pk)
+            yield database_now()
+
+    @contextmanager
+    def _undoable(self, dry_run: bool) -> Iterator[None]:
+        # In a caller's transaction, a refusal or a dry run must undo only its own part.
+        with transaction.atomic() if connection.in_atomic_block else nullcontext(), self._changing():
+            yield
+            if dry_run:
+                transaction.set_rollback(True)
+
+    def _define(
+        self,
+        document: Document,
+        now: datetime,
+        *,
+        dry_run: bool = False,
+        prune: bool = False,
+        on_progress: catalog.Progress | None = None,
+    ) -> ApplyResult:
+        applied = catalog.apply(self._company, document, now, prune=prune, on_progress=on_progress)
+        for change in applied.changes:
+            if change.reaches_server:
+                self._require_server_access(f"What the job {change.name!r} runs")
+        record_overtaken(applied.overtaken, now)
+        self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
+        return ApplyResult(
+            company=self.company,
+            dry_run=dry_run,
+            changes=tuple(ChangeView.model_validate(c, from_attributes=True) for c in applied.changes),
+            warnings=(*applied.warnings, *_unknown_handlers(document), *self._unknown_secrets(document)),
+        )
+
+    def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
+        """Takes the action, the subject and the changed keys. Values are left out: they may be private."""
+        who = {"company_id": self._company.pk, "actor": self.actor.name[:200], "via": self.actor.via}
+        AuditEntry.objects.bulk_create(
+            (
+                AuditEntry(action=action, subject=subject, details={"keys": keys} if keys else {}, **who)
+                for action, subject, keys in entries
+            ),
+            batch_size=1000,
+        )
+
+    def _unknown_secrets(self, document: Document) -> list[str]:
+        used = dict.fromkeys(name for job in document.jobs for name in _secrets_of(job))
+        known = (
+            {name.lower() for name in self._company.secrets.values_list("name", flat=True)} if used else ()
+        )
+        return [
+            f"The secret {name!r} is not set, so the jobs that use it will fail. See `agenda secrets set`."
+            for name in used
+            if name.lower() not in known
+        ]
+
+
+@contextmanager
+def faults_within(*prefix: str | int) -> Iterator[None]:
+    """Whoever saves one thing gets paths that start at it, not at the document made around it."""
+    try:
+        yield
+    except Invalid as invalid:
+        raise invalid.within(*prefix) from None
+
+
+def _unknown_handlers(document: Document) -> list[str]:
+    nouns = {"python": "handler", "task": "Celery task"}
+    used = dict.fromkeys((job.kind, job.target) for job in document.jobs if job.kind in nouns)
+    return [
+        f"The {nouns[kind]} {name!r} is not known here. It runs only where job_modules has it."
+        for kind, name in used
+        if not handlers.is_known(kind, name)
+    ]
+
+
+def _secrets_of(job: JobSpec) -> Iterator[str]:
+    headers = job.http.headers if job.http else {}
+    for values in (job.env, job.params, headers, *(trigger.params for trigger in job.triggers)):
+        for value in values.values():
+            if isinstance(value, Mapping) and value.keys() == {"secret"}:
+                yield value["secret"]

@@ -1,0 +1,72 @@
+"""What jobs share: semaphores and calendars."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import Count, QuerySet
+
+from executors.errors import Refused
+from executors.models import Role
+from orchestration.models import Execution
+from orchestration.states import Status
+from scheduler_project.facade.definitions import Definitions, faults_within
+from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
+from triggers.catalog import Names
+from triggers.models import Job
+from triggers.specs import CalendarSpec, Document, normalised
+
+
+class JobResources(Definitions):
+    def semaphores(self) -> list[SemaphoreView]:
+        holders = defaultdict(list)
+        running = Execution.objects.filter(company=self._company, status=Status.RUNNING, held__isnull=False)
+        for execution_id, held in running.values_list("id", "held"):
+            for semaphore_id in held or ():
+                holders[semaphore_id].append(execution_id)
+        return [
+            SemaphoreView(name=row.name, limit=row.capacity, holders=sorted(holders[row.id]), jobs=row.users)
+            for row in self._company.semaphores.annotate(users=Count("jobs")).order_by("name")
+        ]
+
+    def save_semaphore(self, name: str, limit: int) -> ApplyResult:
+        """Make it, or change its limit. Runs that hold it go on, also above a lower limit."""
+        name = normalised(name)
+        with self._defining(Role.ADMIN) as now, faults_within("semaphores", name):
+            return self._define(Document.parse({"semaphores": {name: limit}}), now)
+
+    def delete_semaphore(self, name: str) -> None:
+        with self._defining(Role.ADMIN):
+            rows = {row.name: row for row in self._company.semaphores.all()}
+            semaphore = rows[Names("semaphore", rows).resolve(name)]
+            _refuse_if_used(f"semaphore {semaphore.name!r}", semaphore.jobs.all())
+            semaphore.delete()
+            self._audit("semaphore.deleted", semaphore.name)
+
+    def calendars(self) -> list[CalendarView]:
+        return [
+            CalendarView(name=row.name, triggers=row.users, spec=CalendarSpec.parse(row.definition))
+            for row in self._company.calendars.annotate(users=Count("triggers")).order_by("name")
+        ]
+
+    def save_calendar(self, name: str, spec: CalendarSpec | Mapping[str, Any]) -> ApplyResult:
+        """Make or replace it. The next fires of its triggers move with it."""
+        name = normalised(name)
+        with self._defining(Role.ADMIN) as now, faults_within("calendars", name):
+            return self._define(Document.parse({"calendars": {name: spec}}), now)
+
+    def delete_calendar(self, name: str) -> None:
+        with self._defining(Role.ADMIN):
+            rows = {row.name: row for row in self._company.calendars.all()}
+            calendar = rows[Names("calendar", rows).resolve(name)]
+            _refuse_if_used(f"calendar {calendar.name!r}", Job.objects.filter(triggers__calendar=calendar))
+            calendar.delete()
+            self._audit("calendar.deleted", calendar.name)
+
+
+def _refuse_if_used(what: str, users: QuerySet[Job]) -> None:
+    if names := list(users.order_by("name").values_list("name", flat=True).distinct()[:6]):
+        shown = ", ".join(map(repr, names[:5])) + (" and others" if names[5:] else "")
+        raise Refused(
+            f"The {what} cannot be deleted: it is used by {shown}. Take it out of those jobs first."
+        )

@@ -1,0 +1,177 @@
+"""Jobs, triggers, semaphores and calendars as the facade shows them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from django.db.models import OuterRef, Subquery
+from pydantic import field_serializer
+
+from orchestration.models import Execution
+from orchestration.states import Status
+from scheduler_project.facade.core import View
+from triggers import catalog
+from triggers.catalog.batches import batches
+from triggers.catalog.exporting import local, trigger_spec
+from triggers.models import Job, Overlap, Trigger, TriggerState
+from triggers.specs import CalendarSpec, JobSpec, Spec, TriggerSpec
+from triggers.timetables import timetable_of
+
+# A job is in the first of these states that one of its triggers is in.
+_TELLING = (
+    TriggerState.ERROR,
+    TriggerState.BLOCKED,
+    TriggerState.NORMAL,
+    TriggerState.PAUSED,
+    TriggerState.COMPLETE,
+)
+
+
+class ChangeView(View):
+    """`keys` are the job-file keys that an update changed."""
+
+    action: Literal["created", "updated", "deleted"]
+    kind: Literal["job", "semaphore", "calendar", "tag"]
+    name: str
+    keys: tuple[str, ...] = ()
+
+
+class ApplyResult(View):
+    company: str
+    changes: tuple[ChangeView, ...]
+    warnings: tuple[str, ...]
+    dry_run: bool
+
+
+class _Defined(View):
+    @field_serializer("spec", when_used="json", check_fields=False)
+    def _as_in_a_file(self, spec: Spec) -> dict[str, Any]:
+        return spec.as_data()
+
+
+class TriggerView(_Defined):
+    """`schedule` is in words. `next_run` passes over slots that its calendar closes."""
+
+    id: int
+    name: str
+    state: str
+    error: str
+    schedule: str
+    timezone: str
+    next_run: datetime | None
+    declared_in_code: bool
+    spec: TriggerSpec
+
+
+class JobView(_Defined):
+    """`state` sums up its triggers'. `waiting_for` names those of `after` that have yet to succeed."""
+
+    id: int
+    name: str
+    company: str
+    description: str
+    kind: str
+    target: str
+    tags: tuple[str, ...]
+    paused: bool
+    state: str
+    running: bool
+    next_run: datetime | None
+    last_status: str | None
+    last_execution_id: int | None
+    waiting_for: tuple[str, ...]
+    declared_in_code: bool
+    triggers: tuple[TriggerView, ...]
+    spec: JobSpec
+
+
+class SemaphoreView(View):
+    """`holders` are the ids of the executions that hold it now. `jobs` counts those that use it."""
+
+    name: str
+    limit: int
+    holders: tuple[int, ...]
+    jobs: int
+
+
+class CalendarView(_Defined):
+    """`triggers` counts those that use it."""
+
+    name: str
+    triggers: int
+    spec: CalendarSpec
+
+
+def job_views(jobs: Iterable[Job], company: str, language: str = "en") -> list[JobView]:
+    """A fixed number of queries for each thousand jobs."""
+    views = []
+    for batch in batches(jobs):
+        ids = [job.id for job in batch]
+        running = Execution.objects.filter(job_id__in=ids, status=Status.RUNNING)
+        running_ids, last = set(running.values_list("job_id", flat=True)), _last_executions(ids)
+        for stored in catalog.load(batch):
+            key = stored.job.id
+            views.append(_job(stored, company, key in running_ids, last.get(key, (None, None)), language))
+    return views
+
+
+def _last_executions(job_ids: list[int]) -> dict[int | None, tuple[int, str]]:
+    begun = Execution.objects.filter(job=OuterRef("id")).exclude(status=Status.PREPARING)
+    newest = Subquery(begun.order_by("-due_at", "-id").values("id")[:1])
+    rows = Execution.objects.filter(id__in=Job.objects.filter(id__in=job_ids).values(last=newest))
+    return {job: (key, status) for job, key, status in rows.values_list("job_id", "id", "status")}
+
+
+def _job(
+    stored: catalog.StoredJob, company: str, running: bool, last: tuple[int | None, str | None], language: str
+) -> JobView:
+    job = stored.job
+    blocked = running and job.overlap != Overlap.ALLOW
+    triggers = tuple(_trigger(trigger, blocked, language) for trigger in stored.triggers)
+    states = {trigger.state for trigger in triggers}
+    state = next((state for state in _TELLING if state in states), TriggerState.NORMAL)
+    # Not validated: the spec of a broken row would not pass, and must still be shown.
+    return JobView.model_construct(
+        id=job.id,
+        name=job.name,
+        company=company,
+        description=job.description,
+        kind=job.kind,
+        target=job.target,
+        tags=tuple(job.tags),
+        paused=job.paused,
+        state=(TriggerState.PAUSED if job.paused else state).value,
+        running=running,
+        next_run=min((trigger.next_run for trigger in triggers if trigger.next_run), default=None),
+        last_execution_id=last[0],
+        last_status=last[1],
+        waiting_for=tuple(stored.waiting_for),
+        declared_in_code=job.declared_in_code,
+        triggers=triggers,
+        spec=catalog.spec_from(stored),
+    )
+
+
+def _trigger(trigger: Trigger, blocked: bool, language: str) -> TriggerView:
+    next_run = local(trigger.next_fire_at, trigger.timezone)
+    try:
+        timetable = timetable_of(trigger)
+    except ValueError:
+        schedule = trigger.cron
+    else:
+        schedule = timetable.describe(language)
+        if next_run and timetable.calendar:
+            next_run = next(iter(timetable.upcoming(next_run - datetime.resolution, 1)), None)
+    return TriggerView.model_construct(
+        id=trigger.id,
+        name=trigger.name,
+        state=TriggerState.BLOCKED.value
+        if blocked and trigger.state == TriggerState.NORMAL
+        else trigger.state,
+        error=trigger.error,
+        schedule=schedule,
+        timezone=trigger.timezone,
+        next_run=next_run,
+        declared_in_code=trigger.declared_in_code,
+        spec=trigger_spec(trigger),
+    )

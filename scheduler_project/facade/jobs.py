@@ -1,0 +1,157 @@
+"""Listing, saving, pausing and deleting jobs."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django.db.models import Q
+
+from executors.clock import database_now
+from executors.errors import NotFound, Refused
+from executors.models import Role
+from orchestration.firing import record_overtaken
+from scheduler_project.facade.definitions import faults_within
+from scheduler_project.facade.job_files import JobFiles
+from scheduler_project.facade.job_resources import JobResources
+from scheduler_project.facade.job_views import ApplyResult, ChangeView, JobView, job_views
+from triggers import catalog
+from triggers.models import Job, Trigger, TriggerState
+from triggers.specs import Document, Fault, Invalid, JobSpec, normalised
+from triggers.specs.text import is_storable
+from triggers.timetables import timetable_of
+
+LONGEST_PAGE = 1000
+MOST_UPCOMING = 10_000
+
+
+class Jobs(JobFiles, JobResources):
+    def jobs(
+        self,
+        *,
+        search: str = "",
+        kind: str | None = None,
+        paused: bool | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+        language: str = "en",
+    ) -> list[JobView]:
+        """By name: all, or a page of `limit`. For the next page, give the last one's name as `after`."""
+        if limit is not None and not 1 <= limit <= LONGEST_PAGE:
+            raise Refused(f"The limit must be from 1 to {LONGEST_PAGE:,}.")
+        jobs = self._company.jobs.order_by("name")
+        if not is_storable(f"{search}{kind}{after}"):
+            return []
+        if words := normalised(search):
+            jobs = jobs.filter(Q(name__icontains=words) | Q(description__icontains=words))
+        if kind:
+            jobs = jobs.filter(kind=kind.strip().lower())
+        if paused is not None:
+            jobs = jobs.filter(paused=paused)
+        if after:
+            jobs = jobs.filter(name__gt=after)
+        return job_views(jobs[:limit], self.company, language)
+
+    def job(self, name: str, *, language: str = "en") -> JobView:
+        return job_views([catalog.find_job(self._company, name)], self.company, language)[0]
+
+    def upcoming(self, job: str, *, after: datetime | None = None, count: int = 5) -> list[datetime]:
+        """When its triggers will run it, later than `after` (by default, now). None while it is paused."""
+        if not 1 <= count <= MOST_UPCOMING:
+            raise Refused(f"The count must be from 1 to {MOST_UPCOMING:,}.")
+        if after and after.utcoffset() is None:
+            raise Refused(f"{after.isoformat()} has no time zone. Add an offset, such as -03:00 or Z.")
+        found = catalog.find_job(self._company, job)
+        live = found.triggers.filter(state=TriggerState.NORMAL).select_related("calendar")
+        since, runs = after or database_now(), []
+        for trigger in live:
+            with suppress(ValueError):  # A broken row, which Beat is about to put in ERROR.
+                runs.append(timetable_of(trigger).upcoming(since, count))
+        return list(islice(heapq.merge(*runs), count))
+
+    def save_job(
+        self,
+        spec: JobSpec | Mapping[str, Any],
+        *,
+        rename_from: str | None = None,
+        must_be_new: bool = False,
+        dry_run: bool = False,
+    ) -> ApplyResult:
+        """Make or replace one job. Renamed, it keeps its history. Faults' paths start at the job's keys."""
+        with self._defining(Role.ADMIN, dry_run=dry_run) as now, faults_within("jobs", 0):
+            wanted = spec if isinstance(spec, JobSpec) else JobSpec.parse(spec)
+            old = catalog.find_job(self._company, rename_from) if rename_from else None
+            if must_be_new or (old and old.name != wanted.name):
+                self._refuse_taken(wanted.name)
+            renamed = self._rename(old, wanted.name) if old and old.name != wanted.name else ()
+            result = self._define(Document.model_construct(jobs=(wanted,)), now, dry_run=dry_run)
+            return result.model_copy(update={"changes": (*renamed, *result.changes)})
+
+    def clone(self, job: str, name: str) -> ApplyResult:
+        """A copy under a new name. It starts paused, so that the same work does not run twice."""
+        self._require(Role.ADMIN)
+        original = catalog.spec_of(catalog.find_job(self._company, job))
+        return self.save_job({**original.as_data(), "name": name, "paused": True}, must_be_new=True)
+
+    def delete(self, job: str | Iterable[str]) -> list[str]:
+        """Delete one job or several, and return their names. History stays, and running runs go on."""
+        with self._defining(Role.ADMIN) as now:
+            jobs = self._each(job)
+            _refuse_if_declared(jobs, "deleted")
+            record_overtaken(catalog.delete_jobs(jobs, now), now)
+            self._audit_each(("job.deleted", one.name, ()) for one in jobs)
+            return [one.name for one in jobs]
+
+    def pause(self, job: str | Iterable[str], *, trigger: str | int | None = None) -> list[str]:
+        """Pause jobs, or one trigger by its name or id. Returns the names of the jobs that this changed."""
+        return self._set_paused(job, trigger, paused=True)
+
+    def resume(self, job: str | Iterable[str], *, trigger: str | int | None = None) -> list[str]:
+        """The opposite of `pause`. The slots that passed meanwhile do not run."""
+        return self._set_paused(job, trigger, paused=False)
+
+    def _set_paused(self, names: str | Iterable[str], trigger: str | int | None, paused: bool) -> list[str]:
+        verb = "paused" if paused else "resumed"
+        with self._defining(Role.OPERATOR) as now:
+            jobs = self._each(names)
+            if trigger is None:
+                jobs = [job for job in jobs if job.paused != paused]
+                record_overtaken(catalog.set_paused(jobs, paused, now), now)
+                self._audit_each((f"job.{verb}", job.name, ()) for job in jobs)
+                return [job.name for job in jobs]
+            rows = [row for job in jobs if (row := _find_trigger(job, str(trigger))).paused != paused]
+            for row in rows:
+                record_overtaken(catalog.set_trigger_paused(row, paused, now), now)
+                self._audit(f"trigger.{verb}", row.job.name, trigger=str(row))
+            return [row.job.name for row in rows]
+
+    def _each(self, names: str | Iterable[str]) -> list[Job]:
+        return catalog.find_jobs(self._company, [names] if isinstance(names, str) else list(names))
+
+    def _refuse_taken(self, name: str) -> None:
+        if self._company.jobs.filter(name=name).exists():
+            english, portuguese = "There is already a job named {!r}.", "Já existe um job chamado {!r}."
+            raise Invalid([Fault(("name",), english.format(name), portuguese.format(name))])
+
+    def _rename(self, job: Job, name: str) -> tuple[ChangeView]:
+        _refuse_if_declared([job], "renamed")
+        Job.objects.filter(id=job.id).update(name=name)
+        self._audit("job.renamed", name, was=job.name)
+        return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
+
+
+def _refuse_if_declared(jobs: list[Job], verb: str) -> None:
+    declared = Trigger.objects.filter(job__in=jobs, declared_in_code=True)
+    if name := declared.values_list("job__name", flat=True).first():
+        raise Refused(f"The job {name!r} cannot be {verb}: code declares it. Change its @job, or pause it.")
+
+
+def _find_trigger(job: Job, typed: str) -> Trigger:
+    triggers = list(job.triggers.all())
+    known = {str(row.id): row for row in triggers} | {row.name: row for row in triggers if row.name}
+    if name := catalog.Names("trigger", known).find(typed.removeprefix("#") if typed not in known else typed):
+        return known[name]
+    offered = ", ".join(str(row) for row in triggers[:20]) or "none"
+    raise NotFound(f"The job {job.name!r} has no trigger {typed[:60]!r}. It has: {offered}.")
