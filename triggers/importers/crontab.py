@@ -1,0 +1,117 @@
+"""Reads a crontab: each entry becomes a command job, with the settings in force at its line."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from health.redaction import redact
+from triggers.importers import shell
+from triggers.importers.crontab_lines import Line, entry_in, setting_in, starts_like_an_entry
+from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
+from triggers.importers.passwords import Vault, warnings_about
+from triggers.schedules import zone
+from triggers.specs import JobSpec, TriggerSpec
+
+# Cron reads these itself, and does not let a crontab set LOGNAME.
+_NOT_FOR_THE_COMMAND = ("CRON_TZ", "MAILTO", "RANDOM_DELAY", "LOGNAME")
+_NOTES = {
+    "RANDOM_DELAY": "RANDOM_DELAY is not applied: jobs start on time. A trigger's `spread` does the same.",
+    "TZ": "TZ reaches the commands but does not move the schedule, as in cron. For that, use --timezone.",
+    "LOGNAME": "LOGNAME is left out, since cron does not let a crontab change it.",
+    "MAILFROM": "MAILFROM reaches the commands, but does not set the sender of alerts.",
+    "MLS_LEVEL": "MLS_LEVEL is not applied: commands run in the worker's SELinux context.",
+}
+# The explanations that distributions and generators put in a crontab. Some look like entries.
+_LEGEND = re.compile(
+    r"m\s+h\s+dom\s+mon\s+dow\b.*|(?:\*\s+){4}\*(?:\s+(?:user-?name\s+)?<?(?:command|comando)(?: to .*|>)?)?"
+    r"|0 5 \* \* 1 tar -zcf /var/backups/home\.tgz /home/",
+    re.IGNORECASE,
+)
+
+
+def read_crontab(text: str, destination: Destination, *, system: bool = False) -> Reading:
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text)]
+    check_count(
+        sum(starts_like_an_entry(line.lstrip("#")) if line[:1] == "#" else bool(line) for line in lines)
+    )
+    reader = _Reader(destination, system)
+    entries = [entry for number, line in enumerate(lines, 1) if (entry := reader.take(number, line))]
+    return Reading.of(entries, reader.notes)
+
+
+class _Reader:
+    def __init__(self, destination: Destination, system: bool) -> None:
+        self.notes: list[str] = []
+        self._destination, self._system = destination, system
+        self._settings: dict[str, str] = {}
+        self._comments: list[str] = []
+
+    def take(self, number: int, text: str) -> Entry | None:
+        comments, self._comments = self._comments, []
+        commented = text.startswith("#")
+        text = text.lstrip("#").strip()
+        if commented and _LEGEND.fullmatch(text):
+            return None
+        if commented and not starts_like_an_entry(text):
+            # A setting that was commented out describes nothing, and may hold an old password.
+            if not setting_in(text.removeprefix("export ")) and (words := text.strip("#*=-_| \t")):
+                comments.append(redact(words))
+            self._comments = comments
+            return None
+        try:
+            if setting := setting_in(text):
+                self._set(number, *setting)
+            elif text:
+                return self._entry(number, entry_in(text, system=self._system), comments, commented)
+        except ValueError as error:
+            return Entry.refused(number, error)
+        return None
+
+    def _set(self, number: int, name: str, value: str | None) -> None:
+        if value is None:
+            raise ValueError(f"The value of {name[:60]} does not end at its closing quote, so it is not set.")
+        self._settings[name] = value
+        if name in _NOTES:
+            self.notes.append(f"Line {number}: {_NOTES[name]}")
+        elif name == "PATH" and re.search(r"[$~]", value):
+            self.notes.append(f"Line {number}: PATH is taken as written. Neither cron nor Agenda expands it.")
+
+    def _entry(self, number: int, line: Line, comments: list[str], commented: bool) -> Entry:
+        trigger = TriggerSpec.parse({"cron": line.cron, "timezone": self._zone()})
+        upcoming = first_fires(trigger, self._destination.now)
+        vault = Vault()
+        env = vault.hide({k: v for k, v in self._settings.items() if k not in _NOT_FOR_THE_COMMAND})
+        command, inline = vault.hide_leading(line.command)
+        broken = line.stdin is not None and shell.is_cut_short(command)
+        job: dict[str, Any] = {
+            "name": shell.program_of(command),
+            "description": "\n".join(comments),
+            "command": command,
+            "env": env | inline,
+            "stdin": line.stdin,
+            "cwd": "~",
+            "user": line.user,
+            "overlap": "allow",
+            "paused": commented or broken or None,
+            "triggers": [trigger],
+        }
+        candidate = Candidate(JobSpec.parse(job), json.dumps([line.user, command, line.stdin]), vault.secrets)
+        remarks = (*self._remarks(line, commented, broken), *warnings_about(command))
+        return Entry(number, remarks, candidate, trigger, upcoming)
+
+    def _zone(self) -> str:
+        try:
+            return zone(self._settings.get("CRON_TZ") or self._destination.timezone).key
+        except ValueError as error:
+            raise ValueError(f"CRON_TZ: {error}") from None
+
+    def _remarks(self, line: Line, commented: bool, broken: bool) -> Iterator[str]:
+        if commented:
+            yield "It is commented out."
+        if broken:
+            yield "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
+        elif line.stdin:
+            yield "What follows the first bare % is the command's standard input, as in cron."
+        if self._settings.get("RANDOM_DELAY", "").strip("0"):
+            yield "It starts on time, without RANDOM_DELAY."

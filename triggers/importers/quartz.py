@@ -1,0 +1,127 @@
+"""Reads quartz_jobs.xml: each trigger is an entry, and the triggers of one job stay together."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count
+from triggers.importers.passwords import Vault, warnings_about
+from triggers.importers.quartz_triggers import Translation, translated
+from triggers.importers.quartz_xml import Key, Node, root_of
+from triggers.specs import JobSpec
+
+NATIVE_JOB = "org.quartz.jobs.NativeJob"
+
+_KNOWN = ("name", "group", "description", "job-class", "volatility", "durability", "recover", "job-data-map")
+
+
+def read_quartz(data: bytes, destination: Destination, *, encoding: str | None = None) -> Reading:
+    root = root_of(data, encoding)
+    schedules = root.children("schedule")
+    job_nodes = [job for schedule in schedules for job in schedule.children("job")]
+    triggers = [kind for each in schedules for node in each.children("trigger") for kind in _kinds(node)]
+    check_count(max(len(job_nodes), len(triggers)))
+    jobs = {job.key(): job for job in job_nodes}
+    latest = {trigger.key(): trigger for trigger in triggers}
+
+    entries: dict[Node, Entry] = {}
+    # By job, and by the trigger that needs a job to itself because it runs another command.
+    usable: dict[tuple[Key, Node | None], dict[Node, Translation]] = defaultdict(dict)
+    for node in triggers:
+        try:
+            if latest[node.key()] is not node:
+                raise ValueError("A later trigger has the same name and group, and replaces this one.")
+            if not (job := jobs.get(node.key("job-"))):
+                raise ValueError(f"Its job {node.key('job-')} is not defined in this file.")
+            translation = translated(node, destination)
+            apart = job.get("job-class") == NATIVE_JOB and _command(job, node) != _command(job)
+            usable[job.key(), node if apart else None][node] = translation
+        except ValueError as error:
+            entries[node] = Entry.refused(str(node.key()), error)
+    scheduled = {key for key, _ in usable}
+    usable |= {(key, None): {} for key in jobs if key not in scheduled}
+    for (key, own), translations in usable.items():
+        entries |= _entries(jobs[key], own, translations, destination)
+    in_order = [entries[node] for node in (*triggers, *jobs.values()) if node in entries]
+    return Reading.of(in_order, _notes(root, job_nodes, triggers, jobs))
+
+
+def _kinds(trigger: Node) -> list[Node]:
+    return trigger.children() or [trigger]
+
+
+def _entries(
+    job: Node, own: Node | None, translations: dict[Node, Translation], destination: Destination
+) -> dict[Node, Entry]:
+    try:
+        candidate, remarks = _candidate(job, own, translations, destination)
+    except ValueError as error:
+        return {node: Entry.refused(str(node.key()), error) for node in translations or [job]}
+    if not translations:
+        remarks.append("This job has no trigger to import, so it runs only when asked.")
+        return {job: Entry(str(job.key()), tuple(remarks), candidate)}
+    return {
+        node: Entry(str(node.key()), (*remarks, *found.remarks), candidate, trigger, found.upcoming)
+        for (node, found), trigger in zip(translations.items(), candidate.spec.triggers, strict=True)
+    }
+
+
+def _candidate(
+    job: Node, own: Node | None, translations: dict[Node, Translation], destination: Destination
+) -> tuple[Candidate, list[str]]:
+    if not (java_class := job.get("job-class")):
+        raise ValueError(f"The job {job.key()} has no <job-class>.")
+    vault, remarks = Vault(), job.left_out(_KNOWN)
+    described = [f"{n.key().short}: {words}" for n in translations if (words := n.get("description"))]
+    triggers = [found.trigger.as_data() for found in translations.values()]
+    keys: dict[str, Any] = {
+        "name": f"{job.key().short}.{own.key().name}" if own else job.key().short,
+        "description": "\n".join(filter(None, [job.get("description"), *described])),
+        "overlap": "allow",
+        "rerun_if_lost": (job.get("recover") or "").lower() in ("true", "1"),
+        "triggers": triggers,
+    }
+    if java_class == NATIVE_JOB:
+        if not (command := _command(job, own)):
+            raise ValueError(f"The NativeJob {job.key()} has no `command` in its data map.")
+        keys["command"], keys["env"] = vault.hide_leading(command)
+        remarks += warnings_about(keys["command"]) + _unused_data(job, *translations)
+        if own:
+            remarks.append("Its data map changes the command, so it has a job of its own.")
+    else:
+        keys |= {"python": java_class, "params": vault.hide(job.data_map())}
+        for trigger, node in zip(triggers, translations, strict=True):
+            trigger["params"] = vault.hide(node.data_map())
+        if not destination.knows("python", java_class):
+            keys["paused"] = True
+            remarks.insert(0, f'It needs a handler: write @job("{java_class}"), and import again.')
+    identity = json.dumps([job.key(), own.key() if own else None])
+    return Candidate(JobSpec.parse(keys), identity, vault.secrets), remarks
+
+
+def _command(job: Node, trigger: Node | None = None) -> str:
+    data = job.data_map() | (trigger.data_map() if trigger else {})
+    return f"{data['command']} {data.get('parameters', '')}".strip() if data.get("command") else ""
+
+
+def _unused_data(*nodes: Node) -> list[str]:
+    unused = sorted({key for node in nodes for key in node.data_map()} - {"command", "parameters"})
+    return [f"The command does not get {', '.join(unused)} from the data map."] if unused else []
+
+
+def _notes(root: Node, job_nodes: list[Node], triggers: list[Node], jobs: dict[Key, Node]) -> Iterator[str]:
+    for commands in root.children("pre-processing-commands"):
+        for command in commands.children():
+            what = command.text or command.key()
+            yield f"<{command.tag}> {what} is not carried out: an import deletes nothing."
+    if root.children("processing-directives"):
+        yield "<processing-directives> is left out: an import updates only the jobs that it made."
+    yield from root.left_out(("pre-processing-commands", "processing-directives", "schedule"))
+    for schedule in root.children("schedule"):
+        yield from schedule.left_out(("job", "trigger"))
+    if any(node.children("volatility") for node in (*job_nodes, *triggers)):
+        yield "<volatility> is left out: every job and trigger is kept in the database."
+    for job in job_nodes:
+        if jobs[job.key()] is not job:
+            yield f"The job {job.key()} is defined more than once. The last definition counts."

@@ -1,0 +1,134 @@
+"""From one of Quartz's triggers to one of ours."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from triggers.importers.entries import Destination, first_fires
+from triggers.importers.java_zones import iana_name
+from triggers.importers.quartz_xml import Node
+from triggers.schedules import zone
+from triggers.specs import TriggerSpec
+
+_KNOWN = (
+    *("name", "group", "description", "job-name", "job-group", "calendar-name", "job-data-map", "volatility"),
+    *("start-time", "start-time-seconds-in-future", "end-time", "misfire-instruction"),
+    *("cron-expression", "time-zone", "repeat-count", "repeat-interval", "repeat-interval-unit"),
+)
+_MISFIRES = {
+    "SMART_POLICY": "run_once",
+    "FIRE_ONCE_NOW": "run_once",
+    "FIRE_NOW": "run_once",
+    "RESCHEDULE_NOW_WITH_EXISTING_REPEAT_COUNT": "run_once",
+    "RESCHEDULE_NOW_WITH_REMAINING_REPEAT_COUNT": "run_once",
+    "DO_NOTHING": "skip",
+    "RESCHEDULE_NEXT_WITH_EXISTING_COUNT": "skip",
+    "RESCHEDULE_NEXT_WITH_REMAINING_COUNT": "skip",
+    "IGNORE_MISFIRE_POLICY": "run_all",
+}
+_MILLISECONDS = {"SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000}
+_FOREVER = -1
+# People write the year 9999, or a huge count, for "never ends".
+_END_OF_TIME = datetime(2999, 1, 1, tzinfo=UTC)
+
+
+class Translation(NamedTuple):
+    trigger: TriggerSpec
+    upcoming: tuple[datetime, ...]
+    remarks: list[str]
+
+
+def translated(node: Node, destination: Destination) -> Translation:
+    """Raises ValueError."""
+    if not node.key().name:
+        raise ValueError("The trigger has no <name>.")
+    start, end = (_instant(node, tag, destination) for tag in ("start-time", "end-time"))
+    keys: dict[str, Any] = {"name": node.key().short, "timezone": destination.timezone, "start": start}
+    keys["end"] = end if end and end < _END_OF_TIME else None
+    remarks = node.left_out(_KNOWN)
+    if node.tag == "cron":
+        keys |= _cron(node)
+    elif node.tag in ("simple", "calendar-interval", "date-interval"):
+        keys |= _repeating(node, start, keys["end"])
+    else:
+        raise ValueError(f"<{node.tag[:60]}> is not a kind of trigger. Use <cron> or <simple>.")
+    keys["misfire"] = _misfire(node)
+    if "every" in keys and not start:
+        remarks.append("Quartz counted the interval from each of its starts; Agenda counts from the import.")
+    elif node.get("start-time-seconds-in-future"):
+        remarks.append("The delay after Quartz starts is left out.")
+    if "every" in keys and node.tag == "simple" and keys["misfire"] == "run_once":
+        remarks.append("After a misfire Quartz moved the later fires; Agenda keeps their times.")
+    name = node.get("calendar-name")
+    if calendar := destination.calendars.get(name or ""):
+        keys["calendar"] = name
+        remarks.append(f"It uses Agenda's calendar {name}: check that it closes the same days as Quartz's.")
+    elif name:
+        keys["paused"] = True
+        remarks.append(f"The days of the calendar {name!r} are not in the file. Define it, and import again.")
+    trigger = TriggerSpec.parse(keys)
+    return Translation(trigger, first_fires(trigger, destination.now, calendar), remarks)
+
+
+def _cron(node: Node) -> dict[str, Any]:
+    expression = node.get("cron-expression") or ""
+    if len(expression.split()) not in (6, 7):
+        raise ValueError(
+            f"{expression[:60]!r} is not a Quartz expression: it needs 6 or 7 fields, seconds first."
+        )
+    if found := re.search(r"[A-Za-z]{3}/[0-9]+", expression):
+        raise ValueError(
+            f"Quartz ignores a step after a name, as in {found[0]}. List the values that you mean."
+        )
+    typed_zone = node.get("time-zone")
+    return {"cron": expression} | ({"timezone": iana_name(typed_zone)} if typed_zone else {})
+
+
+def _repeating(node: Node, start: datetime | None, end: datetime | None) -> dict[str, Any]:
+    interval = _whole(node, "repeat-interval")
+    repeats = _whole(node, "repeat-count") if node.tag == "simple" else _FOREVER
+    if node.tag != "simple":
+        if (unit := (node.get("repeat-interval-unit") or "").upper()) not in _MILLISECONDS:
+            raise ValueError(
+                f"An interval counted by the calendar's {unit[:20].lower() or 'unit'}s has no equivalent. "
+                "Write it as a cron expression."
+            )
+        interval *= _MILLISECONDS[unit]
+    if repeats == _FOREVER:
+        return {"every": f"{interval}ms"}
+    if start is None:
+        raise ValueError(
+            "It fires when Quartz loads the file, at boot, not at a time. Give it a <start-time>, "
+            "or start the job with `agenda run`."
+        )
+    if repeats == 0:
+        return {"at": start, "start": None}
+    span = timedelta(milliseconds=min(interval * repeats, (_END_OF_TIME - start).total_seconds() * 1000))
+    return {"every": f"{interval}ms", "end": min(start + span, end or _END_OF_TIME)}
+
+
+def _misfire(node: Node) -> str:
+    name = (node.get("misfire-instruction") or "SMART_POLICY").upper().removeprefix("MISFIRE_INSTRUCTION_")
+    if name not in _MISFIRES:
+        raise ValueError(f"Quartz has no misfire instruction {name[:80]!r}. It has {', '.join(_MISFIRES)}.")
+    if name == "SMART_POLICY" and node.tag == "simple" and _whole(node, "repeat-count") == _FOREVER:
+        return "skip"
+    return _MISFIRES[name]
+
+
+def _whole(node: Node, tag: str) -> int:
+    typed = node.get(tag) or "0"
+    if not re.fullmatch(r"\+?[0-9]{1,18}" + ("|-1" if tag == "repeat-count" else ""), typed):
+        raise ValueError(f"<{tag}> has {typed[:60]!r}. Write a whole number, in digits.")
+    return int(typed)
+
+
+def _instant(node: Node, tag: str, destination: Destination) -> datetime | None:
+    if not (typed := node.get(tag)):
+        return None
+    try:
+        moment = datetime.fromisoformat(typed)
+    except ValueError:
+        raise ValueError(f"<{tag}> has {typed[:60]!r}. Write it as 2027-03-01T09:00:00-03:00.") from None
+    # Without an offset it is the server's time, even if the trigger has a zone of its own.
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone(destination.timezone))
