@@ -24,6 +24,15 @@ COMMANDS = {
     "beat": Entry("roles", "Run Beat alone: it fires the triggers.", needs_django=False),
     "migrate": Entry("roles", "Bring the database up to date, and make the first admin.", needs_django=False),
     "manage": Entry("roles", "Run one of Django's management commands.", needs_django=False),
+    "apply": Entry("job_files", "Make the jobs what a file says."),
+    "export": Entry("job_files", "Print the jobs as a file."),
+    "jobs": Entry("jobs", "List the jobs."),
+    "pause": Entry("jobs", "Stop a job from firing."),
+    "resume": Entry("jobs", "Let a job fire again."),
+    "delete": Entry("jobs", "Delete a job."),
+    "next": Entry("cron", "List the next times of a cron expression.", needs_django=False),
+    "upcoming": Entry("jobs", "List the next runs of a job."),
+    "semaphores": Entry("jobs", "List the semaphores and their holders."),
 }
 
 

@@ -9,8 +9,8 @@ from django.db.models import Model
 
 from triggers.models import Calendar
 from triggers.schedules import zone
-from triggers.schedules.clock import in_utc, to_datetime, wall_day
 from triggers.specs import JobSpec, RetrySpec, TriggerSpec
+from triggers.specs.times import placed
 
 NO_RETRIES = RetrySpec(attempts=1)
 
@@ -85,9 +85,4 @@ def _seconds(duration: timedelta | None) -> float | None:
 
 
 def _placed(moment: datetime | None, timezone: str) -> datetime | None:
-    """In UTC. A naive time follows the clock-change rule: after the gap, or on the first pass."""
-    if moment is None or moment.tzinfo:
-        return moment and in_utc(moment, "at")
-    local = zone(timezone)
-    first, second = (in_utc(moment.replace(tzinfo=local, fold=fold), "at") for fold in (0, 1))
-    return first if first <= second else to_datetime(wall_day(moment.toordinal(), local).change)
+    return moment and placed(moment, zone(timezone))

@@ -3,10 +3,12 @@
 import re
 from datetime import date, datetime, time, timedelta
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
 from triggers.schedules import format_duration, parse_duration
+from triggers.schedules.clock import in_utc, to_datetime, wall_day
 from triggers.specs.text import text
 
 FIRST_YEAR = 1970
@@ -33,6 +35,14 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
     if whole_day is None:
         raise ValueError(f"{typed} has no time of day. Add one, as in {typed}T09:00.")
     return datetime.combine(moment, whole_day)
+
+
+def placed(moment: datetime, zone: ZoneInfo) -> datetime:
+    """In UTC. A naive time is in `zone`, by the clock-change rule: after the gap, or on the first pass."""
+    if moment.tzinfo:
+        return in_utc(moment, "at")
+    first, second = (in_utc(moment.replace(tzinfo=zone, fold=fold), "at") for fold in (0, 1))
+    return first if first <= second else to_datetime(wall_day(moment.toordinal(), zone).change)
 
 
 def _start(value: object) -> datetime:

@@ -1,0 +1,115 @@
+"""Listing, pausing and deleting jobs."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import click
+
+from scheduler_project.cli.caller import aware, company_option, local_time
+from scheduler_project.cli.options import after_option, count_option, json_option
+from scheduler_project.cli.output import print_instants, print_json, print_table, remark, say
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.job_views import JobView
+
+_LONGEST_SCHEDULE = 70
+
+names_argument = click.argument("names", metavar="JOB...", nargs=-1, required=True)
+trigger_option = click.option("--trigger", metavar="NAME", help="Only this trigger, by its name or id.")
+
+
+@click.command()
+@click.argument("search", default="")
+@company_option
+@json_option
+def jobs(scheduler: Scheduler, search: str, as_json: bool) -> None:
+    """List the jobs, or those with SEARCH in their name or description."""
+    views = scheduler.jobs(search=search)
+    if as_json:
+        print_json(views)
+        return
+    print_table(
+        ("name", "kind", "state", "next run", "last", "tags", "schedule"),
+        (
+            (j.name, j.kind, j.state, local_time(j.next_run), j.last_status, j.tags, _schedule(j))
+            for j in views
+        ),
+        "No job matches." if search else "There are no jobs yet. Add some with `agenda apply FILE`.",
+    )
+
+
+@click.command()
+@click.argument("job")
+@after_option
+@count_option
+@company_option
+@json_option
+def upcoming(scheduler: Scheduler, job: str, after: datetime | None, count: int, as_json: bool) -> None:
+    """List the next times at which JOB will run."""
+    instants = scheduler.upcoming(job, after=after and aware(after), count=count)
+    print_instants(instants, as_json)
+    if not instants:
+        view = scheduler.job(job)
+        remark(
+            f"{view.name} has no runs ahead: " + ("it is paused." if view.paused else "no trigger is due.")
+        )
+
+
+@click.command()
+@names_argument
+@trigger_option
+@company_option
+def pause(scheduler: Scheduler, names: Sequence[str], trigger: str | None) -> None:
+    """Stop JOB from firing. A run that has started goes on."""
+    _report("Paused", scheduler.pause(names, trigger=trigger), trigger, "Already paused.")
+
+
+@click.command()
+@names_argument
+@trigger_option
+@company_option
+def resume(scheduler: Scheduler, names: Sequence[str], trigger: str | None) -> None:
+    """Let JOB fire again, from its next slot on."""
+    _report("Resumed", scheduler.resume(names, trigger=trigger), trigger, "Not paused.")
+
+
+@click.command()
+@names_argument
+@company_option
+def delete(scheduler: Scheduler, names: Sequence[str]) -> None:
+    """Delete JOB and its triggers. Its history stays."""
+    for name in scheduler.delete(names):
+        say(f"Deleted {name}.")
+
+
+@click.command()
+@company_option
+@json_option
+def semaphores(scheduler: Scheduler, as_json: bool) -> None:
+    """List the semaphores, and the executions that hold them."""
+    views = scheduler.semaphores()
+    if as_json:
+        print_json(views)
+        return
+    print_table(
+        ("name", "limit", "in use", "jobs", "held by"),
+        ((view.name, view.limit, len(view.holders), view.jobs, view.holders) for view in views),
+        "There are no semaphores. Define them in the job file.",
+    )
+
+
+def _report(verb: str, changed: Sequence[str], trigger: str | None, otherwise: str) -> None:
+    for name in changed:
+        say(f"{verb} the trigger {trigger} of {name}." if trigger else f"{verb} {name}.")
+    if not changed:
+        say(otherwise)
+
+
+def _schedule(job: JobView) -> str:
+    text = " | ".join(_causes(job)) or "On request"
+    return text if len(text) <= _LONGEST_SCHEDULE else text[: _LONGEST_SCHEDULE - 3] + "..."
+
+
+def _causes(job: JobView) -> Iterator[str]:
+    yield from (trigger.error or trigger.schedule for trigger in job.triggers)
+    if job.spec.after:
+        yield f"After {', '.join(job.spec.after)} (waits for {', '.join(job.waiting_for) or 'none'})"

@@ -1,0 +1,31 @@
+"""Options that many commands share."""
+
+from datetime import datetime, time
+
+import click
+
+from triggers.specs.times import instant
+
+MOST_INSTANTS = 10_000
+
+
+class Instant(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """ISO 8601. Without an offset it stays naive, for the command to place in its zone."""
+
+    name = "time"
+
+    def __init__(self, whole_day: time = time.min) -> None:
+        self._whole_day = whole_day
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        try:
+            return instant(value, whole_day=self._whole_day)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+after_option = click.option("--after", type=Instant(), help="Start after this time. Default: now.")
+count_option = click.option(
+    "--count", type=click.IntRange(1, MOST_INSTANTS), default=5, show_default=True, help="How many to list."
+)
