@@ -11,7 +11,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import IntegrityError
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Now
 
 from executors.clock import database_now
@@ -77,7 +77,8 @@ def register(
 
 def ping(boot: Boot, *, consuming: bool, draining: bool) -> bool:
     """False when the row is no longer this boot's."""
-    row = Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id)
+    # A ping that was under way must not undo the sign-off.
+    row = Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id, alive_until__gt=F("pinged_at"))
     return bool(row.update(**_ping_fields(consuming=consuming, draining=draining)))
 
 

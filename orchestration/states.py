@@ -1,7 +1,12 @@
 """The fixed words of an execution: its state, what caused it, and why it ended or waits."""
 
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+
+Values = Mapping[str, Any]
 
 
 class Status(models.TextChoices):
@@ -31,6 +36,10 @@ class Cause(models.TextChoices):
     RERUN = "rerun", _("Rerun of a lost run")
     REPLAY = "replay", _("Replay")
     BACKFILL = "backfill", _("Backfill")
+
+
+# These wait at a gate where the job's own policy would abort, or they would abort each other.
+PATIENT = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
 
 
 class Reason(models.TextChoices):
@@ -71,7 +80,10 @@ class Reason(models.TextChoices):
     STILL_RUNNING = "still_running", _("The same job was still running, as execution %(execution)s.")
     # SKIPPED
     MISSED = "missed", _("Missed: it could not start on time.")
-    MISSED_SPAN = "missed_span", _("Missed %(count)s slots, from %(first)s to %(last)s: nothing was firing.")
+    MISSED_SPAN = (
+        "missed_span",
+        _("Missed %(count)s slots, from %(first)s to %(last)s, while nothing was firing."),
+    )
     SUPERSEDED = "superseded", _("Gave way to a newer execution of the same job.")
     START_DEADLINE = "start_deadline", _("Did not start within its start deadline.")
     BACKLOG_FULL = "backlog_full", _("The job already had %(limit)s executions waiting.")
@@ -87,6 +99,19 @@ class Reason(models.TextChoices):
     NO_HANDLER = "no_handler", _("The executor %(executor)s has no handler named %(handler)s.")
 
 
+# The skips that nobody wanted, and that alerting should hear of.
+MISSES = frozenset(
+    {
+        Reason.MISSED,
+        Reason.MISSED_SPAN,
+        Reason.SUPERSEDED,
+        Reason.START_DEADLINE,
+        Reason.BACKLOG_FULL,
+        Reason.BAD_TRIGGER,
+    }
+)
+
+
 class Routing(models.TextChoices):
     """Why an execution went where it did."""
 
@@ -95,3 +120,24 @@ class Routing(models.TextChoices):
     FALLBACK = "fallback", _("None of its tags was available, so it went to the company's primary.")
     SINGLE = "single", _("The only executor.")
     NOWHERE = "nowhere", _("No executor that may run it is available.")
+
+
+class Outcome(NamedTuple):
+    """How an execution ends."""
+
+    status: Status
+    reason: Reason
+    values: Values | None = None
+    exit_code: int | None = None
+
+
+def in_words(reason: str, values: Values | None = None) -> str:
+    """In the active language. A code that a later version wrote is shown as it is."""
+    if reason not in Reason.values:
+        return reason
+    return (str(Reason(reason).label) % _Gapless(values or {})).strip()
+
+
+class _Gapless(dict[str, Any]):
+    def __missing__(self, key: str) -> str:
+        return "?"

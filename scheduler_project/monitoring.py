@@ -1,13 +1,15 @@
 """What Agenda's processes probe, and how they report it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 
 from django.conf import settings
 
 from health.dependencies import dependency_name, probe_for_url
 from health.endpoints import Health
-from health.probes import Probe, registered_probes
+from health.probes import Check, Probe, registered_probes
+from orchestration.forks import no_fork
 from scheduler_project.config import Config, ConfigError
 
 
@@ -21,6 +23,26 @@ def web_health(draining: Callable[[], bool]) -> Health:
         draining=draining,
         serves_version=True,
     )
+
+
+def worker_health(*, ready: Callable[[], bool], draining: Callable[[], bool]) -> Health:
+    config = settings.AGENDA
+    configured = [
+        _outside_forks(probe) if probe.name == "sqlite" else probe for probe in configured_probes(config)
+    ]
+    starting = Probe(
+        "executor", lambda: Check("down", reason="not yet registered, synced and in the election")
+    )
+    return Health(
+        lambda: [*configured, *registered_probes(), *([] if ready() else [starting])],
+        version=version("agenda-scheduler"),
+        deployment_mode=config.deployment_mode,
+        draining=draining,
+    )
+
+
+def _outside_forks(probe: Probe) -> Probe:
+    return replace(probe, run=no_fork()(probe.run))
 
 
 def configured_probes(config: Config) -> list[Probe]:

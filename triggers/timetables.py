@@ -1,6 +1,7 @@
 """From a stored trigger to the timetable that says when it is due."""
 
 import json
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -45,6 +46,24 @@ def schedule_of(trigger: Trigger) -> Schedule:
 def timetable_of(trigger: Trigger) -> Timetable:
     """Raises ValueError for a row that holds no valid schedule. Select the calendar with the trigger."""
     return timetable_for(schedule_of(trigger))
+
+
+def past_timetable_of(trigger: Trigger, start: datetime, end: datetime) -> Timetable:
+    """Its slots from `start` to `end`, also from before it was made. A naive time is in the trigger's zone."""
+    timetable = timetable_of(trigger)
+    start, end = (
+        moment if moment.tzinfo else moment.replace(tzinfo=timetable.zone) for moment in (start, end)
+    )
+    if start > end:
+        raise ValueError("the range ends before it begins.")
+    if start.year < 1971:
+        raise ValueError("the range must begin in 1971 or later.")
+    rule = timetable.rule
+    if isinstance(rule, Every) and rule.anchor > start:
+        rule = Every(rule.interval, rule.anchor - (rule.anchor - start) // rule.interval * rule.interval)
+    return replace(
+        timetable, rule=rule, start=max(start, timetable.start or start), end=min(end, timetable.end or end)
+    )
 
 
 @lru_cache(maxsize=4096)

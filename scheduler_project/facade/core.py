@@ -1,11 +1,12 @@
 """What every part of the facade shares: the company, the actor's rights in it, and the audit trail."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from django.utils import translation
 from pydantic import BaseModel, ConfigDict
 
 from executors import companies
@@ -14,7 +15,11 @@ from executors.clock import database_now
 from executors.errors import Forbidden
 from executors.locking import locking
 from executors.models import Company, Role
+from orchestration import wakes
 from orchestration.models import AuditEntry
+from scheduler_project.attachment import sending_app
+
+wakes.use_app(sending_app)
 
 # Applying a large file computes for a while between its statements.
 _PATIENCE = 60
@@ -64,6 +69,10 @@ class Core:
     def _require_superuser(self, what: str) -> None:
         if not self.actor.superuser:
             raise Forbidden(f"{what} is for a superuser: it concerns every company.")
+
+    def _in_own_language(self) -> AbstractContextManager[None]:
+        """Screens follow the browser. Programs and terminals get English."""
+        return nullcontext() if self.actor.via == "screen" else translation.override("en")
 
     @contextmanager
     def _changing(self, role: Role | None = None) -> Iterator[datetime]:

@@ -1,0 +1,93 @@
+"""The Celery Beat scheduler. Its tick only fires triggers; all that could be slow has a thread of its own."""
+
+import logging
+import time
+from typing import Any
+
+from django.conf import settings
+from django_celery_beat.models import PeriodicTask
+from django_celery_beat.schedulers import DatabaseScheduler
+
+from executors.clock import database_now
+from orchestration import expiry, retention
+from orchestration.firing import LONGEST_SLEEP, Firer
+from orchestration.loop import Loop
+
+log = logging.getLogger(__name__)
+
+_TIDY_EVERY = 30.0
+
+
+class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
+    """A project's `PeriodicTask` rows and `beat_schedule` work as they do under django-celery-beat."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._firing = Loop("firing", Firer().step, LONGEST_SLEEP)
+        self._loops = [
+            Loop("periodic-tasks", self._tick_periodic_tasks, 1),
+            Loop("housekeeping", self._keep_house, 1),
+        ]
+        self._started = self._loaded = False
+        self._tidy_at = 0.0
+        super().__init__(*args, **kwargs)
+
+    def setup_schedule(self) -> None:
+        """Left to the periodic tasks' thread, so that Beat starts while the database is away."""
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        if not self._started:
+            self._started = True
+            log.info("beat.started")
+            for loop in self._loops:
+                loop.start()
+        return self._firing.turn()
+
+    def close(self) -> None:
+        for loop in self._loops:
+            loop.stop()
+
+    def sync(self) -> None:
+        """There is nothing to save late: `reserve` has saved it before publishing."""
+
+    def reserve(self, entry: Any) -> Any:
+        """Compare-and-set on the run count, so that of all the Beats only one sends this run."""
+        model, seen = entry.model, entry.model.total_run_count
+        following = next(entry)
+        row = PeriodicTask.objects.filter(pk=model.pk, enabled=True)
+        entry.won = row.filter(total_run_count=seen).update(
+            total_run_count=seen + 1, last_run_at=model.last_run_at
+        )
+        if not entry.won:
+            latest = row.first()
+            model.enabled = latest is not None
+            following = self.Entry(latest or model, app=self.app)
+        self._schedule[entry.name] = self.old_schedulers[entry.name] = following
+        return following
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        if entry.won:
+            super().apply_entry(entry, producer)
+
+    def _tick_periodic_tasks(self) -> float:
+        try:
+            if not self._loaded:
+                self._initial_read, self._heap = True, None
+                super().setup_schedule()
+                self._loaded = True
+            return min(float(super().tick()), 1.0)
+        except Exception:
+            self._loaded = False  # The entry in hand has left the heap.
+            raise
+
+    def _keep_house(self) -> float | None:
+        now = database_now()
+        expiry.excuse_waits(now)
+        more = expiry.skip_overdue()
+        if time.monotonic() >= self._tidy_at:
+            expiry.trim_backlogs()
+            if retention.prune(now) == retention.BATCH:
+                return 0.1
+            self._tidy_at = time.monotonic() + min(
+                _TIDY_EVERY, settings.AGENDA.history_retention or _TIDY_EVERY
+            )
+        return 0 if more else None

@@ -1,0 +1,101 @@
+"""Keeps the jobs that code declares in step with the executors that are running that code."""
+
+import logging
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+
+from executors import companies
+from executors.clock import database_now
+from executors.errors import Refused
+from executors.locking import locking
+from executors.presence import Boot
+from orchestration.firing import record_overtaken
+from orchestration.models import Declaration
+from triggers import catalog, handlers
+from triggers.models import Job, Trigger
+from triggers.specs import Document
+
+log = logging.getLogger(__name__)
+
+
+def sync(boot: Boot, *, watched_for: timedelta) -> None:
+    now = database_now()
+    _report(boot, now)
+    # Read before the declarations: a job that another executor registers meanwhile must not look an orphan.
+    registered = {
+        (company_id, name): job_id
+        for company_id, name, job_id in Trigger.objects.filter(declared_in_code=True)
+        .order_by()
+        .values_list("job__company_id", "job__name", "job_id")
+    }
+    newest = {
+        (declaration.company_id, declaration.name): declaration
+        for declaration in Declaration.objects.select_related("executor", "company").order_by(
+            "declared_at", "id"
+        )
+        if _counts(declaration, boot, now, watched_for)
+    }
+    for key, declaration in newest.items():
+        if not declaration.in_force or key not in registered:
+            _register(declaration)
+    for job in Job.objects.filter(pk__in=[registered[key] for key in registered.keys() - newest.keys()]):
+        with locking():
+            now = database_now()
+            record_overtaken(catalog.retire_declared(job, now), now)
+        log.info("declaration.orphan_removed", extra={"job": job.name})
+
+
+def _report(boot: Boot, now: datetime) -> None:
+    own = Declaration.objects.filter(executor_id=boot.executor_id)
+    stored = {(row.company_id, row.name): row for row in own}
+    for key, definition in _declared_here().items():
+        row = stored.pop(key, None)
+        if row is None or row.definition != definition:
+            fields = {"definition": definition, "declared_at": now, "in_force": False}
+            own.update_or_create(
+                executor_id=boot.executor_id, company_id=key[0], name=key[1], defaults=fields
+            )
+    if stored:
+        own.filter(pk__in=[row.pk for row in stored.values()]).delete()
+
+
+def _declared_here() -> dict[tuple[int, str], dict[str, Any]]:
+    served, declared = settings.AGENDA.companies, {}
+    for handler in handlers.registered().values():
+        slug = (handler.company or companies.DEFAULT).strip().lower()
+        if handler.definition and (not served or slug in served):
+            try:
+                declared[companies.ensure(slug)[0].pk, handler.name] = handler.definition
+            except Refused as error:
+                log.error("declaration.refused", extra={"job": handler.name, "error": str(error)})
+    return declared
+
+
+def _counts(declaration: Declaration, boot: Boot, now: datetime, watched_for: timedelta) -> bool:
+    """A clean stop is given the time that silence would be, so that a restart loses no slot."""
+    executor, config = declaration.executor, settings.AGENDA
+    if executor.pk == boot.executor_id or not config.ha_enabled:
+        return executor.pk == boot.executor_id
+    threshold = (executor.alive_until - executor.pinged_at) or timedelta(seconds=config.offline_after)
+    return now < executor.pinged_at + threshold or watched_for < threshold
+
+
+def _register(declaration: Declaration) -> None:
+    rivals = Declaration.objects.filter(company=declaration.company, name=declaration.name)
+    try:
+        with locking():
+            catalog.lock(declaration.company)
+            now = database_now()
+            document = Document.parse({"jobs": [declaration.definition]})
+            applied = catalog.apply(declaration.company, document, now, declared_in_code=True)
+            record_overtaken(applied.overtaken, now)
+            # Whoever wrote last says so, and a later sync sets right a write that came out of turn.
+            rivals.exclude(pk=declaration.pk).update(in_force=False)
+            rivals.filter(pk=declaration.pk, declared_at=declaration.declared_at).update(in_force=True)
+    except Refused as error:
+        log.error("declaration.refused", extra={"job": declaration.name, "error": str(error)})
+    else:
+        if applied.changes:
+            log.info("declaration.registered", extra={"job": declaration.name})

@@ -1,0 +1,59 @@
+"""Ends the waits that have gone on too long, so that history says so even while no process is free."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Exists, OuterRef, Q
+
+from executors.locking import locking
+from orchestration import semaphores, sql, transitions
+from orchestration.models import Execution
+from orchestration.states import Outcome, Reason, Status
+from triggers.models import Overlap, Semaphore, WhenFull
+
+BATCH = 1000
+# The most executions of one job that may wait. Beyond it the oldest are skipped.
+BACKLOG_LIMIT = 10_000
+# Longer than the pause between two calls of `excuse_waits`, so that it always comes before a row is late.
+_LOOK_AHEAD = timedelta(seconds=3)
+
+
+def excuse_waits(now: datetime) -> None:
+    """With every process busy, no claim comes to see that a row is only waiting as its job asked."""
+    soon_late = Execution.objects.filter(
+        status=Status.PREPARING, late_at__lte=now + _LOOK_AHEAD, executor_id__isnull=False
+    )
+    if not soon_late.exists():
+        return
+    running = Exists(Execution.objects.filter(job_id=OuterRef("job_id"), status=Status.RUNNING))
+    excused = Q(running, job__overlap=Overlap.QUEUE)
+    for semaphore in Semaphore.objects.filter(jobs__in=soon_late.values("job_id")).distinct():
+        queue = semaphores.queue_for(semaphore.pk, semaphore.company_id, semaphore.capacity)
+        if sum(claimant.executor_id is None for claimant in queue) >= semaphore.capacity:
+            excused |= Q(job__in=semaphore.jobs.filter(when_full=WhenFull.WAIT))
+    with locking():
+        rows = soon_late.filter(excused).select_for_update(skip_locked=True, of=["self"])
+        Execution.objects.filter(pk__in=list(rows.values_list("id", flat=True))).update(late_at=None)
+
+
+def skip_overdue() -> bool:
+    """One batch of those past their start deadline, or late with a policy that drops them. True if full."""
+    with locking():
+        rows = sql.run(sql.OVERDUE, prepare=False, limit=BATCH)
+        by_reason = defaultdict(list)
+        for key, reason in rows:
+            by_reason[reason].append(key)
+        for reason, ids in by_reason.items():
+            transitions.turn_away(ids, Outcome(Status.SKIPPED, Reason(reason)))
+    return len(rows) == BATCH
+
+
+def trim_backlogs(limit: int = BACKLOG_LIMIT) -> None:
+    waiting = Execution.objects.filter(status=Status.PREPARING)
+    for job_id, count in waiting.values_list("job_id").annotate(count=Count("id")).filter(count__gt=limit):
+        with locking():
+            oldest = (
+                waiting.filter(job_id=job_id).order_by("due_at", "id").select_for_update(skip_locked=True)
+            )
+            ids = list(oldest.values_list("id", flat=True)[: min(count - limit, BATCH)])
+            transitions.turn_away(ids, Outcome(Status.SKIPPED, Reason.BACKLOG_FULL, {"limit": limit}))

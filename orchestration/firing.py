@@ -1,0 +1,180 @@
+"""Turns due triggers into executions. Any number of Beats may do so at once."""
+
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from executors.locking import locking
+from executors.roster import Roster
+from orchestration import drafts, journal, misfires, sql, wakes
+from orchestration.misfires import Plan
+from orchestration.routing import Route, route
+from orchestration.states import Cause, Reason
+from triggers.catalog import Overtaken
+from triggers.models import Misfire, Trigger, TriggerState
+from triggers.schedules import Slot
+from triggers.timetables import Schedule, timetable_for
+
+log = logging.getLogger(__name__)
+
+BATCH = 500
+# A new or edited trigger is noticed within this time.
+LONGEST_SLEEP = 0.1
+# After an outage one trigger may make many rows. A batch ends early, so as to hold its locks briefly.
+_MOST_ROWS = 2000
+_LONGEST_BATCH = 0.5
+_FAIR_TURN_EVERY = 0.2
+
+
+class Due(NamedTuple):
+    """A locked trigger and its job. The tags and `params` are JSON."""
+
+    trigger_id: int
+    next_fire_at: datetime
+    misfire: str
+    trigger_tags: str
+    params: str
+    job_id: int
+    job_name: str
+    company_id: int
+    job_tags: str
+    fallback_to_primary: bool
+    start_deadline: float | None
+    schedule: Schedule
+
+
+class Firer:
+    def __init__(self) -> None:
+        self._fair_turn_at = 0.0
+
+    def step(self) -> float:
+        """Fire a batch, and say how long to sleep."""
+        [(now, earliest)] = sql.run(sql.NEXT_FIRE, prepare=False)
+        if earliest is None:
+            return LONGEST_SLEEP
+        now, earliest = sql.instant(now), sql.instant(earliest)
+        if earliest > now:
+            return min((earliest - now).total_seconds(), LONGEST_SLEEP)
+        fired = fire_due(now)
+        if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
+            # The companies behind a burst get a turn, although their triggers are due later.
+            fire_due(now, passed=[company for company, count in fired.items() if count >= BATCH // 10])
+            self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
+        return 0 if fired else 0.01  # Another Beat holds what is due.
+
+
+def fire_due(now: datetime, passed: Collection[int] = ()) -> Counter[int]:
+    """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
+    with locking():
+        rows = sql.run(sql.LOCK_DUE, prepare=False, now=now, passed=list(passed), limit=BATCH)
+        if not rows:
+            return Counter()
+        triggers = [Due._make([*row[:11], Schedule._make(row[11:])]) for row in rows]
+        batch = _Batch(now, Roster.load(now, {due.company_id for due in triggers}))
+        deadline = time.monotonic() + _LONGEST_BATCH
+        for due in triggers:
+            batch.add(due)
+            if len(batch.rows) >= _MOST_ROWS or time.monotonic() > deadline:
+                break
+        sql.insert_executions(batch.rows)
+        sql.advance_triggers(batch.next_fires)
+        wakes.wake_for(batch.routes)
+    journal.fired(batch.rows)
+    return batch.handled
+
+
+def record_overtaken(overtaken: Iterable[Overtaken], now: datetime) -> None:
+    """Account for the slots that were already due when their trigger was edited, paused or removed."""
+    rows = [
+        drafts.skipped(
+            drafts.draft(
+                o.company_id, o.job_id, o.job_name, o.trigger_id, slot.scheduled_at, slot.due_at, now
+            ),
+            reason,
+            values,
+        )
+        for o in overtaken
+        for slot, reason, values in misfires.unfired(o.timetable, o.next_fire_at, now, Reason.RESCHEDULED)
+    ]
+    sql.insert_executions(rows)
+
+
+class _Batch:
+    """Triggers that are due together mostly share a schedule and a route, so each is worked out once."""
+
+    def __init__(self, now: datetime, roster: Roster) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self.routes: list[Route] = []
+        self.next_fires: dict[int, datetime | None] = {}
+        self.handled: Counter[int] = Counter()
+        self._now = now
+        self._roster = roster
+        self._grace = timedelta(seconds=settings.AGENDA.misfire_grace)
+        self._plans: dict[tuple[Schedule, datetime, str], Plan] = {}
+        self._routes: dict[tuple[int, str, str, bool], Route] = {}
+
+    def add(self, due: Due) -> None:
+        self.handled[due.company_id] += 1
+        try:
+            plan, chosen = self._plan(due), self._route(due)
+            rows = [
+                drafts.skipped(self._draft(due, slot), reason, values) for slot, reason, values in plan.skip
+            ]
+            rows += [self._to_run(due, slot, chosen, catching_up=len(plan.run) > 1) for slot in plan.run]
+        except Exception as error:  # Whatever is in its row, one trigger must not stop the others.
+            self._set_aside(due, str(error)[:500] or type(error).__name__)
+            return
+        self.rows += rows
+        self.routes += [chosen] * len(plan.run)
+        self.next_fires[due.trigger_id] = plan.next_due
+
+    def _plan(self, due: Due) -> Plan:
+        key = (due.schedule, due.next_fire_at, due.misfire)
+        if key not in self._plans:
+            timetable = timetable_for(due.schedule)
+            self._plans[key] = misfires.plan(timetable, due.next_fire_at, self._now, due.misfire, self._grace)
+        return self._plans[key]
+
+    def _route(self, due: Due) -> Route:
+        key = (due.company_id, due.trigger_tags, due.job_tags, due.fallback_to_primary)
+        if key not in self._routes:
+            tags = json.loads(due.trigger_tags) or json.loads(due.job_tags)
+            self._routes[key] = route(self._roster, due.company_id, tags, due.fallback_to_primary)
+        return self._routes[key]
+
+    def _draft(self, due: Due, slot: Slot) -> dict[str, Any]:
+        return drafts.draft(
+            due.company_id,
+            due.job_id,
+            due.job_name,
+            due.trigger_id,
+            slot.scheduled_at,
+            slot.due_at,
+            self._now,
+        )
+
+    def _to_run(self, due: Due, slot: Slot, chosen: Route, *, catching_up: bool) -> dict[str, Any]:
+        row = self._draft(due, slot)
+        late_at = slot.due_at + self._grace
+        # A calendar may move several slots to one instant. Like catch-up, they run one after another.
+        if catching_up or late_at <= self._now:
+            row["cause"] = Cause.CATCH_UP.value
+        if due.misfire != Misfire.RUN_ALL:
+            row["late_at"] = late_at
+        if due.params != "{}":
+            row["params"] = json.loads(due.params)
+        return drafts.to_run(row, chosen, due.start_deadline)
+
+    def _set_aside(self, due: Due, error: str) -> None:
+        Trigger.objects.filter(pk=due.trigger_id).update(
+            state=TriggerState.ERROR, error=error, next_fire_at=None
+        )
+        slot = Slot(due.next_fire_at, due.next_fire_at, None)
+        self.rows.append(drafts.skipped(self._draft(due, slot), Reason.BAD_TRIGGER, {"error": error}))
+        log.error("trigger.faulty", extra={"job": due.job_name, "trigger": due.trigger_id, "error": error})

@@ -1,0 +1,85 @@
+"""The one runner of every loop. It owns the sleeping, the errors, the connection and the stop."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.db import Error as DatabaseError
+from django.db import connection
+
+from orchestration.forks import no_fork
+
+log = logging.getLogger(__name__)
+
+# Returns the seconds until it should run again, or None for the loop's interval.
+Step = Callable[[], float | None]
+
+_RETRY_AFTER = 0.5
+_REMIND_EVERY = 30.0
+
+
+class Loop:
+    def __init__(self, name: str, step: Step, interval: float, *, uses_database: bool = True) -> None:
+        self.name = name
+        self._step = step
+        self._interval = interval
+        self._uses_database = uses_database
+        self._poked = threading.Event()
+        self._stopped = False
+        self._complained_at: float | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=self.name, daemon=True).start()
+
+    def poke(self) -> None:
+        """Run the step again at once."""
+        self._poked.set()
+
+    def stop(self) -> None:
+        """Does not wait: the step may be stuck on a frozen server."""
+        self._stopped = True
+        self.poke()
+
+    def turn(self) -> float:
+        """Run the step once, and say how long to sleep. Never raises."""
+        began = time.monotonic()
+        try:
+            if self._uses_database:
+                with no_fork():
+                    delay = self._step()
+            else:
+                delay = self._step()
+        except Exception as error:
+            self._failed(error)
+            return _RETRY_AFTER
+        if self._complained_at is not None:
+            self._complained_at = None
+            log.info("loop.recovered", extra={"loop": self.name})
+        return max(self._interval - (time.monotonic() - began), 0) if delay is None else delay
+
+    def _run(self) -> None:
+        while not self._stopped:
+            self._poked.clear()
+            self._poked.wait(self.turn())
+        if self._uses_database:
+            drop_connection()
+
+    def _failed(self, error: Exception) -> None:
+        if self._uses_database:
+            drop_connection()
+        if self._complained_at is None or time.monotonic() - self._complained_at > _REMIND_EVERY:
+            self._complained_at = time.monotonic()
+            fields = {"loop": self.name, "error": str(error).partition("\n")[0], "next": "trying again"}
+            log.error(
+                "loop.failed", extra=fields, exc_info=None if isinstance(error, DatabaseError) else error
+            )
+
+
+def drop_connection() -> None:
+    """Forget this thread's connection, whatever state it is in. The next query opens another."""
+    connection.in_atomic_block, connection.needs_rollback = False, False
+    connection.savepoint_ids, connection.atomic_blocks = [], []
+    with suppress(DatabaseError):
+        connection.close()

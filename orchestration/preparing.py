@@ -1,0 +1,96 @@
+"""Executions that no tick makes: run now, further attempts, chains and backfill. Call in a transaction."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from executors.roster import Roster
+from orchestration import drafts, wakes
+from orchestration.models import Execution
+from orchestration.routing import Route, route
+from orchestration.states import Cause, Reason
+from triggers.models import Job, Trigger
+
+
+def route_of(job: Job, trigger: Trigger | None, now: datetime) -> Route:
+    tags = (trigger.tags if trigger else None) or job.tags
+    return route(Roster.load(now, [job.company_id]), job.company_id, tags, job.fallback_to_primary)
+
+
+def prepare(job: Job, cause: Cause, now: datetime, **fields: Any) -> Execution:
+    """A first attempt at a slot of its own, which is now."""
+    chosen = route_of(job, None, now)
+    [execution] = _insert([_attempt(job, chosen, cause, now, scheduled_at=now, **fields)], chosen, now)
+    return execution
+
+
+def prepare_next_attempt(
+    previous: Execution, job: Job, cause: Cause, now: datetime, *, delay: float = 0, caused_by: str = ""
+) -> Execution:
+    """Routed afresh. The caller has locked `previous`, which has no next attempt."""
+    chosen = route_of(job, Trigger.objects.filter(pk=previous.trigger_id or 0).first(), now)
+    automatic = cause in (Cause.RETRY, Cause.RERUN)
+    execution = _attempt(
+        job,
+        chosen,
+        cause,
+        now,
+        scheduled_at=previous.scheduled_at,
+        delay=delay,
+        parent_trace=previous.traceparent if automatic else "",
+        trigger_id=previous.trigger_id,
+        params=previous.params,
+        previous=previous,
+        attempt=previous.attempt + 1,
+        retries=previous.retries + 1 if automatic else 0,
+        caused_by=caused_by,
+        reason=Reason.WAITING_TO_RETRY if delay else "",
+    )
+    return _insert([execution], chosen, now)[0]
+
+
+def prepare_backfill(
+    trigger: Trigger, slots: Mapping[datetime, Execution | None], now: datetime, caused_by: str
+) -> list[Execution]:
+    """`slots` has each slot's latest attempt, if it has had one."""
+    chosen = route_of(trigger.job, trigger, now)
+    executions = [
+        _attempt(
+            trigger.job,
+            chosen,
+            Cause.BACKFILL,
+            now,
+            scheduled_at=slot,
+            trigger_id=trigger.pk,
+            params=trigger.params or None,
+            previous=latest,
+            attempt=latest.attempt + 1 if latest else 1,
+            caused_by=caused_by,
+        )
+        for slot, latest in slots.items()
+    ]
+    return _insert(executions, chosen, now)
+
+
+def _attempt(
+    job: Job,
+    chosen: Route,
+    cause: Cause,
+    now: datetime,
+    *,
+    scheduled_at: datetime,
+    delay: float = 0,
+    parent_trace: str = "",
+    **fields: Any,
+) -> Execution:
+    row = drafts.draft(
+        job.company_id, job.pk, job.name, None, scheduled_at, now + timedelta(seconds=delay), now
+    )
+    return Execution(
+        **drafts.to_run(row | {"cause": cause.value} | fields, chosen, job.start_deadline, parent_trace)
+    )
+
+
+def _insert(executions: Sequence[Execution], chosen: Route, now: datetime) -> list[Execution]:
+    wakes.wake_for(chosen for execution in executions if execution.due_at <= now)
+    return Execution.objects.bulk_create(executions, batch_size=500)

@@ -1,0 +1,71 @@
+"""Moves waiting executions to where routing would send them now. That is always safe: they have not begun."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from executors.locking import locking
+from executors.roster import Roster
+from orchestration import drafts, journal, transitions, wakes
+from orchestration.models import Execution
+from orchestration.routing import Route, route
+from orchestration.states import Outcome, Reason, Status
+
+BATCH = 2000
+_FACTS = (
+    "company_id",
+    "executor_id",
+    "tag",
+    "routing",
+    "trigger__tags",
+    "job__tags",
+    "job__fallback_to_primary",
+)
+
+
+def reroute(now: datetime) -> int:
+    """Returns how many rows it changed."""
+    waiting = Execution.objects.filter(status=Status.PREPARING)
+    kinds = list(waiting.values_list(*_FACTS).distinct())
+    roster = Roster.load(now, {facts[0] for facts in kinds}) if kinds else None
+    if roster is None or not any(_misplaced(roster, facts) for facts in kinds):
+        return 0
+    moves: defaultdict[Route | None, list[int]] = defaultdict(list)
+    for key, *facts in waiting.filter(company_id__in={facts[0] for facts in kinds}).values_list(
+        "id", *_FACTS
+    ):
+        if _misplaced(roster, facts):
+            moves[_route(roster, facts)].append(key)
+    return sum(
+        _move(waiting.filter(pk__in=ids[start : start + BATCH]), chosen)
+        for chosen, ids in moves.items()
+        for start in range(0, len(ids), BATCH)
+    )
+
+
+def _route(roster: Roster, facts: Sequence[Any]) -> Route | None:
+    """None for a row whose job is gone."""
+    company_id, _, _, _, trigger_tags, job_tags, fallback = facts
+    if job_tags is None or company_id not in roster.tenants:
+        return None
+    return route(roster, company_id, trigger_tags or job_tags, fallback)
+
+
+def _misplaced(roster: Roster, facts: Sequence[Any]) -> bool:
+    chosen = _route(roster, facts)
+    return chosen is None or tuple(facts[1:4]) != (chosen.server and chosen.server.id, chosen.tag, chosen.why)
+
+
+def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
+    with locking():
+        ids = list(rows.select_for_update(skip_locked=True).values_list("id", flat=True))
+        if chosen is None:
+            return transitions.turn_away(ids, Outcome(Status.NO_JOBINFO, Reason.JOB_DELETED))
+        Execution.objects.filter(pk__in=ids).update(**drafts.routed(chosen))
+        wakes.wake_for([chosen] * len(ids))
+    if ids:
+        journal.rerouted(len(ids), chosen.server.name if chosen.server else "")
+    return len(ids)

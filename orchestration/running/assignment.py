@@ -1,0 +1,41 @@
+"""A run as its kind of job sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from executors import companies, secrets
+from executors.presence import Boot
+from health.redaction import keep_secret, redact
+from orchestration.run import Run
+from orchestration.running.recording import Recording
+from orchestration.states import Outcome, Reason, Status
+
+SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
+
+
+@dataclass
+class Assignment:
+    run: Run
+    boot: Boot
+    recording: Recording
+    traceparent: str
+
+    def secret(self, name: str) -> str:
+        value = secrets.reveal(secrets.find(companies.resolve(self.run.company), name))
+        for hidden in secrets.sensitive_parts(value):
+            self.recording.output.hide(hidden)
+            keep_secret(hidden)
+        return value
+
+    def with_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Each `{secret: NAME}` among the values gives way to the secret."""
+        return {
+            key: self.secret(value["secret"])
+            if isinstance(value, dict) and value.keys() == {"secret"}
+            else value
+            for key, value in values.items()
+        }
+
+    def failure(self, reason: Reason, error: str) -> Outcome:
+        return Outcome(Status.FAIL, reason, {"error": redact(self.recording.output.cleaned(error)[:500])})

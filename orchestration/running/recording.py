@@ -1,0 +1,78 @@
+"""Stores a run's output and progress while it runs, a few times a second and off the job's own thread."""
+
+import threading
+import time
+from functools import cache
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from orchestration.loop import Loop, drop_connection
+from orchestration.models import Execution, OutputChunk
+from orchestration.running.output import Output
+
+STORE_EVERY = 0.25
+_IDLE_CONNECTION = 10.0
+
+
+class Recording:
+    def __init__(self, execution_id: int) -> None:
+        config = settings.AGENDA
+        self.output = Output(
+            config.output_limit, _own_secrets(config.secret_key, config.database_url, config.broker_url)
+        )
+        self._execution_id = execution_id
+        self._progress: tuple[float, str] | None = None
+        self._stored_progress: tuple[float, str] | None = None
+        self._storing = threading.Lock()
+
+    def progress(self, fraction: float, message: str) -> None:
+        self._progress = (fraction, message)
+
+    def store(self, *, last: bool = False) -> bool:
+        """True if there was anything to store. It may be repeated after an error."""
+        with self._storing:
+            chunks, progress = self.output.unstored(last=last), self._progress
+            if chunks:
+                rows = [
+                    OutputChunk(execution_id=self._execution_id, position=at, text=text)
+                    for at, text in chunks
+                ]
+                OutputChunk.objects.bulk_create(rows, ignore_conflicts=True)
+                if self.output.tail_start > self.output.head:
+                    middle = (self.output.head, self.output.tail_start - 1)
+                    OutputChunk.objects.filter(
+                        execution_id=self._execution_id, position__range=middle
+                    ).delete()
+                self.output.stored(chunks)
+            if progress is None or progress is self._stored_progress:
+                return bool(chunks)
+            message = self.output.cleaned(progress[1])[:500]
+            Execution.objects.filter(pk=self._execution_id).update(
+                progress=progress[0], progress_message=message
+            )
+            self._stored_progress = progress
+            return True
+
+
+class Recorder:
+    """One for each pool process."""
+
+    def __init__(self) -> None:
+        self.recording: Recording | None = None
+        self._used_at: float | None = None
+        Loop("recorder", self._step, STORE_EVERY).start()
+
+    def _step(self) -> None:
+        if (recording := self.recording) and recording.store():
+            self._used_at = time.monotonic()
+        elif self._used_at and time.monotonic() - self._used_at > _IDLE_CONNECTION:
+            self._used_at = None
+            drop_connection()
+
+
+@cache
+def _own_secrets(key: str, *urls: str) -> tuple[str, ...]:
+    # A password only as a URL has it: on its own it may well be an everyday word.
+    credentials = [f"{parts.username}:{parts.password}@" for parts in map(urlsplit, urls) if parts.password]
+    return (key, *credentials)

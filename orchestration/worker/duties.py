@@ -1,0 +1,106 @@
+"""What every executor does for the cluster, as often as it pings. None of it needs a leader."""
+
+import logging
+import time
+from collections.abc import Mapping
+from datetime import datetime
+
+from django.conf import settings
+
+from executors import primaries
+from executors.clock import database_now
+from executors.models import ExecutorStatus, Tag, executor_queue, tag_queue
+from executors.presence import Boot
+from executors.roster import Server, load_servers
+from orchestration import declarations, recovery, rerouting, wakes
+from orchestration.models import Execution
+from orchestration.states import Status
+from orchestration.worker.board import Board
+from orchestration.worker.intake import Intake
+from orchestration.worker.pinger import Pinger
+
+log = logging.getLogger(__name__)
+
+_SILENT = (ExecutorStatus.UNRESPONSIVE, ExecutorStatus.OFFLINE)
+
+
+class Duties:
+    def __init__(self, boot: Boot, board: Board, pinger: Pinger, intake: Intake) -> None:
+        self._boot = boot
+        self._board = board
+        self._pinger = pinger
+        self._intake = intake
+        self._sync_at = 0.0
+        self._round_at = 0.0
+        self.has_synced = False
+        self.has_stood_for_primary = False
+
+    def hurry(self) -> None:
+        self._round_at = 0.0
+
+    def step(self) -> float:
+        config, began = settings.AGENDA, time.monotonic()
+        self._take_tags()
+        if began >= self._round_at:
+            self._round_at = began + config.ping_interval
+            try:
+                self._round()
+            except Exception:
+                self.hurry()
+                raise
+        if began >= self._sync_at:
+            self._sync_at = began + (config.sync_interval if self.has_synced else 0)
+            declarations.sync(self._boot, watched_for=self._pinger.watched_for)
+            log.log(
+                logging.DEBUG if self.has_synced else logging.INFO,
+                "executor.synced",
+                extra={"uuid": str(self._boot.uuid)},
+            )
+            self._sync_at, self.has_synced = began + config.sync_interval, True
+        return max(min(self._round_at, self._sync_at) - time.monotonic(), 0)
+
+    def _round(self) -> None:
+        now = database_now()
+        servers = load_servers(now)
+        if (own := servers.get(self._boot.executor_id)) is None:
+            return
+        self._elect(own, servers)
+        rerouting.reroute(now)
+        recovery.close_lost_runs(now, watched_for=self._pinger.watched_for)
+        if own.available:
+            self._wake_self(now)
+        self.has_stood_for_primary |= own.status not in _SILENT
+
+    def _elect(self, own: Server, servers: Mapping[int, Server]) -> None:
+        if own.available:
+            excused = _SILENT if self._pinger.just_back else ()
+            primaries.promote(own, [s for s in servers.values() if s.available or s.status in excused])
+        elif own.status == ExecutorStatus.DRAINING:
+            primaries.fill_vacancies(servers.values())
+
+    def _take_tags(self) -> None:
+        if not settings.AGENDA.ha_enabled:
+            return
+        own = Tag.objects.filter(executor_id=self._boot.executor_id)
+        consumers = dict(own.order_by().values_list("id", "consumer_boot_id"))
+        self._intake.tag_queues = frozenset(map(tag_queue, consumers))
+        # Until this is said, a tag's wakes go to the executor's own queue.
+        taken = [
+            key
+            for key, boot in consumers.items()
+            if boot != self._boot.id and tag_queue(key) in self._intake.consumed
+        ]
+        if taken:
+            own.filter(pk__in=taken).update(consumer_boot_id=self._boot.id)
+            log.info("executor.took_tags", extra={"tags": len(taken)})
+
+    def _wake_self(self, now: datetime) -> None:
+        """The safety net under every lost wake, and what starts a retry once its delay is over."""
+        waiting = Execution.objects.filter(
+            status=Status.PREPARING, executor_id=self._boot.executor_id, due_at__lte=now
+        )
+        free = self._board.free_seats()
+        gates = list(waiting.values_list("gate", flat=True)[:free]) if free else []
+        # One process is enough to see whether a shut gate has opened.
+        if gates and wakes.send({executor_queue(self._boot.uuid): gates.count("") + len(set(gates) - {""})}):
+            self._intake.expect_a_message()

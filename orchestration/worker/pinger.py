@@ -1,0 +1,70 @@
+"""Tells the database that this executor lives, and keeps track of how well that has gone."""
+
+import math
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.conf import settings
+
+from executors import presence
+from executors.presence import Boot
+from orchestration.worker.board import Board
+from orchestration.worker.watchdog import isolation_margin
+
+
+class Pinger:
+    """It does nothing else, so that no slow chore can make the executor look dead."""
+
+    def __init__(
+        self,
+        boot: Boot,
+        board: Board,
+        *,
+        consuming: Callable[[], bool],
+        on_change: Callable[[], None],
+        on_superseded: Callable[[], None],
+    ) -> None:
+        self._boot = boot
+        self._board = board
+        self._consuming = consuming
+        self._on_change = on_change
+        self._on_superseded = on_superseded
+        self._reported: tuple[bool, bool] | None = None
+        self._pinged_at = self._in_touch_since = time.monotonic()
+        self._was_cut_off = False
+
+    @property
+    def watched_for(self) -> timedelta:
+        """How long this executor has been in touch with the database without a break."""
+        now = time.monotonic()
+        silent = now - self._pinged_at >= settings.AGENDA.handover_after
+        return timedelta(seconds=0 if silent or self._reported is None else now - self._in_touch_since)
+
+    @property
+    def just_back(self) -> bool:
+        """Others that look silent now may only be slower to reconnect."""
+        return self._was_cut_off and self.watched_for.total_seconds() < settings.AGENDA.handover_after
+
+    def step(self) -> None:
+        config, sent_at = settings.AGENDA, time.monotonic()
+        report = (self._consuming(), bool(self._board.notices.draining))
+        try:
+            still_ours = presence.ping(self._boot, consuming=report[0], draining=report[1])
+        except Exception:
+            self._reported, self._was_cut_off = None, True
+            raise
+        if not still_ours:
+            self._on_superseded()
+            return
+        # Counted from before the ping was sent, so it ends earlier here than in the database.
+        lease = sent_at + config.offline_after - isolation_margin()
+        self._board.notices.lease = lease if config.ha_enabled else math.inf
+        now = time.monotonic()
+        if now - self._pinged_at >= config.handover_after:
+            self._reported, self._was_cut_off = None, True
+        if self._reported is None:
+            self._in_touch_since = now
+        changed, self._reported, self._pinged_at = report != self._reported, report, now
+        if changed:
+            self._on_change()

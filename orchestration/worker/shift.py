@@ -1,0 +1,144 @@
+"""What a pool process does when it is woken: claim, run, store the result, and claim again."""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from itertools import count
+
+from celery import Celery
+from django.db import Error as DatabaseError
+
+from executors.models import executor_queue
+from executors.presence import Boot
+from orchestration import finishing, journal, semaphores, sql, wakes
+from orchestration.claiming import Claimer
+from orchestration.loop import drop_connection
+from orchestration.run import Run
+from orchestration.running.recording import Recorder, Recording
+from orchestration.states import Outcome, Status
+from orchestration.worker.board import CLAIMING, IDLE, Board, Seat
+from orchestration.worker.runner import Runner
+
+log = logging.getLogger(__name__)
+
+# After this long the process goes back to Celery, so that a project's ordinary tasks get their turn.
+TIME_BUDGET = 2.0
+# This many runs in one shift is a burst, and the tables may have outgrown the cached plans.
+_BURST = 10
+
+
+class Shifts:
+    def __init__(
+        self, app: Celery, boot: Boot, board: Board, seat: Seat, handlers: Mapping[str, Collection[str]]
+    ) -> None:
+        self._boot = boot
+        self._board = board
+        self._seat = seat
+        self._claimer = Claimer(boot, handlers)
+        self._runner = Runner(app, boot, board, seat)
+        self._recorder = Recorder()
+        seat.holds, seat.running, seat.pid = IDLE, 0, os.getpid()
+
+    def work(self) -> None:
+        self._runner.listen()
+        # Celery's handler would raise SystemExit inside the job, which would pass for the job's own failure.
+        celerys_handler = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            self._work()
+        finally:
+            self._seat.holds = IDLE
+            signal.signal(signal.SIGTERM, celerys_handler)
+
+    def _work(self) -> None:
+        deadline = time.monotonic() + TIME_BUDGET
+        self._claimer.reopen()
+        run = self._claim()
+        for done in count(1):
+            if run is None:
+                return
+            self._seat.holds = run.id
+            outcome, ended_at = self._run(run)
+            in_time = time.monotonic() < deadline
+            run = self._store(run, outcome, ended_at, claim_next=in_time and not self._board.notices.draining)
+            if not in_time:
+                self._seat.holds = IDLE
+                wakes.send({executor_queue(self._boot.uuid): 1})
+            if done == _BURST:
+                self._if_possible(sql.forget_plans)
+
+    def _run(self, run: Run) -> tuple[Outcome, float]:
+        self._recorder.recording = recording = Recording(run.id)
+        journal.started(run)
+        began = time.monotonic()
+        outcome = self._runner.run(run, recording)
+        ended_at = time.monotonic()
+        self._recorder.recording = None
+        journal.finished(run, outcome, ended_at - began)
+        self._until_stored(run, lambda: recording.store(last=True))
+        return outcome, ended_at
+
+    def _store(self, run: Run, outcome: Outcome, ended_at: float, *, claim_next: bool) -> Run | None:
+        stored, following = False, None
+        if claim_next and outcome.status == Status.SUCCESS and time.monotonic() - ended_at < 0.1:
+            self._begin_claim()
+            try:
+                stored, following = self._claimer.succeed_and_claim(run, outcome.exit_code)
+            except DatabaseError:
+                drop_connection()
+        if not stored:
+            self._seat.holds = run.id
+            self._until_stored(
+                run,
+                lambda: finishing.report(
+                    run.id, self._boot.id, outcome, seconds_ago=time.monotonic() - ended_at
+                ),
+            )
+            self._claimer.reopen(run)
+            following = self._claim() if claim_next else None
+        # A place that this process has taken again is no news to anyone.
+        if freed := set(run.held).difference(following.held if following else ()):
+            self._if_possible(lambda: semaphores.wake_waiters(freed))
+        return following
+
+    def _claim(self) -> Run | None:
+        # Twice, since a connection that idled through a restart of the database fails once.
+        for _ in range(2):
+            self._begin_claim()
+            if self._board.notices.draining:
+                break
+            try:
+                return self._claimer.claim()
+            except DatabaseError as error:
+                # If the claim was committed after all, the steward finds a row that no seat holds.
+                log.warning("claim.failed", extra={"error": str(error).partition("\n")[0]})
+                drop_connection()
+        return None
+
+    def _begin_claim(self) -> None:
+        self._seat.claims += 1
+        self._seat.holds = CLAIMING
+
+    def _until_stored(self, run: Run, store: Callable[[], object]) -> None:
+        for attempt in count():
+            try:
+                store()
+                return
+            except DatabaseError as error:
+                if attempt % 60 == 1:
+                    fields = {
+                        "execution": run.id,
+                        "error": str(error).partition("\n")[0],
+                        "next": "trying again",
+                    }
+                    log.error("result.not_stored", extra=fields)
+                drop_connection()
+                time.sleep(min(attempt * 0.1, 0.5))
+
+    def _if_possible(self, step: Callable[[], None]) -> None:
+        with suppress(DatabaseError):
+            step()
+            return
+        drop_connection()

@@ -1,0 +1,83 @@
+"""Makes a Celery app Agenda's: its workers become executors, and its Beat fires the triggers."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from celery import Celery, signals
+
+WAKE_TASK = "agenda.wake"
+_FOR_EVER = 10**8
+
+
+def attach(app: Celery) -> None:
+    """Call it once the app is configured. It sets the broker, the router, the Beat scheduler and the pool's size."""
+    from scheduler_project.processes.startup import load_settings
+
+    config, conf = load_settings(), app.conf
+    routes = conf.task_routes or ()
+    conf.update(
+        task_routes=[
+            "orchestration.wakes.route_wake",
+            *(routes if isinstance(routes, list | tuple) else [routes]),
+        ],
+        beat_scheduler="orchestration.beat:AgendaScheduler",
+        worker_consumer="scheduler_project.processes.consumer:PatientConsumer",
+        worker_concurrency=conf.worker_concurrency or config.concurrency,
+        worker_enable_prefetch_count_reduction=False,
+        worker_proc_alive_timeout=60,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        # Else the connection is closed around every wake. Ordinary tasks get theirs checked in `worker`.
+        CELERY_DB_REUSE_MAX=_FOR_EVER,
+        **broker_settings(config.broker_url, conf.broker_transport_options),
+    )
+    app.steps["worker"].add("scheduler_project.processes.worker:ExecutorStep")
+
+    # A time limit meant for the project's tasks would cover a whole shift, and end whichever job was running.
+    limit = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None
+
+    @app.task(
+        name=WAKE_TASK,
+        shared=False,
+        ignore_result=True,
+        acks_late=False,
+        time_limit=limit,
+        soft_time_limit=limit,
+    )
+    def wake() -> None:
+        from scheduler_project.processes import worker
+
+        worker.work_a_shift()
+
+    def import_job_modules(sender: Celery, **_: object) -> None:
+        if sender is app:
+            from scheduler_project.processes import preparation
+
+            preparation.prepare(app)
+
+    signals.import_modules.connect(import_job_modules, weak=False)
+    _attached.append(app)
+
+
+def sending_app() -> Celery:
+    """The app through which this process sends its wakes."""
+    if not _attached:
+        attach(Celery("agenda", set_as_current=False, fixups=()))
+    return _attached[-1]
+
+
+def broker_settings(url: str, options: dict[str, Any]) -> dict[str, Any]:
+    if url.startswith("filesystem:"):
+        folder = url.removeprefix("filesystem://")
+        folders = {"data_folder_in": folder, "data_folder_out": folder, "control_folder": f"{folder}/control"}
+        return {
+            "broker_url": "filesystem://",
+            "broker_transport": "orchestration.transport:Transport",
+            "broker_transport_options": {**folders, "polling_interval": 0.02},
+        }
+    if urlsplit(url).scheme.startswith(("redis", "valkey")):
+        options = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True, **options}
+    return {"broker_url": url, "broker_transport_options": options}
+
+
+_attached: list[Celery] = []

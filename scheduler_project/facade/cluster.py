@@ -1,0 +1,209 @@
+"""Executors, tags and primaries, and where a job would run."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Count
+
+from executors import primaries
+from executors.clock import database_now
+from executors.errors import NotFound, Refused
+from executors.models import Company, Executor, ExecutorStatus, Tag
+from executors.roster import load_servers
+from orchestration import rerouting
+from orchestration.models import Execution
+from orchestration.states import Status
+from scheduler_project.facade.core import Core, View
+from triggers.catalog import Names
+from triggers.specs import Document, normalised
+from triggers.specs.text import is_storable
+
+
+class ExecutorView(View):
+    """`tags`, `primary_of`, `serves` and the counts cover only the companies that the actor may see."""
+
+    name: str
+    uuid: UUID
+    status: str
+    tags: list[str]
+    primary_of: list[str]
+    description: str
+    version: str
+    concurrency: int
+    running: int
+    waiting: int
+    # Empty means all.
+    serves: list[str]
+    maintenance: bool
+    booted_at: datetime
+    pinged_at: datetime
+    ping_age: float
+
+
+class TagView(View):
+    name: str
+    executor: str
+    executor_uuid: UUID
+    status: str
+
+
+class Cluster(Core):
+    def executors(self) -> list[ExecutorView]:
+        now = database_now()
+        companies = (
+            Company.objects.all() if self.actor.superuser else Company.objects.filter(pk=self._company.pk)
+        )
+        slugs = list(companies.values_list("slug", "primary_id"))
+        tags = defaultdict(list)
+        for executor_id, name in Tag.objects.filter(company__in=companies).values_list("executor_id", "name"):
+            tags[executor_id].append(name)
+        load: Counter[tuple[int, str]] = Counter()
+        for status in (Status.PREPARING, Status.RUNNING):
+            rows = Execution.objects.filter(status=status, company__in=companies).values_list("executor_id")
+            load.update({(key, status): count for key, count in rows.annotate(count=Count("id"))})
+        visible = {slug for slug, _ in slugs}
+        return [
+            ExecutorView(
+                name=row.name,
+                uuid=row.uuid,
+                status=row.status(now).value,
+                tags=tags[row.pk] if settings.AGENDA.ha_enabled else sorted(visible),
+                primary_of=[slug for slug, primary_id in slugs if primary_id == row.pk],
+                description=row.description,
+                version=row.version,
+                concurrency=row.concurrency,
+                running=load[row.pk, Status.RUNNING],
+                waiting=load[row.pk, Status.PREPARING],
+                serves=[slug for slug in row.companies if self.actor.superuser or slug in visible],
+                maintenance=row.maintenance,
+                booted_at=row.booted_at,
+                pinged_at=row.pinged_at,
+                ping_age=max((now - row.pinged_at).total_seconds(), 0),
+            )
+            for row in Executor.objects.all()
+            if self.actor.superuser or not row.companies or visible.intersection(row.companies)
+        ]
+
+    def maintenance(self, executor: str, on: bool = True) -> None:
+        """In maintenance an executor finishes its runs and takes no more, also after a restart."""
+        self._require_superuser("Maintenance")
+        # With HA off this may only end a maintenance that was begun with it on.
+        with self._changing():
+            row = self._editable_executor(executor) if on else self._executor(executor)
+            Executor.objects.filter(pk=row.pk).update(maintenance=on)
+            self._audit(
+                "executor.maintenance_on" if on else "executor.maintenance_off", row.name, shared=True
+            )
+        self._settle()
+
+    def make_primary(self, executor: str) -> None:
+        """It becomes this company's primary, and takes the role back whenever it returns."""
+        with self._changing():
+            row = self._editable_executor(executor)
+            self._require_service(row)
+            Company.objects.filter(pk=self._company.pk).update(chosen_primary=row)
+            self._audit("executor.made_primary", row.name)
+        self._settle()
+
+    def describe_executor(self, executor: str, description: str) -> None:
+        if len(description) > 500 or not is_storable(description):
+            raise Refused("A description is text of up to 500 characters.")
+        with self._changing():
+            row = self._editable_executor(executor)
+            Executor.objects.filter(pk=row.pk).update(description=description.strip())
+            self._audit("executor.described", row.name, shared=True)
+
+    def remove_executor(self, executor: str) -> None:
+        """Forget a server that is gone for good. It must be offline, and have no tags."""
+        with self._changing() as now:
+            row = self._editable_executor(executor)
+            if row.status(now) != ExecutorStatus.OFFLINE:
+                raise Refused(f"{row.name} is not offline. Stop it first.")
+            if tag := row.tags.select_related("company").first():
+                raise Refused(
+                    f"{row.name} still has the tag {tag.name} of {tag.company.slug}. Bind it elsewhere."
+                )
+            self._audit("executor.removed", row.name, shared=True)
+            row.delete()
+        self._settle()
+
+    def tags(self) -> list[TagView]:
+        now = database_now()
+        return [
+            TagView(
+                name=tag.name,
+                executor=tag.executor.name,
+                executor_uuid=tag.executor.uuid,
+                status=tag.executor.status(now).value,
+            )
+            for tag in self._company.tags.select_related("executor")
+        ]
+
+    def bind_tag(self, tag: str, executor: str) -> None:
+        """Make the tag, or move it to another executor."""
+        [name] = Document.parse({"tags": {tag: executor}}).tags
+        with self._changing():
+            row = self._editable_executor(executor)
+            self._require_service(row)
+            name = self._tag_names().find(name) or name
+            if not self._company.tags.filter(name=name, executor=row).exists():
+                self._company.tags.update_or_create(
+                    name=name, defaults={"executor": row, "consumer_boot_id": None}
+                )
+                self._audit("tag.bound", name, executor=row.name)
+        self._settle()
+
+    def delete_tag(self, tag: str) -> None:
+        """Jobs that name it go on to their next tag."""
+        self._require_ha("Changing tags")
+        with self._changing():
+            name = self._tag_names().resolve(tag)
+            self._company.tags.filter(name=name).delete()
+            self._audit("tag.deleted", name)
+        self._settle()
+
+    def _tag_names(self) -> Names:
+        return Names("tag", self._company.tags.values_list("name", flat=True))
+
+    def _executor(self, typed: str) -> Executor:
+        """By name or UUID."""
+        rows = [
+            row
+            for row in Executor.objects.all()
+            if self.actor.superuser or not row.companies or self.company in row.companies
+        ]
+        matches = [row for row in rows if normalised(str(typed)).lower() in (str(row.uuid), row.uuid.hex)]
+        if not matches:
+            name = Names("executor", (row.name for row in rows), "See `agenda executors`.").resolve(
+                str(typed)
+            )
+            matches = [row for row in rows if row.name == name]
+        if len(matches) > 1:
+            uuids = ", ".join(str(row.uuid) for row in matches)
+            raise NotFound(f"Several executors are named {matches[0].name!r}. Use the UUID: {uuids}.")
+        return matches[0]
+
+    def _editable_executor(self, typed: str) -> Executor:
+        self._require_ha("Managing executors")
+        return self._executor(typed)
+
+    def _require_ha(self, what: str) -> None:
+        self._require_superuser(what)
+        if not settings.AGENDA.ha_enabled:
+            raise Refused(
+                f"{what} needs HA: with it off, one executor runs everything. Set ha_enabled (AGENDA_HA_ENABLED)."
+            )
+
+    def _require_service(self, executor: Executor) -> None:
+        if executor.companies and self.company not in executor.companies:
+            raise Refused(
+                f"{executor.name} does not serve {self.company}. Add it to that server's `companies` setting."
+            )
+
+    def _settle(self) -> None:
+        """What the executors would do at their next ping, which may be a minute away."""
+        now = database_now()
+        primaries.fill_vacancies(load_servers(now).values())
+        rerouting.reroute(now)

@@ -1,0 +1,141 @@
+"""Executions as the facade shows them."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from executors.errors import Refused
+from orchestration.models import Execution
+from orchestration.routing import Obstacle
+from orchestration.states import LIVE, Reason, Routing, Status, Values, in_words
+from scheduler_project.facade.core import View
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class PassedTag(View):
+    """A tag that routing passed over. `obstacle` is a stable code, and `why` its wording."""
+
+    tag: str
+    executor: str | None
+    obstacle: str
+    why: str
+
+    @classmethod
+    def of(cls, passed: Sequence[str]) -> Self:
+        tag, executor, obstacle = passed
+        return cls(tag=tag, executor=executor or None, obstacle=obstacle, why=str(Obstacle(obstacle).label))
+
+
+class ExecutionView(View):
+    """`reason` is the wording of `reason_code` and `reason_values`. `duration` is in seconds, from RUNNING."""
+
+    id: int
+    job: str
+    company: str
+    status: str
+    reason: str
+    scheduled_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    duration: float | None
+    executor: str | None
+    tag: str | None
+    attempt: int
+    exit_code: int | None
+
+    reason_code: str
+    reason_values: dict[str, Any]
+    due_at: datetime
+    prepared_at: datetime
+    cause: str
+    # Who asked for it; for a chain, the successes that started it; for a further attempt, the one before.
+    caused_by: str | None
+    caused_by_executions: list[int]
+    previous: int | None
+    params: dict[str, Any]
+    # Why it went to that executor, as a code and in words.
+    routing: str | None
+    why_there: str | None
+    passed_tags: list[PassedTag]
+    progress: float | None
+    progress_message: str
+    stopping: bool
+    dead_letter: bool
+    # What a server that had been given up reported afterwards.
+    late_result: str | None
+    trace_id: str | None
+    # Pass it as `before` to go on from here in a listing.
+    cursor: str
+
+    @property
+    def live(self) -> bool:
+        return self.status in LIVE
+
+    @classmethod
+    def of(cls, row: Execution, company: str) -> Self:
+        code, values = _reason_of(row)
+        late = row.late_result
+        return cls(
+            id=row.pk,
+            job=row.job_name,
+            company=company,
+            status=row.status,
+            reason=in_words(code, values),
+            scheduled_at=row.scheduled_at,
+            started_at=row.started_at,
+            finished_at=row.finished_at,
+            duration=row.duration,
+            executor=row.executor_name or None,
+            tag=row.tag or None,
+            attempt=row.attempt,
+            exit_code=row.exit_code,
+            reason_code=code,
+            reason_values=dict(values),
+            due_at=row.due_at,
+            prepared_at=row.prepared_at,
+            cause=row.cause,
+            caused_by=row.caused_by or None,
+            caused_by_executions=row.caused_by_executions or [],
+            previous=row.previous_id,
+            params=row.params or {},
+            routing=row.routing or None,
+            why_there=str(Routing(row.routing).label) if row.routing else None,
+            passed_tags=[PassedTag.of(passed) for passed in row.passed_tags or ()],
+            progress=row.progress,
+            progress_message=row.progress_message,
+            stopping=bool(row.stop_request) and row.status == Status.RUNNING,
+            dead_letter=row.dead_letter,
+            late_result=f"{late[0]}: {in_words(late[1], late[2])}" if late else None,
+            trace_id=row.traceparent[3:35] or None,
+            cursor=f"{(row.prepared_at - _EPOCH) // _MICROSECOND}-{row.pk}",
+        )
+
+
+class OutputView(View):
+    """`text` runs up to `position`: pass that back for what follows. Once `complete`, nothing more will come."""
+
+    text: str
+    position: int
+    complete: bool
+
+
+def read_cursor(cursor: str) -> tuple[datetime, int]:
+    try:
+        microseconds, key = map(int, cursor.split("-"))
+        return _EPOCH + microseconds * _MICROSECOND, key
+    except (ValueError, OverflowError):
+        raise Refused(
+            "That is not a cursor. Pass the `cursor` of the last execution that you were given."
+        ) from None
+
+
+def _reason_of(row: Execution) -> tuple[str, Values]:
+    """The commonest reasons follow from the rest of the row, and are not stored."""
+    if row.status == Status.PREPARING and row.executor_id is None:
+        return Reason.WAITING_FOR_EXECUTOR.value, {}
+    if row.reason:
+        return row.reason, row.reason_values or {}
+    code = Reason.WAITING_FOR_PROCESS if row.status == Status.PREPARING else Reason.STARTED
+    return code.value, {"executor": row.executor_name}

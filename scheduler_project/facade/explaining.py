@@ -1,0 +1,131 @@
+"""Where jobs would run now, and where they would run without one of the servers."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from django.utils.translation import gettext as _
+
+from executors.clock import database_now
+from executors.models import Company
+from executors.roster import Roster
+from orchestration.routing import Route, obstacle_of, route
+from orchestration.states import Routing
+from scheduler_project.facade.cluster import Cluster
+from scheduler_project.facade.core import View
+from triggers import catalog
+from triggers.models import Job, Trigger
+
+
+class Step(View):
+    """One place that routing could send the job to: a tag or, with no tag, the company's primary."""
+
+    tag: str | None
+    executor: str | None
+    chosen: bool
+    why: str
+
+
+class Explanation(View):
+    """`trigger` is None for the job's own tags. With no `executor`, its executions would wait."""
+
+    job: str
+    trigger: str | None
+    executor: str | None
+    tag: str | None
+    routing: str
+    why: str
+    steps: list[Step]
+
+
+class Move(View):
+    """A job that runs on an executor now, and where it would go. With no `to` it would be stranded."""
+
+    company: str
+    job: str
+    to: str | None
+    tag: str | None
+
+    @classmethod
+    def of(cls, company: str, job: str, after: Route) -> Self:
+        return cls(
+            company=company, job=job, to=after.server.name if after.server else None, tag=after.tag or None
+        )
+
+
+class Explaining(Cluster):
+    def explain(self, job: str, *, without: str | None = None) -> list[Explanation]:
+        """For the job's own tags, and then for each trigger that has others."""
+        found = catalog.find_job(self._company, job)
+        roster = Roster.load(database_now(), [found.company_id])
+        roster = roster.without(self._executor(without).pk) if without else roster.settled()
+        own = [
+            (trigger.name or f"#{trigger.position + 1}", trigger.tags)
+            for trigger in found.triggers.all()
+            if trigger.tags
+        ]
+        with self._in_own_language():
+            return [_explain(roster, found, trigger, tags) for trigger, tags in [(None, found.tags), *own]]
+
+    def placements(self, jobs: Sequence[str]) -> dict[str, Explanation]:
+        """`explain` for many jobs at once, by their exact names and for their own tags only."""
+        roster = Roster.load(database_now(), [self._company.pk]).settled()
+        with self._in_own_language():
+            return {
+                job.name: _explain(roster, job, None, job.tags)
+                for job in self._company.jobs.filter(name__in=jobs)
+            }
+
+    def moves_without(self, executor: str) -> list[Move]:
+        """What maintenance of that executor would do, in every company that the actor may see. Stranded first."""
+        gone = self._executor(executor).pk
+        companies = (
+            Company.objects.values_list("id", flat=True) if self.actor.superuser else [self._company.pk]
+        )
+        before = Roster.load(database_now(), list(companies)).settled()
+        after = before.without(gone)
+        jobs = Job.objects.filter(company_id__in=before.tenants)
+        triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
+        moves = set()
+        for company_id, name, tags, fallback in (
+            *jobs.values_list("company_id", "name", "tags", "fallback_to_primary"),
+            *triggers.values_list("job__company_id", "job__name", "tags", "job__fallback_to_primary"),
+        ):
+            if (server := route(before, company_id, tags, fallback).server) and server.id == gone:
+                moves.add(
+                    Move.of(before.tenants[company_id].slug, name, route(after, company_id, tags, fallback))
+                )
+        return sorted(moves, key=lambda move: (move.to is not None, move.company, move.job))
+
+
+def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str]) -> Explanation:
+    chosen = route(roster, job.company_id, tags, job.fallback_to_primary)
+    return Explanation(
+        job=job.name,
+        trigger=trigger,
+        executor=chosen.server.name if chosen.server else None,
+        tag=chosen.tag or None,
+        routing=chosen.why.value,
+        why=str(chosen.why.label),
+        steps=_steps(roster, job, tags, chosen) if roster.ha else [],
+    )
+
+
+def _steps(roster: Roster, job: Job, tags: Sequence[str], chosen: Route) -> list[Step]:
+    tenant = roster.tenants[job.company_id]
+    steps = []
+    for index, tag in enumerate([*tags, None]):
+        binding = tenant.tags.get(tag.casefold()) if tag else None
+        server = roster.servers.get((binding and binding.executor_id) or 0 if tag else tenant.primary_id or 0)
+        is_chosen = chosen.why != Routing.NOWHERE and index == len(chosen.passed)
+        if is_chosen:
+            why = _("available")
+        elif tag is None and tags and not job.fallback_to_primary:
+            why = _("the job does not fall back to the primary")
+        elif tag is None and server is None:
+            why = _("the company has no primary")
+        elif obstacle := obstacle_of(server, tenant):
+            why = str(obstacle.label)
+        else:
+            why = _("available, but not needed")
+        steps.append(Step(tag=tag, executor=server.name if server else None, chosen=is_chosen, why=why))
+    return steps

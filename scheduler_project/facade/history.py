@@ -1,0 +1,174 @@
+"""Reading what happened: executions, their output, and the audit trail."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
+
+from executors.errors import NotFound, Refused, suggestion
+from orchestration.models import AuditEntry, Execution, OutputChunk
+from orchestration.states import LIVE, Status
+from scheduler_project.facade.core import Core, View
+from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
+from triggers import catalog
+from triggers.specs import normalised
+from triggers.specs.text import is_storable
+
+_LOOK_EVERY = 0.1
+
+
+class AuditView(View):
+    id: int
+    at: datetime
+    actor: str
+    via: str
+    action: str
+    subject: str
+    details: dict[str, Any]
+
+
+class History(Core):
+    def history(
+        self,
+        job: str | None = None,
+        *,
+        limit: int = 50,
+        status: str | Sequence[str] = (),
+        executor: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        dead_letters: bool = False,
+        before: str | None = None,
+    ) -> list[ExecutionView]:
+        """Newest first, by the time each was prepared, which `since` and `until` bound too."""
+        if limit < 1:
+            raise Refused("The limit must be 1 or more.")
+        if any(moment and moment.utcoffset() is None for moment in (since, until)):
+            raise Refused("`since` and `until` need a time zone or an offset.")
+        rows = self._executions_of(job) if job else self._executions()
+        rows = _with_status(rows, [status] if isinstance(status, str) else status)
+        if executor:
+            rows = (
+                rows.filter(executor_name__iexact=executor.strip()) if is_storable(executor) else rows.none()
+            )
+        if since:
+            rows = rows.filter(prepared_at__gte=since)
+        if until:
+            rows = rows.filter(prepared_at__lte=until)
+        if dead_letters:
+            rows = rows.filter(dead_letter=True)
+        if before:
+            prepared_at, key = read_cursor(before)
+            rows = rows.filter(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
+        return self._views(rows.order_by("-prepared_at", "-id")[: min(limit, 2**31)])
+
+    def execution(self, execution_id: int) -> ExecutionView:
+        return self._views([self._execution(execution_id)])[0]
+
+    def attempts(self, execution_id: int) -> list[ExecutionView]:
+        """Every attempt at this execution's slot that history still has, first to last."""
+        own = self._execution(execution_id)
+        if own.trigger_id:
+            rows = list(self._executions().filter(trigger_id=own.trigger_id, scheduled_at=own.scheduled_at))
+        else:
+            rows = [own]
+            while earlier := self._executions().filter(pk=rows[0].previous_id or 0).first():
+                rows.insert(0, earlier)
+            while later := self._executions().filter(previous_id=rows[-1].pk).first():
+                rows.append(later)
+        return self._views(sorted(rows, key=lambda row: row.attempt))
+
+    def wait(self, execution_id: int, timeout: float | None = None) -> ExecutionView:
+        """The last attempt, once it has ended: retries are waited for too. Raises TimeoutError."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            row = self._execution(execution_id)
+            if row.status not in LIVE:
+                following = self._executions().filter(previous_id=row.pk, retries__gt=0).first()
+                if following is None:
+                    return self._views([row])[0]
+                execution_id = following.pk
+            elif deadline is not None and time.monotonic() > deadline:
+                raise TimeoutError(f"Execution {execution_id} is still {row.status}.")
+            else:
+                time.sleep(_LOOK_EVERY)
+
+    def output(self, execution_id: int, position: int = 0) -> OutputView:
+        """What the run has printed, from that position on."""
+        # Read first: all output is stored before the status becomes final.
+        complete = self._execution(execution_id).status not in LIVE
+        chunks = OutputChunk.objects.filter(execution_id=execution_id, position__gte=position)
+        pieces = []
+        with self._in_own_language():
+            for start, text in chunks.order_by("position").values_list("position", "text"):
+                if start > position:
+                    pieces.append(
+                        "\n[… " + _("%(count)s characters left out") % {"count": start - position} + " …]\n"
+                    )
+                pieces.append(text)
+                position = start + len(text)
+        return OutputView(text="".join(pieces), position=position, complete=complete)
+
+    def logs(self, execution_id: int) -> str:
+        return self.output(execution_id).text
+
+    def follow(self, execution_id: int) -> Iterator[str]:
+        """The output as it comes, until the execution ends."""
+        output = OutputView(text="", position=0, complete=False)
+        while not output.complete:
+            output = self.output(execution_id, output.position)
+            if output.text:
+                yield output.text
+            elif not output.complete:
+                time.sleep(_LOOK_EVERY)
+
+    def audit(self, *, limit: int = 50, before: int | None = None) -> list[AuditView]:
+        """Newest first. A superuser also sees what was done to the executors, which all companies share."""
+        own = AuditEntry.objects.filter(company=self._company)
+        sources = [own, AuditEntry.objects.filter(company__isnull=True)] if self.actor.superuser else [own]
+        entries = [
+            entry
+            for source in sources
+            for entry in (source.filter(pk__lt=before) if before else source).order_by("-id")[: max(limit, 0)]
+        ]
+        entries.sort(key=lambda entry: -entry.pk)
+        return [AuditView.model_validate(entry, from_attributes=True) for entry in entries[:limit]]
+
+    def _executions(self) -> QuerySet[Execution]:
+        return Execution.objects.filter(company=self._company)
+
+    def _execution(self, execution_id: int, *, lock: bool = False) -> Execution:
+        rows = self._executions().select_for_update() if lock else self._executions()
+        if row := rows.filter(pk=execution_id).first():
+            return row
+        raise NotFound(f"There is no execution {execution_id} in {self.company}.")
+
+    def _executions_of(self, name: str) -> QuerySet[Execution]:
+        try:
+            return Execution.objects.filter(job=catalog.find_job(self._company, name))
+        except NotFound:
+            # History outlives its job.
+            if is_storable(name) and (left := self._executions().filter(job_name=normalised(name))).exists():
+                return left
+            raise
+
+    def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
+        with self._in_own_language():
+            return [ExecutionView.of(row, self.company) for row in rows]
+
+
+def _with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
+    wanted = {name.strip().upper() for name in typed} - {""}
+    for name in wanted.difference(Status.values):
+        raise Refused(f"{name[:40]!r} is not a status.{suggestion(name[:40], Status.values)}")
+    if not wanted:
+        return rows
+    # Saying what each kind implies lets its partial index be used.
+    if wanted.issubset(LIVE):
+        rows = rows.filter(finished_at__isnull=True)
+    elif wanted.isdisjoint({*LIVE, Status.SUCCESS}):
+        rows = rows.filter(Q(finished_at__isnull=False) & ~Q(status=Status.SUCCESS))
+    return rows.filter(status__in=wanted)

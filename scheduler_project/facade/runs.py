@@ -1,0 +1,114 @@
+"""Starting and stopping executions by hand."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from executors.errors import Refused
+from executors.models import Role
+from orchestration import preparing, transitions
+from orchestration.models import Execution
+from orchestration.states import LIVE, Cause, Outcome, Reason, Status
+from scheduler_project.facade.execution_views import ExecutionView
+from scheduler_project.facade.history import History
+from triggers import catalog
+from triggers.models import Job, Kind
+from triggers.specs import checked_params
+from triggers.specs.text import is_storable
+
+LONGEST_KEY = 200
+
+
+class Runs(History):
+    def run(
+        self, job: str, params: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> ExecutionView:
+        """Run it now, through its gates, even if it is paused. `params` are laid over the job's own.
+
+        A key that the job has been run with before gives that execution again, and starts nothing.
+        """
+        key = (idempotency_key or "").strip()
+        if len(key) > LONGEST_KEY or not is_storable(key):
+            raise Refused(f"An idempotency key is text of up to {LONGEST_KEY} characters.")
+        with self._changing(Role.OPERATOR) as now:
+            found = catalog.find_job(self._company, job)
+            own = self._other_params(found, params or {})
+            try:
+                with transaction.atomic():
+                    fields = {"params": own, "caused_by": self.actor.name[:200], "idempotency_key": key}
+                    execution = preparing.prepare(found, Cause.MANUAL, now, **fields)
+            except IntegrityError:
+                execution = Execution.objects.exclude(idempotency_key="").get(job=found, idempotency_key=key)
+                if execution.params != own:
+                    raise Refused(
+                        "That idempotency key was used with other parameters. Use a new one."
+                    ) from None
+            else:
+                self._audit("job.run", found.name, execution=execution.pk, params=sorted(own or ()))
+        return self._views([execution])[0]
+
+    def stop(self, execution_id: int) -> ExecutionView:
+        """A running execution is interrupted by its executor within a moment. A waiting one is skipped."""
+        with self._changing(Role.OPERATOR):
+            row, by = self._execution(execution_id, lock=True), {"by": self.actor.name[:200]}
+            if row.status == Status.PREPARING:
+                transitions.turn_away([row.pk], Outcome(Status.SKIPPED, Reason.CANCELLED, by))
+            elif row.status == Status.RUNNING:
+                transitions.request_stop(row.pk, Reason.STOPPED, by)
+            else:
+                raise Refused(f"Execution {row.pk} has already ended, as {row.status}.")
+            self._audit("execution.stopped", row.job_name, execution=row.pk)
+        return self.execution(execution_id)
+
+    def dead_letters(
+        self, job: str | None = None, *, limit: int = 50, before: str | None = None
+    ) -> list[ExecutionView]:
+        """Work that ended for good as FAIL, NO_JOBINFO or UNABLE_TO_DETERMINE, until it is replayed or dismissed."""
+        return self.history(job, limit=limit, before=before, dead_letters=True)
+
+    def replay(self, *execution_ids: int) -> list[ExecutionView]:
+        """Run each one's slot again, as a further attempt with the same parameters. All, or none."""
+        with self._changing(Role.OPERATOR) as now:
+            return self._views([self._replay(key, now) for key in sorted(set(execution_ids))])
+
+    def dismiss(self, *execution_ids: int) -> int:
+        """Take them off the dead letters, and say how many were there. They stay in history."""
+        with self._changing(Role.OPERATOR):
+            dead = [row for row in self._all_of(execution_ids) if row.dead_letter]
+            Execution.objects.filter(pk__in=[row.pk for row in dead]).update(dead_letter=False)
+            for row in dead:
+                self._audit("execution.dismissed", row.job_name, execution=row.pk)
+        return len(dead)
+
+    def _all_of(self, execution_ids: Sequence[int]) -> list[Execution]:
+        return [self._execution(key, lock=True) for key in sorted(set(execution_ids))]
+
+    def _replay(self, execution_id: int, now: datetime) -> Execution:
+        row = self._execution(execution_id, lock=True)
+        if row.status in LIVE:
+            raise Refused(f"Execution {row.pk} has not ended yet.")
+        if following := Execution.objects.filter(previous=row).first():
+            raise Refused(f"Execution {row.pk} already has a next attempt, execution {following.pk}.")
+        job = Job.objects.filter(pk=row.job_id or 0).first()
+        if job is None:
+            raise Refused(f"Execution {row.pk} cannot run again: its job, {row.job_name}, was deleted.")
+        Execution.objects.filter(pk=row.pk).update(dead_letter=False)
+        attempt = preparing.prepare_next_attempt(row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200])
+        self._audit("execution.replayed", job.name, execution=row.pk, attempt=attempt.pk)
+        return attempt
+
+    def _other_params(self, job: Job, params: Mapping[str, Any]) -> dict[str, Any] | None:
+        own = checked_params(dict(params)) if params else {}
+        changed = {
+            key: value for key, value in own.items() if key not in job.params or job.params[key] != value
+        }
+        if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
+            raise Refused(f"{job.name} is a {job.kind} job, and only python and task jobs take parameters.")
+        if changed and job.kind == Kind.TASK:
+            self._require_server_access("Changing a Celery task's parameters")
+        # Or an operator could have a handler that prints its arguments fetch any secret of the company.
+        if any(isinstance(value, dict) and value.keys() == {"secret"} for value in changed.values()):
+            self._require(Role.ADMIN)
+        return own or None

@@ -1,0 +1,159 @@
+"""Companies, their members and their secrets."""
+
+from datetime import datetime
+
+from django.conf import settings
+from django.contrib.auth import get_user_model
+
+from executors import companies, primaries, secrets
+from executors.clock import database_now
+from executors.errors import Forbidden, NotFound, Refused
+from executors.models import Company, Membership, Role
+from executors.roster import load_servers
+from scheduler_project.facade.core import Core, View
+from triggers.secret_uses import job_that_reaches_out_with
+from triggers.specs.text import is_storable
+
+
+class CompanyView(View):
+    slug: str
+    name: str
+    primary: str | None
+    role: str
+
+
+class MemberView(View):
+    user: str
+    role: str
+    server_access: bool
+
+
+class SecretView(View):
+    """A secret is write-only: no front can show its value."""
+
+    name: str
+    is_connection: bool
+    updated_at: datetime
+
+
+class Tenancy(Core):
+    def companies(self) -> list[CompanyView]:
+        """Those that the actor belongs to, whichever this Scheduler is for."""
+        companies.resolve()
+        rows = Company.objects.select_related("primary")
+        if not self.actor.superuser:
+            rows = rows.filter(pk__in=self.actor.grants)
+        if not settings.AGENDA.multi_tenant_enabled:
+            rows = rows.filter(slug=companies.DEFAULT)
+        return [
+            CompanyView(
+                slug=row.slug,
+                name=row.name,
+                primary=row.primary.name if row.primary else None,
+                role=str(grant.role),
+            )
+            for row in rows
+            if (grant := self.actor.grant_in(row.pk))
+        ]
+
+    def add_company(self, slug: str, name: str = "") -> None:
+        self._require_superuser("Adding a company")
+        with self._changing():
+            company, made = companies.ensure(slug, _checked_name(name))
+            if not made:
+                raise Refused(f"The company {company.slug} already exists.")
+            self._audit("company.added", company.slug, shared=True)
+        primaries.fill_vacancies(load_servers(database_now()).values())
+
+    def rename_company(self, name: str) -> None:
+        """The name that screens show. The slug never changes."""
+        with self._changing(Role.ADMIN):
+            Company.objects.filter(pk=self._company.pk).update(name=_checked_name(name))
+            self._audit("company.renamed", self.company, name=name.strip())
+
+    def members(self) -> list[MemberView]:
+        self._require(Role.ADMIN)
+        rows = self._company.memberships.select_related("user")
+        views = [
+            MemberView(user=row.user.get_username(), role=row.role, server_access=row.server_access)
+            for row in rows
+        ]
+        return sorted(views, key=lambda view: view.user.casefold())
+
+    def set_member(self, user: str, role: str, *, server_access: bool | None = None) -> None:
+        """Add a user who has an account, or change their role. Left out, `server_access` stays as it is."""
+        role = role.strip().lower()
+        if role not in Role.values:
+            raise Refused(f"{role[:40]!r} is not a role. Use {', '.join(Role.values)}.")
+        with self._changing(Role.ADMIN):
+            member = self._membership(user)
+            if server_access is not None and server_access != member.server_access:
+                if not self.actor.superuser:
+                    raise Forbidden("Only a superuser grants or withdraws server access.")
+                member.server_access = server_access
+            member.role = role
+            member.save()
+            self._audit(
+                "member.saved", member.user.get_username(), role=role, server_access=member.server_access
+            )
+
+    def remove_member(self, user: str) -> None:
+        with self._changing(Role.ADMIN):
+            member = self._membership(user)
+            if member.pk is None:
+                raise NotFound(f"{member.user.get_username()} is not a member of {self.company}.")
+            member.delete()
+            self._audit("member.removed", member.user.get_username())
+
+    def secrets(self) -> list[SecretView]:
+        return [
+            SecretView.model_validate(row, from_attributes=True)
+            for row in self._company.secrets.defer("ciphertext")
+        ]
+
+    def set_secret(self, name: str, value: str, *, connection: bool = False) -> None:
+        """A connection is a secret URL that `/readyz/tenant/:id` also probes."""
+        with self._changing(Role.ADMIN):
+            if connection:
+                self._require_server_access("A probed connection")
+            self._require_right_to_change(name)
+            stored = secrets.store(self._company, name, value, is_connection=connection)
+            self._audit("secret.set", stored.name, connection=connection)
+
+    def delete_secret(self, name: str) -> None:
+        with self._changing(Role.ADMIN):
+            secret = secrets.find(self._company, name)
+            self._require_right_to_change(name)
+            secret.delete()
+            self._audit("secret.deleted", secret.name)
+
+    def _require_right_to_change(self, name: str) -> None:
+        """Through a secret that it names, one could alter a command's environment or a request's headers."""
+        if self.grant.server_access:
+            return
+        if (
+            is_storable(name)
+            and self._company.secrets.filter(name__iexact=name.strip(), is_connection=True).exists()
+        ):
+            self._require_server_access("A probed connection")
+        if job := job_that_reaches_out_with(self._company, name):
+            self._require_server_access(f"This secret is handed to {job}, so changing it")
+
+    def _membership(self, username: str) -> Membership:
+        users = get_user_model()._default_manager
+        field = get_user_model().USERNAME_FIELD
+        typed = username.strip() if is_storable(username) else ""
+        matches = list(users.filter(**{field: typed})) or list(
+            users.filter(**{f"{field}__iexact": typed})[:2]
+        )
+        if len(matches) != 1:
+            raise NotFound(f"There is no user {username[:150]!r}. A superuser makes the account first.")
+        return self._company.memberships.filter(user=matches[0]).first() or Membership(
+            company=self._company, user=matches[0]
+        )
+
+
+def _checked_name(name: str) -> str:
+    if len(name) > 200 or not is_storable(name):
+        raise Refused("A company's name is text of up to 200 characters.")
+    return name.strip()

@@ -1,0 +1,26 @@
+import logging
+from typing import Any
+
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+
+log = logging.getLogger(__name__)
+
+
+class PatientConsumer(Consumer):
+    """Tries the broker every second for as long as it is away. Celery's pauses would grow to half a minute."""
+
+    def ensure_connected(self, conn: Any) -> Any:
+        attempts = 0
+
+        def on_error(error: Exception, interval: float) -> None:
+            nonlocal attempts
+            if attempts % 30 == 0:
+                log.warning("broker.waiting", extra={"error": str(error)})
+            attempts += 1
+
+        conn.ensure_connection(
+            on_error, None, interval_start=0.25, interval_step=0.25, interval_max=1, callback=maybe_shutdown
+        )
+        self.first_connection_attempt = False
+        return conn

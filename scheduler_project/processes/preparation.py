@@ -1,0 +1,32 @@
+"""What a worker or a Beat does first, whether `agenda` or `celery` started it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from celery import Celery
+
+from executors.errors import Refused
+from scheduler_project.config import ConfigError
+from scheduler_project.processes.startup import start_django
+from triggers.handlers import import_job_modules
+
+
+def prepare(app: Celery) -> None:
+    with refusing_cleanly():
+        start_django()
+        from orchestration import wakes
+
+        wakes.use_app(lambda: app)
+        import_job_modules()
+
+
+@contextmanager
+def refusing_cleanly() -> Iterator[None]:
+    """Celery would log a refusal as a crash, or carry on without us."""
+    try:
+        yield
+    except (Refused, ConfigError) as error:
+        click.echo(f"Error: {error}", err=True)
+        raise SystemExit(os.EX_CONFIG) from None
