@@ -27,12 +27,14 @@ def next_(
     try:
         timetable = Timetable(Cron(cron[0]), zone(timezone or _host_zone()))
         since = placed(after, timetable.zone) if after else datetime.now(UTC)
-        timetable.check(since)
     except ScheduleError as error:
         raise click.ClickException(str(error)) from None
     if sys.stdout.isatty() and not as_json:
         remark(f"{timetable.describe('en')} ({timetable.zone.key})")
-    print_instants(timetable.upcoming(since, count), as_json)
+    instants = timetable.upcoming(since, count)
+    print_instants(instants, as_json)
+    if not instants:
+        remark("It is never due after that time.")
 
 
 def _host_zone() -> str:

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import yaml
 
-from triggers.jobfile.tree import Builder, line_of, refuse
+from triggers.jobfile.tree import DEEPEST, Builder, line_of, refuse
 from triggers.specs import Document, Invalid
 
 LARGEST_FILE = 32 * 2**20
@@ -77,7 +77,9 @@ def _refuse_syntax(text: str, error: yaml.MarkedYAMLError) -> NoReturn:
     assert mark is not None
     lines = text.splitlines()
     line = lines[mark.line] if mark.line < len(lines) else ""
-    if re.match(r"[ -]*\t", line):
+    if "nesting depth" in (error.problem or ""):
+        advice = f"A file may be nested {DEEPEST} levels deep."
+    elif re.match(r"[ -]*\t", line):
         advice = "Indent with spaces, not tabs."
     elif "\xa0" in line[: mark.column + 1]:
         advice = "The line holds a no-break space. Type an ordinary one."

@@ -50,7 +50,7 @@ def test_a_dry_run_reports_and_leaves_nothing(scheduler):
         ("semaphore", "erp"),
         ("job", "shell"),
     ]
-    assert not (Job.objects.exists() or Semaphore.objects.exists() or audit())
+    assert (Job.objects.count(), Semaphore.objects.count(), audit()) == (0, 0, [])
 
 
 def test_a_fault_found_while_saving_has_its_line_and_changes_nothing(scheduler):
@@ -59,7 +59,7 @@ def test_a_fault_found_while_saving_has_its_line_and_changes_nothing(scheduler):
     )
     with pytest.raises(Invalid, match=r"line 6, jobs\[1\].semaphores\[0\]: .* Did you mean 'erp'"):
         scheduler.apply(text)
-    assert not (Job.objects.exists() or Semaphore.objects.exists())
+    assert (Job.objects.count(), Semaphore.objects.count()) == (0, 0)
 
 
 def test_an_unknown_handler_or_secret_is_a_warning(scheduler):
@@ -137,7 +137,7 @@ def test_upcoming_merges_the_triggers_that_are_not_paused(scheduler):
     assert hours() == [6, 18, 6]
     assert scheduler.pause("shell", trigger="Evening") == ["shell"]
     assert hours() == [6, 6, 6]
-    with pytest.raises(NotFound, match="It has: .*evening"):
+    with pytest.raises(NotFound, match=r"It has: .*evening"):
         scheduler.resume("shell", trigger="noon")
 
 
@@ -256,7 +256,7 @@ def test_only_a_superuser_binds_tags(scheduler, member, configure):
 
 
 def test_a_file_names_its_company(scheduler, member, configure):
-    with pytest.raises(Invalid, match="line 1, company: .*multi-tenant mode is off"):
+    with pytest.raises(Invalid, match=r"line 1, company: .*multi-tenant mode is off"):
         scheduler.apply("company: acme")
     configure(multi_tenant_enabled=True)
     acme = {"company": "Acme", "jobs": [PYTHON]}
