@@ -86,7 +86,7 @@ def _register(declaration: Declaration) -> None:
     rivals = Declaration.objects.filter(company=declaration.company, name=declaration.name)
     try:
         with locking():
-            catalog.lock(declaration.company)
+            catalog.lock(declaration.company_id)
             now = database_now()
             document = Document.parse({"jobs": [declaration.definition]})
             applied = catalog.apply(declaration.company, document, now, declared_in_code=True)
