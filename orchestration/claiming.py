@@ -102,7 +102,7 @@ class Claimer:
             transitions.turn_away([candidate.run.id], verdict)
         elif isinstance(verdict, Wait):
             self._hold(candidate, verdict)
-        elif transitions.start(run := candidate.run._replace(held=candidate.semaphores), self._boot):
+        elif run := transitions.start(candidate.run._replace(held=candidate.semaphores), self._boot):
             if candidate.has_counted_successes:
                 chains.count_afresh(run.job_id, candidate.cause)
             return run

@@ -15,6 +15,8 @@ class Run(NamedTuple):
     job_name: str
     scheduled_at: datetime
     due_at: datetime
+    # None while it is only a candidate.
+    started_at: datetime
     attempt: int
     own_params_json: str | None
     traceparent: str

@@ -77,7 +77,7 @@ WHERE x.id = %(executor)s AND x.boot_id = %(boot)s AND x.responsive_until > {{no
 # The fields of `Run`, in its order.
 _RUN = """
 e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id), e.job_id, e.job_name,
-e.scheduled_at, e.due_at, e.attempt, e.params, e.traceparent,
+e.scheduled_at, e.due_at, e.started_at, e.attempt, e.params, e.traceparent,
 j.kind, j.target, j.options, j.params, j.timeout, j.overlap <> 'allow'
 """
 
@@ -99,7 +99,7 @@ boot_id = %(boot)s, pid = %(pid)s
 
 START = f"""
 UPDATE orchestration_execution SET {_STARTING}, "exclusive" = %(exclusive)s, held = %(held)s
-WHERE id = %(id)s AND status = 'PREPARING' AND executor_id = %(executor)s RETURNING id
+WHERE id = %(id)s AND status = 'PREPARING' AND executor_id = %(executor)s RETURNING started_at
 """
 
 # Finds nothing for a job that others follow: its success must be counted in the same transaction.
@@ -141,7 +141,8 @@ SELECT * FROM (
   ORDER BY due_at {order}, id {order} LIMIT 1) waiting
 """
 SIBLINGS = f"""
-SELECT id, started_at, due_at, cause FROM orchestration_execution WHERE job_id = %(job)s AND status = 'RUNNING'
+SELECT id, started_at, due_at, cause FROM orchestration_execution
+WHERE job_id = %(job)s AND status = 'RUNNING'
 UNION ALL {_WAITING_SIBLING.format(order="ASC")} UNION ALL {_WAITING_SIBLING.format(order="DESC")}
 """
 
@@ -156,7 +157,8 @@ FROM orchestration_execution e
 WHERE e.status = 'PREPARING' AND e.executor_id = {executor} AND e.company_id = %(company)s
   AND e.due_at <= {{now}} AND e.due_at <= %(due_at)s AND (e.due_at < %(due_at)s OR e.id < %(id)s)
   AND e.gate NOT LIKE 'job:%%'
-  AND (SELECT j.when_full = 'wait' OR e.gate <> '' FROM triggers_job_semaphores s JOIN triggers_job j ON j.id = s.job_id
+  AND (SELECT j.when_full = 'wait' OR e.gate <> ''
+       FROM triggers_job_semaphores s JOIN triggers_job j ON j.id = s.job_id
        WHERE s.job_id = e.job_id AND s.semaphore_id = %(semaphore)s)
   AND (SELECT 1 FROM orchestration_execution r
        WHERE r.job_id = e.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
@@ -172,7 +174,8 @@ _EACH_EXECUTORS_WAITERS = {
 SEMAPHORE_QUEUE = """
 SELECT id, job_id, job_name, NULL AS executor_id, due_at FROM orchestration_execution
 WHERE status = 'RUNNING' AND {held includes the semaphore}
-UNION ALL SELECT * FROM (SELECT * FROM ({each executor's waiters}) w ORDER BY due_at, id LIMIT %(limit)s) oldest
+UNION ALL
+SELECT * FROM (SELECT * FROM ({each executor's waiters}) w ORDER BY due_at, id LIMIT %(limit)s) oldest
 """
 
 _DIALECTS = {

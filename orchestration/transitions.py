@@ -29,11 +29,12 @@ class Step(NamedTuple):
     run: Run | None
 
 
-def start(run: Run, boot: Boot) -> bool:
+def start(run: Run, boot: Boot) -> Run | None:
     """PREPARING to RUNNING, for a row that has passed its gates."""
     held = json.dumps(run.held) if run.held else None
     owner = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
-    return bool(sql.run(sql.START, id=run.id, exclusive=bool(run.exclusive), held=held, **owner))
+    rows = sql.run(sql.START, id=run.id, exclusive=bool(run.exclusive), held=held, **owner)
+    return run._replace(started_at=sql.instant(rows[0][0])) if rows else None
 
 
 def succeed(run: Run, exit_code: int | None, boot: Boot) -> bool:
