@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from executors.errors import Forbidden, NotFound, Refused
     from health.probes import Check, register_probe
     from orchestration.running.context import JobContext
+    from scheduler_project.adoption import adopt
     from scheduler_project.attachment import attach
     from scheduler_project.facade import Scheduler
     from triggers.handlers import job
@@ -19,6 +20,7 @@ __all__ = [
     "NotFound",
     "Refused",
     "Scheduler",
+    "adopt",
     "attach",
     "job",
     "next_fires",
@@ -32,6 +34,7 @@ _HOMES = {
     "NotFound": "executors.errors",
     "Refused": "executors.errors",
     "Scheduler": "scheduler_project.facade",
+    "adopt": "scheduler_project.adoption",
     "attach": "scheduler_project.attachment",
     "job": "triggers.handlers",
     "next_fires": "triggers.schedules",

@@ -59,6 +59,10 @@ def attach(app: Celery) -> None:
     _attached.append(app)
 
 
+def attached_app() -> Celery | None:
+    return _attached[-1] if _attached else None
+
+
 def sending_app() -> Celery:
     """The app through which this process sends its wakes."""
     if not _attached:

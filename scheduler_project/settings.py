@@ -10,7 +10,8 @@ from scheduler_project.logs import logging_settings
 # Lets annotations such as ModelAdmin[Job] be evaluated at run time.
 django_stubs_ext.monkeypatch()
 
-AGENDA: Config = load_config()
+# A project that has adopted Agenda runs this module with its own, to get the screens.
+AGENDA: Config = globals().get("AGENDA") or load_config()
 for _secret in AGENDA.secrets:
     keep_secret(_secret)
 

@@ -4,7 +4,7 @@ from django.core.wsgi import get_wsgi_application
 
 from scheduler_project.processes.startup import start_django
 
-start_django()
+start_django(screens=True)
 
 from scheduler_project.monitoring import web_health  # noqa: E402
 

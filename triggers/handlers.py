@@ -7,6 +7,7 @@ import traceback
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -93,7 +94,16 @@ def is_known(kind: str, name: str) -> bool:
     if kind not in ("python", "task"):
         return True
     import_job_modules()
+    _import_task_modules()
     return name in (_handlers if kind == "python" else current_app.tasks)
+
+
+@cache
+def _import_task_modules() -> None:
+    """The installed apps' tasks.py, which Celery imports only in a worker."""
+    from django.utils.module_loading import autodiscover_modules
+
+    autodiscover_modules("tasks")
 
 
 def _definition(name: str, keys: dict[str, Any]) -> dict[str, Any] | None:

@@ -28,7 +28,7 @@ def up(no_web: bool) -> None:
     Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
-    config = start_django()
+    config = start_django(screens=True)
     from scheduler_project.processes.migration import migrate_when_reachable
 
     # Better now than after the other roles have started, and have to drain.
@@ -49,7 +49,7 @@ def web() -> None:
     config = load_settings()
     listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
     share_metrics(config.home / "metrics" / f"web-{config.port}")
-    start_django()
+    start_django(screens=True)
     from scheduler_project.processes.web import serve
 
     serve(listener, config)
@@ -76,7 +76,7 @@ def beat() -> None:
 @click.command()
 def migrate() -> None:
     """Bring the database up to date, and make the first admin. Servers may run this at the same time."""
-    start_django()
+    start_django(screens=True)
     from scheduler_project.processes.migration import migrate_database
 
     applied = migrate_database(_show_admin)

@@ -9,11 +9,14 @@ from itertools import count
 from typing import NamedTuple
 
 import psycopg
+from django.apps import apps
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
+
+from scheduler_project.adoption import added_apps
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,8 @@ def migrate_database(show_admin: Callable[[Admin], None]) -> int:
     """Returns how many migrations were applied. A new admin is shown as soon as it exists."""
     with _only_one_server():
         executor = MigrationExecutor(connection)
+        if (added := added_apps()) is not None:
+            return _migrate_our_part(executor, added)
         pending = executor.migration_plan(executor.loader.graph.leaf_nodes())
         if pending:
             log.info("database.migrating", extra={"migrations": len(pending)})
@@ -38,6 +43,16 @@ def migrate_database(show_admin: Callable[[Admin], None]) -> int:
             admin = Admin("admin", secrets.token_hex(12))
             User.objects.create_superuser(admin.username, password=admin.password)
             show_admin(admin)
+    return len(pending)
+
+
+def _migrate_our_part(executor: MigrationExecutor, added: list[str]) -> int:
+    """A project that has adopted Agenda has its own users, and decides when its own migrations run."""
+    ours = {app.label for app in apps.get_app_configs() if app.name in added}
+    leaves = [leaf for leaf in executor.loader.graph.leaf_nodes() if leaf[0] in ours]
+    pending = executor.migration_plan(leaves)
+    for label, _ in leaves:
+        call_command("migrate", label, interactive=False, verbosity=0)
     return len(pending)
 
 

@@ -1,13 +1,16 @@
 """The first steps of every command that needs the settings."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import django
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
+from scheduler_project.adoption import use_agendas_screens
 from scheduler_project.config import Config, ConfigError
 from scheduler_project.config.schema import VARIABLES
 
@@ -17,6 +20,8 @@ OWN_SETTINGS = "scheduler_project.settings"
 def load_settings() -> Config:
     """Read and check the settings, without importing any app."""
     module = os.environ.setdefault(ENVIRONMENT_VARIABLE, OWN_SETTINGS)
+    if module != OWN_SETTINGS and not settings.configured:
+        sys.path.append(str(Path.cwd()))  # Where manage.py and celery would find the project.
     try:
         return settings.AGENDA
     except (AttributeError, ModuleNotFoundError) as error:
@@ -24,12 +29,15 @@ def load_settings() -> Config:
             raise
         raise ConfigError(
             f"{ENVIRONMENT_VARIABLE} names {module}, which does not give Agenda's settings ({error}). "
-            f"Unset it, or start that module with `from {OWN_SETTINGS} import *`."
+            "Unset it, or end that module with `scheduler_project.adopt(globals())`."
         ) from None
 
 
-def start_django() -> Config:
+def start_django(*, screens: bool = False) -> Config:
+    """`screens` is for a process that serves Agenda's site, or makes its tables."""
     config = load_settings()
+    if screens:
+        use_agendas_screens()
     django.setup()
     return config
 

@@ -1,0 +1,127 @@
+"""Agenda inside an existing Django project, which keeps its settings, its users and its own site."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from runpy import run_module
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import django_stubs_ext
+from django.conf import global_settings, settings
+
+from health.redaction import keep_secret
+from scheduler_project.config import ConfigError, load_config
+from scheduler_project.config.database import POSTGRES_OPTIONS, SQLITE_OPTIONS
+from scheduler_project.config.schema import VARIABLES
+from scheduler_project.config.sources import read_settings
+
+_ENGINE_APPS = (
+    *("django.contrib.auth", "django.contrib.contenttypes"),
+    *("django_celery_beat", "executors", "triggers", "orchestration"),
+)
+# The screens take these from the project, and all else that Agenda sets from Agenda.
+_THE_PROJECTS = ("DATABASES", "SECRET_KEY", "DEFAULT_AUTO_FIELD", "AUTH_PASSWORD_VALIDATORS", "LOGGING")
+# Made for the project's address and files, these would break a site that is served elsewhere.
+_OF_THE_PROJECTS_SITE = ("SECURE_", "SESSION_COOKIE_", "CSRF_", "STATIC", "FORCE_SCRIPT_NAME", "LOGOUT_")
+_CONNECTION_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "service", "passfile")
+
+
+def adopt(project: dict[str, Any]) -> None:
+    """Call `adopt(globals())` at the end of a project's settings module.
+
+    Agenda then uses the project's database and broker and, unless it is given its own, its key and zone.
+    """
+    if not project.get("USE_TZ", True):
+        raise ConfigError("Agenda needs USE_TZ = True in the project's settings.")
+    database = project.get("DATABASES", {}).get("default", {})
+    given = read_settings(os.environ)
+    inherited = {
+        "secret_key": project.get("SECRET_KEY"),
+        "old_secret_keys": ",".join(project.get("SECRET_KEY_FALLBACKS", ())),
+        "timezone": project.get("CELERY_TIMEZONE") or project.get("TIME_ZONE"),
+    }
+    shared = {key: value for key, value in inherited.items() if value and key not in given}
+    shared["database_url"] = _url_of(database)
+    if broker := project.get("CELERY_BROKER_URL") or project.get("BROKER_URL"):
+        shared["broker_url"] = broker
+    elif "broker_url" not in given:
+        raise ConfigError(
+            "Agenda shares the project's broker. Set CELERY_BROKER_URL above the call to adopt."
+        )
+    config = load_config({**os.environ, **{VARIABLES[key]: str(value) for key, value in shared.items()}})
+    for secret in config.secrets:
+        keep_secret(secret)
+    django_stubs_ext.monkeypatch()
+
+    usual = SQLITE_OPTIONS if config.database_url.startswith("sqlite:") else POSTGRES_OPTIONS
+    database["OPTIONS"] = {k: v for k, v in usual.items() if k != "application_name"} | database.get(
+        "OPTIONS", {}
+    )
+    own = list(project.get("INSTALLED_APPS", ()))
+    added = _missing(_ENGINE_APPS, own)
+    project.update(AGENDA=config, INSTALLED_APPS=own + added, AGENDA_ADDED_APPS=added)
+
+
+def added_apps() -> list[str] | None:
+    """The apps that a project has only because of Agenda, or None if Agenda stands alone."""
+    return getattr(settings, "AGENDA_ADDED_APPS", None)
+
+
+def use_agendas_screens() -> None:
+    """Before `django.setup()`: has this process serve Agenda's site, on the project's database and users."""
+    if (added := added_apps()) is None:
+        return
+    ours = run_module("scheduler_project.settings", {"AGENDA": settings.AGENDA})
+    changes = {
+        name: getattr(global_settings, name)
+        for name in dir(global_settings)
+        if name.startswith(_OF_THE_PROJECTS_SITE)
+    }
+    changes |= {
+        name: value
+        for name, value in ours.items()
+        if name.isupper() and not name.startswith(("_", *_THE_PROJECTS))
+    }
+    theirs = settings.INSTALLED_APPS
+    backends = [*ours.get("AUTHENTICATION_BACKENDS", ()), *settings.AUTHENTICATION_BACKENDS]
+    changes |= {
+        "INSTALLED_APPS": ours["INSTALLED_APPS"] + _missing(theirs, ours["INSTALLED_APPS"]),
+        "AGENDA_ADDED_APPS": added + list(map(_package, _missing(ours["INSTALLED_APPS"], theirs))),
+        "AUTHENTICATION_BACKENDS": list(dict.fromkeys(backends)),
+        "STORAGES": {**settings.STORAGES, "staticfiles": global_settings.STORAGES["staticfiles"]},
+    }
+    for name, value in changes.items():
+        setattr(settings, name, value)
+    # The health routes must answer without the database, and the facade opens its own transactions.
+    settings.DATABASES["default"]["ATOMIC_REQUESTS"] = False
+
+
+def _missing(apps: Iterable[str], installed: Iterable[str]) -> list[str]:
+    """An app may be listed by its package or by its AppConfig."""
+    present = set(map(_package, installed))
+    return [app for app in apps if _package(app) not in present]
+
+
+def _package(app: str) -> str:
+    return app.partition(".apps.")[0]
+
+
+def _url_of(database: Mapping[str, Any]) -> str:
+    """For the health probes. Django itself goes on connecting as the project says."""
+    engine = database.get("ENGINE", "")
+    if "sqlite" in engine or "spatialite" in engine:
+        return f"sqlite:///{quote(str(Path(database.get('NAME', '')).absolute()))}"
+    if "postg" not in engine:
+        raise ConfigError(
+            f"Agenda needs PostgreSQL or SQLite as the default database, set above the call to adopt: "
+            f"the project has {engine or 'none'}."
+        )
+    user, password, host, name = (
+        quote(str(database.get(key) or ""), safe="") for key in ("USER", "PASSWORD", "HOST", "NAME")
+    )
+    port = f":{database['PORT']}" if database.get("PORT") else ""
+    options = {key: value for key, value in database.get("OPTIONS", {}).items() if key in _CONNECTION_OPTIONS}
+    return f"postgresql://{user}:{password}@{host}{port}/{name}?{urlencode(options, quote_via=quote)}".rstrip(
+        "?"
+    )

@@ -1,0 +1,173 @@
+"""An ordinary Django and Celery project, shop_project, follows the recipe in docs/moving-in.md."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+
+from scheduler_project import adopt
+from scheduler_project.config import ConfigError
+from scheduler_project.config.schema import CONFIG_VARIABLE, VARIABLES
+from tests.support.waiting import wait_until
+
+BEFORE_AGENDA = """
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+from stock.models import Clerk
+from django.core.management import call_command
+
+call_command("migrate", verbosity=0)
+clerk = Clerk(email="ana@shop.example", is_staff=True, is_superuser=True)
+clerk.set_password("the clerk's password")
+clerk.save()
+every = IntervalSchedule.objects.create(every=1, period="seconds")
+PeriodicTask.objects.create(
+    name="count", task="stock.tasks.count", interval=every, args='[7]', kwargs='{"shelf": "low"}'
+)
+"""
+WITH_AGENDA = """
+from django.core.management import call_command
+from scheduler_project import Scheduler
+from stock.tasks import count
+
+call_command("check", fail_level="WARNING")
+call_command("makemigrations", "executors", "triggers", "orchestration", check=True, verbosity=0)
+print(count.delay(1).get(timeout=120), [job.name for job in Scheduler().jobs()])
+"""
+
+
+def recipe(root):
+    """The lines that the manual adds to each of the project's files."""
+    manual = (root / "docs/moving-in.md").read_text(encoding="utf-8")
+    return dict(re.findall(r"```python\n# (shop/\w+\.py), at the end\n(.*?)```", manual, re.DOTALL))
+
+
+def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, pytestconfig):
+    site = make_site(
+        postgres,
+        migrated=False,
+        DATABASE_URL=None,
+        BROKER_URL=None,
+        AGENDA_SECRET_KEY=None,
+        AGENDA_TIMEZONE=None,
+    )
+    site.env |= {
+        "SHOP_DATABASE": site.database_url,
+        "SHOP_BROKER": site.broker_url,
+        "DJANGO_SETTINGS_MODULE": "shop.settings",
+    }
+    site.program = installed / "agenda"
+    shutil.copytree(Path(__file__).with_name("shop_project"), site.folder, dirs_exist_ok=True)
+
+    def in_its_shell(code):
+        command = [installed / "python", "manage.py", "shell", "-v0", "-c", code]
+        done = subprocess.run(command, cwd=site.folder, env=site.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    in_its_shell(BEFORE_AGENDA)
+    additions = recipe(pytestconfig.rootpath)
+    assert additions.keys() == {"shop/settings.py", "shop/celery.py"}
+    for name, lines in additions.items():
+        site.write(name, (site.folder / name).read_text() + lines)
+    site.write(
+        "stock/migrations/0002_unreleased.py",
+        """
+        from django.db import migrations
+
+        class Migration(migrations.Migration):
+            dependencies = [("stock", "0001_initial")]
+        """,
+    )
+
+    assert "Password" not in site.cli("migrate").stdout
+    assert site.query("SELECT name FROM django_migrations WHERE app = 'stock'") == [{"name": "0001_initial"}]
+    (entry,) = site.json("import", "celery-beat")
+    assert (entry["verdict"], entry["reason"]) == ("imported", "")
+    assert entry["job"]["triggers"][0]["timezone"] == "America/Manaus"
+
+    site.up()
+    wait_until(lambda: site.query("SELECT 1 FROM orchestration_execution WHERE status = 'SUCCESS'"))
+    assert site.query("SELECT DISTINCT shelf FROM stock_count") == [{"shelf": "7 low"}]
+    original = site.query(
+        "SELECT enabled, total_run_count FROM django_celery_beat_periodictask WHERE name = 'count'"
+    )
+    assert original == [{"enabled": False, "total_run_count": 0}]
+    # Its own tasks still go by its routes, see its URLs and keep their results.
+    assert in_its_shell(WITH_AGENDA).endswith("/office/ ['count']\n")
+
+    with httpx.Client(base_url=site.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
+        login = browser.get("/")
+        form = {"username": "ana@shop.example", "password": "the clerk's password"}
+        home = browser.post(login.url, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        assert (home.status_code, "login" in home.url.path) == (200, False)
+        links = set(re.findall(r'href="(/[^"#?]*)"', home.text))
+        assert links
+        assert {link: code for link in links if (code := browser.get(link).status_code) >= 400} == {}
+
+
+@pytest.fixture
+def project(monkeypatch, tmp_path):
+    for variable in (CONFIG_VARIABLE, *VARIABLES.values()):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.chdir(tmp_path)
+    return {
+        "SECRET_KEY": "the-projects-key",
+        "TIME_ZONE": "America/Manaus",
+        "DATABASES": {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": tmp_path / "shop.db"}},
+        "CELERY_BROKER_URL": "redis://127.0.0.1/3",
+    }
+
+
+def test_agendas_own_key_and_zone_win_but_not_another_database(project, monkeypatch, tmp_path):
+    (tmp_path / "config.ini").write_text("[scheduler]\ntimezone = Asia/Tokyo\nsecret_key = agendas-own-key")
+    monkeypatch.setenv("DATABASE_URL", "sqlite:////elsewhere.db")
+    adopt(project)
+    config = project["AGENDA"]
+    assert (config.timezone, config.secret_key) == ("Asia/Tokyo", "agendas-own-key")
+    assert (config.database_url, config.broker_url) == (
+        f"sqlite:///{tmp_path}/shop.db",
+        "redis://127.0.0.1/3",
+    )
+    assert project["SECRET_KEY"] == "the-projects-key"
+    assert project["DATABASES"]["default"]["OPTIONS"]["transaction_mode"] == "IMMEDIATE"
+
+
+@pytest.mark.parametrize("host", ["db.example", "/run/postgresql", "::1"])
+def test_the_probes_get_the_projects_connection(project, host):
+    options = {"sslmode": "require", "connect_timeout": 30}
+    database = {
+        "NAME": "my shop",
+        "USER": "app",
+        "PASSWORD": "odd@/#:word",
+        "HOST": host,
+        "PORT": 6432,
+        "OPTIONS": options,
+    }
+    project["DATABASES"]["default"] = {"ENGINE": "django.db.backends.postgresql", **database}
+    adopt(project)
+    assert conninfo_to_dict(project["AGENDA"].database_url) == {
+        "dbname": "my shop",
+        "user": "app",
+        "password": "odd@/#:word",
+        "host": host,
+        "port": "6432",
+        "sslmode": "require",
+    }
+    assert project["DATABASES"]["default"]["OPTIONS"]["connect_timeout"] == 30
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"USE_TZ": False}, "USE_TZ"),
+        ({"DATABASES": {"default": {"ENGINE": "django.db.backends.mysql"}}}, "PostgreSQL or SQLite"),
+        ({"CELERY_BROKER_URL": None}, "Set CELERY_BROKER_URL"),
+    ],
+)
+def test_a_project_that_cannot_adopt_agenda_is_told_why(project, change, cause):
+    with pytest.raises(ConfigError, match=cause):
+        adopt(project | change)
