@@ -30,9 +30,7 @@ def ensure(slug: str, name: str = "") -> tuple[Company, bool]:
     """The company of that slug, and whether it had to be made."""
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
-        raise Refused(
-            f"{slug[:80]!r} cannot be a company's slug. Use up to 63 letters without accents, digits, - and _."
-        )
+        raise Refused(f"{slug[:80]!r} cannot be a company's slug. Use up to 63 of a-z, 0-9, - and _.")
     if not settings.AGENDA.multi_tenant_enabled:
         return resolve(slug), False
     return Company.objects.get_or_create(slug=slug, defaults={"name": name})

@@ -102,7 +102,7 @@ class Tag(models.Model):
     company = models.ForeignKey(Company, models.CASCADE, related_name="tags", verbose_name=_("company"))
     name = models.CharField(_("name"), max_length=200)
     executor = models.ForeignKey(Executor, models.PROTECT, related_name="tags", verbose_name=_("executor"))
-    # The boot that consumes this tag's queue. Until it is the executor's, wakes go to the executor's own queue.
+    # The boot that consumes this tag's queue. Until that is the current one, wakes go to its own queue.
     consumer_boot_id = models.UUIDField(null=True, editable=False)
 
     class Meta:

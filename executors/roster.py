@@ -49,7 +49,7 @@ class Tenant(NamedTuple):
 
 @dataclass(frozen=True)
 class Roster:
-    """`servers` come oldest boot first, which is the order in which they are offered a vacant primary role."""
+    """`servers` come oldest boot first, the order in which they are offered a vacant primary role."""
 
     ha: bool
     servers: Mapping[int, Server]

@@ -9,7 +9,7 @@ from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 
 from executors.clock import database_now
-from orchestration import expiry, retention
+from orchestration import expiry, retention, wakes
 from orchestration.firing import LONGEST_SLEEP, Firer
 from orchestration.loop import Loop
 
@@ -38,6 +38,7 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
         if not self._started:
             self._started = True
             log.info("beat.started")
+            wakes.warm_up()
             for loop in self._loops:
                 loop.start()
         return self._firing.turn()

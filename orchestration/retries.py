@@ -24,6 +24,6 @@ def next_attempt(job: Job, outcome: Outcome, retries: int) -> tuple[Cause, float
 
 
 def back_off(delay: float, retries: int) -> float:
-    """Doubles each time, up to an hour or the job's own delay. Jitter only adds, so the delay is a minimum."""
+    """Doubles each time, up to an hour or the job's own delay. Jitter only adds: the delay is a minimum."""
     doubled: float = delay * 2 ** min(retries, 32)
     return min(doubled, max(delay, LONGEST_BACK_OFF)) * random.uniform(1, 1 + JITTER)

@@ -223,7 +223,7 @@ def insert_executions(rows: Sequence[Mapping[str, Any]]) -> None:
         return
     with connection.cursor() as cursor:
         values = ", ".join(f"%({name})s" for name in rows[0])
-        cursor.executemany(f"{insert} VALUES ({values}) ON CONFLICT DO NOTHING", map(_for_sqlite, rows))
+        cursor.executemany(f"{insert} VALUES ({values}) ON CONFLICT DO NOTHING", list(map(_for_sqlite, rows)))
 
 
 def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
@@ -235,7 +235,7 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
         _on_postgres(_ADVANCE.format(next="v.next", rest=rest), parameters, prepare=False)
         return
     with connection.cursor() as cursor:
-        rows = (_for_sqlite({"id": key, "next": moment}) for key, moment in next_fires.items())
+        rows = [_for_sqlite({"id": key, "next": moment}) for key, moment in next_fires.items()]
         cursor.executemany(_ADVANCE.format(next="%(next)s", rest="WHERE id = %(id)s"), rows)
 
 

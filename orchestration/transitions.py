@@ -32,7 +32,7 @@ class Step(NamedTuple):
 def start(run: Run, boot: Boot) -> Run | None:
     """PREPARING to RUNNING, for a row that has passed its gates."""
     held = json.dumps(run.held) if run.held else None
-    owner = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
+    owner: dict[str, Any] = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
     rows = sql.run(sql.START, id=run.id, exclusive=bool(run.exclusive), held=held, **owner)
     return run._replace(started_at=sql.instant(rows[0][0])) if rows else None
 

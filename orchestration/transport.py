@@ -11,14 +11,14 @@ from kombu.utils.json import dumps
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         # kombu writes under the final name, where a reader could find half a message.
-        message = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.{queue}.msg")
-        draft = message.with_suffix(".draft")
-        draft.write_text(dumps(payload), encoding="utf-8")
-        draft.rename(message)
+        path = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.{queue}.msg")
+        draft = path.with_suffix(".draft")
+        draft.write_text(dumps(message), encoding="utf-8")
+        draft.rename(path)
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         try:
             return super()._get(queue)
         except ValueError:  # Cut short by a power failure, and now removed.
@@ -28,6 +28,6 @@ class Channel(filesystem.Channel):
 class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
+    def drain_events(self, connection: Any, **kwargs: Any) -> None:
         # Celery acknowledges messages only between two calls, and asks each to last two seconds.
-        return super().drain_events(connection, timeout=timeout and min(timeout, 0.1))
+        super().drain_events(connection, timeout=min(kwargs.get("timeout") or 0.1, 0.1))

@@ -62,6 +62,15 @@ def send(queues: Mapping[str, int]) -> bool:
     return _sender.send(queues)
 
 
+def warm_up() -> None:
+    """Pay now for what the first wake would: imports, the app's set-up and a connection."""
+    if _sender.app:
+        app = _sender.app()
+        app.finalize()
+        _ = app.amqp.router, app.amqp.send_task_message, app.backend, app.AsyncResult, app.timezone
+        _sender.send({})
+
+
 def use_app(app: Callable[[], Celery]) -> None:
     """Say how to get the Celery app that sends. It is asked for at the first wake."""
     global _sender

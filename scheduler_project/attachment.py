@@ -10,7 +10,7 @@ _FOR_EVER = 10**8
 
 
 def attach(app: Celery) -> None:
-    """Call it once the app is configured. It sets the broker, the router, the Beat scheduler and the pool's size."""
+    """Call it once the app is configured. It sets the broker, router, Beat scheduler and pool size."""
     from scheduler_project.processes.startup import load_settings
 
     config, conf = load_settings(), app.conf
@@ -34,7 +34,7 @@ def attach(app: Celery) -> None:
     app.steps["worker"].add("scheduler_project.processes.worker:ExecutorStep")
 
     # A time limit meant for the project's tasks would cover a whole shift, and end whichever job was running.
-    limit = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None
+    limit: Any = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None
 
     @app.task(
         name=WAKE_TASK,
@@ -66,7 +66,7 @@ def attached_app() -> Celery | None:
 def sending_app() -> Celery:
     """The app through which this process sends its wakes."""
     if not _attached:
-        attach(Celery("agenda", set_as_current=False, fixups=()))
+        attach(Celery("agenda", set_as_current=False, fixups=[]))
     return _attached[-1]
 
 

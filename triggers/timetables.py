@@ -49,7 +49,7 @@ def timetable_of(trigger: Trigger) -> Timetable:
 
 
 def past_timetable_of(trigger: Trigger, start: datetime, end: datetime) -> Timetable:
-    """Its slots from `start` to `end`, also from before it was made. A naive time is in the trigger's zone."""
+    """Its slots from `start` to `end`, also from before it was made. A naive time is in its own zone."""
     timetable = timetable_of(trigger)
     start, end = (
         moment if moment.tzinfo else moment.replace(tzinfo=timetable.zone) for moment in (start, end)

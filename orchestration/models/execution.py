@@ -24,7 +24,7 @@ class Execution(models.Model):
     trigger = models.ForeignKey(
         Trigger, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
     )
-    # The slot's nominal time. `due_at` is when it may start: after a calendar's move, a spread or a retry's delay.
+    # The slot's nominal time. `due_at` is when it may start: after a move, a spread or a retry's delay.
     scheduled_at = models.DateTimeField(_("scheduled"))
     due_at = models.DateTimeField(_("due"))
     attempt = models.PositiveIntegerField(_("attempt"), db_default=1)
@@ -49,7 +49,7 @@ class Execution(models.Model):
     status = models.CharField(_("status"), max_length=21, choices=Status, db_default=Status.PREPARING)
     reason = models.CharField(max_length=30, blank=True, db_default="")
     reason_values = models.JSONField(null=True)
-    # The gate that last turned it away, such as "semaphore:3". Claims pass over those that they know are shut.
+    # The gate that last turned it away, such as "semaphore:3". Claims pass over gates known to be shut.
     gate = models.CharField(max_length=30, blank=True, db_default="")
     # When, still waiting, it counts as late, and when its start deadline passes. Empty means never.
     late_at = models.DateTimeField(null=True)
@@ -138,7 +138,7 @@ class Execution(models.Model):
 
 
 class OutputChunk(models.Model):
-    """A piece of what a run printed. A hole between one chunk's end and the next one's position was cut out."""
+    """A piece of what a run printed. A hole between one chunk and the next was cut out."""
 
     execution = models.ForeignKey(
         Execution, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="output"

@@ -1,6 +1,6 @@
 """Memory that a worker's processes share: a seat for each pool process, and the orders of the main one.
 
-It lets the main process stop exactly one run, and do so while the database is away. Each field has one writer.
+It lets the main process stop exactly one run, also while the database is away. Each field has one writer.
 """
 
 import ctypes

@@ -46,7 +46,8 @@ class Node:
         if config.executor_uuid is None:
             raise Refused(
                 "With HA on, a worker needs its own fixed executor_uuid (AGENDA_EXECUTOR_UUID), "
-                f"such as {uuid4()}. If this server has run alone, use the one in {config.home / 'executor_uuid'}."
+                f"such as {uuid4()}. If this server has run alone, use the one in "
+                f"{config.home / 'executor_uuid'}."
             )
         self._app = app
         self._handlers = {
@@ -100,7 +101,7 @@ class Node:
         # Celery ignores it, and a command would inherit that.
         signal.signal(signal.SIGINT, lambda number, frame: None)
         self._lifeline = Lifeline(self.boot.id, self._lock.descriptor)
-        seat = self.board.seats[current_process().index]
+        seat = self.board.seats[current_process().index]  # type: ignore[attr-defined]
         return Shifts(
             self._app,
             self.boot,
@@ -110,7 +111,7 @@ class Node:
         )
 
     def drain(self, hurry: threading.Event) -> None:
-        """Take no more work, and hand over what waits. Returns when no run is left, or none can be stopped."""
+        """Take no more work, and hand over what waits. Returns when no run is left to wait for."""
         config, began = settings.AGENDA, time.monotonic()
         self.board.notices.draining = True
         self._report_at_once()
@@ -125,7 +126,7 @@ class Node:
         hurry.wait(began + config.readyz_drain_delay_sec - time.monotonic())
 
     def leave(self) -> None:
-        """Sign off if the database answers in time. If not, the next boot or the others close what is left."""
+        """Sign off if the database answers in time. If not, the next boot or the others close its runs."""
         for loop in self._loops:
             loop.stop()
         last_step = Loop("sign-off", self._sign_off, 0)

@@ -43,7 +43,7 @@ class Steward:
         # Read after the rows: a claim that is committed has already shown on its seat.
         holdings = {seat.pid: seat.holds for seat in self._board.seats if seat.is_taken()}
 
-        # Others have given these up, and opened their gates. If one has just ended, the request finds nothing.
+        # Others have given these up, and opened their gates. A request for one that has ended is void.
         requests: dict[int, tuple[Reason, Values | None]] = dict.fromkeys(
             guarded - {row.pk for row in rows}, (Reason.ISOLATED, None)
         )

@@ -21,7 +21,7 @@ _FURTHEST_MOVE = timedelta(days=62)
 
 
 class BackfillSlot(View):
-    """`last_status` is that of the slot's latest attempt. `execution` is the new one, unless previewed or left."""
+    """`last_status` is that of the slot's latest attempt. `execution` is the new one, if any was made."""
 
     scheduled_at: datetime
     trigger: str
@@ -58,7 +58,8 @@ class Backfill(Core):
                 raise Refused(f"{found.name} has no trigger, and so no slots. Use `run` instead.")
             if sum(map(len, slots.values())) > limit:
                 raise Refused(
-                    f"That range has more than {limit:,} slots. Narrow it, or raise the limit, up to {HIGHEST_LIMIT:,}."
+                    f"That range has more than {limit:,} slots. Narrow it, or raise the limit, "
+                    f"up to {HIGHEST_LIMIT:,}."
                 )
             views = [
                 view

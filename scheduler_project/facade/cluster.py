@@ -193,7 +193,8 @@ class Cluster(Core):
         self._require_superuser(what)
         if not settings.AGENDA.ha_enabled:
             raise Refused(
-                f"{what} needs HA: with it off, one executor runs everything. Set ha_enabled (AGENDA_HA_ENABLED)."
+                f"{what} needs HA: with it off, one executor runs everything. "
+                "Set ha_enabled (AGENDA_HA_ENABLED)."
             )
 
     def _require_service(self, executor: Executor) -> None:

@@ -29,7 +29,7 @@ class PassedTag(View):
 
 
 class ExecutionView(View):
-    """`reason` is the wording of `reason_code` and `reason_values`. `duration` is in seconds, from RUNNING."""
+    """`reason` is the wording of `reason_code` and `reason_values`. `duration` is seconds from RUNNING."""
 
     id: int
     job: str
@@ -114,7 +114,7 @@ class ExecutionView(View):
 
 
 class OutputView(View):
-    """`text` runs up to `position`: pass that back for what follows. Once `complete`, nothing more will come."""
+    """`text` runs up to `position`: pass that back for what follows. Once `complete`, no more will come."""
 
     text: str
     position: int

@@ -65,7 +65,7 @@ class Runs(History):
     def dead_letters(
         self, job: str | None = None, *, limit: int = 50, before: str | None = None
     ) -> list[ExecutionView]:
-        """Work that ended for good as FAIL, NO_JOBINFO or UNABLE_TO_DETERMINE, until it is replayed or dismissed."""
+        """What ended for good as FAIL, NO_JOBINFO or UNABLE_TO_DETERMINE, until replayed or dismissed."""
         return self.history(job, limit=limit, before=before, dead_letters=True)
 
     def replay(self, *execution_ids: int) -> list[ExecutionView]:

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 class PatientConsumer(Consumer):
-    """Tries the broker every second for as long as it is away. Celery's pauses would grow to half a minute."""
+    """Tries the broker every second while it is away. Celery's pauses would grow to half a minute."""
 
     def ensure_connected(self, conn: Any) -> Any:
         attempts = 0

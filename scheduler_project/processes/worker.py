@@ -53,7 +53,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         with refusing_cleanly():
             if not issubclass(parent.pool_cls, TaskPool) or parent.options.get("autoscale"):
                 raise Refused(
-                    "An executor needs Celery's prefork pool, with a fixed size. Remove --pool and --autoscale."
+                    "An executor needs Celery's prefork pool, of a fixed size. Remove --pool and --autoscale."
                 )
             self._server = _serve_health()
             _node = self._node = Node(parent.app, parent.concurrency, self._on_superseded)
@@ -93,7 +93,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._node.drain(self._hurry)
         self._node.leave()
         self._server.stop()
-        state.should_stop = self._status
+        state.should_stop = self._status  # type: ignore[assignment]
         # Celery's warm shutdown waits for a project's ordinary tasks, and so does this.
         while any(
             request.name != wakes.TASK for request in list(state.active_requests)
