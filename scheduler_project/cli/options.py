@@ -29,3 +29,11 @@ after_option = click.option("--after", type=Instant(), help="Start after this ti
 count_option = click.option(
     "--count", type=click.IntRange(1, MOST_INSTANTS), default=5, show_default=True, help="How many to list."
 )
+
+
+class Listing(click.Group):
+    """A group that runs its `list` command when no other is named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        lists = not args or (args[0].startswith("-") and args[0] != "--help")
+        return super().parse_args(ctx, ["list", *args] if lists else args)

@@ -102,7 +102,7 @@ class CalendarView(_Defined):
     spec: CalendarSpec
 
 
-def job_views(jobs: Iterable[Job], company: str, language: str = "en") -> list[JobView]:
+def job_views(jobs: Iterable[Job], company: str, language: str) -> list[JobView]:
     """A fixed number of queries for each thousand jobs."""
     views = []
     for batch in batches(jobs):

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from django.db.models import Q
+from django.utils.translation import get_language
 
 from executors.clock import database_now
 from executors.errors import NotFound, Refused
@@ -36,7 +37,6 @@ class Jobs(JobFiles, JobResources):
         paused: bool | None = None,
         after: str | None = None,
         limit: int | None = None,
-        language: str = "en",
     ) -> list[JobView]:
         """By name: all, or a page of `limit`. For the next page, give the last one's name as `after`."""
         if limit is not None and not 1 <= limit <= LONGEST_PAGE:
@@ -52,10 +52,10 @@ class Jobs(JobFiles, JobResources):
             jobs = jobs.filter(paused=paused)
         if after:
             jobs = jobs.filter(name__gt=after)
-        return job_views(jobs[:limit], self.company, language)
+        return self._job_views(jobs[:limit])
 
-    def job(self, name: str, *, language: str = "en") -> JobView:
-        return job_views([catalog.find_job(self._company, name)], self.company, language)[0]
+    def job(self, name: str) -> JobView:
+        return self._job_views([catalog.find_job(self._company, name)])[0]
 
     def upcoming(self, job: str, *, after: datetime | None = None, count: int = 5) -> list[datetime]:
         """When its triggers will run it, later than `after` (by default, now). None while it is paused."""
@@ -126,6 +126,10 @@ class Jobs(JobFiles, JobResources):
                 record_overtaken(catalog.set_trigger_paused(row, paused, now), now)
                 self._audit(f"trigger.{verb}", row.job.name, trigger=str(row))
             return [row.job.name for row in rows]
+
+    def _job_views(self, jobs: Iterable[Job]) -> list[JobView]:
+        with self._in_own_language():
+            return job_views(jobs, self.company, get_language())
 
     def _each(self, names: str | Iterable[str]) -> list[Job]:
         return catalog.find_jobs(self._company, [names] if isinstance(names, str) else list(names))

@@ -1,0 +1,123 @@
+"""What happened: `history`, `logs` and `dead-letters`."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime, time, timedelta
+
+import click
+
+from scheduler_project.cli.caller import aware, company_option, local_time
+from scheduler_project.cli.options import Instant, Listing, json_option
+from scheduler_project.cli.output import counted, inert, print_json, print_table, say
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.execution_views import ExecutionView
+from triggers.schedules import format_duration
+
+job_argument = click.argument("job", required=False)
+ids_argument = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
+limit_option = click.option(
+    "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="How many to list."
+)
+
+
+@click.command()
+@job_argument
+@limit_option
+@click.option("--status", multiple=True, help="Only this status, such as FAIL. May be repeated.")
+@click.option("--executor", metavar="NAME", help="Only what went to this executor.")
+@click.option("--since", type=Instant(), help="Only from this time on.")
+@click.option("--until", type=Instant(time.max), help="Only up to this time.")
+@company_option
+@json_option
+def history(
+    scheduler: Scheduler,
+    job: str | None,
+    limit: int,
+    status: Sequence[str],
+    executor: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    as_json: bool,
+) -> None:
+    """List the executions of JOB, or of every job, newest first."""
+    executions = scheduler.history(
+        job,
+        limit=limit,
+        status=[name for typed in status for name in typed.split(",")],
+        executor=executor,
+        since=since and aware(since),
+        until=until and aware(until),
+    )
+    _print_executions(executions, as_json, "There are no such executions.")
+
+
+@click.command()
+@click.argument("execution", metavar="ID", type=int)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the execution ends.")
+@company_option
+def logs(scheduler: Scheduler, execution: int, follow: bool) -> None:
+    """Print the output of an execution."""
+    print_output(scheduler.follow(execution) if follow else [scheduler.logs(execution)])
+
+
+@click.group("dead-letters", cls=Listing)
+def dead_letters() -> None:
+    """Work that failed for good, until someone replays or dismisses it."""
+
+
+@dead_letters.command("list")
+@job_argument
+@limit_option
+@company_option
+@json_option
+def list_dead_letters(scheduler: Scheduler, job: str | None, limit: int, as_json: bool) -> None:
+    """List the dead letters of JOB, or of every job."""
+    _print_executions(scheduler.dead_letters(job, limit=limit), as_json, "There are no dead letters.")
+
+
+@dead_letters.command()
+@ids_argument
+@company_option
+def replay(scheduler: Scheduler, ids: Sequence[int]) -> None:
+    """Run each one's slot again, as a further attempt."""
+    for one in scheduler.replay(*ids):
+        say(f"Execution {one.id} of {one.job} replays {one.previous}, as attempt {one.attempt}.")
+
+
+@dead_letters.command()
+@ids_argument
+@company_option
+def dismiss(scheduler: Scheduler, ids: Sequence[int]) -> None:
+    """Take them off the list. They stay in history."""
+    say(f"Dismissed {counted(scheduler.dismiss(*ids), 'dead letter')}.")
+
+
+def print_output(pieces: Iterable[str]) -> None:
+    """A pipe gets it as it is. A terminal gets it without anything that it would act on."""
+    for piece in pieces:
+        shown = (
+            inert(click.unstyle(piece).replace("\r\n", "\n"), lines=True) if sys.stdout.isatty() else piece
+        )
+        click.echo(shown.encode(), nl=False)
+
+
+def _print_executions(executions: Sequence[ExecutionView], as_json: bool, when_empty: str) -> None:
+    if as_json:
+        print_json(executions)
+        return
+    print_table(
+        ("id", "job", "status", "scheduled", "duration", "executor", "tag", "attempt", "reason"),
+        map(_row, executions),
+        when_empty,
+    )
+
+
+def _row(one: ExecutionView) -> Sequence[object]:
+    scheduled, duration = local_time(one.scheduled_at), _duration(one.duration)
+    return one.id, one.job, one.status, scheduled, duration, one.executor, one.tag, one.attempt, one.reason
+
+
+def _duration(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return f"{seconds:.2f}s" if seconds < 60 else format_duration(timedelta(seconds=round(seconds)))

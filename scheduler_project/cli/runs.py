@@ -1,0 +1,125 @@
+"""Starting and stopping executions: `run`, `stop` and `backfill`."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, time
+from typing import NoReturn
+
+import click
+
+from orchestration.states import Cause, Status
+from scheduler_project.cli.caller import company_option, local_time
+from scheduler_project.cli.history import print_output
+from scheduler_project.cli.options import Instant, json_option
+from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.backfill import USUAL_LIMIT
+from scheduler_project.facade.execution_views import ExecutionView
+
+
+def _params(ctx: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[str, object]:
+    params = {}
+    for pair in pairs:
+        key, equals, typed = pair.partition("=")
+        if not equals or not key.strip():
+            raise click.BadParameter("Write it as KEY=VALUE, as in region=south.")
+        try:
+            params[key.strip()] = json.loads(typed, parse_constant=_not_json)
+        except (ValueError, RecursionError):
+            params[key.strip()] = typed
+    return params
+
+
+def _not_json(word: str) -> NoReturn:
+    raise ValueError(word)
+
+
+@click.command()
+@click.argument("job")
+@click.option("--wait", is_flag=True, help="Show its output until it ends. Exit 0 only on SUCCESS.")
+@click.option(
+    "--param",
+    "params",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_params,
+    help="A parameter for this run. VALUE is JSON if it reads as JSON, or else text. May be repeated.",
+)
+@company_option
+@json_option
+def run(scheduler: Scheduler, job: str, wait: bool, params: dict[str, object], as_json: bool) -> None:
+    """Run JOB now, through its gates, even if it is paused."""
+    execution = scheduler.run(job, params)
+    if not as_json:
+        (remark if wait else say)(_standing(execution))
+    if wait:
+        execution = scheduler.wait(execution.id) if as_json else _follow(scheduler, execution)
+    if as_json:
+        print_json(execution)
+    if wait and execution.status != Status.SUCCESS:
+        raise click.ClickException(inert(_standing(execution)))
+    if wait and not as_json:
+        remark(_standing(execution))
+
+
+@click.command()
+@click.argument("execution", metavar="ID", type=int)
+@company_option
+def stop(scheduler: Scheduler, execution: int) -> None:
+    """Interrupt a running execution, or skip one that is waiting."""
+    stopped = scheduler.stop(execution)
+    say(f"Stopping execution {stopped.id} of {stopped.job}." if stopped.live else _standing(stopped))
+
+
+@click.command()
+@click.argument("job")
+@click.option("--from", "start", type=Instant(), required=True, help="The first time, included.")
+@click.option("--to", "end", type=Instant(time(23, 59, 59)), required=True, help="The last time, included.")
+@click.option("--dry-run", is_flag=True, help="List the slots, and run nothing.")
+@click.option("--limit", default=USUAL_LIMIT, show_default=True, help="Refuse a range with more slots.")
+@click.option("--only-missing", is_flag=True, help="Leave out the slots that succeeded.")
+@company_option
+@json_option
+def backfill(
+    scheduler: Scheduler,
+    job: str,
+    start: datetime,
+    end: datetime,
+    dry_run: bool,
+    limit: int,
+    only_missing: bool,
+    as_json: bool,
+) -> None:
+    """Run JOB for each past slot in a range, oldest first. A time with no offset is in the trigger's zone."""
+    slots = scheduler.backfill(job, start, end, limit=limit, only_missing=only_missing, dry_run=dry_run)
+    if as_json:
+        print_json(slots)
+        return
+    print_table(
+        ("slot", "trigger", "last", "runs", "execution"),
+        (
+            (local_time(s.scheduled_at), s.trigger, s.last_status, "yes" if s.will_run else "no", s.execution)
+            for s in slots
+        ),
+        "That range has no slots.",
+    )
+    if slots:
+        count = counted(sum(slot.will_run for slot in slots), "slot")
+        remark(f"Dry run: {count} would run." if dry_run else f"{count} will run.")
+
+
+def _follow(scheduler: Scheduler, execution: ExecutionView) -> ExecutionView:
+    """Prints the output of this attempt and of its retries, and returns the last."""
+    while True:
+        print_output(scheduler.follow(execution.id))
+        attempts = scheduler.attempts(execution.id)
+        retry = next((one for one in attempts if one.previous == execution.id), None)
+        ended = next(one for one in attempts if one.id == execution.id)
+        if retry is None or retry.cause not in (Cause.RETRY, Cause.RERUN):
+            return ended
+        remark(f"{_standing(ended)} Attempt {retry.attempt} follows, as execution {retry.id}.")
+        execution = retry
+
+
+def _standing(execution: ExecutionView) -> str:
+    return f"Execution {execution.id} of {execution.job}: {execution.status}. {execution.reason}"

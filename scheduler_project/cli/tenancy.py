@@ -1,0 +1,91 @@
+"""`companies` and `secrets`."""
+
+import sys
+
+import click
+
+from executors.secrets import LONGEST_VALUE
+from scheduler_project.cli.caller import company_option, local_scheduler, local_time
+from scheduler_project.cli.options import Listing, json_option
+from scheduler_project.cli.output import print_json, print_table, say
+from scheduler_project.facade import Scheduler
+
+
+@click.group(cls=Listing)
+def companies() -> None:
+    """The tenants. Each has its own jobs, history and secrets."""
+
+
+@companies.command("list")
+@json_option
+def list_companies(as_json: bool) -> None:
+    """List the companies."""
+    views = local_scheduler().companies()
+    if as_json:
+        print_json(views)
+        return
+    rows = ((view.slug, view.name, view.primary) for view in views)
+    print_table(("slug", "name", "primary"), rows, "There are no companies.")
+
+
+@companies.command()
+@click.argument("slug")
+@click.option("--name", default="", help="The name that screens show.")
+def add(slug: str, name: str) -> None:
+    """Add a company. Needs multi_tenant_enabled."""
+    local_scheduler().add_company(slug, name)
+    say(f"Added {slug}.")
+
+
+@click.group(cls=Listing)
+def secrets() -> None:
+    """Values that jobs are handed, and that nothing ever shows."""
+
+
+@secrets.command("list")
+@company_option
+@json_option
+def list_secrets(scheduler: Scheduler, as_json: bool) -> None:
+    """List the secrets' names."""
+    views = scheduler.secrets()
+    if as_json:
+        print_json(views)
+        return
+    print_table(
+        ("name", "kind", "changed"),
+        ((v.name, "connection" if v.is_connection else "secret", local_time(v.updated_at)) for v in views),
+        "There are no secrets. Add one with `agenda secrets set NAME`.",
+    )
+
+
+# Whatever else is given is refused here, since click's own error would quote it.
+@secrets.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@click.argument("name")
+@click.option("--connection", is_flag=True, help="It is a server's URL, which /readyz/tenant/:id probes.")
+@company_option
+def set_secret(scheduler: Scheduler, name: str, connection: bool) -> None:
+    """Set a secret from a prompt, or from standard input without its last line end."""
+    if click.get_current_context().args or "=" in name:
+        raise click.UsageError(
+            "Give only the name. A value among the arguments shows in `ps` and in the shell's history: "
+            "type it at the prompt, or pipe it in."
+        )
+    scheduler.set_secret(name, _read_value(), connection=connection)
+    say(f"Set {name}.")
+
+
+@secrets.command("delete")
+@click.argument("name")
+@company_option
+def delete_secret(scheduler: Scheduler, name: str) -> None:
+    """Delete a secret. The jobs that name it fail from then on."""
+    scheduler.delete_secret(name)
+    say(f"Deleted {name}.")
+
+
+def _read_value() -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt("Value", hide_input=True, err=True))
+    most = 4 * (LONGEST_VALUE + 2)  # In bytes, so that whatever is cut here is refused as too long.
+    value = sys.stdin.buffer.read(most).decode("utf-8-sig", "surrogateescape")
+    return value.removesuffix("\n").removesuffix("\r")
