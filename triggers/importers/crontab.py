@@ -113,5 +113,7 @@ class _Reader:
             yield "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
         elif line.stdin:
             yield "What follows the first bare % is the command's standard input, as in cron."
+        if mailto := self._settings.get("MAILTO"):
+            yield f"MAILTO is not applied: nothing is mailed to {mailto}."
         if self._settings.get("RANDOM_DELAY", "").strip("0"):
             yield "It starts on time, without RANDOM_DELAY."
