@@ -58,7 +58,7 @@ def _print_changes(result: ApplyResult) -> None:
     for change in result.changes:
         keys = f" ({', '.join(change.keys)})" if change.keys else ""
         say(f"{_SIGNS[change.action]} {change.kind} {change.name}{keys}")
-    counts = Counter(change.action for change in result.changes)
+    counts = Counter[str](change.action for change in result.changes)
     summary = ", ".join(f"{counts[action]:,} {action}" for action in _SIGNS if counts[action])
     if not summary:
         say("No changes.")

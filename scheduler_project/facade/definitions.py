@@ -52,7 +52,12 @@ class Definitions(Core):
             company=self.company,
             dry_run=dry_run,
             changes=tuple(ChangeView.model_validate(c, from_attributes=True) for c in applied.changes),
-            warnings=(*applied.warnings, *_unknown_handlers(document), *self._unknown_secrets(document)),
+            warnings=(
+                *applied.warnings,
+                *_unknown_handlers(document),
+                *_unused_params(document),
+                *self._unknown_secrets(document),
+            ),
         )
 
     def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
@@ -94,6 +99,14 @@ def _unknown_handlers(document: Document) -> list[str]:
         f"The {nouns[kind]} {name!r} is not known here. It runs only where job_modules has it."
         for kind, name in used
         if not handlers.is_known(kind, name)
+    ]
+
+
+def _unused_params(document: Document) -> list[str]:
+    return [
+        f"The job {job.name!r} has `params`, but only python and task jobs are handed them."
+        for job in document.jobs
+        if job.kind in ("command", "http") and (job.params or any(one.params for one in job.triggers))
     ]
 
 

@@ -79,10 +79,10 @@ def _read(source: Source) -> jobfile.JobFile:
     if isinstance(source, Path):
         try:
             with source.open("rb") as file:
-                source = file.read(LARGEST_FILE + 1)
+                return jobfile.read(file.read(LARGEST_FILE + 1))
         except OSError as error:
             raise Refused(f"Cannot read {source}: {error.strerror}.") from None
-    elif isinstance(source, str) and re.fullmatch(r"[^\n:]{1,500}\.(ya?ml|json)", source):
+    if isinstance(source, str) and re.fullmatch(r"[^\n:]{1,500}\.(ya?ml|json)", source):
         raise Refused(f"Text is taken as a job file's content. To read that file, pass Path({source!r}).")
     if isinstance(source, str | bytes):
         return jobfile.read(source)

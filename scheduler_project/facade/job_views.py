@@ -117,7 +117,7 @@ def job_views(jobs: Iterable[Job], company: str, language: str) -> list[JobView]
 
 def _last_executions(job_ids: list[int]) -> dict[int | None, tuple[int, str]]:
     begun = Execution.objects.filter(job=OuterRef("id")).exclude(status=Status.PREPARING)
-    newest = Subquery(begun.order_by("-due_at", "-id").values("id")[:1])
+    newest = Subquery(begun.order_by("-prepared_at", "-id").values("id")[:1])
     rows = Execution.objects.filter(id__in=Job.objects.filter(id__in=job_ids).values(last=newest))
     return {job: (key, status) for job, key, status in rows.values_list("job_id", "id", "status")}
 

@@ -129,7 +129,7 @@ class Jobs(JobFiles, JobResources):
 
     def _job_views(self, jobs: Iterable[Job]) -> list[JobView]:
         with self._in_own_language():
-            return job_views(jobs, self.company, get_language())
+            return job_views(jobs, self.company, get_language() or "en")
 
     def _each(self, names: str | Iterable[str]) -> list[Job]:
         return catalog.find_jobs(self._company, [names] if isinstance(names, str) else list(names))

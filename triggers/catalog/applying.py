@@ -16,7 +16,7 @@ from triggers.catalog.names import job_names
 from triggers.catalog.outcomes import Applied, Faults
 from triggers.catalog.pruning import held_by_code, remove_the_rest
 from triggers.catalog.references import References
-from triggers.catalog.semaphores import save_semaphores
+from triggers.catalog.semaphores import add_semaphores, set_limits
 from triggers.catalog.tags import bind_tags
 from triggers.specs import Document
 
@@ -46,6 +46,7 @@ def apply(
     chains.save()
     if prune:
         remove_the_rest(company, document, now, applied)
+    set_limits(references.semaphores, document.semaphores, applied)
     if settings.AGENDA.ha_enabled:
         applied.warnings.extend(
             f"The tag {tag!r} is not bound to an executor, so routing passes over it."
@@ -59,7 +60,7 @@ def _save_what_jobs_refer_to(
 ) -> References:
     faults = Faults()
     tags = bind_tags(company, document.tags, faults, applied)
-    semaphores = save_semaphores(company, document.semaphores, applied)
+    semaphores = add_semaphores(company, document.semaphores, applied)
     calendars = save_calendars(company, document.calendars, now, applied)
     jobs, advice = company.jobs.all(), "Define it under `{}`."
     if prune:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 
@@ -15,6 +15,8 @@ from triggers.schedules import ScheduleError, zone
 from triggers.schedules.clock import with_offset
 from triggers.specs import CalendarSpec, Document, HttpSpec, JobSpec, RetrySpec, TriggerSpec
 from triggers.specs.http import usual_method
+from triggers.specs.job import Overlap, WhenFull
+from triggers.specs.trigger import Misfire, OnClosedDay
 
 
 def export(company: Company) -> Document:
@@ -56,9 +58,9 @@ def trigger_spec(trigger: Trigger, paused: bool = False) -> TriggerSpec:
         start=local(trigger.start_at, trigger.timezone),
         end=local(trigger.end_at, trigger.timezone),
         calendar=trigger.calendar.name if trigger.calendar else None,
-        on_closed_day=str(trigger.on_closed_day),
+        on_closed_day=cast(OnClosedDay, trigger.on_closed_day),
         spread=trigger.spread,
-        misfire=str(trigger.misfire),
+        misfire=cast(Misfire, trigger.misfire),
         tags=tuple(trigger.tags),
         params=trigger.params,
         paused=trigger.paused or paused or None,
@@ -85,9 +87,9 @@ def _job(stored: StoredJob, triggers: list[TriggerSpec]) -> JobSpec:
         params=job.params,
         tags=tuple(job.tags),
         fallback_to_primary=job.fallback_to_primary,
-        overlap=str(job.overlap),
+        overlap=cast(Overlap, job.overlap),
         semaphores=tuple(stored.semaphores),
-        when_full=str(job.when_full),
+        when_full=cast(WhenFull, job.when_full),
         timeout=_duration(job.timeout),
         start_deadline=_duration(job.start_deadline),
         retries=None if retries == NO_RETRIES else retries,

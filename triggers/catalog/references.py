@@ -39,7 +39,7 @@ class References:
 
     def tag_names(self, typed: Sequence[str]) -> list[str]:
         """A tag need not be bound yet."""
-        names = {}
+        names: dict[str, None] = {}
         for tag in typed:
             if (bound := self.tags.find(tag)) is None:
                 self.unbound_tags[tag] = None

@@ -8,21 +8,21 @@ from triggers.catalog.outcomes import Applied, Change
 from triggers.models import Semaphore
 
 
-def save_semaphores(company: Company, wanted: Mapping[str, int], applied: Applied) -> dict[str, Semaphore]:
+def add_semaphores(company: Company, wanted: Mapping[str, int], applied: Applied) -> dict[str, Semaphore]:
     """Returns all of the company's, by name."""
     stored = {semaphore.name: semaphore for semaphore in company.semaphores.all()}
-    new, changed = [], []
-    for name, capacity in wanted.items():
-        if name not in stored:
-            stored[name] = Semaphore(company=company, name=name, capacity=capacity)
-            new.append(stored[name])
-            applied.changes.append(Change("created", "semaphore", name))
-        elif stored[name].capacity != capacity:
-            stored[name].capacity = capacity
-            changed.append(stored[name])
-            applied.changes.append(Change("updated", "semaphore", name, ("limit",)))
+    new = [
+        Semaphore(company=company, name=name, capacity=wanted[name]) for name in wanted if name not in stored
+    ]
     Semaphore.objects.bulk_create(new, BATCH)
-    # In id order, as the gates lock them.
-    for semaphore in sorted(changed, key=lambda semaphore: semaphore.id):
-        semaphore.save(update_fields=["capacity"])
-    return stored
+    applied.changes.extend(Change("created", "semaphore", semaphore.name) for semaphore in new)
+    return stored | {semaphore.name: semaphore for semaphore in new}
+
+
+def set_limits(stored: Mapping[str, Semaphore], wanted: Mapping[str, int], applied: Applied) -> None:
+    """The gates lock these rows too, in id order. So do this last, and in that order."""
+    for semaphore in sorted((stored[name] for name in wanted), key=lambda semaphore: semaphore.id):
+        if semaphore.capacity != wanted[semaphore.name]:
+            semaphore.capacity = wanted[semaphore.name]
+            semaphore.save(update_fields=["capacity"])
+            applied.changes.append(Change("updated", "semaphore", semaphore.name, ("limit",)))

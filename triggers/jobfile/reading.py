@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NoReturn
 
 import yaml
 
-from triggers.jobfile.tree import DEEPEST, Builder, line_of, refuse
+from triggers.jobfile.syntax_faults import refuse_character, refuse_syntax
+from triggers.jobfile.tree import Builder, line_of, refuse
 from triggers.specs import Document, Invalid
 
 LARGEST_FILE = 32 * 2**20
@@ -61,40 +61,11 @@ def _parse(text: str) -> object:
     try:
         return Builder(text).document()
     except yaml.MarkedYAMLError as error:
-        _refuse_syntax(text, error)
+        refuse_syntax(text, error)
     except yaml.reader.ReaderError as error:
-        _refuse_character(text.encode().count(b"\n", 0, error.position) + 1)
+        refuse_character(text.encode().count(b"\n", 0, error.position) + 1)
     except UnicodeEncodeError as error:
-        _refuse_character(text.count("\n", 0, error.start) + 1)
-
-
-def _refuse_character(line: int) -> NoReturn:
-    refuse(line, "This line holds a control character or broken text. Remove it, and save the file as UTF-8.")
-
-
-def _refuse_syntax(text: str, error: yaml.MarkedYAMLError) -> NoReturn:
-    mark, opening = error.problem_mark, error.context_mark
-    assert mark is not None
-    lines = text.splitlines()
-    line = lines[mark.line] if mark.line < len(lines) else ""
-    if "nesting depth" in (error.problem or ""):
-        advice = f"A file may be nested {DEEPEST} levels deep."
-    elif re.match(r"[ -]*\t", line):
-        advice = "Indent with spaces, not tabs."
-    elif "\xa0" in line[: mark.column + 1]:
-        advice = "The line holds a no-break space. Type an ordinary one."
-    elif "alias" in (error.context or ""):
-        advice = "Put a value that starts with `*`, such as a cron expression, in quotes."
-    elif line[mark.column : mark.column + 1] == "@":
-        advice = "Put a value that starts with `@`, such as @daily, in quotes."
-    elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
-        advice = "Between double quotes, write a backslash twice. Between single quotes it needs no escape."
-    else:
-        advice = "Check the indentation, brackets and quotes. Text that holds `: ` goes in quotes."
-    since = (
-        f" ({error.context} from line {opening.line + 1})" if opening and opening.line != mark.line else ""
-    )
-    refuse(min(mark.line + 1, len(lines)), f"This is not valid YAML: {error.problem}{since}. {advice}")
+        refuse_character(text.count("\n", 0, error.start) + 1)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ before anything is expanded.
 from typing import Any, NoReturn
 
 import yaml
-from yaml.cyaml import CParser
 
 from triggers.jobfile.scalars import resolve
 from triggers.specs import Bare, Fault, Invalid, KeyPath, folded
@@ -19,6 +18,7 @@ ALIAS_ALLOWANCE = 1_000_000
 ALIAS_FACTOR = 20
 
 _NODE = 10
+_NOTHING = Bare("", None)
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float", "map", "seq")}
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
@@ -55,7 +55,7 @@ def refuse(line: int | None, message: str) -> NoReturn:
 
 class Builder:
     def __init__(self, text: str) -> None:
-        self._next: Any = CParser(text).get_event
+        self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, tuple[object, int]] = {}
         self._size = 0
         self._alias_room = ALIAS_ALLOWANCE + ALIAS_FACTOR * len(text)
@@ -67,7 +67,7 @@ class Builder:
         while isinstance(start := self._next(), yaml.DocumentStartEvent):
             node = self._node(self._next(), 0)
             self._next()
-            if node != Bare("", None):
+            if node != _NOTHING:
                 if root is not None:
                     refuse(
                         _line(start), "A second document starts here. Keep everything in one, without `---`."
@@ -136,7 +136,10 @@ class Builder:
             if key in entries:
                 refuse(line, f"The key {key[:60]!r} is already on line {entries.lines[key]}. Keep one.")
             value = self._node(self._next(), depth)
-            if key == "<<" and not getattr(event, "style", None):
+            is_bare = not getattr(event, "style", None)
+            if is_bare and ":" in key and value == _NOTHING:
+                refuse(line, "A key and its value have run together. Put a space after the colon.")
+            if is_bare and key == "<<":
                 merged += _mappings(value, line)
             else:
                 entries[key], entries.lines[key] = value, line

@@ -70,7 +70,9 @@ def _flag(value: object) -> bool:
 
 
 def _whole(value: object) -> int:
-    typed = text(meant(value) if meant(value) is not None else "").strip()
+    if meant(value) is None:
+        raise ValueError("It needs a whole number.")
+    typed = text(meant(value)).strip()
     if re.fullmatch(r"[-+]?[0-9]{1,18}(\.0+)?", typed):
         return int(typed.partition(".")[0])
     raise ValueError(f"{typed[:60]!r} is not a whole number.")

@@ -71,6 +71,10 @@ def test_an_unknown_handler_or_secret_is_a_warning(scheduler):
     assert "'KEY'" in warnings[1]
 
 
+def test_parameters_that_a_command_would_never_see_are_a_warning(scheduler):
+    assert "only python and task" in scheduler.save_job({**SHELL, "params": {"a": 1}}).warnings[0]
+
+
 def test_every_change_is_audited_and_nothing_else_is(scheduler):
     for _ in range(2):
         scheduler.apply({"jobs": [SHELL]})

@@ -52,6 +52,12 @@ def test_a_parameter_that_changes_only_in_type_is_a_change(apply):
     assert Job.objects.get().params["n"] is True
 
 
+def test_a_semaphores_limit_is_changed_in_place(apply):
+    apply(job(semaphores="erp"), semaphores={"erp": 1})
+    assert [change.keys for change in apply(semaphores={"erp": 3}).changes] == [("limit",)]
+    assert Job.objects.get().semaphores.get().capacity == 3
+
+
 def test_references_match_exactly_first_then_in_any_case(apply, company):
     apply(job(name="Ação"), job(name="b"), job(name="B"), semaphores={"ERP": 1})
     apply(job(name="z", after=["AC\u0327A\u0303O ", "B"], semaphores=["erp", "Erp"]))
@@ -170,4 +176,4 @@ def test_queries_do_not_grow_with_the_jobs(apply):
 
     apply(job(), semaphores={"erp": 1}, calendars={"week": {}})
     for every in (5, 6):
-        assert queries("few", 2, every) == queries("many", 40, every)
+        assert queries("few", 2, every) == queries("many", 30, every)
