@@ -1,13 +1,14 @@
 """From a slug to its company. Requests, jobs and probes all come this way, behind one breaker."""
 
 import re
+import time
 from functools import cache, partial
 
 from django.conf import settings
 
 from executors.errors import NotFound, Refused
 from executors.models import Company
-from health.breaker import CircuitBreaker
+from health.breaker import CircuitBreaker, CircuitOpen
 
 DEFAULT = "default"
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
@@ -24,6 +25,17 @@ def resolve(slug: str | None = None) -> Company:
             "Set multi_tenant_enabled (MULTI_TENANT_ENABLED) to have more."
         )
     return _look_up(slug)
+
+
+def resolve_patiently(slug: str) -> Company:
+    """For a job. It was just claimed, so the database is back: it waits for the breaker's next trial."""
+    give_up_at = time.monotonic() + settings.AGENDA.multi_tenant_circuit_breaker_timeout_sec + 1
+    while time.monotonic() < give_up_at:
+        try:
+            return resolve(slug)
+        except CircuitOpen:
+            time.sleep(0.1)
+    return resolve(slug)
 
 
 def ensure(slug: str, name: str = "") -> tuple[Company, bool]:

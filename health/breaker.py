@@ -1,17 +1,20 @@
 """A circuit breaker: stops calling something that keeps failing, and tries it again after a while."""
 
+import ctypes
 import logging
-import threading
+import math
 import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from health.forking import in_forked_child
+from health.sharing import SharedLock, shared
 
 log = logging.getLogger(__name__)
 
 BreakerState = Literal["closed", "half-open", "open"]
 T = TypeVar("T")
+
+_NEVER = -math.inf
 
 
 class CircuitOpen(Exception):
@@ -21,9 +24,20 @@ class CircuitOpen(Exception):
         super().__init__(message)
 
 
+class _Circuit(ctypes.Structure):
+    _fields_ = (
+        ("failures", ctypes.c_int64),
+        # Advances at each change of state, so that the late result of an earlier call decides nothing.
+        ("era", ctypes.c_int64),
+        ("opened_at", ctypes.c_double),
+        ("trial_started_at", ctypes.c_double),
+    )
+
+
 class CircuitBreaker:
     """Opens after `threshold` failures in a row. After `timeout` seconds, one trial call decides.
 
+    Processes forked after it was made share it, so a server gives one answer whichever of them is asked.
     The lock is never held during a call, so a slow call delays no other.
     """
 
@@ -33,21 +47,14 @@ class CircuitBreaker:
         self._threshold = threshold
         self._timeout = timeout
         self._clock = clock
-        self._failures = 0
-        self._opened_at: float | None = None
-        # Advances at each change of state, so that the late result of an earlier call decides nothing.
-        self._era = 0
-        self._start_without_callers()
-        in_forked_child(self._start_without_callers)
-
-    def _start_without_callers(self) -> None:
-        self._lock = threading.Lock()
-        self._trial_started_at: float | None = None
+        self._lock = SharedLock()
+        self._circuit = shared(_Circuit)
+        self._circuit.opened_at = self._circuit.trial_started_at = _NEVER
 
     @property
     def state(self) -> BreakerState:
-        opened_at = self._opened_at
-        if opened_at is None:
+        opened_at = self._circuit.opened_at
+        if opened_at == _NEVER:
             return "closed"
         return "open" if self._clock() - opened_at < self._timeout else "half-open"
 
@@ -69,31 +76,33 @@ class CircuitBreaker:
             self._record(era, succeeded)
 
     def _admit(self) -> int:
-        with self._lock:
+        circuit = self._circuit
+        with self._lock.held():
             state = self.state
             if state == "open":
                 raise CircuitOpen
             if state == "half-open":
                 # A trial that never returns gives up its place after another timeout.
                 now = self._clock()
-                if self._trial_started_at is not None and now - self._trial_started_at < self._timeout:
+                if now - circuit.trial_started_at < self._timeout:
                     raise CircuitOpen
-                self._trial_started_at = now
-                self._era += 1
-            return self._era
+                circuit.trial_started_at = now
+                circuit.era += 1
+            return int(circuit.era)
 
     def _record(self, era: int, succeeded: bool | None) -> None:
-        with self._lock:
-            if era != self._era:
+        circuit = self._circuit
+        with self._lock.held():
+            if era != circuit.era:
                 return
-            self._trial_started_at = None
+            circuit.trial_started_at = _NEVER
             if succeeded is None:
                 return
-            self._failures = failures = 0 if succeeded else self._failures + 1
-            if self._opened_at is None and failures < self._threshold:
+            circuit.failures = failures = 0 if succeeded else circuit.failures + 1
+            if circuit.opened_at == _NEVER and failures < self._threshold:
                 return
-            self._opened_at = None if succeeded else self._clock()
-            self._era += 1
+            circuit.opened_at = _NEVER if succeeded else self._clock()
+            circuit.era += 1
         if succeeded:
             log.info("breaker.closed")
         else:

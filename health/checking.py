@@ -1,8 +1,9 @@
 """Turns probes into checks: all at once, each within its deadline."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from health.breaker import CircuitOpen
 from health.probes import Check, Probe
@@ -30,11 +31,22 @@ class Outcome:
 
 def run_probes(probes: Sequence[Probe], scope: Hashable = None) -> dict[str, Outcome]:
     """Run every probe. `scope` tells apart the probes of one name that belong to different companies."""
+    return start_probes(probes, scope)()
+
+
+def start_probes(probes: Sequence[Probe], scope: Hashable = None) -> Callable[[], dict[str, Outcome]]:
+    """As `run_probes`, but returns at once, with a function that waits for the outcomes."""
     start = time.monotonic()
     attempts = [
         _runner.start((scope, position, probe.name), probe.run, probe.deadline)
         for position, probe in enumerate(probes)
     ]
+    return partial(_outcomes, probes, attempts, start)
+
+
+def _outcomes(
+    probes: Sequence[Probe], attempts: Sequence[Attempt[Check | None]], start: float
+) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for probe, attempt in zip(probes, attempts, strict=True):
         check = _check_from(attempt)

@@ -12,7 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from prometheus_client.registry import Collector
 
 from health import metrics
-from health.checking import Outcome, check_for_error, run_probes
+from health.checking import Outcome, check_for_error, run_probes, start_probes
 from health.probes import Check, Probe, deadline_for
 from health.runner import Runner
 from health.self_probe import SelfProbe
@@ -24,10 +24,23 @@ LONGEST_TENANT_ID = 255
 MOST_TENANT_LOOKUPS = 8
 
 _DRAINING = {"draining": Outcome(Check("down", reason="graceful drain in progress"))}
+_STARTING = {"executor": Outcome(Check("down", reason="not yet registered, synced and in the election"))}
 
 
 class TenantNotFound(LookupError):
     """No company has this id."""
+
+
+@dataclass(frozen=True)
+class Tenancy:
+    """What `/readyz/tenant/:id` asks."""
+
+    # Finds a company's own probes, or raises TenantNotFound. It may block: it has a thread and a deadline.
+    probes_of: Callable[[str], Sequence[Probe]]
+    # Those of what all companies use. They run even when the company cannot be looked up.
+    shared_probes: Sequence[Probe] = ()
+    # Adds to the lookup's check what only the caller knows, such as its breaker's state.
+    describe_lookup: Callable[[Check], Check] = lambda check: check
 
 
 @dataclass(frozen=True)
@@ -44,9 +57,8 @@ def _json(status: HTTPStatus, /, **body: object) -> _Response:
 class Health:
     """One process's answers to `/health`, `/readyz`, `/readyz/tenant/:id`, `/metrics` and `/version`.
 
-    `probes` and `draining` are called on the request's thread and must not block. `tenant_probes` may: it
-    runs on a thread of its own under a deadline, as the probes and collectors do. Without it, multi-tenant
-    mode is off.
+    `probes`, `started` and `draining` are called on the request's thread and must not block. Without
+    `tenancy`, multi-tenant mode is off.
     """
 
     def __init__(
@@ -56,7 +68,8 @@ class Health:
         version: str,
         deployment_mode: str,
         draining: Callable[[], bool],
-        tenant_probes: Callable[[str], Sequence[Probe]] | None = None,
+        started: Callable[[], bool] = lambda: True,
+        tenancy: Tenancy | None = None,
         serves_version: bool = False,
         collectors: Sequence[Collector] = (),
     ) -> None:
@@ -64,7 +77,8 @@ class Health:
         self._version = version
         self._deployment_mode = deployment_mode
         self._draining = draining
-        self._tenant_probes = tenant_probes
+        self._started = started
+        self._tenancy = tenancy
         self._collectors = tuple(collectors)
         self._lookups = Runner(capacity=MOST_TENANT_LOOKUPS)
         self._self_probe = SelfProbe(self._probe_all)
@@ -111,10 +125,14 @@ class Health:
         return _json(HTTPStatus.SERVICE_UNAVAILABLE, status="unhealthy", reason="self-probe failed")
 
     def _readyz(self) -> _Response:
-        return self._readiness(_DRAINING if self._draining() else self._probe_all())
+        if self._draining():
+            return self._readiness(_DRAINING)
+        outcomes = self._probe_all()
+        self._self_probe.offer(outcomes)
+        return self._readiness(outcomes if self._started() else {**outcomes, **_STARTING})
 
     def _tenant_readyz(self, tenant_id: str) -> _Response:
-        if self._tenant_probes is None:
+        if self._tenancy is None:
             return _json(HTTPStatus.BAD_REQUEST, error="multi-tenant mode is disabled")
         if self._draining():
             return self._readiness(_DRAINING, tenant_id=tenant_id)
@@ -123,7 +141,8 @@ class Health:
         if len(tenant_id) > LONGEST_TENANT_ID or not tenant_id.isprintable():
             return not_found
         start = time.monotonic()
-        find_probes = partial(self._tenant_probes, tenant_id)
+        shared_outcomes = start_probes(self._tenancy.shared_probes, scope=(self, None))
+        find_probes = partial(self._tenancy.probes_of, tenant_id)
         lookup = self._lookups.start(tenant_id, find_probes, deadline_for(TENANT_MANAGER))
         try:
             probes, resolution = lookup.result(), Check("up")
@@ -131,8 +150,9 @@ class Health:
             return not_found
         except Exception as error:
             probes, resolution = [], check_for_error(error)
-        outcomes = {TENANT_MANAGER: Outcome.timed(resolution, lookup.seconds_since(start))}
-        outcomes |= run_probes(probes, scope=(self, tenant_id))
+        resolved = Outcome.timed(self._tenancy.describe_lookup(resolution), lookup.seconds_since(start))
+        own = run_probes(probes, scope=(self, tenant_id))
+        outcomes = {**shared_outcomes(), TENANT_MANAGER: resolved, **own}
         return self._readiness(outcomes, label=metrics.company_label, tenant_id=tenant_id)
 
     def _metrics(self) -> _Response:

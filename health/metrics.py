@@ -33,7 +33,7 @@ _check_duration = Histogram(
 _check_status = Counter(CHECK_STATUS, "Readiness checks by dependency and result.", ["dep", "status"])
 # Not the minimum: a forked child starts every gauge that it inherits at 0, without ever having probed.
 _self_probe = Gauge(
-    "selfprobe_result", "The boot self-probe: 1 up, 0 down.", ["dep"], multiprocess_mode="livemostrecent"
+    "selfprobe_result", "The boot self-probe: 1 up, 0 down.", ["dep"], multiprocess_mode="mostrecent"
 )
 _garbage_counts = SharedGarbageCounts()
 _runner = Runner()
@@ -43,20 +43,18 @@ _company_labels: set[str] = set()
 
 # prometheus_client guards all values with one lock. A child that was forked while a probing thread held it
 # would hang at its first metric, so a fork waits for that thread to finish writing.
-_writing = threading.RLock()
-os.register_at_fork(
-    before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing.release
-)
+writing = threading.RLock()
+os.register_at_fork(before=writing.acquire, after_in_parent=writing.release, after_in_child=writing.release)
 
 
 def record_check(dep: str, status: str, milliseconds: float) -> None:
-    with _writing:
+    with writing:
         _check_duration.labels(dep, status).observe(milliseconds)
         _check_status.labels(dep, status).inc()
 
 
 def record_self_probe(dep: str, *, up: bool) -> None:
-    with _writing:
+    with writing:
         _self_probe.labels(dep).set(up)
 
 
@@ -64,7 +62,7 @@ def company_label(name: str) -> str:
     """The `dep` label for a name that a company chose: itself for the first few names, then `other`."""
     if name in _SHARED_NAMES or name == "tenant_manager":
         return name
-    with _writing:
+    with writing:
         if len(_company_labels) < MOST_COMPANY_LABELS:
             _company_labels.add(name)
         return name if name in _company_labels else "other"
@@ -73,7 +71,7 @@ def company_label(name: str) -> str:
 def gather(collectors: Sequence[Collector] = ()) -> list[Metric]:
     """Every metric of this role. A collector that fails or is late is left out, and reported as down."""
     attempts = [_runner.start(id(each), partial(_collect, each), COLLECTOR_DEADLINE) for each in collectors]
-    families = list(_recorded())
+    families: list[Metric] = []
     answered: dict[str, bool] = {}
     for collector, attempt in zip(collectors, attempts, strict=True):
         name = type(collector).__name__
@@ -83,6 +81,7 @@ def gather(collectors: Sequence[Collector] = ()) -> list[Metric]:
         except Exception as error:
             answered[name] = False
             log.warning("metrics.collector_failed", extra={"collector": name, "error": redact(str(error))})
+    families += _recorded()  # Last, since a collector may add to a counter.
     if answered:
         up = GaugeMetricFamily("agenda_collector_up", "Whether a collector answered.", labels=["collector"])
         for name, value in answered.items():
@@ -107,7 +106,7 @@ def _recorded() -> Iterator[Metric]:
     if folder is None:
         yield from REGISTRY.collect()
         return
-    with _writing:
+    with writing:
         _garbage_counts.publish()
     yield from MultiProcessCollector(None, str(folder)).collect()  # type: ignore[no-untyped-call]
     yield from ProcessFamilyCollector().collect()

@@ -1,6 +1,6 @@
 """The folder through which a role's processes add up their metrics.
 
-prometheus_client chooses its storage when it is imported, so this module must not import it.
+A metric chooses its storage when it is made, so the folder has to be set before any module makes one.
 """
 
 import os
@@ -16,8 +16,8 @@ _main_pid: int | None = None
 def share_metrics(folder: str | os.PathLike[str]) -> None:
     """Start this role's metrics afresh in `folder`, which no other running role may use."""
     global _main_pid
-    if "prometheus_client" in sys.modules:
-        raise RuntimeError("share_metrics() must be called before prometheus_client is imported")
+    if "health.metrics" in sys.modules:
+        raise RuntimeError("share_metrics() must be called before health.metrics is imported")
     path = Path(folder).resolve()
     path.mkdir(parents=True, exist_ok=True, mode=0o700)
     for kind in _KINDS:  # Only metric files, in case the folder was badly chosen.
@@ -25,6 +25,8 @@ def share_metrics(folder: str | os.PathLike[str]) -> None:
             stale.unlink()
     os.environ[_VARIABLE] = str(path)
     _main_pid = os.getpid()
+    if values := sys.modules.get("prometheus_client.values"):  # A project's settings may have imported it.
+        values.ValueClass = values.get_value_class()  # type: ignore[attr-defined]
 
 
 def forget_process(pid: int) -> None:

@@ -1,5 +1,6 @@
 """The boot self-probe behind `/health`: every dependency once, and again until all of them pass."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Mapping
 from health import metrics
 from health.checking import Outcome
 from health.forking import in_forked_child
+from health.sharing import SharedLock, shared
 
 log = logging.getLogger(__name__)
 
@@ -16,9 +18,12 @@ SLOWEST_RETRY = 2.0
 
 
 class SelfProbe:
+    """A pass holds for all of a server's processes, also for one that replaces another during an outage."""
+
     def __init__(self, probe_all: Callable[[], Mapping[str, Outcome]]) -> None:
         self._probe_all = probe_all
-        self._passed = False
+        self._passed = shared(ctypes.c_bool)
+        self._judging = SharedLock()
         self._wanted = False
         self._failing: set[str] = set()
         self._start_without_thread()
@@ -29,24 +34,34 @@ class SelfProbe:
 
     def start(self) -> None:
         self._wanted = True
-        if not self._passed and self._first_start.acquire(blocking=False):
+        if not self._passed.value and self._first_start.acquire(blocking=False):
             threading.Thread(target=self._repeat_until_passed, name="self-probe", daemon=True).start()
 
     def has_passed(self) -> bool:
         if self._wanted:
             self.start()  # A child that was forked before the pass has to carry on by itself.
-        return self._passed
+        return self._passed.value
+
+    def offer(self, outcomes: Mapping[str, Outcome]) -> None:
+        """A readiness request ran the same probes. Without this, ready could come before alive."""
+        if self._wanted and not self._passed.value and not any(o.check.failing for o in outcomes.values()):
+            self._judge(outcomes)
 
     def _repeat_until_passed(self) -> None:
         pause = FIRST_RETRY
-        while not self._try_once():
+        while not self._judge(self._probe_all()):
             time.sleep(pause)
             pause = min(pause * 2, SLOWEST_RETRY)
-        log.info("selfprobe.passed")
-        self._passed = True
 
-    def _try_once(self) -> bool:
-        checks = {name: outcome.check for name, outcome in self._probe_all().items()}
+    def _judge(self, outcomes: Mapping[str, Outcome]) -> bool:
+        with self._judging.held():  # Or a slow failure could leave its 0 after another's pass.
+            if not self._passed.value and self._record(outcomes):
+                log.info("selfprobe.passed")
+                self._passed.value = True
+        return self._passed.value
+
+    def _record(self, outcomes: Mapping[str, Outcome]) -> bool:
+        checks = {name: outcome.check for name, outcome in outcomes.items()}
         failing = {name for name, check in checks.items() if check.failing}
         up = {name for name, check in checks.items() if check.status == "up"}
         # What was not probed has no result, but an earlier 0 must not stay for ever.

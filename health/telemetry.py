@@ -7,7 +7,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,7 +32,7 @@ FLUSH_TIMEOUT = 1.0
 class _Export:
     provider: TracerProvider
     spans: RedactingExporter
-    metrics: MetricsBridge
+    metrics: MetricsBridge | None
 
 
 _export: _Export | None = None
@@ -48,6 +48,7 @@ def start_telemetry(
     environment: str | None = None,
     library_name: str | None = None,
     collectors: Sequence[Collector] = (),
+    with_metrics: bool = True,
 ) -> None:
     """Start exporting; a setting that is left out is read from its `OTEL_` variable.
 
@@ -81,9 +82,11 @@ def start_telemetry(
     if settings.configured or ENVIRONMENT_VARIABLE in os.environ:
         DjangoInstrumentor().instrument(tracer_provider=provider)
 
-    exporter = OTLPMetricExporter(_signal_url(endpoint, "metrics"))
-    bridge = MetricsBridge(exporter, resource, library_name, collectors)
-    bridge.start(interval)
+    bridge = None
+    if with_metrics:
+        exporter = OTLPMetricExporter(_signal_url(endpoint, "metrics"))
+        bridge = MetricsBridge(exporter, resource, library_name, collectors)
+        bridge.start(interval)
     _export = _Export(provider, spans, bridge)
     atexit.register(flush)
 
@@ -97,10 +100,10 @@ def flush(timeout: float = FLUSH_TIMEOUT) -> None:
         return
     give_up_at = time.monotonic() + (timeout / 10 if _export.spans.collector_is_down else timeout)
     # On threads, because the SDK ignores the timeout that it is given.
-    senders = [
-        threading.Thread(target=send, name="otlp-flush", daemon=True)
-        for send in (_export.provider.force_flush, partial(_export.metrics.export, with_collectors=False))
-    ]
+    sends: list[Callable[[], object]] = [_export.provider.force_flush]
+    if _export.metrics:
+        sends.append(partial(_export.metrics.export, with_collectors=False))
+    senders = [threading.Thread(target=send, name="otlp-flush", daemon=True) for send in sends]
     try:
         for sender in senders:
             sender.start()

@@ -103,6 +103,8 @@ def record_overtaken(overtaken: Iterable[Overtaken], now: datetime) -> None:
         for slot, reason, values in misfires.unfired(o.timetable, o.next_fire_at, now, Reason.RESCHEDULED)
     ]
     sql.insert_executions(rows)
+    if rows:
+        journal.fired(rows)
 
 
 class _Batch:

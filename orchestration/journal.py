@@ -2,12 +2,26 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from django.db import transaction
+
+from orchestration.metrics import tallies
 from orchestration.run import Run
 from orchestration.states import Outcome, Status
 
+if TYPE_CHECKING:
+    from orchestration.metrics.meter import WorkerMeter
+
 log = logging.getLogger(__name__)
+
+_meter: "WorkerMeter | None" = None
+
+
+def use_meter(meter: "WorkerMeter | None") -> None:
+    """A worker counts for itself. Any other process leaves a tally for one."""
+    global _meter
+    _meter = meter
 
 
 def fired(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -17,10 +31,13 @@ def fired(rows: Sequence[Mapping[str, Any]]) -> None:
         "triggers.fired",
         extra={"slots": len(rows), "skipped": skipped},
     )
+    _count(Status.SKIPPED, skipped)
 
 
 def started(run: Run) -> None:
     log.debug("execution.started", extra={"execution": run.id, "job": run.job_name, "company": run.company})
+    if _meter:
+        _meter.started((run.started_at - run.due_at).total_seconds())
 
 
 def finished(run: Run, outcome: Outcome, seconds: float) -> None:
@@ -37,6 +54,8 @@ def finished(run: Run, outcome: Outcome, seconds: float) -> None:
         "execution.finished",
         extra={**fields, "reason": outcome.reason.value, "seconds": round(seconds, 3)},
     )
+    if _meter:
+        _meter.finished(outcome.status.value, seconds)
 
 
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:
@@ -47,7 +66,21 @@ def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:
             "execution.closed",
             extra={**which, "status": outcome.status.value, "reason": outcome.reason.value},
         )
+        _count(outcome.status, len(execution_ids))
 
 
 def rerouted(count: int, executor: str) -> None:
     log.info("executions.rerouted", extra={"count": count, "executor": executor or None})
+    if _meter:
+        _meter.rerouted(count)
+
+
+def failed_over(companies: int) -> None:
+    if _meter and companies:
+        _meter.failed_over(companies)
+
+
+def _count(status: Status, count: int) -> None:
+    if count:
+        add = _meter.closed if _meter else tallies.leave
+        transaction.on_commit(lambda: add(status.value, count), robust=True)

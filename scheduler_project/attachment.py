@@ -7,6 +7,7 @@ from celery import Celery, signals
 
 WAKE_TASK = "agenda.wake"
 _FOR_EVER = 10**8
+_WORKER = "scheduler_project.processes.metered_worker:MeteredWorker"
 
 
 def attach(app: Celery) -> None:
@@ -32,6 +33,7 @@ def attach(app: Celery) -> None:
         **broker_settings(config.broker_url, conf.broker_transport_options),
     )
     app.steps["worker"].add("scheduler_project.processes.worker:ExecutorStep")
+    vars(app)["Worker"] = app.subclass_with_self(_WORKER, name="Worker")
 
     # A time limit meant for the project's tasks would cover a whole shift, and end whichever job was running.
     limit: Any = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None
@@ -55,7 +57,14 @@ def attach(app: Celery) -> None:
 
             preparation.prepare(app)
 
+    def trace_fires(sender: Any, **_: object) -> None:
+        if sender.app is app:
+            from scheduler_project.processes import preparation
+
+            preparation.trace_fires()
+
     signals.import_modules.connect(import_job_modules, weak=False)
+    signals.beat_init.connect(trace_fires, weak=False)
     _attached.append(app)
 
 

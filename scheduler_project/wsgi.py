@@ -6,8 +6,8 @@ from scheduler_project.processes.startup import start_django
 
 start_django(screens=True)
 
-from scheduler_project.monitoring import web_health  # noqa: E402
+from scheduler_project.monitoring.roles import monitor_web  # noqa: E402
 
-_health = web_health(draining=lambda: False)
+_health = monitor_web(draining=lambda: False)
 _health.start_self_probe()
 application = _health.wsgi(get_wsgi_application())

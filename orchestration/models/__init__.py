@@ -1,5 +1,6 @@
 from orchestration.models.audit import AuditEntry
 from orchestration.models.declaration import Declaration
 from orchestration.models.execution import Execution, OutputChunk
+from orchestration.models.tally import Tally
 
-__all__ = ["AuditEntry", "Declaration", "Execution", "OutputChunk"]
+__all__ = ["AuditEntry", "Declaration", "Execution", "OutputChunk", "Tally"]

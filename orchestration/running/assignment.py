@@ -22,7 +22,7 @@ class Assignment:
     traceparent: str
 
     def secret(self, name: str) -> str:
-        value = secrets.reveal(secrets.find(companies.resolve(self.run.company), name))
+        value = secrets.reveal(secrets.find(companies.resolve_patiently(self.run.company), name))
         for hidden in secrets.sensitive_parts(value):
             self.recording.output.hide(hidden)
             keep_secret(hidden)

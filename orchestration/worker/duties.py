@@ -2,17 +2,17 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import datetime
 
 from django.conf import settings
 
-from executors import primaries
+from executors import companies, primaries
 from executors.clock import database_now
 from executors.models import ExecutorStatus, Tag, executor_queue, tag_queue
 from executors.presence import Boot
 from executors.roster import Server, load_servers
-from orchestration import declarations, recovery, rerouting, wakes
+from orchestration import declarations, journal, recovery, rerouting, wakes
 from orchestration.models import Execution
 from orchestration.states import Status
 from orchestration.worker.board import Board
@@ -64,19 +64,19 @@ class Duties:
         servers = load_servers(now)
         if (own := servers.get(self._boot.executor_id)) is None:
             return
-        self._elect(own, servers)
+        if own.status not in _SILENT:
+            self._elect(servers.values())
         rerouting.reroute(now)
         recovery.close_lost_runs(now, watched_for=self._pinger.watched_for)
         if own.available:
             self._wake_self(now)
         self.has_stood_for_primary |= own.status not in _SILENT
 
-    def _elect(self, own: Server, servers: Mapping[int, Server]) -> None:
-        if own.available:
-            excused = _SILENT if self._pinger.just_back else ()
-            primaries.promote(own, [s for s in servers.values() if s.available or s.status in excused])
-        elif own.status == ExecutorStatus.DRAINING:
-            primaries.fill_vacancies(servers.values())
+    def _elect(self, servers: Collection[Server]) -> None:
+        if not self.has_stood_for_primary:
+            companies.resolve()  # On a new database, so that it has a primary once this worker is ready.
+        excused = [server for server in servers if server.status in _SILENT and self._pinger.just_back]
+        journal.failed_over(primaries.fill_vacancies(servers, excused=excused))
 
     def _take_tags(self) -> None:
         if not settings.AGENDA.ha_enabled:

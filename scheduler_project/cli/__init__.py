@@ -15,6 +15,8 @@ class Entry(NamedTuple):
     summary: str
     # Django is set up before the module is imported, so the module may import models.
     needs_django: bool = True
+    # It starts executions, so a trace begins in it.
+    traced: bool = False
 
 
 COMMANDS = {
@@ -29,7 +31,7 @@ COMMANDS = {
     "import": Entry("imports", "Make jobs of a crontab, a Quartz file or django-celery-beat's rows."),
     "jobs": Entry("jobs", "List the jobs."),
     "history": Entry("history", "List what ran, newest first."),
-    "run": Entry("runs", "Run a job now."),
+    "run": Entry("runs", "Run a job now.", traced=True),
     "stop": Entry("runs", "Stop an execution."),
     "logs": Entry("history", "Print an execution's output."),
     "pause": Entry("jobs", "Stop a job from firing."),
@@ -38,8 +40,8 @@ COMMANDS = {
     "next": Entry("cron", "List the next times of a cron expression.", needs_django=False),
     "upcoming": Entry("jobs", "List the next runs of a job."),
     "semaphores": Entry("jobs", "List the semaphores and their holders."),
-    "backfill": Entry("runs", "Run a job for its past slots."),
-    "dead-letters": Entry("history", "List, replay or dismiss what failed for good."),
+    "backfill": Entry("runs", "Run a job for its past slots.", traced=True),
+    "dead-letters": Entry("history", "List, replay or dismiss what failed for good.", traced=True),
     "executors": Entry("cluster", "List the executors."),
     "explain": Entry("cluster", "Say where a job would run, and why."),
     "maintenance": Entry("cluster", "Take an executor out of service, or put it back."),
@@ -72,6 +74,10 @@ class Agenda(click.Group):
             if "--help" in rest:
                 ctx.with_resource(startup.throwaway_settings())
             startup.start_django()
+        if entry.traced:
+            from scheduler_project.monitoring import telemetry
+
+            telemetry.start("agenda")
         members = vars(import_module(f"{__name__}.{entry.module}")).values()
         return name, next(m for m in members if isinstance(m, click.Command) and m.name == name), rest
 

@@ -9,6 +9,7 @@ import psycopg
 import redis
 
 from executors.errors import Refused
+from health.breaker import CircuitOpen
 from health.redaction import redact
 from scheduler_project.config import ConfigError
 from scheduler_project.processes.refusal import CannotStart
@@ -28,6 +29,8 @@ def failure_for(error: Exception) -> click.ClickException | None:
 def _message_for(error: Exception) -> str | None:
     if isinstance(error, Refused):
         return str(error)
+    if isinstance(error, CircuitOpen):
+        return "Companies cannot be looked up: circuit breaker open. Check the database, and try again."
     # Django wraps the driver's error, but SQL on a bare cursor raises it as it is.
     cause = error.__cause__ if isinstance(error, django.db.Error) and error.__cause__ else error
     detail = redact(str(cause).strip().partition("\n")[0]).rstrip(".")

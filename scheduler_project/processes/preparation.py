@@ -9,6 +9,7 @@ from celery import Celery
 
 from executors.errors import Refused
 from scheduler_project.config import ConfigError
+from scheduler_project.monitoring import telemetry
 from scheduler_project.processes.startup import start_django
 from triggers.handlers import import_job_modules
 
@@ -20,6 +21,11 @@ def prepare(app: Celery) -> None:
 
         wakes.use_app(lambda: app)
         import_job_modules()
+
+
+def trace_fires() -> None:
+    with refusing_cleanly():
+        telemetry.start("agenda")
 
 
 @contextmanager

@@ -18,9 +18,12 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
 from health.metrics_folder import forget_process
+from orchestration import forks
 from scheduler_project.config import Config
 from scheduler_project.config.hosts import browser_url
-from scheduler_project.monitoring import web_health
+from scheduler_project.monitoring import telemetry
+from scheduler_project.monitoring.roles import monitor_web
+from scheduler_project.processes.preparation import refusing_cleanly
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,9 @@ FINISH = signal.SIGUSR2
 
 def serve(listener: socket.socket, config: Config) -> None:
     drain = _DrainFlag()
-    health = web_health(drain.is_set)
+    forks.expect_forks()  # This process reads the gauges that telemetry sends.
+    with refusing_cleanly():
+        health = monitor_web(drain.is_set)
     application = health.wsgi(get_wsgi_application())
     _ = get_resolver().url_patterns  # Imports every view once, before the fork.
     connections.close_all()
@@ -49,6 +54,7 @@ def serve(listener: socket.socket, config: Config) -> None:
         graceful_timeout=max(round(config.drain_grace), 1),
         when_ready=lambda arbiter: log.info("web.listening", extra={"url": browser_url(config)}),
         post_worker_init=lambda worker: health.start_self_probe(),
+        worker_exit=lambda arbiter, worker: telemetry.flush(),
         child_exit=lambda arbiter, worker: forget_process(worker.pid),
     )
     _DrainingArbiter(server, drain, config.readyz_drain_delay_sec).run()

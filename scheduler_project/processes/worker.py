@@ -18,11 +18,13 @@ from executors.errors import Refused
 from executors.models import executor_queue
 from health.metrics_folder import forget_process
 from health.server import HealthPortError, HealthServer
-from orchestration import forks, wakes
+from orchestration import forks, journal, wakes
+from orchestration.metrics.meter import WorkerMeter
 from orchestration.worker.intake import PULSE_EVERY
 from orchestration.worker.node import Node
 from orchestration.worker.shift import Shifts
-from scheduler_project.monitoring import worker_health
+from scheduler_project.monitoring import telemetry
+from scheduler_project.monitoring.roles import monitor_worker
 from scheduler_project.processes.preparation import refusing_cleanly
 
 log = logging.getLogger(__name__)
@@ -100,6 +102,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         ) and not self._hurry.wait(0.1):
             pass
         time.sleep(_CELERYS_TURN)
+        telemetry.flush()
         os._exit(self._status)
 
 
@@ -124,8 +127,10 @@ class IntakeStep(bootsteps.StartStopStep):
 
 
 def _serve_health() -> HealthServer:
-    health = worker_health(
-        ready=lambda: bool(_node and _node.ready), draining=lambda: bool(_node and _node.draining)
+    meter = WorkerMeter()
+    journal.use_meter(meter)
+    health = monitor_worker(
+        meter, started=lambda: bool(_node and _node.ready), draining=lambda: bool(_node and _node.draining)
     )
     server = HealthServer(health, settings.AGENDA.host, settings.AGENDA.health_port)
     try:
@@ -144,7 +149,8 @@ def _take_seat(**_: object) -> None:
 
 
 @signals.worker_process_shutdown.connect
-def _forget_metrics(pid: int, **_: object) -> None:
+def _leave_the_pool(pid: int, **_: object) -> None:
+    telemetry.flush()
     forget_process(pid)
 
 

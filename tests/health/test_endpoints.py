@@ -5,7 +5,7 @@ from unittest.mock import ANY
 import pytest
 
 from health.breaker import CircuitOpen
-from health.endpoints import MOST_TENANT_LOOKUPS, Health, TenantNotFound
+from health.endpoints import MOST_TENANT_LOOKUPS, Health, Tenancy, TenantNotFound
 from health.probes import Check, Probe
 from tests.health.conftest import client_of, make_health
 from tests.support.waiting import wait_until
@@ -79,7 +79,7 @@ def test_a_list_of_probes_that_cannot_be_made_is_not_ready():
 def test_draining_is_the_only_check_and_nothing_is_probed(path):
     calls = []
     health = make_health(
-        Probe("db", lambda: calls.append(1)), draining=lambda: True, tenant_probes=calls.append
+        Probe("db", lambda: calls.append(1)), draining=lambda: True, tenancy=Tenancy(calls.append)
     )
     status, body = answer(health, path)
     assert (status, body["status"], body["checks"], calls) == (503, "unhealthy", DRAINING, [])
@@ -113,7 +113,7 @@ def test_tenant_routes_need_multi_tenant_mode():
 
 
 def test_a_tenant_is_answered_with_its_own_probes():
-    health = make_health(tenant_probes=lambda tenant: [Probe(f"upstream_{tenant}", lambda: Check("down"))])
+    health = make_health(tenancy=Tenancy(lambda tenant: [Probe(f"upstream_{tenant}", lambda: Check("down"))]))
     status, body = answer(health, "/readyz/tenant/acme/")
     assert (status, body["tenant_id"]) == (503, "acme")
     assert {name: check["status"] for name, check in body["checks"].items()} == {
@@ -123,18 +123,18 @@ def test_a_tenant_is_answered_with_its_own_probes():
 
 
 def test_an_unknown_tenant_is_not_found():
-    health = make_health(tenant_probes=raising(TenantNotFound()))
+    health = make_health(tenancy=Tenancy(raising(TenantNotFound())))
     assert answer(health, "/readyz/tenant/x") == (404, {"error": "tenant not found", "tenant_id": "x"})
 
 
 @pytest.mark.parametrize("tenant_id", ["a%00b", "a" * 300])
 def test_an_impossible_id_never_reaches_the_database(tenant_id):
-    assert answer(make_health(tenant_probes=raising(OSError())), f"/readyz/tenant/{tenant_id}")[0] == 404
+    assert answer(make_health(tenancy=Tenancy(raising(OSError()))), f"/readyz/tenant/{tenant_id}")[0] == 404
 
 
 def test_an_open_breaker_is_shown():
     health = make_health(
-        Probe("tenant_manager", raising(CircuitOpen())), tenant_probes=raising(CircuitOpen())
+        Probe("tenant_manager", raising(CircuitOpen())), tenancy=Tenancy(raising(CircuitOpen()))
     )
     check = {"status": "down", "latency_ms": ANY, "error": "circuit breaker open", "breaker_state": "open"}
     for path in ("/readyz", "/readyz/tenant/acme"):
@@ -149,7 +149,7 @@ def test_frozen_lookups_are_down_in_time_and_bounded_whatever_the_ids(hasty, tha
         asked.append(tenant_id)
         thaw.wait()
 
-    health = make_health(tenant_probes=frozen)
+    health = make_health(tenancy=Tenancy(frozen))
     for number in range(MOST_TENANT_LOOKUPS + 4):
         status, body = answer(health, f"/readyz/tenant/{number}")
         assert (status, body["checks"]["tenant_manager"]["error"]) == (503, "no answer within 0.05 s")

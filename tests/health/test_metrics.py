@@ -87,7 +87,7 @@ def test_a_collector_that_fails_or_blocks_is_reported_and_the_rest_is_served(mon
 
 
 def test_sharing_too_late_is_an_error(tmp_path):
-    with pytest.raises(RuntimeError, match="before prometheus_client"):
+    with pytest.raises(RuntimeError, match="must be called before"):
         share_metrics(tmp_path)
 
 
@@ -97,6 +97,7 @@ def test_a_roles_processes_add_up_and_a_restart_starts_afresh(tmp_path):
     text = run_script(
         """
         import os, sys, threading, time
+        from prometheus_client import Gauge  # As a project's settings might.
         from health.metrics_folder import forget_process, share_metrics
         share_metrics(sys.argv[1])
         from health import metrics
@@ -114,7 +115,8 @@ def test_a_roles_processes_add_up_and_a_restart_starts_afresh(tmp_path):
 
         metrics.record_self_probe("db", up=True)
         metrics.record_check("db", "up", 3)
-        forget_process(in_child(lambda: metrics.record_self_probe("gone", up=False)))
+        forget_process(in_child(lambda: metrics.record_self_probe("gone", up=True)))
+        forget_process(in_child(lambda: Gauge("of_a_job", "", multiprocess_mode="livesum").set(1)))
         threading.Thread(target=keep_probing, daemon=True).start()
         for _ in range(20):
             in_child(lambda: metrics.record_check("db", "up", 30))
@@ -127,7 +129,8 @@ def test_a_roles_processes_add_up_and_a_restart_starts_afresh(tmp_path):
     assert seen['readyz_check_status{dep="db",status="up"}'] == 21
     assert seen['readyz_check_duration_ms_sum{dep="db",status="up"}'] == 603
     assert seen['selfprobe_result{dep="db"}'] == 1
-    assert 'selfprobe_result{dep="gone"}' not in seen
+    assert seen['selfprobe_result{dep="gone"}'] == 1
+    assert "of_a_job" not in seen
     assert seen["process_cpu_seconds_total"] > seen["cpu_of_main"] - 0.03  # Linux counts in hundredths.
     assert seen["process_resident_memory_bytes"] > 0
     assert 'python_gc_collections_total{generation="0"}' in seen

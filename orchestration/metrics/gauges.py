@@ -1,0 +1,113 @@
+"""The cluster as the database has it at a scrape. Every server reports the same values."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from django.db.models import Count, Min
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from executors.clock import database_now
+from executors.models import Company, ExecutorStatus, Tag
+from executors.roster import load_servers
+from orchestration.metrics.reading import brief_connection, time_limit
+from orchestration.models import Execution
+from orchestration.states import Status
+from triggers.models import Semaphore, Trigger, TriggerState
+
+MOST_SEMAPHORES = 200
+
+
+class ClusterGauges:
+    """Apart from `BacklogGauges`, so that a backlog too large to count cannot hide stalled firing."""
+
+    def collect(self) -> list[Metric]:
+        with brief_connection(), time_limit():
+            now = database_now()
+            return [*_firing(now), *_executors(now)]
+
+
+class BacklogGauges:
+    def collect(self) -> list[Metric]:
+        with brief_connection(), time_limit():
+            return [*_waiting(database_now()), *_running(), _dead_letters()]
+
+
+def _firing(now: datetime) -> Iterator[Metric]:
+    earliest = Trigger.objects.aggregate(at=Min("next_fire_at"))["at"]
+    yield GaugeMetricFamily(
+        "agenda_firing_behind_seconds",
+        "How long the most overdue trigger has waited for a Beat.",
+        _age(earliest, now),
+    )
+    faulty = Trigger.objects.filter(state=TriggerState.ERROR)
+    yield GaugeMetricFamily("agenda_triggers_in_error", "Triggers that a fault has stopped.", faulty.count())
+
+
+def _executors(now: datetime) -> Iterator[Metric]:
+    servers = load_servers(now).values()
+    states = Counter(server.status for server in servers)
+    executors = GaugeMetricFamily("agenda_executors", "Executors by state.", labels=["state"])
+    for state in ExecutorStatus:
+        executors.add_metric([state.value], states[state])
+    yield executors
+
+    available = [server for server in servers if server.available]
+    served = {slug for server in available for slug in server.companies}
+    everyone = any(not server.companies for server in available)
+    yield GaugeMetricFamily(
+        "agenda_companies_without_executor",
+        "Companies that no available executor serves.",
+        0 if everyone else Company.objects.exclude(slug__in=served).count(),
+    )
+    yield GaugeMetricFamily(
+        "agenda_tags_unavailable",
+        "Tags whose executor is not available, so that their jobs fail over or wait.",
+        Tag.objects.exclude(executor_id__in=[server.id for server in available]).count(),
+    )
+
+
+def _waiting(now: datetime) -> Iterator[Metric]:
+    due = Execution.objects.filter(status=Status.PREPARING, due_at__lte=now)
+    found = due.aggregate(count=Count("*"), oldest=Min("due_at"))
+    yield GaugeMetricFamily(
+        "agenda_waiting_executions", "Executions that are due and have not started.", found["count"]
+    )
+    yield GaugeMetricFamily(
+        "agenda_oldest_waiting_seconds",
+        "How long the oldest of them has been due.",
+        _age(found["oldest"], now),
+    )
+
+
+def _running() -> Iterator[Metric]:
+    held = list(Execution.objects.filter(status=Status.RUNNING).values_list("held", flat=True))
+    yield GaugeMetricFamily("agenda_running_executions", "Executions that are running.", len(held))
+    yield from _semaphores(Counter(key for keys in held for key in keys or ()))
+
+
+def _semaphores(holders: Mapping[int, int]) -> Iterator[Metric]:
+    """Those in use come first. Idle ones fill what room is left."""
+    rows = Semaphore.objects.order_by("id").values_list("id", "company__slug", "name", "capacity")
+    busy = list(rows.filter(pk__in=holders)[:MOST_SEMAPHORES])
+    idle = rows.exclude(pk__in=holders)[: MOST_SEMAPHORES - len(busy)]
+    labels = ["company", "semaphore"]
+    taken = GaugeMetricFamily("agenda_semaphore_holders", "Runs that hold a semaphore.", labels=labels)
+    limit = GaugeMetricFamily("agenda_semaphore_limit", "Runs that a semaphore admits.", labels=labels)
+    for key, company, name, capacity in [*busy, *idle]:
+        taken.add_metric([company, name], holders.get(key, 0))
+        limit.add_metric([company, name], capacity)
+    yield taken
+    yield limit
+
+
+def _dead_letters() -> Metric:
+    return GaugeMetricFamily(
+        "agenda_dead_letters",
+        "Executions that failed for good and wait to be replayed or dismissed.",
+        Execution.objects.filter(dead_letter=True).count(),
+    )
+
+
+def _age(since: datetime | None, now: datetime) -> float:
+    return max((now - since).total_seconds(), 0) if since else 0

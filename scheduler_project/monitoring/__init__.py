@@ -1,0 +1,1 @@
+"""What Agenda's processes probe, measure and trace. The means are in `health`."""
