@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from uuid import UUID
 
+import psutil
+
 from executors.errors import Refused
 
 # The processes of a worker that was just killed need a moment to go.
@@ -19,6 +21,7 @@ class BootLock:
         self.descriptor = os.open(home / f"executor-{executor_uuid}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         # A copy of `home` is another file, and proves nothing about the boot that it names.
         self._inode = str(os.fstat(self.descriptor).st_ino)
+        self._powered_on = str(round(psutil.boot_time()))
         deadline = time.monotonic() + _PATIENCE
         while not self._try_to_lock():
             if time.monotonic() > deadline:
@@ -30,14 +33,22 @@ class BootLock:
             time.sleep(0.05)
 
     def dead_boot(self) -> UUID | None:
-        boot_id, _, inode = os.pread(self.descriptor, 100, 0).decode(errors="replace").strip().partition(" ")
+        boot_id, inode, _ = self._recorded()
         return UUID(boot_id) if inode == self._inode else None
 
+    def survived_a_power_on(self) -> bool:
+        """Then this may be a copy of the whole disk, inodes and all, and the original still at work."""
+        return self._recorded()[2] != self._powered_on
+
     def record(self, boot_id: UUID) -> None:
-        line = f"{boot_id} {self._inode}\n".encode()
+        line = f"{boot_id} {self._inode} {self._powered_on}\n".encode()
         os.pwrite(self.descriptor, line, 0)
         os.ftruncate(self.descriptor, len(line))
         os.fsync(self.descriptor)
+
+    def _recorded(self) -> list[str]:
+        words = os.pread(self.descriptor, 100, 0).decode(errors="replace").split()
+        return words if len(words) == 3 else ["", "", ""]
 
     def _try_to_lock(self) -> bool:
         try:

@@ -38,17 +38,24 @@ def register(
     dead_boot: UUID | None,
     concurrency: int,
     handlers: Mapping[str, Sequence[str]],
+    maybe_a_copy: bool = False,
 ) -> Boot:
     """Take over the executor's row. `dead_boot` is the boot, if any, that is proven to have ended.
 
-    Without proof this first watches the row's ping, and refuses to start beside a live twin.
+    Without proof this first watches the row's ping, and refuses to start beside a live twin. So it does
+    when the proof is on a disk that is `maybe_a_copy`, for as long as the boot it names looks responsive.
     """
     config = settings.AGENDA
     rivals = list(Executor.objects.filter(Q(uuid=uuid) if config.ha_enabled else Q()).order_by("-pinged_at"))
     # With HA off there is one executor, whatever its UUID was before `home` was lost.
     own = next((row for row in rivals if row.uuid == uuid), rivals[0] if rivals else None)
     unproven = [row for row in rivals if row.boot_id not in (dead_boot, boot_id) and not _signed_off(row)]
-    _watch([row for row in unproven if row is own or row.alive_until > database_now()], uuid)
+    now = database_now()
+    watches = {row: row.pinged_at for row in unproven if row is own or row.alive_until > now}
+    if maybe_a_copy and own and own.boot_id == dead_boot and own.responsive_until > now:
+        watches[own] = now
+    if watches:
+        _watch(list(watches), max(row.responsive_until - since for row, since in watches.items()), uuid)
 
     now = database_now()
     fields: dict[str, Any] = {
@@ -105,10 +112,8 @@ def _signed_off(row: Executor) -> bool:
     return row.alive_until <= row.pinged_at
 
 
-def _watch(rows: list[Executor], uuid: UUID) -> None:
-    if not rows:
-        return
-    seconds = max((row.responsive_until - row.pinged_at).total_seconds() for row in rows)
+def _watch(rows: list[Executor], span: timedelta, uuid: UUID) -> None:
+    seconds = span.total_seconds()
     log.info("executor.watching_for_a_twin", extra={"seconds": round(seconds, 1)})
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

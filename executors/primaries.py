@@ -1,47 +1,47 @@
 """Each company's primary. There is no leader: a guarded UPDATE is the whole election."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q
 
 from executors.locking import locking
 from executors.models import Company
-from executors.roster import Server
+from executors.roster import Server, Tenant, rightful_primary
 
 log = logging.getLogger(__name__)
 
 
-def promote(candidate: Server, fit: Collection[Server]) -> int:
-    """Give `candidate` every role that none of `fit` holds, or that an operator meant for it.
+def fill_vacancies(servers: Collection[Server], *, excused: Collection[Server] = ()) -> int:
+    """Give each role to its rightful holder. Those `excused` keep theirs, although they are not available.
 
-    Returns how many it took from another executor.
+    Every executor comes to the same answer, so it is no matter who is first, and `explain` can foretell it.
+    Returns how many roles were taken from another executor.
     """
+    available = {server.id: server for server in servers if server.available}
     held = Q(pk__in=[])
-    for server in fit:
-        held |= Q(primary_id=server.id) & _served_by(server)
-    wanted = Company.objects.filter(
-        _served_by(candidate), ~held | Q(chosen_primary_id=candidate.id), ~Q(primary_id=candidate.id)
-    )
-    return _take(wanted, candidate) if wanted.exists() else 0
+    for server in (*available.values(), *excused):
+        held |= Q(primary_id=server.id) & (Q(slug__in=server.companies) if server.companies else Q())
+    owed = Q(chosen_primary_id__in=available) & ~Q(primary_id=F("chosen_primary_id"))
+    unsettled = Company.objects.filter(~held | owed).order_by()
+    changes = defaultdict(list)
+    for key, slug, holder, chosen in unsettled.values_list("id", "slug", "primary_id", "chosen_primary_id"):
+        heir = rightful_primary(available, Tenant(slug, holder, {}, chosen))
+        if heir and heir != holder:
+            changes[holder, available[heir]].append(key)
+    taken = 0
+    for (holder, successor), company_ids in changes.items():
+        count = _hand_on(company_ids, holder, successor)
+        taken += count if holder else 0
+    return taken
 
 
-def fill_vacancies(servers: Collection[Server]) -> int:
-    """Hand on the roles of those who are not available, without waiting for the others' next pings."""
-    available = [server for server in servers if server.available]
-    return sum(promote(server, available) for server in available)
-
-
-def _take(wanted: QuerySet[Company], candidate: Server) -> int:
+def _hand_on(company_ids: Collection[int], holder: int | None, successor: Server) -> int:
     with locking():
-        # The lock checks the condition again, so of two candidates the second finds the role taken.
-        locked = wanted.order_by().select_for_update(skip_locked=True, no_key=True)
-        before = dict(locked.values_list("id", "primary_id"))
-        Company.objects.filter(id__in=before).update(primary_id=candidate.id)
-    if before:
-        log.info("primary.promoted", extra={"executor": candidate.name, "companies": len(before)})
-    return sum(primary_id is not None for primary_id in before.values())
-
-
-def _served_by(server: Server) -> Q:
-    return Q(slug__in=server.companies) if server.companies else Q()
+        unchanged = Company.objects.filter(pk__in=company_ids, primary_id=holder).order_by()
+        locked = list(unchanged.select_for_update(skip_locked=True, no_key=True).values_list("id", flat=True))
+        Company.objects.filter(pk__in=locked).update(primary_id=successor.id)
+    if locked:
+        log.info("primary.promoted", extra={"executor": successor.name, "companies": len(locked)})
+    return len(locked)

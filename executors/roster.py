@@ -68,15 +68,19 @@ class Roster:
 
     def settled(self) -> Self:
         """With each company's primary as the next elections will leave it."""
-        tenants = {key: t._replace(primary_id=self.rightful_primary(t)) for key, t in self.tenants.items()}
+        tenants = {
+            key: tenant._replace(primary_id=rightful_primary(self.servers, tenant))
+            for key, tenant in self.tenants.items()
+        }
         return replace(self, tenants=tenants)
 
-    def rightful_primary(self, tenant: Tenant) -> int | None:
-        fit = [key for key, server in self.servers.items() if server.available and server.serves(tenant.slug)]
-        return next(
-            (key for key in (tenant.chosen_primary_id, tenant.primary_id, *fit) if key in fit),
-            tenant.primary_id,
-        )
+
+def rightful_primary(servers: Mapping[int, Server], tenant: Tenant) -> int | None:
+    """The operator's choice, else the holder, else the oldest boot. With none available the holder stays."""
+    fit = [key for key, server in servers.items() if server.available and server.serves(tenant.slug)]
+    return next(
+        (key for key in (tenant.chosen_primary_id, tenant.primary_id, *fit) if key in fit), tenant.primary_id
+    )
 
 
 def load_servers(now: datetime) -> dict[int, Server]:

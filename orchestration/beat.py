@@ -2,10 +2,11 @@
 
 import logging
 import time
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django_celery_beat.models import PeriodicTask
+from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from django_celery_beat.schedulers import DatabaseScheduler
 
 from executors.clock import database_now
@@ -29,6 +30,7 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
         ]
         self._started = self._loaded = False
         self._tidy_at = 0.0
+        self._changed_at: datetime | None = None
         super().__init__(*args, **kwargs)
 
     def setup_schedule(self) -> None:
@@ -50,6 +52,11 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
     def sync(self) -> None:
         """There is nothing to save late: `reserve` has saved it before publishing."""
 
+    def schedule_changed(self) -> bool:
+        """The library's own misses the first row that a table ever gets, and a change by a slower clock."""
+        seen, self._changed_at = self._changed_at, PeriodicTasks.last_change()
+        return bool(seen != self._changed_at)
+
     def reserve(self, entry: Any) -> Any:
         """Compare-and-set on the run count, so that of all the Beats only one sends this run."""
         model, seen = entry.model, entry.model.total_run_count
@@ -62,6 +69,8 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
             latest = row.first()
             model.enabled = latest is not None
             following = self.Entry(latest or model, app=self.app)
+            # If it was an earlier run that this Beat lost, the one that is due now is still to be sent.
+            self._heap_invalidated = following.is_due().is_due
         self._schedule[entry.name] = self.old_schedulers[entry.name] = following
         return following
 

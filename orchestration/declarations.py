@@ -10,6 +10,7 @@ from executors import companies
 from executors.clock import database_now
 from executors.errors import Refused
 from executors.locking import locking
+from executors.models import Executor
 from executors.presence import Boot
 from orchestration.firing import record_overtaken
 from orchestration.models import Declaration
@@ -30,17 +31,22 @@ def sync(boot: Boot, *, watched_for: timedelta) -> None:
         .order_by()
         .values_list("job__company_id", "job__name", "job_id")
     }
-    newest = {
-        (declaration.company_id, declaration.name): declaration
-        for declaration in Declaration.objects.select_related("executor", "company").order_by(
-            "declared_at", "id"
-        )
-        if _counts(declaration, boot, now, watched_for)
-    }
+    newest, standing = {}, set()
+    declared = Declaration.objects.select_related("executor", "company").order_by("declared_at", "id")
+    for declaration in declared if settings.AGENDA.ha_enabled else declared.filter(executor=boot.executor_id):
+        key, threshold = (declaration.company_id, declaration.name), _threshold(declaration.executor)
+        if declaration.executor_id == boot.executor_id or now < declaration.executor.pinged_at + threshold:
+            newest[key] = declaration
+        elif watched_for < threshold:
+            # Its silence may be the database's fault. That keeps a job as it is, but brings none back.
+            standing.add(key)
+            if declaration.in_force and key in registered:
+                newest[key] = declaration
     for key, declaration in newest.items():
         if not declaration.in_force or key not in registered:
             _register(declaration)
-    for job in Job.objects.filter(pk__in=[registered[key] for key in registered.keys() - newest.keys()]):
+    orphans = registered.keys() - newest.keys() - standing
+    for job in Job.objects.filter(pk__in=[registered[key] for key in orphans]):
         with locking():
             now = database_now()
             record_overtaken(catalog.retire_declared(job, now), now)
@@ -73,13 +79,9 @@ def _declared_here() -> dict[tuple[int, str], dict[str, Any]]:
     return declared
 
 
-def _counts(declaration: Declaration, boot: Boot, now: datetime, watched_for: timedelta) -> bool:
+def _threshold(executor: Executor) -> timedelta:
     """A clean stop is given the time that silence would be, so that a restart loses no slot."""
-    executor, config = declaration.executor, settings.AGENDA
-    if executor.pk == boot.executor_id or not config.ha_enabled:
-        return executor.pk == boot.executor_id
-    threshold = (executor.alive_until - executor.pinged_at) or timedelta(seconds=config.offline_after)
-    return now < executor.pinged_at + threshold or watched_for < threshold
+    return (executor.alive_until - executor.pinged_at) or timedelta(seconds=settings.AGENDA.offline_after)
 
 
 def _register(declaration: Declaration) -> None:

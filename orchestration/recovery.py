@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q
 
 from executors.models import Executor
 from orchestration import journal, semaphores
@@ -17,16 +17,13 @@ def close_lost_runs(now: datetime, *, watched_for: timedelta) -> int:
 
     Before a whole threshold has passed, the silence may be the database's fault and not the executor's.
     """
-    lost = Q(~Exists(Executor.objects.filter(pk=OuterRef("executor_id"))))
-    for executor in Executor.objects.filter(pk__in=_running().values("executor_id")):
-        watched = watched_for >= executor.alive_until - executor.pinged_at
-        if watched and executor.alive_until <= now:
-            lost |= Q(executor_id=executor.pk, boot_id=executor.boot_id)
-        if executor.earlier_boots_alive_until <= now:
-            lost |= Q(executor_id=executor.pk, started_at__lt=executor.booted_at) & ~Q(
-                boot_id=executor.boot_id
-            )
-    return _close(lost)
+    # One statement: an executor that returns, or restarts, after its snapshot cannot lose a newer run to it.
+    its_executor = Executor.objects.filter(pk=OuterRef("executor_id"))
+    offline = its_executor.filter(
+        boot_id=OuterRef("boot_id"), alive_until__lte=now, pinged_at__gte=F("alive_until") - watched_for
+    )
+    restarted = its_executor.filter(~Q(boot_id=OuterRef("boot_id")), earlier_boots_alive_until__lte=now)
+    return _close(Q(~Exists(its_executor)) | Exists(offline) | Exists(restarted))
 
 
 def close_runs_of(dead_boot: UUID) -> int:
@@ -42,15 +39,9 @@ def close(execution: Execution, outcome: Outcome) -> bool:
 
 
 def _close(lost: Q, reason: Reason | None = None) -> int:
-    same_boot = Exists(Executor.objects.filter(pk=OuterRef("executor_id"), boot_id=OuterRef("boot_id")))
+    restarted = Executor.objects.filter(~Q(boot_id=OuterRef("boot_id")), pk=OuterRef("executor_id"))
     count = 0
-    for execution in _running().filter(lost).annotate(same_boot=same_boot):
-        why = reason or (Reason.EXECUTOR_OFFLINE if execution.same_boot else Reason.EXECUTOR_RESTARTED)
-        count += close(
-            execution, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": execution.executor_name})
-        )
+    for run in Execution.objects.filter(lost, status=Status.RUNNING).annotate(restarted=Exists(restarted)):
+        why = reason or (Reason.EXECUTOR_RESTARTED if run.restarted else Reason.EXECUTOR_OFFLINE)
+        count += close(run, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": run.executor_name}))
     return count
-
-
-def _running() -> QuerySet[Execution]:
-    return Execution.objects.filter(status=Status.RUNNING)

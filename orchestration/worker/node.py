@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from uuid import uuid4
 
@@ -26,6 +27,7 @@ from orchestration.loop import Loop, drop_connection
 from orchestration.running.lifeline import Lifeline
 from orchestration.states import Reason
 from orchestration.worker import intake, steward, watchdog
+from orchestration.worker.backstop import hold_to_the_lease
 from orchestration.worker.board import Board
 from orchestration.worker.duties import Duties
 from orchestration.worker.pinger import Pinger
@@ -102,6 +104,9 @@ class Node:
         signal.signal(signal.SIGINT, lambda number, frame: None)
         self._lifeline = Lifeline(self.boot.id, self._lock.descriptor)
         seat = self.board.seats[current_process().index]  # type: ignore[attr-defined]
+        if settings.AGENDA.ha_enabled:
+            backstop = partial(hold_to_the_lease, self.boot.id, self.board, seat)
+            Loop("backstop", backstop, watchdog.LOOK_EVERY, uses_database=False).start()
         return Shifts(
             self._app,
             self.boot,
@@ -145,11 +150,17 @@ class Node:
         for attempt in count():
             try:
                 with no_fork():
+                    boot = presence.register(
+                        uuid,
+                        boot_id,
+                        dead_boot=dead_boot,
+                        maybe_a_copy=self._lock.survived_a_power_on(),
+                        concurrency=processes,
+                        handlers=self._handlers,
+                    )
+                    # Only now: a clone that is refused must have changed nothing.
                     if dead_boot:
                         recovery.close_runs_of(dead_boot)
-                    boot = presence.register(
-                        uuid, boot_id, dead_boot=dead_boot, concurrency=processes, handlers=self._handlers
-                    )
                 break
             except DatabaseError as error:
                 if attempt % 20 == 0:
