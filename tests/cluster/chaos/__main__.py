@@ -1,0 +1,65 @@
+"""`make chaos`: hurt a working cluster at random, and then check every promise."""
+
+import json
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+
+import click
+
+from tests.cluster.chaos.checker import RULES, Violation, frozen_in
+from tests.cluster.chaos.storm import Storm
+from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
+
+
+@click.command(help=__doc__)
+@click.option("--faults", type=click.IntRange(1), default=200, show_default=True)
+@click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="By default, a new one.")
+@click.option("--without", type=click.Choice(GUARDS), multiple=True, help="Take this guard out first.")
+@click.option("--keep", is_flag=True, help="Keep the logs, evidence and history of a run that passes too.")
+def main(faults, seed, without, keep):
+    began = time.monotonic()
+    click.echo(f"Seed {seed}. Starting PostgreSQL, Redis and three servers.")
+    with working_cluster(without) as cluster:
+        storm = Storm(cluster, seed, faults, lambda line: click.echo(f"{time.strftime('%X')} {line}"))
+        storm.blow()
+        click.echo("All is repaired. Waiting for the cluster to settle.")
+        record, violations = conclude(cluster)
+        violations += [Violation("stuck", detail) for detail in storm.gave_up]
+        if violations or keep:
+            click.echo(f"The logs, evidence and history are in {_save(cluster, record)}")
+    _table(f"{storm.dealt.total()} faults in {time.monotonic() - began:.0f} s, seed {seed}", storm.dealt)
+    slots = sum(int((until - first).total_seconds()) + 1 for first, until in record.slots.values())
+    _table(
+        f"{slots} slots, {len(record.rows)} rows of history, {len(record.traces)} starts",
+        Counter(f"{row['status']} {row['reason']}" for row in record.rows.values()),
+    )
+    excused = sum(bool(frozen_in(record, trace)) for trace in record.traces)
+    _table(
+        f"{len(violations)} violations; {excused} runs were given up on a frozen machine",
+        {rule: sum(found.rule == rule for found in violations) for rule in RULES},
+    )
+    for violation in violations[:30]:
+        click.echo(f"{violation.rule}: {violation.detail}")
+    sys.exit(bool(violations))
+
+
+def _table(title, counts):
+    click.echo(f"\n{title}")
+    for name, count in sorted(counts.items()):
+        click.echo(f"{count:8}  {name}")
+
+
+def _save(cluster, record):
+    folder = tempfile.mkdtemp(prefix="agenda-chaos-")
+    rows = (json.dumps(row, default=str) + "\n" for row in record.rows.values())
+    cluster.site.write("history.jsonl", "".join(rows))
+    return shutil.copytree(
+        cluster.site.folder, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True
+    )
+
+
+main()

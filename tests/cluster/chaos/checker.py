@@ -1,0 +1,146 @@
+"""Compares history with what the jobs themselves wrote. It uses nothing of the product."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from tests.cluster.evidence import Freeze, Trace
+
+SECOND = timedelta(seconds=1)
+# A machine that thaws needs a moment to stop what was given up: in time, and in lines of evidence.
+_COMING_TO = 2 * SECOND
+_LAST_GASPS = 15
+_MOST_RERUNS = 3
+
+
+class Violation(NamedTuple):
+    rule: str
+    detail: str
+
+
+@dataclass
+class Record:
+    """`slots` has, for each job that fires every second, its first slot and the time up to which it fired."""
+
+    jobs: Mapping[str, Mapping]
+    semaphores: Mapping[str, int]
+    slots: Mapping[str, tuple[datetime, datetime]]
+    rows: Mapping[int, Mapping]
+    traces: Sequence[Trace]
+    freezes: Sequence[Freeze]
+
+
+def check(record):
+    return [Violation(rule, detail) for rule, find in RULES.items() for detail in find(record)]
+
+
+def started_twice(record):
+    starts = Counter((trace.job, trace.slot, trace.attempt) for trace in record.traces)
+    for (job, slot, attempt), count in starts.items():
+        if count > 1:
+            yield f"attempt {attempt} of {job} for {slot} started {count} times"
+
+
+def unaccounted(record):
+    accounts = defaultdict(Counter)
+    for row in record.rows.values():
+        if row["attempt"] == 1:
+            count = row["reason_values"]["count"] if row["reason"] == "missed_span" else 1
+            accounts[row["job_name"]].update(row["scheduled_at"] + n * SECOND for n in range(count))
+    for job, (first, until) in record.slots.items():
+        for slot in (first + n * SECOND for n in range((until - first) // SECOND + 1)):
+            if accounts[job][slot] != 1:
+                yield f"history has {accounts[job][slot]} accounts of {job} for {slot}"
+
+
+def overlap(record):
+    for name, job in record.jobs.items():
+        if job.get("overlap") != "allow":
+            yield from (f"{name} ran as {crowd} at once" for crowd in _crowds(record, {name}, 1))
+
+
+def semaphore(record):
+    for name, limit in record.semaphores.items():
+        users = {key for key, job in record.jobs.items() if name in job.get("semaphores", ())}
+        yield from (f"{name} admits {limit}, but {crowd} held it" for crowd in _crowds(record, users, limit))
+
+
+def stuck(record):
+    for key, row in record.rows.items():
+        if row["status"] in ("PREPARING", "RUNNING"):
+            yield f"#{key} of {row['job_name']} is still {row['status']}"
+
+
+def untrue(record):
+    endings = {trace.execution: trace.ending for trace in record.traces}
+    for trace in record.traces:
+        row = record.rows.get(trace.execution)
+        told = row and row["started_at"] and (row["job_name"], row["scheduled_at"], row["executor_name"])
+        if told != (trace.job, trace.slot, trace.executor):
+            yield f"#{trace.execution} of {trace.job} ran on {trace.executor}, but history has {told}"
+    for key, row in record.rows.items():
+        expected = {"SUCCESS": "ok", "FAIL": "failed"}.get(row["status"])
+        if expected and endings.get(key) != expected:
+            yield f"#{key} is {row['status']} ({row['reason']}), but its code says {endings.get(key)}"
+
+
+def attempts(record):
+    """A further attempt comes exactly when the job asked for one."""
+    following = Counter(row["previous_id"] for row in record.rows.values())
+    for key, row in record.rows.items():
+        job = record.jobs[row["job_name"]]
+        allowed = job.get("retries", {}).get("attempts", 1)
+        lost = row["status"] == "UNABLE_TO_DETERMINE" or row["reason"] in ("isolated", "shutdown")
+        owed = (row["status"] == "FAIL" and row["attempt"] < allowed) or (
+            lost and job.get("rerun_if_lost", False) and row["attempt"] < allowed + _MOST_RERUNS
+        )
+        if following[key] != owed:
+            yield f"#{key} of {row['job_name']} is {row['status']}, with {following[key]} next attempts"
+
+
+def chains(record):
+    parents = {parent for job in record.jobs.values() for parent in job.get("after", ())}
+    answers = Counter(key for row in record.rows.values() for key in row["caused_by_executions"] or ())
+    for key, row in record.rows.items():
+        if row["job_name"] in parents and answers[key] != (row["status"] == "SUCCESS"):
+            yield f"#{key} of {row['job_name']} is {row['status']}, and started {answers[key]} followers"
+
+
+def frozen_in(record, trace):
+    """The one thing that is excused: the freeze of a whole machine during which this run was given up."""
+    row = record.rows.get(trace.execution)
+    if not row or row["reason"] != "executor_offline":
+        return None
+    for freeze in record.freezes:
+        if (
+            freeze.executor == trace.executor
+            and freeze.began <= row["finished_at"] <= freeze.ended + _COMING_TO
+            and sum(line > freeze.last_line for line in trace.lines) <= _LAST_GASPS
+        ):
+            return freeze
+    return None
+
+
+def _crowds(record, jobs, limit):
+    changes = []
+    for trace in record.traces:
+        if trace.job in jobs:
+            freeze = frozen_in(record, trace)
+            if lines := [line for line in trace.lines if not freeze or line < freeze.first_line]:
+                changes += [(lines[0], False, trace.execution), (lines[-1], True, trace.execution)]
+    alive = []
+    for _, ends, execution in sorted(changes):
+        if ends:
+            alive.remove(execution)
+        else:
+            alive.append(execution)
+            if len(alive) > limit:
+                yield list(alive)
+
+
+RULES = {
+    find.__name__.replace("_", " "): find
+    for find in (started_twice, unaccounted, overlap, semaphore, stuck, untrue, attempts, chains)
+}

@@ -1,0 +1,110 @@
+"""The ways to hurt a cluster. Each is a context: the harm on the way in, the repair on the way out."""
+
+import signal
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import psutil
+
+
+class NoVictim(Exception):
+    """The process is not there just now, so nothing was done."""
+
+
+@contextmanager
+def kill_server(cluster, server):
+    server.process.kill()
+    yield
+    server.start()
+
+
+@contextmanager
+def restart_server(cluster, server):
+    server.process.stop(timeout=120)
+    yield
+    server.start()
+
+
+@contextmanager
+def freeze_server(cluster, server):
+    server.process.freeze()
+    cluster.evidence.mark("frozen", server.name)
+    yield
+    cluster.evidence.mark("thawed", server.name)
+    server.process.thaw()
+
+
+@contextmanager
+def kill_process(role, cluster, server):
+    _hit(role, cluster, server, signal.SIGKILL)
+    yield
+
+
+@contextmanager
+def freeze_process(role, cluster, server):
+    victim = _hit(role, cluster, server, signal.SIGSTOP)
+    yield
+    with suppress(psutil.NoSuchProcess):
+        victim.resume()
+
+
+@contextmanager
+def break_links(how, names, cluster, server):
+    links = [getattr(server, f"{name}_link") for name in names]
+    for link in links:
+        getattr(link, how)()
+    yield
+    for link in links:
+        link.restore()
+
+
+@contextmanager
+def take_away(harm, repair, cluster, service):
+    getattr(service, harm)()
+    yield
+    getattr(service, repair)()
+
+
+def _hit(role, cluster, server, number):
+    # Of a pool, the one that has worked most, so that it is likely to be in a run.
+    victim = max(server.pool(), key=_cpu_seconds, default=None) if role == "pool" else server.role(role)
+    if victim is None:
+        raise NoVictim
+    try:
+        victim.send_signal(number)
+    except psutil.NoSuchProcess:
+        raise NoVictim from None
+    return victim
+
+
+def _cpu_seconds(process):
+    with suppress(psutil.Error):
+        return process.cpu_times().user
+    return 0
+
+
+# Each with its weight. A start costs seconds of CPU, so what needs one is rarer.
+OF_A_SERVER = {
+    "kill a server": (kill_server, 2),
+    "restart a server": (restart_server, 1),
+    "freeze a server": (freeze_server, 3),
+    "kill a worker": (partial(kill_process, "worker"), 1),
+    "kill a Beat": (partial(kill_process, "beat"), 1),
+    "kill a pool process": (partial(kill_process, "pool"), 3),
+    "freeze a worker": (partial(freeze_process, "worker"), 2),
+    "freeze a Beat": (partial(freeze_process, "beat"), 2),
+    "freeze a pool process": (partial(freeze_process, "pool"), 2),
+    "cut a database link": (partial(break_links, "cut", ["database"]), 3),
+    "silence a database link": (partial(break_links, "blackhole", ["database"]), 2),
+    "cut a broker link": (partial(break_links, "cut", ["broker"]), 2),
+    "silence a broker link": (partial(break_links, "blackhole", ["broker"]), 2),
+    "cut a server off": (partial(break_links, "cut", ["database", "broker"]), 2),
+}
+
+
+def of_a_service(name):
+    return {
+        f"kill {name}": (partial(take_away, "kill", "start"), 1),
+        f"restart {name}": (partial(take_away, "stop", "start"), 1),
+        f"freeze {name}": (partial(take_away, "freeze", "thaw"), 1),
+    }

@@ -1,0 +1,61 @@
+"""One chaos run: a cluster at work, the harm done to it, and the record of what came of that."""
+
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from tests.cluster.chaos.checker import Record, Violation, check
+from tests.cluster.chaos.workload import JOBS, SEMAPHORES
+from tests.cluster.rig import QUICK, Cluster
+from tests.support.servers import Postgres
+from tests.support.waiting import wait_until
+
+GUARDS = ("semaphores", "overlap", "isolation", "accounting", "closing", "finality")
+_SETTINGS = {**QUICK, "AGENDA_CONCURRENCY": 5, "AGENDA_MISFIRE_GRACE": 5, "AGENDA_DRAIN_GRACE": 1}
+_LIVE = "SELECT id FROM orchestration_execution WHERE finished_at IS NULL LIMIT 1"
+_PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
+
+
+@contextmanager
+def working_cluster(without=(), jobs=JOBS, size=3, **options):
+    settings = dict(_SETTINGS)
+    if without:
+        modules = "tests.cluster.jobs,tests.cluster.chaos.mutations"
+        settings |= {"AGENDA_JOB_MODULES": modules, "AGENDA_TEST_WITHOUT": ",".join(without)}
+    with Postgres() as postgres, Cluster(postgres, size, **settings | options) as cluster:
+        cluster.start().apply(*jobs, semaphores=SEMAPHORES)
+        wait_until(cluster.evidence.traces, message=cluster.site.logs)
+        yield cluster
+
+
+def conclude(cluster, jobs=JOBS, patience=180):
+    """With every fault repaired: see that all servers work again, stop the triggers, and check the record."""
+    idle = _idle_servers(cluster, patience)
+    anchors = cluster.site.query(
+        "SELECT j.name, t.anchor FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id"
+    )
+    until = datetime.now(UTC)
+    cluster.site.cli("manage", "shell", "-c", _PAUSE.format(names=[row["name"] for row in anchors]))
+    with suppress(AssertionError):  # The checker names what is left.
+        wait_until(lambda: not cluster.site.query(_LIVE), patience, interval=0.5)
+    record = Record(
+        jobs={job["name"]: job for job in jobs},
+        semaphores=SEMAPHORES,
+        slots={row["name"]: (row["anchor"], until) for row in anchors},
+        traces=cluster.evidence.traces(),
+        freezes=cluster.evidence.freezes(),
+        rows={row["id"]: row for row in cluster.history()},
+    )
+    return record, [*check(record), *(Violation("stuck", f"{name} runs nothing any more") for name in idle)]
+
+
+def _idle_servers(cluster, patience):
+    sql = "SELECT DISTINCT executor_name FROM orchestration_execution WHERE id > %s AND status = 'SUCCESS'"
+    newest = cluster.newest_id()
+
+    def idle():
+        working = {row["executor_name"] for row in cluster.site.query(sql, [newest])}
+        return {server.name for server in cluster.servers} - working
+
+    with suppress(AssertionError):
+        wait_until(lambda: not idle(), patience, interval=0.5)
+    return sorted(idle())

@@ -1,0 +1,99 @@
+"""What jobs say of themselves, outside the database.
+
+All append to one file, so the order of its lines is the order of events, whatever any clock says.
+"""
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+TICK = 0.2
+
+
+@dataclass
+class Trace:
+    """One start of a job's code. It was certainly alive from the first of its `lines` to the last."""
+
+    execution: int
+    job: str
+    slot: datetime
+    attempt: int
+    executor: str
+    lines: list[int] = field(default_factory=list)
+    # "ok" or "failed", if the code came to its own end.
+    ending: str | None = None
+
+
+class Freeze(NamedTuple):
+    """A whole machine stood still between two lines."""
+
+    executor: str
+    first_line: int
+    last_line: int
+    began: datetime
+    ended: datetime
+
+
+class Evidence:
+    NAME = "evidence.log"
+
+    def __init__(self, path):
+        self._path = path
+
+    def write(self, *words):
+        with self._path.open("a") as file:
+            file.write(" ".join(map(str, words)) + "\n")
+
+    def mark(self, event, executor):
+        self.write(event, executor, time.time())
+
+    def traces(self, job=None):
+        traces, by_process = [], {}
+        for number, (event, *words) in self._lines():
+            if event == "start":
+                execution, process, name, slot, attempt, executor = words
+                trace = Trace(int(execution), name, datetime.fromisoformat(slot), int(attempt), executor)
+                traces.append(trace)
+                by_process[execution, process] = trace
+            if event in ("start", "alive", "ok", "failed"):
+                trace = by_process[words[0], words[1]]
+                trace.lines.append(number)
+                trace.ending = event if event in ("ok", "failed") else None
+        return [trace for trace in traces if job in (None, trace.job)]
+
+    def freezes(self):
+        freezes, since = [], {}
+        for number, (event, *words) in self._lines():
+            if event in ("frozen", "thawed"):
+                executor, at = words[0], datetime.fromtimestamp(float(words[1]), UTC)
+                if event == "frozen":
+                    since[executor] = number, at
+                else:
+                    first_line, began = since.pop(executor)
+                    freezes.append(Freeze(executor, first_line, number, began, at))
+        return freezes
+
+    def _lines(self):
+        text = self._path.read_text() if self._path.exists() else ""
+        return enumerate(line.split() for line in text.split("\n")[:-1])
+
+
+def function(name, seconds=0, *, fail_first=0, **keys):
+    """A job that leaves evidence from a pool process."""
+    return {
+        "name": name,
+        "python": "witness",
+        "params": {"seconds": seconds, "fail_first": fail_first},
+        **keys,
+    }
+
+
+def command(name, seconds=0, **keys):
+    """A job that leaves evidence from a shell."""
+    script = f"""
+        say() {{ echo "$1 $JOB_EXECUTION_ID $$ $2" >> {Evidence.NAME}; }}
+        say start "$JOB_NAME $JOB_SCHEDULED_AT $JOB_ATTEMPT $JOB_EXECUTOR"
+        for _ in $(seq {round(seconds / TICK)}); do sleep {TICK}; say alive; done
+        say ok"""
+    return {"name": name, "command": script, **keys}

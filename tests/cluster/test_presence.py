@@ -1,0 +1,117 @@
+import os
+import shutil
+import uuid
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from django.db import OperationalError, connection, transaction
+from django.db.models import F
+
+from executors import boot_lock, presence
+from executors.boot_lock import BootLock
+from executors.errors import Refused
+from executors.models import Executor
+from orchestration.worker import pinger
+from orchestration.worker.board import Board
+
+
+def register(executor_uuid, **options):
+    options = {"dead_boot": None, "concurrency": 1, "handlers": {}, **options}
+    return presence.register(executor_uuid, uuid.uuid4(), **options)
+
+
+@pytest.fixture
+def b_keeps_pinging(fleet, monkeypatch):
+    monkeypatch.setattr(
+        presence, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: fleet.ping("b"))
+    )
+
+
+def test_the_status_follows_the_two_thresholds(fleet):
+    fleet.silence("b", 1000)
+    fleet.silence("c", 2000)
+    assert [view.status for view in fleet.scheduler.executors()] == ["ONLINE", "UNRESPONSIVE", "OFFLINE"]
+
+
+def test_neither_a_superseded_boot_nor_one_that_signed_off_can_ping(fleet):
+    superseded = fleet.boots["a"]
+    fleet.boot("a")
+    presence.sign_off(superseded)
+    presence.sign_off(fleet.boots["b"])
+    for boot in (superseded, fleet.boots["b"]):
+        assert not presence.ping(boot, consuming=True, draining=False)
+    assert [view.status for view in fleet.scheduler.executors()] == ["ONLINE", "OFFLINE", "ONLINE"]
+
+
+@pytest.mark.parametrize("disk_copied", [False, True])
+def test_a_clone_is_refused(fleet, b_keeps_pinging, disk_copied):
+    original = fleet.boots["b"]
+    with pytest.raises(Refused, match="clone: b is already running"):
+        register(original.uuid, dead_boot=original.id if disk_copied else None, maybe_a_copy=disk_copied)
+    assert Executor.objects.get(name="b").boot_id == original.id
+
+
+def test_a_second_server_is_refused_with_ha_off(fleet, b_keeps_pinging, configure):
+    configure(ha_enabled=False)
+    with pytest.raises(Refused, match="b is already running on this database, and HA is off"):
+        register(uuid.uuid4())
+
+
+def test_after_a_reboot_or_a_clean_stop_there_is_nothing_to_watch(fleet, b_keeps_pinging):
+    fleet.silence("b", 1000)
+    register(fleet.boots["b"].uuid, dead_boot=fleet.boots["b"].id, maybe_a_copy=True)
+    presence.sign_off(fleet.boots["c"])
+    register(fleet.boots["c"].uuid)
+    assert Executor.objects.filter(earlier_boots_alive_until=F("booted_at")).count() == 3
+
+
+def test_the_lock_file_proves_a_death_only_where_it_was_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(boot_lock, "_PATIENCE", 0)
+    home, executor, boot = tmp_path / "home", uuid.uuid4(), uuid.uuid4()
+    home.mkdir()
+
+    def verdict(folder):
+        lock = BootLock(folder, executor)
+        try:
+            return lock.dead_boot(), lock.survived_a_power_on()
+        finally:
+            os.close(lock.descriptor)
+
+    monkeypatch.setattr(psutil, "boot_time", lambda: 1000.0)
+    held = BootLock(home, executor)
+    assert held.dead_boot() is None
+    held.record(boot)
+    with pytest.raises(Refused, match="already running on this machine"):
+        verdict(home)
+    assert verdict(shutil.copytree(home, tmp_path / "copy"))[0] is None
+    os.close(held.descriptor)
+    assert verdict(home) == (boot, False)
+    monkeypatch.setattr(psutil, "boot_time", lambda: 2000.0)
+    assert verdict(home) == (boot, True)
+
+
+@pytest.mark.parametrize("outage", ["an error", "silence"])
+def test_an_observer_that_was_cut_off_starts_watching_afresh(fleet, monkeypatch, outage):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pinger, "time", clock)
+    observer = pinger.Pinger(
+        fleet.boots["a"], Board(1), consuming=lambda: True, on_change=lambda: None, on_superseded=pytest.fail
+    )
+
+    def ping_after(seconds):
+        clock.now += seconds
+        observer.step()
+        return observer.watched_for.total_seconds(), observer.just_back
+
+    def refuse(*_):
+        raise OperationalError
+
+    assert [ping_after(0), ping_after(900), ping_after(900)][-1] == (1800, False)
+    if outage == "an error":
+        with pytest.raises(OperationalError), transaction.atomic(), connection.execute_wrapper(refuse):
+            observer.step()
+    else:
+        clock.now += 1000
+    assert observer.watched_for.total_seconds() == 0
+    assert [ping_after(1), ping_after(900), ping_after(900)] == [(0, True), (900, True), (1800, False)]
