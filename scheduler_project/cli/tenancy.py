@@ -64,7 +64,7 @@ def list_secrets(scheduler: Scheduler, as_json: bool) -> None:
 @click.option("--connection", is_flag=True, help="It is a server's URL, which /readyz/tenant/:id probes.")
 @company_option
 def set_secret(scheduler: Scheduler, name: str, connection: bool) -> None:
-    """Set a secret from a prompt, or from standard input without its last line end."""
+    """Set a secret. The value comes from a prompt, or from standard input without its last line end."""
     if click.get_current_context().args or "=" in name:
         raise click.UsageError(
             "Give only the name. A value among the arguments shows in `ps` and in the shell's history: "
