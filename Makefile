@@ -10,7 +10,7 @@ DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: help run test test-slow lint lock tools
+.PHONY: help run test test-slow bench lint lock tools
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -25,6 +25,9 @@ test: tools lint ## Install what is missing, then run every check and test
 
 test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
 	$(BIN)/pytest -m slow
+
+bench: tools .venv/.runtime .venv/peers/.installed ## Measure Agenda beside its peers; ARGS=--help for the parts
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/.dev ## Check style, types, the direction of imports, and that no migration is missing
 	$(BIN)/ruff check
@@ -57,4 +60,10 @@ $(BIN)/uv: | $(BIN)/pip
 .venv/.dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
 	@echo "Installing Agenda and its test tools into .venv. The first time, this takes a few minutes."
 	@$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[dev]'
+	@touch $@
+
+.venv/peers/.installed: benchmarks/requirements.txt | $(BIN)/pip
+	@echo "Installing the benchmark's peers into .venv/peers."
+	@$(BIN)/python -m venv .venv/peers
+	@.venv/peers/bin/pip install --quiet --constraint requirements.txt --requirement $<
 	@touch $@

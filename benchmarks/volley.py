@@ -1,0 +1,75 @@
+"""The one measurement behind most workloads: make jobs due at known times, and see when each began."""
+
+import math
+import time
+from typing import NamedTuple
+
+from benchmarks.meter import Usage
+from benchmarks.stamps import percentile
+
+# Written last and due at once. Once it has run, the system has seen the others.
+_CANARY = "canary"
+_CALM = 0.3
+_TRIES = 3
+
+
+class Volley(NamedTuple):
+    """`lateness` is seconds by job name, and infinite for a job that had not started at the cap."""
+
+    lateness: dict[str, float]
+    doubled: int
+    usage: Usage
+    cap: float
+
+    @property
+    def started(self):
+        return sum(map(math.isfinite, self.lateness.values()))
+
+    def figures(self):
+        values = self.lateness.values()
+        return {
+            "p50": percentile(values, 0.5),
+            "p99": percentile(values, 0.99),
+            "worst": max(values),
+            "jobs": len(values),
+            "started": self.started,
+            "doubled": self.doubled,
+            "cap": self.cap,
+            "foreign_cores": self.usage.foreign_cores,
+            **self.usage.per_job(self.started),
+        }
+
+
+def all_at_once(count):
+    return {f"job-{number}": 0 for number in range(count)}
+
+
+def fire(system, offsets, cap):
+    """`offsets` has each job's whole seconds after the first is due. After a capped volley, `recover`."""
+    first = _arm(system, offsets)
+    time.sleep(max(first - _CALM / 2 - time.time(), 0))
+    before = Usage.of(system)
+    system.stamps.wait_for([*offsets, _CANARY], first + max(offsets.values()) + cap)
+    usage = Usage.of(system) - before
+    started = system.stamps.started
+    lateness = {name: started.get(name, math.inf) - first - offset for name, offset in offsets.items()}
+    lateness = {name: late if late <= cap else math.inf for name, late in lateness.items()}
+    return Volley(lateness, system.stamps.doubled, usage, cap)
+
+
+def _arm(system, offsets):
+    """Returns when the first is due. The time to store and load the jobs never counts as lateness."""
+    notice = system.notice(len(offsets))
+    for _ in range(_TRIES):
+        system.stamps.forget()
+        now = time.time()
+        first = math.ceil(now + notice + _CALM)
+        system.write({**{name: first + offset for name, offset in offsets.items()}, _CANARY: int(now) - 1})
+        system.analyze()
+        if system.stamps.wait_for([_CANARY], first - _CALM) and time.time() < first - _CALM / 2:
+            return first
+        logs = system.logs()
+        print(f"  {system.title} was not ready after {notice:.1f} s, so it gets more notice", flush=True)
+        system.recover()
+        notice = notice * 2 + 1
+    raise RuntimeError(f"{system.title} does not run its jobs.\n{logs}")

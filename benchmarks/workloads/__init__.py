@@ -1,0 +1,12 @@
+from benchmarks.workloads import bursts, companies, history, idle, saving, soak
+
+# Each of these takes the bench and the kind of system.
+SIDE_BY_SIDE = {"burst": bursts.burst, "idle": idle.idle}
+AGENDA_ALONE = {
+    "semaphore": bursts.semaphore,
+    "saved": saving.saved,
+    "neighbour": companies.neighbour,
+    "companies": companies.companies,
+    "history": history.history,
+    "soak": soak.soak,
+}

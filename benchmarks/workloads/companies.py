@@ -1,0 +1,70 @@
+"""One company beside another's burst, and a thousand companies on one server."""
+
+import time
+
+from benchmarks.bench import LARGE_BURST
+from benchmarks.meter import Usage
+from benchmarks.volley import all_at_once
+from tests.support.waiting import wait_until
+
+COMPANIES, TAGS = 1000, 100
+# Three of them span one sync.
+_IDLE_SECONDS = 5
+
+
+def neighbour(bench):
+    # The first is due with the burst and stored behind it. The others come while it is being worked off.
+    others = {f"other-{second}": second for second in range(4)}
+    with bench.installed(MULTI_TENANT_ENABLED="true") as agenda:
+        agenda.owners = dict.fromkeys(others, agenda.add_company("other"))
+        bench.warm_up(agenda)
+        bench.repeat(
+            "neighbour",
+            agenda,
+            all_at_once(bench.size(LARGE_BURST)) | others,
+            lambda fired: {"other_worst": max(fired.lateness[name] for name in others)},
+        )
+
+
+def companies(bench):
+    jobs = all_at_once(bench.size(LARGE_BURST))
+    with bench.installed(MULTI_TENANT_ENABLED="true") as agenda:
+        ids = [agenda.add_company(f"company-{number}") for number in range(COMPANIES)]
+        agenda.owners = {name: ids[number % COMPANIES] for number, name in enumerate(jobs)}
+        agenda.define(jobs)
+        bench.warm_up(agenda)
+        _bind_tags(agenda, ids[:TAGS])
+        bench.repeat("companies", agenda, jobs)
+        agenda.start_web()
+        _stand_idle(bench, agenda)
+
+
+def _bind_tags(agenda, ids):
+    agenda.sql(
+        "INSERT INTO executors_tag (company_id, name, executor_id) "
+        "SELECT company, 'own', x.id FROM unnest(%(ids)s::bigint[]) company, executors_executor x",
+        ids=ids,
+    )
+    agenda.sql("""UPDATE triggers_job SET tags = '["own"]' WHERE company_id = ANY(%(ids)s)""", ids=ids)
+    wait_until(
+        lambda: not agenda.sql("SELECT id FROM executors_tag WHERE consumer_boot_id IS NULL"),
+        message=lambda: f"the worker has not taken its tags\n{agenda.logs()}",
+    )
+    agenda.settle("executors_company", "executors_tag")
+
+
+def _stand_idle(bench, agenda):
+    agenda.settle("orchestration_execution", *agenda.tables)
+    runs = []
+    for _ in range(bench.runs):
+        before = Usage.of(agenda)
+        time.sleep(_IDLE_SECONDS)
+        used = Usage.of(agenda) - before
+        runs.append(
+            {
+                "own_cores": used.own_cpu / used.seconds,
+                "database_cores": used.database_cpu / used.seconds,
+                "foreign_cores": used.foreign_cores,
+            }
+        )
+        bench.record("standing", agenda, runs)

@@ -1,0 +1,44 @@
+"""A burst, and every list that a user can open, on top of a long history."""
+
+from benchmarks import pages
+from benchmarks.bench import LARGE_BURST
+from benchmarks.volley import all_at_once
+
+ROWS_A_JOB = 200
+
+# In the order in which they would have been written, over 25 days: the default retention is 30.
+# One in a hundred failed, and a tenth of those are dead letters.
+_HISTORY = """
+INSERT INTO orchestration_execution (company_id, job_id, job_name, trigger_id, scheduled_at, due_at, status,
+    reason, reason_values, executor_id, executor_name, routing, boot_id, pid, "exclusive", prepared_at,
+    started_at, finished_at, dead_letter)
+SELECT j.company_id, j.id, j.name, t.id, slot, slot, CASE WHEN failed THEN 'FAIL' ELSE 'SUCCESS' END,
+    CASE WHEN failed THEN 'raised' ELSE 'completed' END,
+    CASE WHEN failed THEN '{"error": "TimeoutError: the ERP did not answer"}'::jsonb END,
+    x.id, x.name, 'primary', x.boot_id, 1000, true, slot + '5 ms', slot + '10 ms',
+    slot + (20 + mod(draw, 5000)) * interval '1 ms', mod(draw, 1000) = 0
+FROM triggers_job j JOIN triggers_trigger t ON t.job_id = j.id, executors_executor x,
+    LATERAL (SELECT %(round)s::timestamptz + mod(j.id, 10000) * interval '1 s' AS slot,
+                    abs(hashint8(j.id * 1000 + %(number)s)::bigint) AS draw) drawn,
+    LATERAL (SELECT mod(draw, 100) = 0 AS failed) outcome
+WHERE j.name LIKE 'job-%%' ORDER BY slot
+"""
+
+
+def history(bench):
+    jobs = all_at_once(bench.size(LARGE_BURST))
+    with bench.installed() as agenda:
+        agenda.define(jobs)
+        bench.warm_up(agenda)
+        rounds = agenda.sql(
+            "SELECT date_trunc('second', now()) - n * interval '3 hours' "
+            f"FROM generate_series({ROWS_A_JOB}, 1, -1) n"
+        )
+        for number, (moment,) in enumerate(rounds):
+            agenda.sql(_HISTORY, round=moment, number=number)
+        agenda.settle("orchestration_execution")
+        rows = len(jobs) * ROWS_A_JOB
+        bench.record("stored", agenda, [{"rows": rows, "row_bytes": agenda.history_bytes() / rows}])
+        bench.repeat("history", agenda, jobs)
+        agenda.start_web()
+        pages.time_all(bench, agenda)
