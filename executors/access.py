@@ -4,7 +4,7 @@ import os
 import pwd
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from executors.models import Membership, Role
 
@@ -30,6 +30,9 @@ class Actor:
     via: str
     superuser: bool = False
     grants: Mapping[int, Grant] = field(default_factory=dict)
+    # The account and the API token behind it, where there are any.
+    user_id: Any = None
+    token_id: int | None = None
 
     @classmethod
     def local(cls, via: str = "python") -> Self:
@@ -46,7 +49,7 @@ class Actor:
             return cls(user.get_username(), via)
         memberships = Membership.objects.filter(user=user).values_list("company_id", "role", "server_access")
         grants = {company: Grant(role, server_access) for company, role, server_access in memberships}
-        return cls(user.get_username(), via, user.is_superuser, grants)
+        return cls(user.get_username(), via, user.is_superuser, grants, user_id=user.pk)
 
     def grant_in(self, company_id: int) -> Grant | None:
         return Grant(Role.ADMIN, server_access=True) if self.superuser else self.grants.get(company_id)

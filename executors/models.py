@@ -160,3 +160,41 @@ class Secret(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Token(models.Model):
+    """A key to the REST API. Only its digest is kept."""
+
+    company = models.ForeignKey(Company, models.CASCADE, related_name="tokens", verbose_name=_("company"))
+    name = models.CharField(_("name"), max_length=100)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    # Its first characters, by which a person can tell which one they hold.
+    prefix = models.CharField(max_length=20)
+    role = models.CharField(_("role"), max_length=10, choices=Role)
+    server_access = models.BooleanField(_("server access"), default=False)
+    superuser = models.BooleanField(default=False)
+
+    created_by = models.CharField(max_length=200)
+    # Whose present rights bound it. Empty for one that was made on the server itself.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="agenda_tokens"
+    )
+    # The token through which it was made, and with which it is revoked.
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
+
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = _("token")
+        verbose_name_plural = _("tokens")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["company", "name"], condition=models.Q(revoked_at=None), name="one_token_per_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

@@ -11,6 +11,7 @@ from django_celery_beat.schedulers import DatabaseScheduler
 
 from executors.clock import database_now
 from orchestration import expiry, retention, wakes
+from orchestration.alerts.loops import alert_loops
 from orchestration.firing import LONGEST_SLEEP, Firer
 from orchestration.loop import Loop
 
@@ -27,6 +28,7 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
         self._loops = [
             Loop("periodic-tasks", self._tick_periodic_tasks, 1),
             Loop("housekeeping", self._keep_house, 1),
+            *alert_loops(),
         ]
         self._started = self._loaded = False
         self._tidy_at = 0.0

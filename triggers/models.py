@@ -1,9 +1,11 @@
 from datetime import timedelta
+from functools import cached_property
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company
+from triggers.specs import AlertSpec
 
 
 class Kind(models.TextChoices):
@@ -200,3 +202,27 @@ class Origin(models.Model):
 
     def __str__(self) -> str:
         return f"{self.job} from {self.filename or self.kind}"
+
+
+class AlertRule(models.Model):
+    """With no job, it is for every job of the company."""
+
+    company = models.ForeignKey(Company, models.CASCADE, db_index=False, related_name="alert_rules")
+    job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="alert_rules")
+    # An `AlertSpec` in JSON. URLs are in it only by the names of their secrets.
+    definition = models.JSONField()
+    watches_executors = models.BooleanField(default=False)
+    # For `no_success_for`: since when the job has had none, as of the last look, and when to look again.
+    quiet_since = models.DateTimeField(null=True)
+    check_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["company", "job"], name="alert_rule_of_company")]
+
+    def __str__(self) -> str:
+        return f"alerts of {self.job or self.company}"
+
+    @cached_property
+    def spec(self) -> AlertSpec:
+        return AlertSpec.parse(self.definition)

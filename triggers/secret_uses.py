@@ -1,4 +1,4 @@
-"""Which jobs are handed a secret."""
+"""Which jobs and alerts are handed a secret."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,13 @@ def job_that_reaches_out_with(company: Company, secret: str) -> str | None:
     )
 
 
-def _names(values: Mapping[str, Any], secret: str) -> bool:
+def alerts_go_to(company: Company, secret: str) -> bool:
+    wanted = secret.strip().casefold()
+    lists = company.alert_rules.order_by().values_list("definition__to", flat=True).distinct()
+    return any(_names(dict(enumerate(to)), wanted) for to in lists.iterator())
+
+
+def _names(values: Mapping[Any, Any], secret: str) -> bool:
     return any(
         isinstance(value, dict) and str(value.get("secret")).casefold() == secret for value in values.values()
     )

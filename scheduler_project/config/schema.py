@@ -66,7 +66,11 @@ class Config(BaseModel):
     allowed_hosts: Items = ()
     behind_tls_proxy: bool = False
     public_url: values.WebUrl = ""
+    api_rate_limit: int = Field(default=3000, ge=1)
     probes: dict[str, values.ProbeUrl] = Field(default_factory=dict, repr=False)
+
+    smtp_url: values.SmtpUrl = Field(default="", repr=False)
+    smtp_from: values.Mailbox = ""
 
     multi_tenant_enabled: bool = False
     multi_tenant_circuit_breaker_threshold: int = Field(default=5, ge=1)
@@ -99,7 +103,7 @@ class Config(BaseModel):
     @property
     def secrets(self) -> set[str]:
         """The keys, and the passwords inside URLs, both as written and decoded."""
-        urls = [self.database_url, self.broker_url, *self.probes.values()]
+        urls = [self.database_url, self.broker_url, self.smtp_url, *self.probes.values()]
         passwords = [urlsplit(url).password or "" for url in urls]
         return {self.secret_key, *self.old_secret_keys, *passwords, *map(unquote, passwords)} - {""}
 

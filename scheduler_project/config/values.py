@@ -1,6 +1,7 @@
 """The kinds of value that settings have, and how each is read from text."""
 
 import re
+from email.utils import parseaddr
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
@@ -37,6 +38,12 @@ def _items(value: object) -> object:
     return value
 
 
+def _mailbox(mailbox: str) -> str:
+    if mailbox and not (mailbox.isprintable() and re.fullmatch(r"[^@\s]+@[^@\s]+", parseaddr(mailbox)[1])):
+        raise ValueError("write it as agenda@example.com, or as Agenda <agenda@example.com>")
+    return mailbox
+
+
 def _split_url(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
@@ -61,7 +68,7 @@ def _url(*schemes: str) -> AfterValidator:
             raise ValueError("SQLite needs a file that all processes share, as in sqlite:////srv/agenda.db")
         if parts.scheme == "filesystem" and not rest:
             raise ValueError("the filesystem broker needs a folder, as in filesystem:///srv/agenda/broker")
-        if parts.scheme in ("http", "https") and not parts.hostname:
+        if parts.scheme in ("http", "https", "smtp", "smtps") and not parts.hostname:
             raise ValueError("the URL has no host")
         return f"{parts.scheme}://{rest}"
 
@@ -77,4 +84,6 @@ ZoneName = Annotated[str, AfterValidator(lambda name: zone(name).key)]
 DatabaseUrl = Annotated[str, _url(*DATABASE_SCHEMES)]
 BrokerUrl = Annotated[str, _url(*BROKER_SCHEMES)]
 ProbeUrl = Annotated[str, _url(*PROBE_SCHEMES)]
+SmtpUrl = Annotated[str, _url("smtp", "smtps")]
+Mailbox = Annotated[str, AfterValidator(_mailbox)]
 WebUrl = Annotated[str, _url("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]

@@ -1,13 +1,14 @@
 """The one way in which the facade changes definitions: its rights, warnings and audit entries."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import datetime
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from executors.clock import database_now
 from executors.models import Role
+from orchestration.alerts import destinations
 from orchestration.firing import record_overtaken
 from orchestration.models import AuditEntry
 from scheduler_project.facade.core import Core
@@ -27,8 +28,7 @@ class Definitions(Core):
 
     @contextmanager
     def _undoable(self, dry_run: bool) -> Iterator[None]:
-        # In a caller's transaction, a refusal or a dry run must undo only its own part.
-        with transaction.atomic() if connection.in_atomic_block else nullcontext(), self._changing():
+        with self._changing():
             yield
             if dry_run:
                 transaction.set_rollback(True)
@@ -46,6 +46,8 @@ class Definitions(Core):
         for change in applied.changes:
             if change.reaches_server:
                 self._require_server_access(f"What the job {change.name!r} runs")
+        if applied.new_alert_urls:
+            self._require_server_access("An alert to a URL")
         record_overtaken(applied.overtaken, now)
         self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
         return ApplyResult(
@@ -57,6 +59,7 @@ class Definitions(Core):
                 *_unknown_handlers(document),
                 *_unused_params(document),
                 *self._unknown_secrets(document),
+                *self._undeliverable(document),
             ),
         )
 
@@ -70,6 +73,11 @@ class Definitions(Core):
             ),
             batch_size=1000,
         )
+
+    def _undeliverable(self, document: Document) -> list[str]:
+        rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]
+        named = dict.fromkeys(name for rule in rules for name in destinations.names_in(rule))
+        return list(dict.fromkeys(destinations.problems(self._company, named).values()))
 
     def _unknown_secrets(self, document: Document) -> list[str]:
         used = dict.fromkeys(name for job in document.jobs for name in _secrets_of(job))

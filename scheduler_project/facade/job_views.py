@@ -31,7 +31,7 @@ class ChangeView(View):
     """`keys` are the job-file keys that an update changed."""
 
     action: Literal["created", "updated", "deleted"]
-    kind: Literal["job", "semaphore", "calendar", "tag"]
+    kind: Literal["job", "semaphore", "calendar", "tag", "alerts"]
     name: str
     keys: tuple[str, ...] = ()
 

@@ -11,7 +11,7 @@ from executors.errors import Forbidden, NotFound, Refused
 from executors.models import Company, Membership, Role
 from executors.roster import load_servers
 from scheduler_project.facade.core import Core, View
-from triggers.secret_uses import job_that_reaches_out_with
+from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
 
 
@@ -136,6 +136,8 @@ class Tenancy(Core):
             and self._company.secrets.filter(name__iexact=name.strip(), is_connection=True).exists()
         ):
             self._require_server_access("A probed connection")
+        if alerts_go_to(self._company, name):
+            self._require_server_access("Alerts go to the URL in this secret, so changing it")
         if job := job_that_reaches_out_with(self._company, name):
             self._require_server_access(f"This secret is handed to {job}, so changing it")
 

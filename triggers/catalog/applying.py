@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import transaction
 
 from executors.models import Company
+from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.batches import batches
 from triggers.catalog.calendars import save_calendars
 from triggers.catalog.job_edits import JobBatch
@@ -38,8 +39,11 @@ def apply(
     lock(company.id)
     applied, chains = Applied(), Chains(company)
     references = _save_what_jobs_refer_to(company, document, now, prune, applied)
+    alerts = AlertEditor(company, now, references.faults, applied)
+    if document.alerts is not None or prune:
+        alerts.edit_company(document.alerts or ())
     for batch in batches(enumerate(document.jobs)):
-        JobBatch(company, now, declared_in_code, references, chains).apply(batch, applied)
+        JobBatch(company, now, declared_in_code, references, chains, alerts).apply(batch, applied)
         if on_progress:
             on_progress(batch[-1][0] + 1, len(document.jobs))
     references.faults.refuse()

@@ -28,6 +28,7 @@ def export(company: Company) -> Document:
         tags=_bindings(company),
         semaphores={semaphore.name: semaphore.capacity for semaphore in company.semaphores.all()},
         calendars={row.name: CalendarSpec.parse(row.definition) for row in company.calendars.all()},
+        alerts=tuple(rule.spec for rule in company.alert_rules.filter(job=None)) or None,
         jobs=tuple(sorted(specs, key=lambda spec: spec.name)),
     )
 
@@ -95,6 +96,7 @@ def _job(stored: StoredJob, triggers: list[TriggerSpec]) -> JobSpec:
         retries=None if retries == NO_RETRIES else retries,
         rerun_if_lost=job.rerun_if_lost,
         after=tuple(stored.after),
+        alerts=tuple(rule.spec for rule in stored.alerts),
         paused=job.paused or None,
         triggers=tuple(triggers),
         **_what_runs(job),

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from executors.models import Company
+from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.columns import KEYS, assign, differing, job_columns, same
 from triggers.catalog.links import Chains
 from triggers.catalog.outcomes import Applied, Change
@@ -23,10 +24,16 @@ _WHAT_RUNS = {*Kind.values, "env", "stdin", "cwd", "user", "args", "params", "tr
 
 class JobBatch:
     def __init__(
-        self, company: Company, now: datetime, declared_in_code: bool, references: References, chains: Chains
+        self,
+        company: Company,
+        now: datetime,
+        declared_in_code: bool,
+        references: References,
+        chains: Chains,
+        alerts: AlertEditor,
     ) -> None:
         self._company, self._declared_in_code = company, declared_in_code
-        self._references, self._chains = references, chains
+        self._references, self._chains, self._alerts = references, chains, alerts
         self._writes = TriggerWrites(now)
         self._editor = TriggerEditor(company.slug, now, declared_in_code, references, self._writes)
         self._new: list[Job] = []
@@ -99,6 +106,8 @@ class JobBatch:
         if set(after) != set(stored.after):
             self._chains.replace(spec.name, after, path)
             keys.append("after")
+        if self._alerts.edit(stored.job, stored.alerts, spec.alerts, path):
+            keys.append("alerts")
         return keys
 
     def _save(self) -> None:
@@ -106,6 +115,7 @@ class JobBatch:
         Job.objects.bulk_create(
             self._changed, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
         )
+        self._alerts.save()
         use = Job.semaphores.through
         use.objects.filter(job_id__in=[job.id for job, _ in self._semaphores]).delete()
         use.objects.bulk_create(

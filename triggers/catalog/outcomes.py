@@ -16,7 +16,7 @@ class Change:
     """`keys` are the job-file keys that an update changed."""
 
     action: Literal["created", "updated", "deleted"]
-    kind: Literal["job", "semaphore", "calendar", "tag"]
+    kind: Literal["job", "semaphore", "calendar", "tag", "alerts"]
     name: str
     keys: tuple[str, ...] = ()
     # It decides what a command, an HTTP request or a Celery task does.
@@ -40,6 +40,8 @@ class Applied:
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     overtaken: list[Overtaken] = field(default_factory=list)
+    # The secrets whose URLs alerts did not go to before.
+    new_alert_urls: list[str] = field(default_factory=list)
 
 
 class Faults:

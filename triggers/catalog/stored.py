@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from triggers.catalog.batches import batches
-from triggers.models import Job, Link, Trigger
+from triggers.models import AlertRule, Job, Link, Trigger
 
 
 @dataclass(slots=True)
@@ -16,6 +16,7 @@ class StoredJob:
     semaphores: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
     waiting_for: list[str] = field(default_factory=list)
+    alerts: list[AlertRule] = field(default_factory=list)
 
 
 def load(jobs: Iterable[Job]) -> list[StoredJob]:
@@ -32,4 +33,6 @@ def load(jobs: Iterable[Job]) -> list[StoredJob]:
             by_id[job_id].after.append(name)
             if succeeded is None:
                 by_id[job_id].waiting_for.append(name)
+        for rule in AlertRule.objects.filter(job_id__in=ids):
+            by_id[rule.job_id or 0].alerts.append(rule)
     return list(by_id.values())

@@ -3,6 +3,7 @@
 `parse` raises `Invalid`; the constructors check the same, but raise pydantic's own error.
 """
 
+from triggers.specs.alert import AlertSpec
 from triggers.specs.calendar import BlackoutSpec, CalendarSpec
 from triggers.specs.document import Document
 from triggers.specs.faults import Fault, Invalid, KeyPath
@@ -14,6 +15,7 @@ from triggers.specs.text import Bare, folded, normalised
 from triggers.specs.trigger import TriggerSpec
 
 __all__ = [
+    "AlertSpec",
     "Bare",
     "BlackoutSpec",
     "CalendarSpec",

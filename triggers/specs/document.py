@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from triggers.specs.alert import CompanyAlerts
 from triggers.specs.calendar import CalendarSpec
 from triggers.specs.faults import WrongKey
 from triggers.specs.job import JobSpec
@@ -42,6 +43,8 @@ class Document(Spec):
     calendars: Annotated[dict[str, CalendarSpec], Field(max_length=MOST_NAMES), _BY_NAME] = Field(
         default_factory=dict
     )
+    # Left out, the stored ones stay, unless the file is applied with `prune`.
+    alerts: CompanyAlerts | None = None
     jobs: Annotated[tuple[JobSpec, ...], BeforeValidator(_jobs)] = ()
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from triggers.specs.alert import JobAlerts
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import HttpSpec, usual_method
 from triggers.specs.payloads import Args, Env, Params
@@ -73,6 +74,7 @@ class JobSpec(Spec):
     retries: RetrySpec | None = None
     rerun_if_lost: Flag = False
     after: Annotated[Names, Field(max_length=MOST_AFTER)] = ()
+    alerts: JobAlerts = ()
     paused: Flag | None = None
     triggers: Annotated[
         tuple[TriggerSpec, ...], Field(max_length=MOST_TRIGGERS), BeforeValidator(listed)

@@ -1,0 +1,2 @@
+"""From trouble to a message. Watching turns what it finds into incidents, and those into the outbox's
+deliveries, in one transaction. Sending empties the outbox, with no transaction open."""

@@ -1,0 +1,133 @@
+"""Where a message goes: an e-mail address, or the URL in a secret. Both are known by a harmless name."""
+
+import logging
+import re
+import socket
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from django.conf import settings
+from django.core.mail import EmailMessage, get_connection
+
+from executors import secrets
+from executors.errors import Refused
+from executors.models import Company
+from health.redaction import MASK, redact
+from orchestration.models.alerts import Event
+from triggers.alert_urls import service_for
+from triggers.specs import AlertSpec
+from triggers.specs.alert import checked_url, is_url
+
+NO_SMTP = (
+    "No mail server is set, so alerts to e-mail addresses cannot be sent. Set smtp_url (AGENDA_SMTP_URL)."
+)
+_SMTP_TIMEOUT = 10
+_SEND_TIMEOUT = 30
+_LONGEST_ERROR = 500
+_TONES = {Event.RECOVERED: "success", Event.TEST: "info", Event.FAILED: "failure"}
+
+
+class Message(NamedTuple):
+    event: Event
+    title: str
+    body: str
+
+
+# Needs no database, and never raises: it returns what went wrong, or "".
+Courier = Callable[[Message], str]
+
+
+def names_in(rule: AlertSpec) -> list[str]:
+    return [one["secret"] if isinstance(one, dict) else one for one in rule.to if not is_url(one)]
+
+
+def is_address(destination: str) -> bool:
+    return "@" in destination
+
+
+def problems(company: Company, destinations: Collection[str]) -> dict[str, str]:
+    """What is known to keep each from getting its alerts, without trying."""
+    found = {}
+    for destination in destinations:
+        try:
+            _target(company, destination)
+        except Refused as refusal:
+            found[destination] = str(refusal)
+    return found
+
+
+def courier_for(company: Company, destination: str) -> Courier:
+    try:
+        target = _target(company, destination)
+    except Refused as refusal:
+        problem = str(refusal)
+        return lambda message: problem
+    return partial(_deliver, target)
+
+
+def _target(company: Company, destination: str) -> str:
+    if is_address(destination):
+        if not settings.AGENDA.smtp_url:
+            raise Refused(NO_SMTP)
+        return destination
+    url = secrets.reveal(secrets.find(company, destination))
+    try:
+        return checked_url(url)
+    except ValueError as error:
+        raise Refused(f"The secret {destination} does not hold a URL for alerts. {error}") from None
+
+
+def _deliver(target: str, message: Message) -> str:
+    try:
+        error = _notify(target, message) if is_url(target) else _mail(target, message)
+    except Exception as raised:
+        error = str(raised) if isinstance(raised, ValueError) else f"{type(raised).__name__}: {raised}"
+    # Any piece of the URL may be a token.
+    pieces = re.split(r"[/:@?&=#]", target.partition("://")[2])
+    for piece in sorted({*pieces, *map(unquote, pieces)}, key=len, reverse=True):
+        if len(piece) >= 4:
+            error = error.replace(piece, MASK)
+    return "".join(c if c.isprintable() else " " for c in redact(error)[:_LONGEST_ERROR])
+
+
+def _notify(url: str, message: Message) -> str:
+    service = service_for(url)
+    import apprise  # Slow, so not before the first message.
+
+    sender = apprise.Apprise()
+    sender.add(service)
+    result = sender.notify(
+        message.body,
+        message.title,
+        _TONES.get(message.event, "warning"),
+        body_format="text",
+        timeout=_SEND_TIMEOUT,
+        log_level=logging.WARNING,
+    )
+    if result:
+        return ""
+    said = dict.fromkeys(entry.message for one in result.results for entry in one.logs())
+    return " ".join(said) or f"The service did not take the message ({result.status.name.lower()})."
+
+
+def _mail(address: str, message: Message) -> str:
+    server = urlsplit(settings.AGENDA.smtp_url)
+    tls_at_once = server.scheme == "smtps"
+    connection = get_connection(
+        "django.core.mail.backends.smtp.EmailBackend",
+        host=server.hostname,
+        port=server.port or (465 if tls_at_once else 587 if server.password else 25),
+        username=unquote(server.username or ""),
+        password=unquote(server.password or ""),
+        use_ssl=tls_at_once,
+        use_tls=not tls_at_once and (bool(server.password) or server.port == 587),
+        timeout=_SMTP_TIMEOUT,
+    )
+    sender = settings.AGENDA.smtp_from or f"agenda@{socket.gethostname()}"
+    headers = {"Auto-Submitted": "auto-generated"}
+    EmailMessage(
+        message.title, message.body, sender, [address], connection=connection, headers=headers
+    ).send()
+    return ""

@@ -1,0 +1,152 @@
+"""One alert when a trouble begins and one when it ends, however often it recurs in between.
+
+Whoever calls these holds the watchers' turn, so incidents need no locks of their own.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+
+from executors.models import Company, Executor
+from orchestration.alerts import messages
+from orchestration.alerts.rules import Rules
+from orchestration.models.alerts import Delivery, Event, Incident
+from orchestration.models.execution import Execution
+from orchestration.states import Status
+from triggers.models import Job
+
+BATCH = 500
+# The least time between two alerts of one trouble, for a job that fails and recovers by turns.
+CALM = timedelta(minutes=5)
+REMIND_AFTER = timedelta(hours=12)
+# An execution may be committed this long after the time at which it says it was prepared.
+_COMMIT_LAG = timedelta(minutes=2)
+_KEY = ("company_id", "subject_id", "event", "threshold")
+_STATE = ("subject", "count", "first_at", "last_at", "execution_id", "detail", "untold", "told_at")
+
+
+class Trouble(NamedTuple):
+    """One occurrence. Only an execution prepared at `search_from` or later can end it."""
+
+    company_id: int
+    subject_id: int
+    event: Event
+    threshold: float
+    subject: str
+    at: datetime
+    search_from: datetime
+    detail: str
+    execution_id: int | None = None
+
+
+def record(troubles: Sequence[Trouble], now: datetime) -> None:
+    """Those that no rule asks about leave no trace."""
+    if not troubles:
+        return
+    companies, subjects = {one.company_id for one in troubles}, {one.subject_id for one in troubles}
+    rules = Rules(companies, subjects)
+    wanted = [one for one in troubles if rules.audience(*one[:4])]
+    if not wanted:
+        return
+    stored = Incident.objects.filter(company_id__in=companies, subject_id__in=subjects)
+    incidents = {tuple(getattr(row, name) for name in _KEY): row for row in stored}
+    touched = {}
+    for trouble in sorted(wanted, key=lambda one: one.at):
+        key = trouble[:4]
+        touched[key] = incidents.setdefault(key, Incident(**dict(zip(_KEY, key, strict=True))))
+        _count(touched[key], trouble, now)
+    _save(list(touched.values()))
+
+
+def due(now: datetime) -> QuerySet[Incident]:
+    return Incident.objects.filter(check_at__lte=now)
+
+
+def review(now: datetime) -> int:
+    """Tell of the incidents that are new and of those that have ended. Returns how many it looked at."""
+    of_job = Execution.objects.filter(job_id=OuterRef("subject_id"))
+    successes = of_job.filter(
+        status=Status.SUCCESS, prepared_at__gte=OuterRef("search_from"), finished_at__gte=OuterRef("last_at")
+    )
+    live = of_job.filter(finished_at__isnull=True).order_by("due_at").values("prepared_at")[:1]
+    keys = list(due(now).order_by("check_at").values_list("id", flat=True)[:BATCH])
+    incidents = list(
+        Incident.objects.filter(pk__in=keys)
+        .annotate(succeeded=Exists(successes), oldest_live=Subquery(live))
+        .order_by("last_at")
+    )
+    companies, subjects = {row.company_id for row in incidents}, {row.subject_id for row in incidents}
+    rules = Rules(companies, subjects)
+    slugs = dict(Company.objects.filter(pk__in=companies).values_list("id", "slug"))
+    jobs = set(Job.objects.filter(pk__in=subjects).values_list("id", flat=True))
+    alive_until = dict(Executor.objects.filter(pk__in=subjects).values_list("id", "alive_until"))
+    kept: list[Incident] = []
+    deliveries: list[Delivery] = []
+    for row in incidents:
+        of_executor = row.event == Event.EXECUTOR_OFFLINE
+        exists = row.subject_id in (alive_until if of_executor else jobs)
+        # With a count of zero, its calm is over.
+        if row.count and exists and rules.audience(row.company_id, row.subject_id, row.event, row.threshold):
+            ended = alive_until[row.subject_id] > now if of_executor else row.succeeded
+            deliveries += _advance(row, ended, rules, slugs[row.company_id], now)
+            if not ended:
+                # Or each look would walk all the failures since the first.
+                row.search_from = max(row.search_from, min(row.oldest_live or now, now - _COMMIT_LAG))
+            kept.append(row)
+    Incident.objects.filter(pk__in=set(keys) - {row.pk for row in kept}).delete()
+    _save(kept)
+    Delivery.objects.bulk_create(deliveries, BATCH)
+    return len(keys)
+
+
+def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
+    if not incident.count:
+        incident.first_at = incident.last_at = trouble.at
+        incident.search_from, incident.untold = trouble.search_from, True
+        incident.check_at = max(now, incident.told_at + CALM) if incident.told_at else now
+    elif not incident.untold:
+        incident.untold = bool(incident.told_at and now - incident.told_at >= REMIND_AFTER)
+        incident.check_at = min(incident.check_at, now + timedelta(seconds=1))
+    incident.count += 1
+    incident.last_at = max(incident.last_at, trouble.at)
+    incident.subject, incident.detail = trouble.subject, trouble.detail
+    incident.execution_id = trouble.execution_id
+
+
+def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: datetime) -> list[Delivery]:
+    news = [messages.alarm(company, incident)] if incident.untold else []
+    if incident.untold:
+        incident.untold, incident.told_at = False, now
+    if ended:
+        news.append(messages.recovery(company, incident))
+        incident.count, incident.check_at = 0, (incident.told_at or now) + CALM
+    else:
+        # A fresh trouble is looked at every second, and an old one every minute.
+        age = (now - incident.last_at).total_seconds()
+        incident.check_at = now + timedelta(seconds=min(max(age / 10, 1), 60))
+    key = (incident.company_id, incident.subject_id, incident.event, incident.threshold)
+    return [
+        Delivery(
+            company_id=incident.company_id,
+            destination=destination,
+            subject=incident.subject,
+            execution_id=None if message.event == Event.RECOVERED else incident.execution_id,
+            created_at=now,
+            next_attempt_at=now,
+            **message._asdict(),
+        )
+        for message in news
+        for destination in rules.audience(*key, of_recovery=message.event == Event.RECOVERED)
+    ]
+
+
+def _save(incidents: list[Incident]) -> None:
+    Incident.objects.bulk_create(
+        incidents,
+        BATCH,
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=[*_STATE, "search_from", "check_at"],
+    )

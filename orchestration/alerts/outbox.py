@@ -1,0 +1,110 @@
+"""The deliveries that are still to be sent. Each destination's go in order, one message at a time."""
+
+import logging
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import F, QuerySet
+
+from executors.locking import locking
+from executors.models import Company
+from orchestration.alerts import messages
+from orchestration.alerts.destinations import Message
+from orchestration.models.alerts import Delivery, DeliveryStatus, Event
+
+log = logging.getLogger(__name__)
+
+# Longer than any send may take. A Beat that dies in one holds up that destination for this long.
+LEASE = timedelta(minutes=2)
+GIVE_UP_AFTER = timedelta(hours=24)
+MOST_SINGLE = 5
+BATCH = 1000
+_FIRST_DELAY, _LONGEST_DELAY = 5, 900
+
+# A company's id and one of its destinations.
+Queue = tuple[int, str]
+
+
+class Parcel(NamedTuple):
+    """One message, leased to whoever claimed it. It stands for one delivery or, as a digest, for many."""
+
+    company: Company
+    destination: str
+    message: Message
+    deliveries: list[int]
+    attempt: int
+    leased_until: datetime
+
+    @property
+    def queue(self) -> Queue:
+        return self.company.pk, self.destination
+
+
+def due_queues(now: datetime, most: int, busy: Collection[Queue] = ()) -> list[Queue]:
+    due = Delivery.objects.filter(status=DeliveryStatus.PENDING, next_attempt_at__lte=now)
+    rows = due.values_list("company_id", "destination").distinct()[: most + len(busy)]
+    return [queue for queue in rows if queue not in busy][:most]
+
+
+def claim(queue: Queue, now: datetime) -> Parcel | None:
+    with locking():
+        # The head is the lock of the whole queue.
+        head = _pending(queue).order_by("id").values("id")[:1]
+        if not _pending(queue).filter(pk__in=head).select_for_update(skip_locked=True):
+            return None
+        rows = list(_pending(queue).order_by("id")[:BATCH])
+        if held_until := max(
+            (row.leased_until for row in rows if row.leased_until and row.leased_until > now), default=None
+        ):
+            _pending(queue).filter(next_attempt_at__lte=now).update(next_attempt_at=held_until)
+            return None
+        if all(row.next_attempt_at and row.next_attempt_at > now for row in rows):
+            return None  # Another Beat has just tried.
+        rows = rows if len(rows) > MOST_SINGLE else rows[:1]
+        keys, until = [row.pk for row in rows], now + LEASE
+        _pending(queue).update(next_attempt_at=until)
+        Delivery.objects.filter(pk__in=keys).update(leased_until=until, attempts=F("attempts") + 1)
+        company = Company.objects.get(pk=queue[0])
+    each = [Message(Event(row.event), row.title, row.body) for row in rows]
+    message = messages.digest(company.slug, each) if each[1:] else each[0]
+    return Parcel(company, queue[1], message, keys, rows[0].attempts + 1, until)
+
+
+def settle(parcel: Parcel, error: str, now: datetime) -> None:
+    """Store how a send ended. A failure delays the destination's whole queue."""
+    with locking():
+        own = _pending(parcel.queue).filter(pk__in=parcel.deliveries, leased_until=parcel.leased_until)
+        if error:
+            delay = min(_FIRST_DELAY * 2 ** min(parcel.attempt - 1, 10), _LONGEST_DELAY)
+            settled = own.update(leased_until=None)
+        else:
+            delay = 0
+            settled = own.update(
+                status=DeliveryStatus.SENT, sent_at=now, error="", leased_until=None, next_attempt_at=None
+            )
+        if not settled:
+            return  # The lease ran out, and another Beat has taken over.
+        _pending(parcel.queue).update(error=error, next_attempt_at=now + timedelta(seconds=delay))
+        if error:
+            stale = _pending(parcel.queue).filter(created_at__lte=now - GIVE_UP_AFTER)
+            stale.update(status=DeliveryStatus.FAILED, next_attempt_at=None)
+    fields = {"company": parcel.company.slug, "destination": parcel.destination, "alerts": settled}
+    if error:
+        log.warning("alert.not_sent", extra={**fields, "error": error, "retry_in": delay})
+    else:
+        log.info("alert.sent", extra=fields)
+
+
+def prune(now: datetime) -> int:
+    """One batch of the settled deliveries that are older than history."""
+    if not settings.AGENDA.history_retention:
+        return 0
+    old = Delivery.objects.filter(created_at__lt=now - timedelta(seconds=settings.AGENDA.history_retention))
+    keys = list(old.exclude(status=DeliveryStatus.PENDING).values_list("id", flat=True)[:BATCH])
+    return Delivery.objects.filter(pk__in=keys).delete()[0] if keys else 0
+
+
+def _pending(queue: Queue) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(company_id=queue[0], destination=queue[1], status=DeliveryStatus.PENDING)

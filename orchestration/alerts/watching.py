@@ -1,0 +1,75 @@
+"""The loop step that turns troubles into deliveries. Every Beat runs it, and one at a time has the turn."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+from itertools import chain
+
+from django.conf import settings
+from django.db import connection
+
+from executors.clock import database_now
+from executors.locking import locking
+from orchestration.alerts import incidents, troubles
+from orchestration.alerts.incidents import BATCH, Trouble
+
+_LOOK_AROUND_EVERY = 3.0
+_PATIENCE = 10
+_TURN = 0x4167_416C  # "AgAl": any number that no other advisory lock in the database uses.
+
+
+class Watcher:
+    def __init__(self, on_news: Callable[[], None] = lambda: None) -> None:
+        self._on_news = on_news
+        self._look_around_at = 0.0
+        self._connected_since: float | None = None
+
+    def step(self) -> float | None:
+        try:
+            began, now = time.monotonic(), database_now()
+            self._connected_since = self._connected_since or began
+            look_around = began >= self._look_around_at
+            if look_around:
+                self._look_around_at = began + _LOOK_AROUND_EVERY
+            # After an outage of the database, every executor's ping is stale until it pings again.
+            can_judge = began - self._connected_since >= settings.AGENDA.handover_after
+            looked_at = watch(now, look_around=look_around, judge_executors=can_judge)
+        except Exception:
+            self._connected_since = None
+            raise
+        if time.monotonic() - began > settings.AGENDA.handover_after:
+            self._connected_since = None  # The database was frozen, or this process was.
+        if looked_at:
+            self._on_news()
+        return 0 if looked_at >= BATCH else None
+
+
+def watch(now: datetime, *, look_around: bool = True, judge_executors: bool = True) -> int:
+    """One batch of each kind of work, and the size of the largest. With none, it only reads."""
+
+    def in_sight() -> list[Trouble]:
+        offline = troubles.executors_offline(now) if judge_executors else ()
+        return list(chain(troubles.running_long(now), offline))
+
+    flagged = troubles.unreported().exists()
+    awaited = look_around and troubles.awaiting_success(now).exists()
+    seen = look_around and bool(in_sight())
+    if not (flagged or awaited or seen or incidents.due(now).exists()):
+        return 0
+    with locking(_PATIENCE):
+        if not _take_turn():
+            return 0
+        endings, taken = troubles.take_unreported(now) if flagged else ([], 0)
+        silences, checked = troubles.without_success(now) if awaited else ([], 0)
+        # Read again: another Beat may have noted them before this one had the turn.
+        incidents.record([*endings, *silences, *(in_sight() if seen else ())], now)
+        reviewed = incidents.review(now)
+    return max(taken, checked, reviewed)
+
+
+def _take_turn() -> bool:
+    if connection.vendor != "postgresql":
+        return True  # SQLite has one writer at a time.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_TURN])
+        return bool(cursor.fetchone()[0])

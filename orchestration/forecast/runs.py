@@ -1,0 +1,125 @@
+"""From schedules to the runs that they will ask for. Times are seconds from the forecast's start."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count, pairwise, takewhile
+from typing import NamedTuple
+
+from triggers.schedules import Timetable
+
+MOST_RUNS = 100_000
+# A trigger with more slots than this, one a minute for a day, is always taken as a steady load.
+MOST_SLOTS = 1500
+_MOST_COUNTS = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """A job as one of its triggers, or its chain, will run it. With no `executor`, nothing can."""
+
+    job: int
+    executor: int | None
+    duration: float
+    overlap: str = "forbid"
+    semaphores: tuple[int, ...] = ()
+    timetable: Timetable | None = None
+    after: frozenset[int] = frozenset()
+
+
+class Run(NamedTuple):
+    start: float
+    end: float
+    work: Work
+
+
+class Stream(NamedTuple):
+    """Runs too many to play one by one: `runs` of them, keeping `load` processes busy on average."""
+
+    start: float
+    end: float
+    runs: float
+    load: float
+    work: Work
+
+
+def play(works: Sequence[Work], since: datetime, span: float, slices: int) -> tuple[list[Run], list[Stream]]:
+    """The runs by their start, and the rest as streams in up to `slices` parts. The rarest go one by one."""
+    until = since + timedelta(seconds=span)
+    sharing: dict[Timetable, list[Work]] = defaultdict(list)
+    for work in works:
+        if work.timetable:
+            sharing[work.timetable].append(work)
+    sizes = {timetable: timetable.count(since, until) for timetable in sharing}
+    starts: list[tuple[float, Work]] = []
+    dense = {}
+    for timetable in sorted(sharing, key=sizes.__getitem__):
+        if (
+            sizes[timetable] > MOST_SLOTS
+            or len(starts) + sizes[timetable] * len(sharing[timetable]) > MOST_RUNS
+        ):
+            dense[timetable] = sharing[timetable]
+        elif sizes[timetable]:
+            slots = takewhile(lambda slot: slot.due_at <= until, timetable.slots(since))
+            times = [(slot.due_at - since).total_seconds() for slot in slots if not slot.closure]
+            starts += [(time, work) for work in sharing[timetable] for time in times]
+    slices = max(1, min(slices, _MOST_COUNTS // max(sum(map(len, dense.values())), 1)))
+    return _one_by_one(starts, works, span), list(_streams(dense, since, span, slices))
+
+
+def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: float) -> list[Run]:
+    followers = defaultdict(list)
+    for work in works:
+        for job in work.after:
+            followers[job].append(work)
+    order = count()
+    # Each event is a start or, with True, the end of a run that others follow.
+    events = [(time, next(order), False, work) for time, work in starts]
+    heapq.heapify(events)
+    runs: list[Run] = []
+    latest: dict[int, int] = {}
+    succeeded: dict[int, set[int]] = defaultdict(set)
+    # Chains may add as many runs again.
+    chained = 0
+    while events:
+        time, _, ended, work = heapq.heappop(events)
+        if ended:
+            for follower in followers[work.job] if chained < MOST_RUNS else ():
+                chained += 1
+                succeeded[follower.job].add(work.job)
+                if len(succeeded[follower.job]) == len(follower.after):
+                    del succeeded[follower.job]
+                    heapq.heappush(events, (time, next(order), False, follower))
+            continue
+        previous = runs[latest[work.job]] if work.job in latest else None
+        if previous and previous.end > time:
+            if work.overlap == "forbid":
+                continue
+            if work.overlap == "queue":
+                time = previous.end
+            elif work.overlap == "replace":
+                runs[latest[work.job]] = previous._replace(end=time)
+        if time <= span:
+            latest[work.job] = len(runs)
+            runs.append(Run(time, time + work.duration, work))
+            if work.job in followers and work.executor is not None:
+                heapq.heappush(events, (time + work.duration, next(order), True, work))
+    return sorted(runs, key=lambda run: run.start)
+
+
+def _streams(
+    dense: Mapping[Timetable, list[Work]], since: datetime, span: float, slices: int
+) -> Iterator[Stream]:
+    for timetable, works in dense.items():
+        for start, end in pairwise(span * index / slices for index in range(slices + 1)):
+            after = since + timedelta(seconds=start)
+            slots = timetable.count(after, since + timedelta(seconds=end))
+            if not slots or (timetable.calendar and next(timetable.slots(after)).closure):
+                continue
+            for work in works:
+                load = slots * work.duration / (end - start)
+                busy = load if work.overlap == "allow" else min(load, 1)
+                runs = slots * busy / load if load and work.overlap != "replace" else slots
+                yield Stream(start, end, runs, busy, work)

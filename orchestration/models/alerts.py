@@ -1,0 +1,94 @@
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from executors.models import Company
+
+
+class Event(models.TextChoices):
+    FAILED = "failed", _("Failed")
+    MISSED = "missed", _("Missed")
+    RUNNING_LONG = "running_long", _("Running too long")
+    NO_SUCCESS = "no_success", _("No recent success")
+    EXECUTOR_OFFLINE = "executor_offline", _("Executor offline")
+    RECOVERED = "recovered", _("Recovered")
+    TEST = "test", _("Test")
+
+
+class Incident(models.Model):
+    """One kind of trouble with one job or executor, however often it recurs before the recovery."""
+
+    company = models.ForeignKey(Company, models.CASCADE, db_index=False, related_name="+")
+    event = models.CharField(max_length=20, choices=Event)
+    # The job's id or, for EXECUTOR_OFFLINE, the executor's.
+    subject_id = models.BigIntegerField()
+    subject = models.CharField(max_length=200)
+    # The rule's duration in seconds, or 0: rules with different durations have an incident each.
+    threshold = models.FloatField(default=0)
+
+    # Zero once it has recovered. The row stays a while, to hold back the next alert of a flapping job.
+    count = models.PositiveIntegerField(default=0)
+    first_at = models.DateTimeField()
+    last_at = models.DateTimeField()
+    execution_id = models.BigIntegerField(null=True)
+    detail = models.TextField(blank=True)
+
+    untold = models.BooleanField(default=False)
+    told_at = models.DateTimeField(null=True)
+    # A success is looked for among the executions prepared from here on.
+    search_from = models.DateTimeField()
+    check_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["company", "subject_id", "event", "threshold"], name="one_incident_per_trouble"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.event}"
+
+
+class DeliveryStatus(models.TextChoices):
+    PENDING = "PENDING", _("Pending")
+    SENT = "SENT", _("Sent")
+    FAILED = "FAILED", _("Failed")
+
+
+class Delivery(models.Model):
+    """One alert for one destination: a line of the outbox, and afterwards of its history."""
+
+    company = models.ForeignKey(Company, models.CASCADE, db_index=False, related_name="+")
+    # An e-mail address, or the name of the secret that holds a URL. Only an address has an @.
+    destination = models.CharField(_("destination"), max_length=254)
+    event = models.CharField(_("event"), max_length=20, choices=Event)
+    subject = models.CharField(_("subject"), max_length=200)
+    execution_id = models.BigIntegerField(null=True)
+    title = models.TextField()
+    body = models.TextField()
+
+    status = models.CharField(
+        _("status"), max_length=7, choices=DeliveryStatus, default=DeliveryStatus.PENDING
+    )
+    attempts = models.PositiveIntegerField(_("attempts"), default=0)
+    error = models.TextField(_("error"), blank=True)
+    created_at = models.DateTimeField(db_index=True)
+    next_attempt_at = models.DateTimeField(null=True)
+    # Somebody is sending it. If they have not reported by this time, they are taken for dead.
+    leased_until = models.DateTimeField(null=True)
+    sent_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = _("delivery")
+        verbose_name_plural = _("deliveries")
+        indexes = [
+            models.Index(fields=["company", "id"], name="delivery_of_company"),
+            models.Index(fields=["next_attempt_at"], condition=Q(status="PENDING"), name="delivery_due"),
+            models.Index(
+                fields=["company", "destination", "id"], condition=Q(status="PENDING"), name="delivery_queue"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,160 @@
+"""Alert rules, what has been sent, and test messages."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import F
+from pydantic import field_serializer
+
+from executors.errors import Refused
+from executors.models import Role
+from orchestration.alerts import destinations, messages
+from orchestration.models.alerts import Delivery, DeliveryStatus, Event
+from scheduler_project.facade.core import View
+from scheduler_project.facade.definitions import Definitions, faults_within
+from scheduler_project.facade.job_views import ApplyResult
+from triggers import catalog
+from triggers.specs import AlertSpec, Document, JobSpec
+
+LONGEST_PAGE = 1000
+MOST_TESTS_A_MINUTE = 30
+
+
+class AlertView(View):
+    """One rule; with no `job`, the company's. `destinations` are addresses and secrets' names, never URLs.
+
+    `problems` say why some of them can get nothing, such as that no mail server is set. Show them.
+    """
+
+    id: int
+    job: str | None
+    destinations: list[str]
+    problems: list[str]
+    spec: AlertSpec
+
+    @field_serializer("spec", when_used="json")
+    def _as_in_a_file(self, spec: AlertSpec) -> dict[str, Any]:
+        return spec.model_dump(mode="json", exclude_none=True)
+
+
+class DeliveryView(View):
+    """`subject` is the job or executor. `status` is PENDING (also between tries), SENT or FAILED."""
+
+    id: int
+    created_at: datetime
+    event: str
+    subject: str
+    execution_id: int | None
+    destination: str
+    title: str
+    body: str
+    status: str
+    attempts: int
+    error: str
+    next_attempt_at: datetime | None
+    sent_at: datetime | None
+
+
+class Alerts(Definitions):
+    def alerts(
+        self, job: str | None = None, *, after: int | None = None, limit: int | None = None
+    ) -> list[AlertView]:
+        """Every rule, or one job's own, by id. For the next page, give the last one's id as `after`."""
+        _check_limit(limit)
+        rules = self._company.alert_rules.annotate(job_name=F("job__name")).filter(pk__gt=after or 0)
+        rows = list((rules.filter(job=catalog.find_job(self._company, job)) if job else rules)[:limit])
+        named = {row.pk: destinations.names_in(row.spec) for row in rows}
+        problems = destinations.problems(self._company, {name for own in named.values() for name in own})
+        return [
+            AlertView(
+                id=row.pk,
+                job=row.job_name,
+                destinations=named[row.pk],
+                problems=list(dict.fromkeys(problems[name] for name in named[row.pk] if name in problems)),
+                spec=row.spec,
+            )
+            for row in rows
+        ]
+
+    def save_alerts(
+        self, rules: Sequence[AlertSpec | Mapping[str, Any]], *, job: str | None = None
+    ) -> ApplyResult:
+        """Replace all the company-wide rules, or all of one job's. An empty list removes them.
+
+        A new URL or secret among the destinations needs server access. Faults' paths start at the rules.
+        """
+        with self._defining(Role.ADMIN) as now, faults_within("alerts"), faults_within("jobs", 0):
+            if job is None:
+                return self._define(Document.parse({"alerts": rules}), now)
+            spec = catalog.spec_of(catalog.find_job(self._company, job))
+            wanted = JobSpec.parse({"name": spec.name, "python": spec.name, "alerts": rules}).alerts
+            return self._define(
+                Document.model_construct(jobs=(spec.model_copy(update={"alerts": wanted}),)), now
+            )
+
+    def deliveries(
+        self, *, status: str | None = None, limit: int = 50, before: int | None = None
+    ) -> list[DeliveryView]:
+        """Newest first. For the next page, give the last one's id as `before`."""
+        _check_limit(limit)
+        rows = Delivery.objects.filter(company=self._company).order_by("-id")
+        if status:
+            if (wanted := status.strip().upper()) not in DeliveryStatus.values:
+                raise Refused(f"{status[:40]!r} is not a status. Use {', '.join(DeliveryStatus.values)}.")
+            rows = rows.filter(status=wanted)
+        rows = rows if before is None else rows.filter(pk__lt=before)
+        return [DeliveryView.model_validate(row, from_attributes=True) for row in rows[:limit]]
+
+    def test_alert(self, destination: str | None = None) -> list[DeliveryView]:
+        """Send a test now, from this process, to one of the rules' `destinations` or to them all.
+
+        It waits for the answers, for up to half a minute. Each comes back SENT, or FAILED with its error.
+        """
+        message = messages.test(self.company, self.actor.name)
+        with self._defining(Role.OPERATOR) as now:
+            rows = Delivery.objects.bulk_create(
+                Delivery(
+                    company=self._company,
+                    destination=name,
+                    subject=self.company,
+                    status=DeliveryStatus.FAILED,
+                    error="No answer was recorded.",
+                    attempts=1,
+                    created_at=now,
+                    **message._asdict(),
+                )
+                for name in self._to_test(destination, now)
+            )
+            self._audit_each(("alert.tested", row.destination, ()) for row in rows)
+        couriers = [destinations.courier_for(self._company, row.destination) for row in rows]
+        with ThreadPoolExecutor(len(rows)) as threads:
+            errors = list(threads.map(lambda courier: courier(message), couriers))
+        for row, error in zip(rows, errors, strict=True):
+            row.error = error
+            if not error:
+                row.status, row.sent_at = DeliveryStatus.SENT, now
+            row.save()
+        return [DeliveryView.model_validate(row, from_attributes=True) for row in rows]
+
+    def _to_test(self, destination: str | None, now: datetime) -> list[str]:
+        lists = self._company.alert_rules.order_by().values_list("definition__to", flat=True).distinct()
+        names = sorted({name for to in lists for name in destinations.names_in(AlertSpec(to=to))})
+        if destination:
+            names = [catalog.Names("destination", names, "Put it in a rule first.").resolve(destination)]
+        if not names:
+            raise Refused(f"{self.company} has no alert rule, so there is nobody to send a test to.")
+        recent = Delivery.objects.filter(
+            company=self._company, event=Event.TEST, created_at__gt=now - timedelta(minutes=1)
+        )
+        if recent.count() + len(names) > MOST_TESTS_A_MINUTE:
+            raise Refused(
+                f"A company sends at most {MOST_TESTS_A_MINUTE} tests a minute. Wait, or name a destination."
+            )
+        return names
+
+
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and not 1 <= limit <= LONGEST_PAGE:
+        raise Refused(f"The limit must be from 1 to {LONGEST_PAGE:,}.")

@@ -1,0 +1,182 @@
+"""The next hours of each executor and semaphore."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Literal
+
+from executors.clock import database_now
+from executors.errors import Refused
+from executors.models import Company
+from executors.roster import Roster
+from orchestration.forecast import loading
+from orchestration.forecast.demand import Bucket, add_up, stretches
+from orchestration.forecast.runs import Run, Stream, Work, play
+from scheduler_project.facade.cluster import Cluster
+from scheduler_project.facade.core import View
+from triggers.models import Semaphore
+
+LONGEST_HOURS = 168
+BUCKETS = 96
+MOST_SEMAPHORES = 200
+# A burst of short jobs that a worker clears sooner than this is not worth a warning.
+_NOTABLE_WAIT = 1.0
+_NAMED_JOBS = 5
+
+Kind = Literal["executor", "semaphore", "stranded"]
+
+
+class Load(View):
+    """One bucket. `peak` is the most runs wanted at once, `average` the places in use, `wait` in seconds."""
+
+    at: datetime
+    runs: int
+    peak: int
+    average: float
+    wait: float
+    over: bool
+
+
+class Lane(View):
+    """`capacity` is an executor's processes or a semaphore's limit. The stranded lane has nowhere to run."""
+
+    kind: Kind
+    name: str
+    capacity: int
+    runs: int
+    peak: int
+    timeline: list[Load]
+
+
+class Overload(View):
+    """A stretch in which a lane is asked for more than it has. `jobs` are the heaviest that start in it."""
+
+    kind: Kind
+    name: str
+    start: datetime
+    end: datetime
+    peak: int
+    capacity: int
+    wait: float
+    jobs: list[str]
+
+
+class Forecast(View):
+    """Each timeline has 96 buckets of `bucket_seconds`. `untimed_jobs` have never run, and count as 1 s.
+
+    `averaged_jobs` fire so often that they count as a steady load. From `incomplete_from` on, load is missing:
+    only the 10,000 triggers that fire soonest are read.
+    """
+
+    start: datetime
+    end: datetime
+    bucket_seconds: float
+    without: str | None
+    lanes: list[Lane]
+    warnings: list[Overload]
+    untimed_jobs: int
+    averaged_jobs: int
+    incomplete_from: datetime | None
+
+
+class Forecasting(Cluster):
+    def forecast(self, *, hours: int = 24, without: str | None = None) -> Forecast:
+        """From the schedules, chains and usual durations, as routing would place them now, or `without` one
+        executor. Executors are shared, so a superuser's forecast has every company's jobs."""
+        if not 1 <= hours <= LONGEST_HOURS:
+            raise Refused(f"A forecast covers from 1 to {LONGEST_HOURS} hours.")
+        own, now, span = self._company.pk, database_now(), hours * 3600
+        roster = Roster.load(
+            now, list(Company.objects.values_list("id", flat=True)) if self.actor.superuser else [own]
+        )
+        gone = self._executor(without) if without else None
+        roster = roster.without(gone.pk) if gone else roster.settled()
+        plan = loading.load(roster, now + timedelta(seconds=span))
+        runs, streams = play(plan.works, now, span, BUCKETS)
+        # Buckets begin on round times, so the first is partly past.
+        width = span / BUCKETS
+        lag = now.timestamp() % width
+        start = now - timedelta(seconds=lag)
+        runs = [Run(r.start + lag, r.end + lag, r.work) for r in runs if r.start + lag < span]
+        streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
+
+        def label(company_id: int, name: str) -> str:
+            return name if company_id == own else f"{roster.tenants[company_id].slug}/{name}"
+
+        names = {key: label(job.company_id, job.name) for key, job in plan.jobs.items()}
+        shares: dict[tuple[Kind, int], tuple[list[Run], list[Stream]]] = defaultdict(lambda: ([], []))
+        for run in runs:
+            for key in _lanes_of(run.work):
+                shares[key][0].append(run)
+        for stream in streams:
+            for key in _lanes_of(stream.work):
+                shares[key][1].append(stream)
+        heads: list[tuple[Kind, int, str, int]] = [
+            ("executor", server.id, server.name, server.concurrency)
+            for server in sorted(roster.servers.values(), key=lambda server: server.name)
+            if server.available and any(server.serves(tenant.slug) for tenant in roster.tenants.values())
+        ]
+        used = Counter(
+            {key: len(r) + len(s) for (kind, key), (r, s) in shares.items() if kind == "semaphore"}
+        )
+        for row in Semaphore.objects.filter(pk__in=dict(used.most_common(MOST_SEMAPHORES))):
+            heads.append(("semaphore", row.pk, label(row.company_id, row.name), row.capacity))
+        if ("stranded", 0) in shares:
+            heads.append(("stranded", 0, "", 0))
+        lanes, warnings = [], []
+        for kind, key_id, name, capacity in heads:
+            buckets = add_up(*shares[kind, key_id], capacity, BUCKETS, width)
+            lanes.append(_lane(kind, name, capacity, buckets, start, width))
+            warnings += _overloads(lanes[-1], buckets, names, width)
+        return Forecast(
+            start=start,
+            end=start + timedelta(seconds=span),
+            bucket_seconds=width,
+            without=gone.name if gone else None,
+            lanes=lanes,
+            warnings=sorted(warnings, key=lambda warning: warning.start),
+            untimed_jobs=plan.untimed,
+            averaged_jobs=len({stream.work.job for stream in streams}),
+            incomplete_from=plan.cut_at,
+        )
+
+
+def _lanes_of(work: Work) -> list[tuple[Kind, int]]:
+    if work.executor is None:
+        return [("stranded", 0)]
+    return [("executor", work.executor), *(("semaphore", key) for key in work.semaphores)]
+
+
+def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: datetime, width: float) -> Lane:
+    timeline = [
+        Load(
+            at=start + timedelta(seconds=index * width),
+            runs=round(bucket.runs),
+            peak=bucket.peak,
+            average=round(bucket.busy / width, 3),
+            wait=round(bucket.wait, 1) if capacity else 0,
+            over=bucket.peak > capacity
+            and (kind != "executor" or bucket.wait >= _NOTABLE_WAIT or bucket.busy / width > capacity),
+        )
+        for index, bucket in enumerate(buckets)
+    ]
+    runs, peak = round(sum(bucket.runs for bucket in buckets)), max(bucket.peak for bucket in buckets)
+    return Lane(kind=kind, name=name, capacity=capacity, runs=runs, peak=peak, timeline=timeline)
+
+
+def _overloads(lane: Lane, buckets: list[Bucket], names: dict[int, str], width: float) -> Iterator[Overload]:
+    for stretch in stretches(load.over for load in lane.timeline):
+        loads = lane.timeline[stretch]
+        jobs: Counter[int] = Counter()
+        for bucket in buckets[stretch]:
+            jobs.update(bucket.jobs)
+        yield Overload(
+            kind=lane.kind,
+            name=lane.name,
+            start=loads[0].at,
+            end=loads[-1].at + timedelta(seconds=width),
+            peak=max(load.peak for load in loads),
+            capacity=lane.capacity,
+            wait=max(load.wait for load in loads),
+            jobs=[names[job] for job, _ in jobs.most_common(_NAMED_JOBS)],
+        )

@@ -1,0 +1,33 @@
+"""The apprise service behind an alert's URL."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from triggers.specs.alert import checked_url
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+# Its messages may quote a URL's tokens. A delivery keeps them, masked, as its error.
+logging.getLogger("apprise").propagate = False
+
+
+def service_for(url: str) -> "NotifyBase":
+    """Sends nothing. Raises ValueError, with a message that does not quote the URL."""
+    url = checked_url(url)
+    import apprise  # Loading it and its services takes a second, which most processes never need.
+
+    asset = apprise.AppriseAsset(app_id="Agenda", app_desc="Agenda", pgp_autogen=False, pem_autogen=False)
+    try:
+        service = apprise.Apprise.instantiate(url, asset=asset)
+    except Exception:  # Each service parses its own URLs, and not all of them expect a malformed one.
+        service = None
+    if service is not None:
+        return service
+    scheme = url.partition(":")[0].lower()
+    if scheme in ("http", "https"):
+        webhook = scheme.replace("http", "json")
+        raise ValueError(f"No known service has this address. For a webhook, begin it with {webhook}://.")
+    raise ValueError(
+        f"This is not a {scheme}:// URL that apprise can use. Check it against apprise's manual."
+    )

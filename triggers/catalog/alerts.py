@@ -1,0 +1,99 @@
+"""Saving alert rules. A URL never reaches a rule's row: it is moved into a secret first."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+
+from executors import secrets
+from executors.errors import Refused
+from executors.models import Company
+from triggers.alert_urls import service_for
+from triggers.catalog.outcomes import Applied, Change, Faults
+from triggers.models import AlertRule, Job
+from triggers.specs import AlertSpec, Fault, KeyPath
+from triggers.specs.alert import is_url
+
+_PREFIX = "alert-"
+
+
+class AlertEditor:
+    """Gathers the rules that differ from the stored ones, until their jobs have ids and `save` is called."""
+
+    def __init__(self, company: Company, now: datetime, faults: Faults, applied: Applied) -> None:
+        self._company, self._now, self._faults, self._applied = company, now, faults, applied
+        self._outdated: list[int] = []
+        self._new: list[AlertRule] = []
+
+    def edit(
+        self, job: Job | None, stored: Sequence[AlertRule], wanted: Sequence[AlertSpec], path: KeyPath
+    ) -> bool:
+        """Whether that changes anything."""
+        specs = [self._sealed(spec, (*path, "alerts", index)) for index, spec in enumerate(wanted)]
+        if [spec.as_data() for spec in specs] == [rule.definition for rule in stored]:
+            return False
+        before = {name for rule in stored for name in rule.spec.secrets}
+        self._applied.new_alert_urls.extend(
+            name for spec in specs for name in spec.secrets if name not in before
+        )
+        # Adding a recipient must not start the wait for a success afresh.
+        since = min((rule.quiet_since for rule in stored if rule.quiet_since), default=self._now)
+        self._outdated += [rule.pk for rule in stored]
+        self._new += [
+            AlertRule(
+                company=self._company,
+                job=job,
+                definition=spec.as_data(),
+                watches_executors="executor_offline" in spec.events,
+                quiet_since=since if spec.no_success_for else None,
+                check_at=self._now if spec.no_success_for else None,
+            )
+            for spec in specs
+        ]
+        return True
+
+    def edit_company(self, wanted: Sequence[AlertSpec]) -> None:
+        stored = list(self._company.alert_rules.filter(job=None))
+        if self.edit(None, stored, wanted, ()):
+            self._applied.changes.append(
+                Change(
+                    "deleted" if not wanted else "updated" if stored else "created",
+                    "alerts",
+                    self._company.slug,
+                )
+            )
+            self.save()
+
+    def save(self) -> None:
+        AlertRule.objects.filter(pk__in=self._outdated).delete()
+        AlertRule.objects.bulk_create(self._new)
+        self._outdated, self._new = [], []
+
+    def _sealed(self, spec: AlertSpec, path: KeyPath) -> AlertSpec:
+        to = [
+            {"secret": self._secret_for(str(one), (*path, "to", index))} if is_url(one) else one
+            for index, one in enumerate(spec.to)
+        ]
+        return spec.model_copy(update={"to": tuple(to)})
+
+    def _secret_for(self, url: str, path: KeyPath) -> str:
+        if url not in self._secret_by_url:
+            try:
+                service_for(url)
+            except ValueError as error:
+                self._faults.add(Fault(path, str(error)))
+            taken = {name.lower() for name in self._company.secrets.values_list("name", flat=True)}
+            names = (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
+            name = next(name for name in names if name not in taken)
+            self._secret_by_url[url] = secrets.store(self._company, name, url).name
+            self._applied.new_alert_urls.append(name)
+        return self._secret_by_url[url]
+
+    @cached_property
+    def _secret_by_url(self) -> dict[str, str]:
+        found = {}
+        for secret in self._company.secrets.filter(name__startswith=_PREFIX):
+            with suppress(Refused):  # Stored under a key that is gone.
+                found[secrets.reveal(secret)] = secret.name
+        return found
