@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import pytest
 from click.testing import CliRunner
-from django.db import transaction
 from django.utils import timezone
 
 from executors import companies, secrets
@@ -32,8 +31,7 @@ jobs:
 @pytest.fixture
 def agenda(db):
     def run(*arguments, input=None, code=0):
-        with transaction.atomic():  # A refusal rolls back this command, not the test.
-            result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+        result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return json.loads(result.stdout) if "--json" in arguments else result
 
