@@ -70,7 +70,9 @@ class Imports(Definitions):
             calendars = {
                 row.name: CalendarSpec.parse(row.definition) for row in self._company.calendars.all()
             }
-            destination = Destination(now, _zone(timezone), calendars, handlers.is_known)
+            destination = Destination(
+                now, _zone(timezone), calendars, handlers.is_known, bool(settings.AGENDA.smtp_url)
+            )
             rows = celery_beat.locked_rows() if data is None else []
             if data is None:
                 reading = celery_beat.read_celery_beat(rows, destination)

@@ -9,6 +9,7 @@ from health.redaction import redact
 from triggers.importers import shell
 from triggers.importers.crontab_lines import Line, entry_in, setting_in, starts_like_an_entry
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
+from triggers.importers.mailto import Recipients, recipients_in
 from triggers.importers.passwords import Vault, warnings_about
 from triggers.schedules import zone
 from triggers.specs import JobSpec, TriggerSpec
@@ -19,9 +20,11 @@ _NOTES = {
     "RANDOM_DELAY": "RANDOM_DELAY is not applied: jobs start on time. A trigger's `spread` does the same.",
     "TZ": "TZ reaches the commands but does not move the schedule, as in cron. For that, use --timezone.",
     "LOGNAME": "LOGNAME is left out, since cron does not let a crontab change it.",
-    "MAILFROM": "MAILFROM reaches the commands, but does not set the sender of alerts.",
+    "MAILFROM": "MAILFROM reaches the commands, but the sender of alerts is the setting smtp_from.",
     "MLS_LEVEL": "MLS_LEVEL is not applied: commands run in the worker's SELinux context.",
 }
+_MAILTO = "MAILTO becomes an alert, sent when a job fails, misses a run or recovers, not for every output."
+_NO_MAIL_SERVER = "No mail can be sent until smtp_url (AGENDA_SMTP_URL) is set."
 # The explanations that distributions and generators put in a crontab. Some look like entries.
 _LEGEND = re.compile(
     r"m\s+h\s+dom\s+mon\s+dow\b.*|(?:\*\s+){4}\*(?:\s+(?:user-?name\s+)?<?(?:command|comando)(?: to .*|>)?)?"
@@ -45,6 +48,7 @@ class _Reader:
         self.notes: list[str] = []
         self._destination, self._system = destination, system
         self._settings: dict[str, str] = {}
+        self._recipients = Recipients()
         self._comments: list[str] = []
 
     def take(self, number: int, text: str) -> Entry | None:
@@ -72,7 +76,12 @@ class _Reader:
         if value is None:
             raise ValueError(f"The value of {name[:60]} does not end at its closing quote, so it is not set.")
         self._settings[name] = value
-        if name in _NOTES:
+        if name == "MAILTO":
+            self._recipients = recipients_in(value)
+            if self._recipients.addresses:
+                advice = "" if self._destination.can_mail else f" {_NO_MAIL_SERVER}"
+                self.notes.append(f"Line {number}: {_MAILTO}{advice}")
+        elif name in _NOTES:
             self.notes.append(f"Line {number}: {_NOTES[name]}")
         elif name == "PATH" and re.search(r"[$~]", value):
             self.notes.append(f"Line {number}: PATH is taken as written. Neither cron nor Agenda expands it.")
@@ -93,6 +102,7 @@ class _Reader:
             "cwd": "~",
             "user": line.user,
             "overlap": "allow",
+            "alerts": self._recipients.alerts,
             "paused": commented or broken or None,
             "triggers": [trigger],
         }
@@ -113,7 +123,7 @@ class _Reader:
             yield "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
         elif line.stdin:
             yield "What follows the first bare % is the command's standard input, as in cron."
-        if mailto := self._settings.get("MAILTO"):
-            yield f"MAILTO is not applied: nothing is mailed to {mailto}."
+        if left_out := redact(", ".join(self._recipients.left_out))[:200]:
+            yield f"MAILTO has {left_out}, which gets no alert: write a full e-mail address."
         if self._settings.get("RANDOM_DELAY", "").strip("0"):
             yield "It starts on time, without RANDOM_DELAY."

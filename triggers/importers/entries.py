@@ -24,6 +24,7 @@ class Destination:
     timezone: str
     calendars: Mapping[str, CalendarSpec] = field(default_factory=dict)
     knows: Callable[[str, str], bool] = lambda kind, target: False
+    can_mail: bool = False
 
 
 @dataclass(frozen=True, eq=False)

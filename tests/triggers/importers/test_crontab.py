@@ -1,4 +1,5 @@
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -46,6 +47,7 @@ def test_each_sample_gives_its_expected_result(name):
         assert job["triggers"] == [{"cron": wanted["cron"].upper(), "timezone": zone}]
         assert job["overlap"] == "allow"
         assert revealed(entry, "env") == wanted["env"]
+        assert [address for rule in job.get("alerts", []) for address in rule["to"]] == wanted["mailto"]
         assert list(entry.upcoming) == next_fires(wanted["cron"], zone, NOW, 3)
     assert "valor-ficticio" not in repr(reading)
 
@@ -124,6 +126,18 @@ def test_a_random_delay_is_reported_and_its_entries_imported():
     assert "RANDOM_DELAY" in only(reading).reason
     assert reading.notes[0].startswith("Line 1: RANDOM_DELAY")
     assert "env" not in job_of(only(reading))
+
+
+def test_mailto_becomes_an_alert_and_says_who_gets_none():
+    entry = only(crontab("MAILTO=root, ops@shop.example", "@daily run"))
+    assert job_of(entry)["alerts"] == [{"to": ["ops@shop.example"]}]
+    assert (entry.verdict, entry.reason.partition(",")[0]) == ("imported", "MAILTO has root")
+
+
+@pytest.mark.parametrize("can_mail", [True, False])
+def test_mailto_says_when_there_is_no_mail_server(can_mail):
+    (note,) = read_crontab("MAILTO=ops@shop.example", replace(HERE, can_mail=can_mail)).notes
+    assert ("smtp_url" in note) != can_mail
 
 
 def test_a_system_crontab_has_users_and_cronies_options():
