@@ -14,7 +14,7 @@ ENGINE_PATIENCE = 3
 def locking(patience: int = ENGINE_PATIENCE) -> Iterator[None]:
     """A transaction whose locks a frozen process loses after `patience` seconds of silence."""
     nested = connection.in_atomic_block
-    with transaction.atomic(savepoint=False) if nested else transaction.atomic():
+    with transaction.atomic():
         if connection.vendor == "postgresql" and not nested:
             with connection.cursor() as cursor:
                 cursor.execute(_TIMEOUTS.format(patience, patience + 2))

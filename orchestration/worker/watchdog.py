@@ -34,6 +34,7 @@ class _Stop:
     force_at: float
     kill_at: float
     asked: bool = False
+    killed: bool = False
 
 
 class Watchdog:
@@ -93,7 +94,8 @@ class Watchdog:
         elif not stop.asked:  # Once: what a trap starts in order to clean up is left to finish.
             offspring.send(processes, signal.SIGTERM)
             stop.asked = bool(processes)
-        if now >= kill_at:
+        if now >= kill_at and not stop.killed:
+            stop.killed = True
             self._kill(execution_id, seat, pid)
 
     def _kill(self, execution_id: int, seat: Seat, pid: int) -> None:

@@ -89,12 +89,15 @@ class Runs(History):
         row = self._execution(execution_id, lock=True)
         if row.status in LIVE:
             raise Refused(f"Execution {row.pk} has not ended yet.")
-        if following := Execution.objects.filter(previous=row).first():
-            raise Refused(f"Execution {row.pk} already has a next attempt, execution {following.pk}.")
+        Execution.objects.filter(pk=row.pk).update(dead_letter=False)
+        while following := Execution.objects.filter(previous=row).select_for_update().first():
+            # A retry that was skipped leaves the failure before it as the one to replay.
+            if following.status in LIVE or following.started_at or not following.retries:
+                raise Refused(f"Execution {row.pk} already has a next attempt, execution {following.pk}.")
+            row = following
         job = Job.objects.filter(pk=row.job_id or 0).first()
         if job is None:
             raise Refused(f"Execution {row.pk} cannot run again: its job, {row.job_name}, was deleted.")
-        Execution.objects.filter(pk=row.pk).update(dead_letter=False)
         attempt = preparing.prepare_next_attempt(row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200])
         self._audit("execution.replayed", job.name, execution=row.pk, attempt=attempt.pk)
         return attempt
