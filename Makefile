@@ -10,7 +10,7 @@ DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: help run test test-slow bench lint lock tools
+.PHONY: help run test test-slow cluster chaos failover bench lint lock tools
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -28,6 +28,15 @@ test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
 
 bench: tools .venv/.runtime .venv/peers/.installed ## Measure Agenda beside its peers; ARGS=--help for the parts
 	$(BIN)/python -m benchmarks $(ARGS)
+
+cluster: tools .venv/.runtime ## Show three executors on this machine, and which one to kill
+	@exec $(BIN)/python -m tests.cluster.demo
+
+chaos: tools .venv/.dev ## Deal 200 faults to a cluster and check every promise; ARGS=--help lists the options
+	$(BIN)/python -m tests.cluster.chaos $(ARGS)
+
+failover: tools .venv/.dev ## Measure how soon a job moves when its server is killed
+	$(BIN)/python -m tests.cluster.failover $(ARGS)
 
 lint: .venv/.dev ## Check style, types, the direction of imports, and that no migration is missing
 	$(BIN)/ruff check

@@ -1,10 +1,14 @@
 import logging
+import warnings
 from typing import Any
 
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 
 log = logging.getLogger(__name__)
+
+# A page of advice on late acknowledgements, which Celery would log at every loss of the broker.
+warnings.filterwarnings("ignore", r"\s*In Celery 5\.1 we introduced an optional breaking change")
 
 
 class PatientConsumer(Consumer):

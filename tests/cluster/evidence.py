@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 TICK = 0.2
+UNTIL_RELEASED = 600
+EACH_SECOND = [{"every": "1s"}]
 
 
 @dataclass
@@ -48,6 +50,12 @@ class Evidence:
     def mark(self, event, executor):
         self.write(event, executor, time.time())
 
+    def release(self, job):
+        self._path.with_name(f"released-{job}").touch()
+
+    def notes(self, event):
+        return [words for _, (first, *words) in self._lines() if first == event]
+
     def traces(self, job=None):
         traces, by_process = [], {}
         for number, (event, *words) in self._lines():
@@ -80,13 +88,9 @@ class Evidence:
 
 
 def function(name, seconds=0, *, fail_first=0, **keys):
-    """A job that leaves evidence from a pool process."""
-    return {
-        "name": name,
-        "python": "witness",
-        "params": {"seconds": seconds, "fail_first": fail_first},
-        **keys,
-    }
+    """A job that leaves evidence from a pool process. It ends early once `release` has been called."""
+    params = {"seconds": seconds, "fail_first": fail_first}
+    return {"name": name, "python": "witness", "params": params, **keys}
 
 
 def command(name, seconds=0, **keys):
@@ -94,6 +98,8 @@ def command(name, seconds=0, **keys):
     script = f"""
         say() {{ echo "$1 $JOB_EXECUTION_ID $$ $2" >> {Evidence.NAME}; }}
         say start "$JOB_NAME $JOB_SCHEDULED_AT $JOB_ATTEMPT $JOB_EXECUTOR"
-        for _ in $(seq {round(seconds / TICK)}); do sleep {TICK}; say alive; done
+        for _ in $(seq {round(seconds / TICK)}); do
+            [ -e released-$JOB_NAME ] && break; sleep {TICK}; say alive
+        done
         say ok"""
     return {"name": name, "command": script, **keys}

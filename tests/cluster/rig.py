@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+import psycopg
 
 from tests.cluster.evidence import Evidence
 from tests.support.proxy import Proxy
@@ -21,6 +22,13 @@ QUICK = {
     "AGENDA_SYNC_INTERVAL": 1,
     "AGENDA_STOP_GRACE": 2,
 }
+# Only a wake can start a job within a test's patience.
+HARDLY_PINGING = {
+    "AGENDA_PING_INTERVAL": "1h",
+    "AGENDA_HANDOVER_AFTER": "2h",
+    "AGENDA_OFFLINE_AFTER": "2h",
+    "AGENDA_SYNC_INTERVAL": 1,
+}
 
 
 class Server:
@@ -30,6 +38,12 @@ class Server:
         self.site, self.name = site, site.name
         self.database_link, self.broker_link = database_link, broker_link
         self.process = None
+
+    def step_clock(self, seconds):
+        """Needs the job module `tests.cluster.clock`."""
+        link, draft = self.site.folder / f"clock-{self.name}", self.site.folder / "clock-draft"
+        draft.symlink_to(str(seconds))
+        draft.replace(link)
 
     def start(self, **env):
         self.process = self.site.start("up", "--no-web", **env)
@@ -60,11 +74,14 @@ class Server:
 class Cluster(ExitStack):
     """`servers` are named server-a, server-b and so on. `site` is for the command line and for queries."""
 
-    def __init__(self, postgres, size, *, links=True, redis=None, migrated=True, **env):
+    def __init__(self, postgres, size, *, links=True, broker=None, pooler=None, migrated=True, **env):
         super().__init__()
         settings = {"PYTHONPATH": ROOT, "AGENDA_JOB_MODULES": "tests.cluster.jobs", **env}
-        self.site = self.enter_context(Site(postgres, redis=redis, migrated=migrated, **settings))
+        self.site = self.enter_context(Site(postgres, redis=broker, migrated=migrated, **settings))
         self.postgres, self.broker = postgres, self.site.redis
+        if pooler:
+            url = pooler.url_for(self.site.database_url)
+            self.site.env |= {"DATABASE_URL": url, "AGENDA_PREPARED_STATEMENTS": "false"}
         self.evidence = Evidence(self.site.folder / Evidence.NAME)
         self.servers = [self._add(f"server-{letter}", links) for letter in "abcdefgh"[:size]]
 
@@ -99,6 +116,22 @@ class Cluster(ExitStack):
             interval=0.2,
         )
 
+    def wait_for_trace(self, job, **equal):
+        """The job's first start that has these values, as its own code told of it."""
+
+        def found():
+            traces = self.evidence.traces(job)
+            return next((t for t in traces if all(getattr(t, key) == equal[key] for key in equal)), None)
+
+        return wait_until(found, 90, lambda: f"{job} has not started with {equal}:\n{self._summary(job)}")
+
+    def next_success(self, job, **equal):
+        return self.wait_for(job, after=self.newest_id(), status="SUCCESS", **equal)
+
+    def connect(self):
+        """A connection whose transaction, and locks, last until its block ends."""
+        return psycopg.connect(self.site.database_url)
+
     def newest_id(self):
         return self.site.query("SELECT COALESCE(MAX(id), 0) AS id FROM orchestration_execution")[0]["id"]
 
@@ -117,6 +150,7 @@ class Cluster(ExitStack):
             url = site.env[variable]
             proxies[variable] = self.enter_context(Proxy(urlsplit(url).port))
             site.env[variable] = proxies[variable].url_for(url)
+        site.env["DATABASE_URL"] += f"?application_name={name}"
         return Server(site, proxies.get("DATABASE_URL"), proxies.get("BROKER_URL"))
 
     def _summary(self, job):

@@ -19,11 +19,13 @@ from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
 @click.option("--faults", type=click.IntRange(1), default=200, show_default=True)
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="By default, a new one.")
 @click.option("--without", type=click.Choice(GUARDS), multiple=True, help="Take this guard out first.")
+@click.option("--rabbitmq", is_flag=True, help="In place of Redis.")
+@click.option("--pgbouncer", is_flag=True, help="In front of PostgreSQL, in transaction mode.")
 @click.option("--keep", is_flag=True, help="Keep the logs, evidence and history of a run that passes too.")
-def main(faults, seed, without, keep):
+def main(faults, seed, without, keep, **services):
     began = time.monotonic()
-    click.echo(f"Seed {seed}. Starting PostgreSQL, Redis and three servers.")
-    with working_cluster(without) as cluster:
+    click.echo(f"Seed {seed}. Starting the database, the broker and three servers.")
+    with working_cluster(without, **services) as cluster:
         storm = Storm(cluster, seed, faults, lambda line: click.echo(f"{time.strftime('%X')} {line}"))
         storm.blow()
         click.echo("All is repaired. Waiting for the cluster to settle.")

@@ -100,6 +100,8 @@ OF_A_SERVER = {
     "silence a broker link": (partial(break_links, "blackhole", ["broker"]), 2),
     "cut a server off": (partial(break_links, "cut", ["database", "broker"]), 2),
 }
+# These stop the ping while jobs may live on, so it is they that should often outlast `offline_after`.
+SILENCING = {"freeze a server", "freeze a worker", "cut a database link", "silence a database link"}
 
 
 def of_a_service(name):

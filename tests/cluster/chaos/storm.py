@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.cluster.chaos import faults
 
 # Seconds, with weights: unnoticed, beyond `handover_after`, and beyond `offline_after`.
-_SPANS = {(0.1, 1.5): 7, (3.5, 4.5): 1.5, (9.5, 11.5): 1.5}
+_SPANS = {(0.1, 1.5): 8, (3.5, 4.5): 1.5, (9.5, 11.5): 0.5}
+_SPANS_OF_SILENCE = {(0.1, 1.5): 4, (3.5, 4.5): 2, (9.5, 11.5): 4}
 _SERVERS_REST = (0.3, 1.5)
 _SERVICES_REST = (8, 24)
 # The other faults come whether or not the server has got over the last one.
@@ -44,7 +45,8 @@ class Storm:
         try:
             while not self._over.wait(dice.uniform(*_SERVERS_REST if is_server else _SERVICES_REST)):
                 [kind] = dice.choices(list(kinds), [weight for _, weight in kinds.values()])
-                seconds = dice.uniform(*dice.choices(list(_SPANS), _SPANS.values())[0])
+                spans = _SPANS_OF_SILENCE if kind in faults.SILENCING else _SPANS
+                seconds = dice.uniform(*dice.choices(list(spans), spans.values())[0])
                 awaited = dice.random() < _AWAITED
                 if is_server and not target.process.running:
                     self.gave_up.append(f"{name} exited with {target.process.returncode}")

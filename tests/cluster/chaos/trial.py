@@ -1,11 +1,12 @@
 """One chaos run: a cluster at work, the harm done to it, and the record of what came of that."""
 
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from tests.cluster.chaos.checker import Record, Violation, check
 from tests.cluster.chaos.workload import JOBS, SEMAPHORES
 from tests.cluster.rig import QUICK, Cluster
+from tests.cluster.services import PgBouncer, RabbitMQ
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_until
 
@@ -16,12 +17,18 @@ _PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
 
 
 @contextmanager
-def working_cluster(without=(), jobs=JOBS, size=3, **options):
+def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=False):
     settings = dict(_SETTINGS)
     if without:
         modules = "tests.cluster.jobs,tests.cluster.chaos.mutations"
         settings |= {"AGENDA_JOB_MODULES": modules, "AGENDA_TEST_WITHOUT": ",".join(without)}
-    with Postgres() as postgres, Cluster(postgres, size, **settings | options) as cluster:
+    with (
+        Postgres() as postgres,
+        RabbitMQ() if rabbitmq else nullcontext() as broker,
+        PgBouncer(postgres) if pgbouncer else nullcontext() as pooler,
+        # Behind PgBouncer the servers also race to migrate, which takes a lock.
+        Cluster(postgres, size, broker=broker, pooler=pooler, migrated=not pooler, **settings) as cluster,
+    ):
         cluster.start().apply(*jobs, semaphores=SEMAPHORES)
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster
@@ -29,6 +36,8 @@ def working_cluster(without=(), jobs=JOBS, size=3, **options):
 
 def conclude(cluster, jobs=JOBS, patience=180):
     """With every fault repaired: see that all servers work again, stop the triggers, and check the record."""
+    for job in jobs:
+        cluster.evidence.release(job["name"])
     idle = _idle_servers(cluster, patience)
     anchors = cluster.site.query(
         "SELECT j.name, t.anchor FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id"

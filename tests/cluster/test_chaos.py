@@ -1,0 +1,67 @@
+"""A short chaos run, and the proof that its checker can fail. `make chaos` is the long run."""
+
+import pytest
+
+from tests.cluster.chaos import faults
+from tests.cluster.chaos.storm import Storm
+from tests.cluster.chaos.trial import conclude, working_cluster
+from tests.cluster.chaos.workload import JOBS
+from tests.cluster.conftest import show_logs_of
+from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, function
+from tests.support.waiting import wait_until
+
+
+def broken_rules(cluster, jobs, **options):
+    return {violation.rule for violation in conclude(cluster, jobs, **options)[1]}
+
+
+@pytest.mark.timeout(900)
+def test_a_short_storm_breaks_no_promise(request):
+    with working_cluster() as cluster:
+        storm = Storm(show_logs_of(cluster, request), seed=7, count=15, say=print)
+        storm.blow()
+        record, violations = conclude(cluster)
+        assert not violations, cluster.site.logs()
+    assert not storm.gave_up
+    assert {trace.job for trace in record.traces} == {job["name"] for job in JOBS}
+
+
+def test_the_checker_fails_without_the_gates():
+    jobs = [
+        function("alone", UNTIL_RELEASED, triggers=EACH_SECOND),
+        function("holder", UNTIL_RELEASED, overlap="allow", semaphores=["turn"], triggers=EACH_SECOND),
+    ]
+    with working_cluster(["overlap", "semaphores"], jobs, size=1) as cluster:
+        for name in ("alone", "holder"):
+            wait_until(lambda n=name: sum(len(trace.lines) > 2 for trace in cluster.evidence.traces(n)) > 1)
+        assert broken_rules(cluster, jobs) == {"overlap", "semaphore"}
+
+
+@pytest.mark.slow
+def test_the_checker_fails_without_self_isolation():
+    jobs = [function("alone", UNTIL_RELEASED, tags=["A", "B"], triggers=EACH_SECOND)]
+    jobs += [function(f"on-{tag}", tags=[tag], overlap="allow", triggers=EACH_SECOND) for tag in "AB"]
+    with working_cluster(["isolation"], jobs, size=2) as cluster:
+        cluster.wait_for_trace("alone", executor="server-a")
+        with faults.break_links("cut", ["database"], cluster, cluster.servers[0]):
+            cluster.wait_for_trace("alone", executor="server-b")
+            wait_until(lambda: len(cluster.evidence.traces("alone")[-1].lines) > 3)
+        assert broken_rules(cluster, jobs) == {"overlap"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("guard", "rule"), [("finality", "started twice"), ("closing", "stuck"), ("accounting", "unaccounted")]
+)
+def test_the_checker_fails_when_a_server_is_lost_without(guard, rule):
+    jobs = [
+        function("long", UNTIL_RELEASED, triggers=EACH_SECOND),
+        function("short", overlap="allow", triggers=EACH_SECOND),
+    ]
+    with working_cluster([guard], jobs, size=1) as cluster:
+        cluster.wait_for_trace("long")
+        with faults.kill_server(cluster, cluster.servers[0]):
+            overdue = "SELECT 1 FROM triggers_trigger WHERE next_fire_at < now() - interval '7 seconds'"
+            wait_until(lambda: cluster.site.query(overdue))
+        cluster.start()
+        assert rule in broken_rules(cluster, jobs, patience=20)

@@ -1,0 +1,81 @@
+"""Each rule of the chaos checker, against a true record with one thing changed."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.cluster.chaos.checker import Record, check
+from tests.cluster.evidence import Freeze, Trace
+
+
+def at(seconds):
+    return datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+
+
+def rules(record):
+    return {violation.rule for violation in check(record)}
+
+
+@pytest.fixture
+def record():
+    """Two slots of one job, which ran one after the other on two servers."""
+    rows, traces = {}, []
+    for key, executor, lines in ((1, "a", [0, 10]), (2, "b", [30, 50])):
+        traces.append(Trace(key, "job", at(key), 1, executor, lines, "ok"))
+        rows[key] = {
+            "job_name": "job",
+            "scheduled_at": at(key),
+            "attempt": 1,
+            "executor_name": executor,
+            "status": "SUCCESS",
+            "reason": "completed",
+            "started_at": at(key),
+            "finished_at": at(10),
+            "previous_id": None,
+            "caused_by_executions": None,
+        }
+    return Record({"job": {}}, {"erp": 1}, {"job": (at(1), at(2.5))}, rows, traces, [])
+
+
+@pytest.mark.parametrize(
+    ("broken", "change"),
+    [
+        (set(), lambda r: None),
+        ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", at(2), 1, "b", [60], "ok"))),
+        ({"unaccounted"}, lambda r: r.slots.update(job=(at(1), at(3)))),
+        ({"overlap"}, lambda r: r.traces[0].lines.append(40)),
+        ({"stuck"}, lambda r: r.rows[1].update(status="RUNNING")),
+        ({"untrue"}, lambda r: r.rows[1].update(status="FAIL")),
+        ({"untrue"}, lambda r: r.rows[1].update(status="SKIPPED", started_at=None)),
+        ({"attempts"}, lambda r: r.rows[2].update(previous_id=1)),
+        ({"chains"}, lambda r: r.jobs.update(follower={"after": ["job"]})),
+    ],
+)
+def test_it_names_the_rule_that_was_broken(record, broken, change):
+    change(record)
+    assert rules(record) == broken
+
+
+def test_a_semaphore_may_be_full_but_not_more(record):
+    record.jobs["job"].update(overlap="allow", semaphores=["erp"])
+    record.traces[0].lines.append(40)
+    assert rules(record) == {"semaphore"}
+    record.semaphores["erp"] = 2
+    assert rules(record) == set()
+
+
+@pytest.mark.parametrize(
+    ("freeze", "after_the_thaw", "excused"),
+    [
+        (Freeze("a", 20, 35, at(2), at(12)), [40], True),
+        (Freeze("b", 20, 35, at(2), at(12)), [40], False),
+        (Freeze("a", 20, 35, at(2), at(3)), [40], False),
+        (Freeze("a", 20, 35, at(2), at(12)), range(100, 200), False),
+    ],
+    ids=["given up while frozen", "another machine", "given up long after", "runs on after the thaw"],
+)
+def test_only_a_run_that_was_given_up_on_a_frozen_machine_is_excused(record, freeze, after_the_thaw, excused):
+    record.rows[1].update(status="UNABLE_TO_DETERMINE", reason="executor_offline")
+    record.traces[0].lines.extend(after_the_thaw)
+    record.freezes.append(freeze)
+    assert rules(record) == (set() if excused else {"overlap"})
