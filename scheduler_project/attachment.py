@@ -84,7 +84,7 @@ def broker_settings(url: str, options: dict[str, Any]) -> dict[str, Any]:
         folder = url.removeprefix("filesystem://")
         folders = {"data_folder_in": folder, "data_folder_out": folder, "control_folder": f"{folder}/control"}
         return {
-            "broker_url": "filesystem://",
+            "broker_url": "filesystem://localhost",  # Without a host, kombu logs a warning.
             "broker_transport": "orchestration.transport:Transport",
             "broker_transport_options": {**folders, "polling_interval": 0.02},
         }

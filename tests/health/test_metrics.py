@@ -2,6 +2,7 @@ import pytest
 from prometheus_client.core import GaugeMetricFamily
 
 from health import metrics
+from health.endpoints import Tenancy
 from health.metrics_folder import share_metrics
 from health.probes import Probe
 from tests.health.conftest import client_of, make_health, run_script
@@ -45,7 +46,7 @@ def test_draining_is_counted():
 
 def test_companies_cannot_make_labels_without_end(monkeypatch):
     monkeypatch.setattr(metrics, "_company_labels", set())
-    client = client_of(make_health(tenant_probes=lambda tenant: [Probe(f"own_{tenant}", lambda: None)]))
+    client = client_of(make_health(tenancy=Tenancy(lambda tenant: [Probe(f"own_{tenant}", lambda: None)])))
     for number in range(metrics.MOST_COMPANY_LABELS + 10):
         client.get(f"/readyz/tenant/{number}")
     seen = values(client.get("/metrics").text)

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from health import server as server_module
+from health.endpoints import Tenancy
 from health.probes import Check, Probe
 from health.server import HealthPortError, HealthServer
 from tests.health.conftest import client_of, make_health
@@ -20,7 +21,7 @@ def serve():
     with ExitStack() as started:
 
         def start(host="127.0.0.1", port=0):
-            server = HealthServer(make_health(tenant_probes=lambda tenant: []), host, port)
+            server = HealthServer(make_health(tenancy=Tenancy(lambda tenant: [])), host, port)
             server.start()
             started.callback(server.stop)
             return server
