@@ -4,13 +4,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchmarks import volley
-from benchmarks.results import Results
+from benchmarks.results import NOISY_CORES, Results
 from benchmarks.systems import Agenda
 from tests.support.servers import Postgres, Redis
 
 SMALL_BURST, LARGE_BURST = 1000, 10_000
-_WARM_UP = 200
-_NOISY = 0.25
 
 
 @dataclass
@@ -34,9 +32,10 @@ class Bench:
             self.results.describe({system.title: system.version()})
             yield system
 
-    def warm_up(self, system, jobs=_WARM_UP):
+    def warm_up(self, system):
         """Start it, and let it open its connections, import and compile."""
         system.start()
+        jobs = system.warm_up_jobs
         if volley.fire(system, volley.all_at_once(jobs), self.cap).started < jobs:
             raise RuntimeError(f"{system.title} did not finish its warm-up.\n{system.logs()}")
 
@@ -64,7 +63,7 @@ class Bench:
             if isinstance(value, int | float) and name not in ("cap", "foreign_cores")
         )
         foreign = last.get("foreign_cores", 0)
-        noise = f"  BUSY MACHINE: {foreign:.1f} cores went to other programs" if foreign > _NOISY else ""
+        noise = f"  BUSY MACHINE: {foreign:.1f} cores went to other programs" if foreign > NOISY_CORES else ""
         print(f"{case} {system.name} x{system.workers} run {len(runs)}: {shown}{noise}", flush=True)
 
     def _usual_workers(self, kind):

@@ -5,6 +5,8 @@ import math
 import statistics
 from datetime import UTC, datetime
 
+NOISY_CORES = 0.25
+
 
 class Results:
     """Runs are kept by case, system and number of workers. In the file, null is a time beyond the cap."""
@@ -47,6 +49,16 @@ class Results:
     def latest(self, case, system):
         """The number of workers and the runs, or two Nones."""
         return next(reversed(self.tried(case, system).items()), (None, None))
+
+    def disturbed(self):
+        """What was measured while other programs kept the machine busy."""
+        return [
+            f"{case} {system} x{workers}"
+            for case, systems in self._data["cases"].items()
+            for system in systems
+            for workers, runs in self.tried(case, system).items()
+            if "foreign_cores" in runs[0] and median(runs, "foreign_cores") > NOISY_CORES
+        ]
 
     def _stored(self):
         return json.loads(self._path.read_text()) if self._path.exists() else {"about": {}, "cases": {}}

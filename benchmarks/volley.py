@@ -10,7 +10,7 @@ from benchmarks.stamps import percentile
 # Written last and due at once. Once it has run, the system has seen the others.
 _CANARY = "canary"
 _CALM = 0.3
-_TRIES = 3
+_TRIES = 4
 
 
 class Volley(NamedTuple):
@@ -59,8 +59,8 @@ def fire(system, offsets, cap):
 
 def _arm(system, offsets):
     """Returns when the first is due. The time to store and load the jobs never counts as lateness."""
-    notice = system.notice(len(offsets))
     for _ in range(_TRIES):
+        notice = system.notice(len(offsets)) * system.slowness
         system.stamps.forget()
         now = time.time()
         first = math.ceil(now + notice + _CALM)
@@ -71,5 +71,5 @@ def _arm(system, offsets):
         logs = system.logs()
         print(f"  {system.title} was not ready after {notice:.1f} s, so it gets more notice", flush=True)
         system.recover()
-        notice = notice * 2 + 1
+        system.slowness *= 2
     raise RuntimeError(f"{system.title} does not run its jobs.\n{logs}")

@@ -12,8 +12,8 @@ _PROGRAM = (PEER_PYTHON, PROGRAMS / "apscheduler_peer.py")
 class APScheduler(PythonPeer):
     name = package = "apscheduler"
     title = "APScheduler"
-    worker_counts = (2,)
-    worker_noun = "threads"
+    worker_counts = (10,)
+    worker_noun = ("thread", "threads")
     tables = ("apscheduler_jobs",)
 
     def start(self):

@@ -49,7 +49,7 @@ class DjangoCeleryBeat(CeleryPeer):
         self.redis.client().flushall()
 
     def notice(self, jobs):
-        return 2.5 + (jobs + self.idle) / 4000
+        return 3 + (jobs + self.idle) / 4000
 
     def _store(self, dues):
         self.sql("DELETE FROM django_celery_beat_periodictask WHERE name NOT LIKE 'idle-%'")

@@ -33,9 +33,10 @@ class Quartz(System):
     name = "quartz"
     title = "Quartz"
     worker_counts = (50,)
-    worker_noun = "threads"
+    worker_noun = ("thread", "threads")
     tables = ("qrtz_job_details", "qrtz_triggers", "qrtz_simple_triggers")
     most_idle = 1_000_000
+    warm_up_jobs = 2000  # For the JVM's compiler.
 
     def install(self):
         with zipfile.ZipFile(QUARTZ_JAR) as jar:

@@ -24,15 +24,18 @@ class System:
     title: str
     # The numbers of workers to try in a burst, and what a worker is.
     worker_counts: tuple[int, ...]
-    worker_noun = "processes"
+    worker_noun = ("process", "processes")
     # The tables that hold jobs and triggers.
     tables = ()
     most_idle = 100_000
+    warm_up_jobs = 200
 
     def __init__(self, postgres, redis, workers):
         self.postgres, self.redis, self.workers = postgres, redis, workers
         self.processes = {}
         self.idle = 0
+        # Grows when `notice` turns out too short.
+        self.slowness = 1
         self.cleanup = ExitStack()
         self.folder = temporary_folder("bench")
         self.cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)

@@ -38,7 +38,7 @@ def history(bench):
             agenda.sql(_HISTORY, round=moment, number=number)
         agenda.settle("orchestration_execution")
         rows = len(jobs) * ROWS_A_JOB
-        bench.record("stored", agenda, [{"rows": rows, "row_bytes": agenda.history_bytes() / rows}])
+        print(f"  {rows:,} rows of history take {agenda.history_bytes() / 1e6:,.0f} MB", flush=True)
         bench.repeat("history", agenda, jobs)
         agenda.start_web()
-        pages.time_all(bench, agenda)
+        pages.time_all(bench, agenda, rows)

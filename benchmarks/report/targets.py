@@ -1,0 +1,147 @@
+"""Each target, beside what was measured for it."""
+
+import math
+import statistics
+from functools import partial
+
+from benchmarks.bench import LARGE_BURST, SMALL_BURST
+from benchmarks.report.wording import duration, lateness, megabytes
+from benchmarks.results import median
+from benchmarks.systems import SYSTEMS
+from benchmarks.workloads import idle
+
+PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
+# Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
+FLAT, FLAT_MEMORY, JITTER = 1.25, 1.1, 0.002
+
+
+class NotMeasured(Exception):
+    pass
+
+
+def rows(results):
+    large, small = f"{LARGE_BURST:,} due at once", f"{SMALL_BURST:,} due at once"
+    waiting, among = f"{small}, under one semaphore", "One fire a second among idle triggers"
+    companies, history = "1,000 companies and 100 tags", "2,000,000 rows of history"
+    targets = [
+        (large, "p99 4× better than Quartz", partial(_better, LARGE_BURST, ["quartz"], 4)),
+        (large, "3× better than the best Python peer", partial(_better, LARGE_BURST, PYTHON_PEERS, 3)),
+        (small, "10× better than django-celery-beat", partial(_better, SMALL_BURST, PYTHON_PEERS[2:], 10)),
+        (f"{waiting} of 1", "at most 3× the plain burst", partial(_within, "semaphore-1", SMALL_BURST, 3)),
+        (f"{waiting} of 4", "at most 3× the plain burst", partial(_within, "semaphore-4", SMALL_BURST, 3)),
+        (among, "flat from 1,000 to 1,000,000", partial(_flat, "idle", "p50", duration, FLAT, JITTER)),
+        (among, "median within 2× of Quartz's", _beside_quartz),
+        (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
+        (among, "Beat's start-up flat", partial(_flat, "beat", "start_up", duration, FLAT, 0)),
+        ("A trigger saved", "takes effect within 0.25 s", partial(_at_most, "saved", "worst", 0.25)),
+        (f"One company's {large}", "another's job at most 1 s late", _neighbour),
+        (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
+        (companies, "an idle server under 5% of a core", _standing),
+        (history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
+        (history, "every screen and API list under 300 ms", _pages),
+        ("30 minutes at 100 fires a second", "memory, connections and lateness flat", _soak),
+    ]
+    return [[workload, target, *_judged(results, judge)] for workload, target, judge in targets]
+
+
+def _judged(results, judge):
+    try:
+        measured, met = judge(results)
+    except NotMeasured:
+        return "", "not measured"
+    return measured, {True: "met", False: "**missed**", None: "not shown"}[met]
+
+
+def _needed(runs):
+    if not runs:
+        raise NotMeasured
+    return runs
+
+
+def _ours(results, case):
+    return _needed(results.latest(case, "agenda")[1])
+
+
+def _better(size, peers, factor, results):
+    own = _needed(results.best(f"burst-{size}", "agenda"))
+    theirs = {peer: _needed(results.best(f"burst-{size}", peer)) for peer in peers}
+    peer = min(theirs, key=lambda name: median(theirs[name], "p99"))
+    runs = theirs[peer]
+    both = f"{lateness(own, 'p99')} against {SYSTEMS[peer].title}'s {lateness(runs, 'p99')}"
+    if math.isinf(median(own, "p99")):
+        return both, False
+    if math.isinf(median(runs, "p99")):
+        least = runs[0]["cap"] / median(own, "p99")
+        return f"{both}: more than {least:.1f}×", least >= factor or None
+    ratio = median(runs, "p99") / median(own, "p99")
+    return f"{both}: {ratio:.1f}×", ratio >= factor
+
+
+def _within(case, size, factor, results):
+    """Against the plain burst with as many workers."""
+    workers, runs = results.latest(case, "agenda")
+    plain = _needed(results.tried(f"burst-{size}", "agenda").get(workers))
+    if runs[0]["jobs"] != size or math.isinf(median(plain, "p99")):
+        raise NotMeasured
+    ratio = median(runs, "p99") / median(plain, "p99")
+    return f"{lateness(runs, 'p99')} against {lateness(plain, 'p99')}: {ratio:.2f}×", ratio <= factor
+
+
+def _flat(workload, figure, shown, factor, slack, results):
+    values = [median(_ours(results, f"{workload}-{size}"), figure) for size in idle.SIZES]
+    return ", ".join(map(shown, values)), max(values) <= max(values[0] * factor, values[0] + slack) < math.inf
+
+
+def _beside_quartz(results):
+    pairs = [
+        [median(_needed(results.latest(f"idle-{size}", name)[1]), "p50") for name in ("agenda", "quartz")]
+        for size in idle.SIZES
+    ]
+    shown = ", ".join(f"{duration(own)} against {duration(theirs)}" for own, theirs in pairs)
+    return shown, all(own <= 2 * theirs and math.isfinite(own) for own, theirs in pairs)
+
+
+def _at_most(case, figure, limit, results):
+    runs = _ours(results, case)
+    return f"{lateness(runs, figure)} at worst", median(runs, figure) <= limit
+
+
+def _neighbour(results):
+    if _ours(results, "neighbour")[0]["jobs"] < LARGE_BURST:
+        raise NotMeasured
+    return _at_most("neighbour", "other_worst", 1, results)
+
+
+def _standing(results):
+    runs = _ours(results, "standing")
+    own, database = (statistics.mean(run[name] for run in runs) for name in ("own_cores", "database_cores"))
+    return f"{own:.1%}, and {database:.1%} in PostgreSQL", own < 0.05
+
+
+def _pages(results):
+    runs = _ours(results, "pages")
+    times = page_times(runs)
+    slowest = max(times, key=times.get)
+    return f"the slowest of {len(times)} takes {duration(times[slowest])}", times[slowest] < 0.3
+
+
+def page_times(runs):
+    return {path: median([run["pages"] for run in runs], path) for path in runs[0]["pages"]}
+
+
+def _soak(results):
+    windows = _ours(results, "soak")
+    if sum(window["seconds"] for window in windows) < 30 * 60:
+        raise NotMeasured
+    early, late = windows[:3], windows[-3:]
+    checks = [
+        ("memory", megabytes, FLAT_MEMORY, 0),
+        ("connections", "{} connections".format, 1, 1),
+        ("p99", lambda value: f"p99 {duration(value)}", FLAT, JITTER),
+    ]
+    shown, met = [], all(w["started"] == w["jobs"] and not w["doubled"] for w in windows)
+    for figure, wording, factor, slack in checks:
+        first, last = median(early, figure), median(late, figure)
+        shown.append(f"{wording(first)} to {wording(last)}")
+        met &= last <= max(first * factor, first + slack)
+    return "; ".join(shown), met

@@ -1,0 +1,38 @@
+"""Figures as the page shows them."""
+
+import math
+
+from benchmarks.results import median
+
+
+def table(header, rows):
+    if not rows:
+        return ""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def duration(seconds):
+    if abs(seconds) >= 1:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms" if abs(seconds) >= 0.01 else f"{seconds * 1000:.1f} ms"
+
+
+def lateness(runs, figure):
+    """The median of the runs."""
+    if not runs:
+        return "not run"
+    value = median(runs, figure)
+    return duration(value) if math.isfinite(value) else f"over {runs[0]['cap']:g} s"
+
+
+def megabytes(size):
+    return f"{size / 1e6:,.0f} MB"
+
+
+def size_of(case):
+    return int(case.rpartition("-")[2])
+
+
+def by_size(results, workload):
+    return sorted(results.cases(f"{workload}-"), key=size_of)
