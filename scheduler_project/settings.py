@@ -28,6 +28,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_celery_beat",
+    "ninja",  # Or its docs page would load its scripts from the internet.
     "executors",
     "triggers",
     "orchestration",

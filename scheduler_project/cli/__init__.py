@@ -46,6 +46,9 @@ COMMANDS = {
     "explain": Entry("cluster", "Say where a job would run, and why."),
     "maintenance": Entry("cluster", "Take an executor out of service, or put it back."),
     "primary": Entry("cluster", "Choose a company's primary."),
+    "forecast": Entry("forecast", "Show the load to come on each executor and semaphore."),
+    "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),
+    "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
     "secrets": Entry("tenancy", "List, set or delete secrets."),
     "companies": Entry("tenancy", "List or add companies."),
 }

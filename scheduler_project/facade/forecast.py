@@ -64,7 +64,7 @@ class Overload(View):
 class Forecast(View):
     """Each timeline has 96 buckets of `bucket_seconds`. `untimed_jobs` have never run, and count as 1 s.
 
-    `averaged_jobs` fire so often that they count as a steady load. From `incomplete_from` on, load is missing:
+    `averaged_jobs` fire so often that they are a steady load. From `incomplete_from` on, load is missing:
     only the 10,000 triggers that fire soonest are read.
     """
 

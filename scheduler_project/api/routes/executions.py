@@ -1,0 +1,106 @@
+"""History, output, dead letters and the audit trail."""
+
+from typing import Annotated
+
+from ninja import Query
+from pydantic import BaseModel, Field
+
+from scheduler_project.api.access import Request
+from scheduler_project.api.shapes import (
+    USUAL_PAGE,
+    Body,
+    Cursor,
+    Id,
+    Instant,
+    Limit,
+    Page,
+    Routes,
+    key_in,
+    page,
+    whole,
+)
+from scheduler_project.facade.execution_views import ExecutionView, OutputView
+from scheduler_project.facade.history import AuditView
+
+routes = Routes(tags=["executions"])
+
+
+class ExecutionIds(Body):
+    ids: list[Id] = Field(min_length=1, max_length=1000)
+
+
+class Dismissed(BaseModel):
+    dismissed: int
+
+
+@routes.get("/executions", response=Page[ExecutionView])
+def list_executions(
+    request: Request,
+    job: str | None = None,
+    status: Annotated[list[str] | None, Query()] = None,
+    executor: str | None = None,
+    since: Instant | None = None,
+    until: Instant | None = None,
+    limit: Limit = USUAL_PAGE,
+    cursor: Cursor = None,
+) -> Page[ExecutionView]:
+    """Newest first, by the time each was prepared, which `since` and `until` bound too."""
+    rows = request.auth.history(
+        job,
+        status=status or (),
+        executor=executor,
+        since=since,
+        until=until,
+        limit=limit + 1,
+        before=key_in(cursor, str),
+    )
+    return page(rows, limit, lambda row: row.cursor)
+
+
+@routes.get("/executions/{id}", response=ExecutionView)
+def get_execution(request: Request, id: Id) -> ExecutionView:
+    return request.auth.execution(id)
+
+
+@routes.get("/executions/{id}/attempts", response=Page[ExecutionView])
+def list_attempts(request: Request, id: Id) -> Page[ExecutionView]:
+    """Every attempt at its slot, first to last. When the last has a `finished_at`, the slot is settled."""
+    return whole(request.auth.attempts(id))
+
+
+@routes.get("/executions/{id}/output", response=OutputView)
+def get_output(request: Request, id: Id, position: Id = 0) -> OutputView:
+    """To follow a run, ask again from the `position` that came back, until it is `complete`."""
+    return request.auth.output(id, position)
+
+
+@routes.post("/executions/{id}/stop", response=ExecutionView)
+def stop_execution(request: Request, id: Id) -> ExecutionView:
+    """A running one is interrupted within a moment. A waiting one is skipped."""
+    return request.auth.stop(id)
+
+
+@routes.get("/dead-letters", response=Page[ExecutionView])
+def list_dead_letters(
+    request: Request, job: str | None = None, limit: Limit = USUAL_PAGE, cursor: Cursor = None
+) -> Page[ExecutionView]:
+    """What failed for good, until it is replayed or dismissed."""
+    rows = request.auth.dead_letters(job, limit=limit + 1, before=key_in(cursor, str))
+    return page(rows, limit, lambda row: row.cursor)
+
+
+@routes.post("/batch/replay", response={202: Page[ExecutionView]})
+def replay_executions(request: Request, body: ExecutionIds) -> Page[ExecutionView]:
+    """Run each one's slot again, as a further attempt. All of them, or none."""
+    return whole(request.auth.replay(*body.ids))
+
+
+@routes.post("/batch/dismiss", response=Dismissed)
+def dismiss_dead_letters(request: Request, body: ExecutionIds) -> Dismissed:
+    return Dismissed(dismissed=request.auth.dismiss(*body.ids))
+
+
+@routes.get("/audit", response=Page[AuditView])
+def list_audit(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Page[AuditView]:
+    """Who changed what, newest first."""
+    return page(request.auth.audit(limit=limit + 1, before=key_in(cursor, int)), limit, lambda row: row.id)

@@ -1,0 +1,62 @@
+"""Job files and imports. The body of each is the file itself."""
+
+from typing import Any, Literal
+
+from django.http import HttpResponse
+
+from scheduler_project.api.access import Request
+from scheduler_project.api.shapes import Routes, file_in, takes_file
+from scheduler_project.facade.imports import ImportReport
+from scheduler_project.facade.job_views import ApplyResult
+from triggers import jobfile
+from triggers.importers import decoding
+from triggers.jobfile import reading
+
+routes = Routes(tags=["files"])
+
+
+@routes.post(
+    "/apply", response=ApplyResult, openapi_extra=takes_file("text/plain", "jobs: [{name: a, python: a}]")
+)
+def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> ApplyResult:
+    """Make the definitions what a job file, in YAML or JSON, says: all of it, or nothing."""
+    return request.auth.apply(file_in(request, reading.LARGEST_FILE), dry_run=dry_run, prune=prune)
+
+
+@routes.get(
+    "/export",
+    response=dict[str, Any],
+    openapi_extra={"responses": {200: {"content": {"application/yaml": {}}}}},
+)
+def export_file(request: Request, format: Literal["json", "yaml"] = "json") -> dict[str, Any] | HttpResponse:
+    """A job file of all that is not declared in code. Secrets appear by name only."""
+    document = request.auth.export()
+    if format == "yaml":
+        return HttpResponse(jobfile.dump(document), "application/yaml; charset=utf-8")
+    return document.as_data()
+
+
+@routes.post(
+    "/imports/{kind}", response=ImportReport, openapi_extra=takes_file("text/plain", "0 3 * * * ./backup.sh")
+)
+def import_jobs(
+    request: Request,
+    kind: Literal["crontab", "quartz", "celery-beat"],
+    dry_run: bool = False,
+    paused: bool = False,
+    timezone: str | None = None,
+    system: bool = False,
+    encoding: str | None = None,
+    filename: str = "",
+) -> ImportReport:
+    """celery-beat takes no body. With the same `filename` as last time, changed entries update their jobs."""
+    return request.auth.import_jobs(
+        kind,
+        file_in(request, decoding.LARGEST_FILE) or None,
+        dry_run=dry_run,
+        paused=paused,
+        timezone=timezone,
+        system=system,
+        encoding=encoding,
+        filename=filename,
+    )

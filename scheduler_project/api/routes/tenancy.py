@@ -1,0 +1,96 @@
+"""Companies, members and tokens."""
+
+from pydantic import BaseModel
+
+from scheduler_project.api.access import Request
+from scheduler_project.api.shapes import Body, Page, Routes, whole
+from scheduler_project.facade.tenancy import CompanyView, MemberView
+from scheduler_project.facade.tokens import NewToken, TokenView
+from triggers.specs.times import Duration
+
+routes = Routes(tags=["companies, members and tokens"])
+
+
+class Caller(BaseModel):
+    name: str
+    company: str
+    role: str
+    server_access: bool
+    superuser: bool
+
+
+class CompanyName(Body):
+    name: str
+
+
+class NewCompany(Body):
+    slug: str
+    name: str = ""
+
+
+class MemberRights(Body):
+    role: str
+    server_access: bool | None = None
+
+
+class TokenRequest(Body):
+    name: str
+    role: str = "viewer"
+    server_access: bool = False
+    superuser: bool = False
+    expires_in: Duration | None = None
+
+
+@routes.get("/me", response=Caller)
+def get_caller(request: Request) -> Caller:
+    """The rights that this token has now."""
+    actor, grant = request.auth.actor, request.auth.grant
+    return Caller(name=actor.name, company=request.auth.company, superuser=actor.superuser, **grant._asdict())
+
+
+@routes.get("/companies", response=Page[CompanyView])
+def list_companies(request: Request) -> Page[CompanyView]:
+    return whole(request.auth.companies())
+
+
+@routes.post("/companies", response=None)
+def add_company(request: Request, body: NewCompany) -> None:
+    request.auth.add_company(body.slug, body.name)
+
+
+@routes.patch("/company", response=None)
+def rename_company(request: Request, body: CompanyName) -> None:
+    """The name that screens show. The slug never changes."""
+    request.auth.rename_company(body.name)
+
+
+@routes.get("/members", response=Page[MemberView])
+def list_members(request: Request) -> Page[MemberView]:
+    return whole(request.auth.members())
+
+
+@routes.put("/members/{user}", response=None)
+def set_member(request: Request, user: str, body: MemberRights) -> None:
+    """Add a user who has an account, or change their role."""
+    request.auth.set_member(user, body.role, server_access=body.server_access)
+
+
+@routes.delete("/members/{user}", response=None)
+def remove_member(request: Request, user: str) -> None:
+    request.auth.remove_member(user)
+
+
+@routes.get("/tokens", response=Page[TokenView])
+def list_tokens(request: Request) -> Page[TokenView]:
+    return whole(request.auth.tokens())
+
+
+@routes.post("/tokens", response={201: NewToken})
+def create_token(request: Request, body: TokenRequest) -> NewToken:
+    """It is shown this once. It has no more rights than the token that asks, and is revoked with it."""
+    return request.auth.create_token(**dict(body))
+
+
+@routes.delete("/tokens/{path:name}", response=None)
+def revoke_token(request: Request, name: str) -> None:
+    request.auth.revoke_token(name)

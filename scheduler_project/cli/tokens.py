@@ -1,0 +1,81 @@
+"""`tokens`: keys to the REST API."""
+
+import click
+
+from scheduler_project.cli.caller import company_option, local_time
+from scheduler_project.cli.options import Listing, json_option
+from scheduler_project.cli.output import print_json, print_table, remark, say
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.tokens import TokenView
+from triggers.schedules import parse_duration
+
+
+@click.group(cls=Listing)
+def tokens() -> None:
+    """Keys to the REST API. Each is bound to a company and a role."""
+
+
+@tokens.command("list")
+@company_option
+@json_option
+def list_tokens(scheduler: Scheduler, as_json: bool) -> None:
+    """List the tokens that have not been revoked."""
+    views = scheduler.tokens()
+    if as_json:
+        print_json(views)
+        return
+    print_table(
+        ("name", "begins", "role", "made by", "expires", "last used"),
+        (
+            (v.name, v.prefix, _rights(v), v.created_by, local_time(v.expires_at), local_time(v.last_used_at))
+            for v in views
+        ),
+        "There are no tokens. Make one with `agenda tokens create NAME`.",
+    )
+
+
+@tokens.command()
+@click.argument("name")
+@click.option("--role", default="viewer", show_default=True, help="viewer, operator or admin.")
+@click.option(
+    "--server-access", is_flag=True, help="An admin's may define commands, requests and alert URLs."
+)
+@click.option("--superuser", is_flag=True, help="It manages executors, and reaches every company.")
+@click.option("--expires-in", metavar="DURATION", help="Such as 90d. Default: never.")
+@company_option
+@json_option
+def create(
+    scheduler: Scheduler,
+    name: str,
+    role: str,
+    server_access: bool,
+    superuser: bool,
+    expires_in: str | None,
+    as_json: bool,
+) -> None:
+    """Make a token, and print it alone on standard output. It cannot be shown again."""
+    try:
+        life = None if expires_in is None else parse_duration(expires_in)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--expires-in") from None
+    made = scheduler.create_token(
+        name, role, server_access=server_access, superuser=superuser, expires_in=life
+    )
+    if as_json:
+        print_json(made)
+    else:
+        remark(f"Made {made.name} ({_rights(made)}). Keep it now: it cannot be shown again.")
+        say(made.token)
+
+
+@tokens.command()
+@click.argument("name")
+@company_option
+def revoke(scheduler: Scheduler, name: str) -> None:
+    """End a token at once, and those that were made through it."""
+    scheduler.revoke_token(name)
+    say(f"Revoked {name}.")
+
+
+def _rights(view: TokenView) -> str:
+    return "superuser" if view.superuser else view.role + (", server access" if view.server_access else "")
