@@ -76,7 +76,9 @@ def register(
             raise _twin(config.executor_name, uuid, uuid) from None
     else:
         lost_at = max(own.earlier_boots_alive_until, own.alive_until if own in unproven else now)
-        unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id, pinged_at=own.pinged_at)
+        # Not by equality: SQLite compares times as text, and its clock writes fewer digits than Python.
+        before = own.pinged_at + timedelta(microseconds=1)
+        unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id, pinged_at__lt=before)
         if not unchanged.update(earlier_boots_alive_until=lost_at, **fields):
             raise _twin(own.name, own.uuid, uuid)
     return Boot(boot_id, own.pk, uuid, config.executor_name)

@@ -76,7 +76,7 @@ class Explaining(Cluster):
             }
 
     def moves_without(self, executor: str) -> list[Move]:
-        """What maintenance of that executor would do, in the companies that the actor sees. Stranded first."""
+        """What its maintenance would do, in the companies that the actor sees: stranded first."""
         gone = self._executor(executor).pk
         companies = (
             Company.objects.values_list("id", flat=True) if self.actor.superuser else [self._company.pk]

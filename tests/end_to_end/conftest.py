@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conftest import SITES
 from tests.support.remote import Remote
 from tests.support.site import Site
 
@@ -48,3 +49,8 @@ def server(request):
         yield remote
         assert "loop.failed" not in site.logs(last=0), site.logs()
         assert "t0p-s3cret" not in site.logs(last=0)
+
+
+@pytest.fixture(autouse=True)
+def _logs_on_failure(request, server):
+    request.node.stash[SITES] = [server.site]

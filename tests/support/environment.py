@@ -16,4 +16,6 @@ def is_foreign(name):
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if not is_foreign(name)}
+    environment = {name: value for name, value in os.environ.items() if not is_foreign(name)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Every process would compile the project again.
+    return environment

@@ -1,4 +1,4 @@
-"""A site's `Scheduler`, in a process that stays up, for tests that would otherwise start the CLI many times."""
+"""A site's `Scheduler` in a process that stays up, which spares a test many starts of the CLI."""
 
 import json
 import subprocess
