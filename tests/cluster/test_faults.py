@@ -66,9 +66,16 @@ def test_a_killed_servers_jobs_move_on_and_come_back_with_it(cluster):
         function("tagged", tags=["A", "B"], **beside),
         function("untagged", **beside),
         function("catch-all", tags=["A"], **beside),
-        function("pinned", tags=["A"], fallback_to_primary=False, **beside),
-        command("lost", UNTIL_RELEASED, rerun_if_lost=True, **ON_A),
+        function(
+            "pinned",
+            tags=["A"],
+            fallback_to_primary=False,
+            triggers=[{"every": 1, "misfire": "run_all"}],
+            overlap="allow",
+        ),
+        command("lost", UNTIL_RELEASED, rerun_if_lost=True, tags=["A", "B"]),
     )
+    cluster.site.cli("run", "lost")
     lost = cluster.wait_for_trace("lost", executor="server-a")
     cluster.next_success("untagged", executor_name="server-a", routing="primary")
 

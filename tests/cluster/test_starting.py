@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, function
 from tests.cluster.rig import HARDLY_PINGING, QUICK
 from tests.support.site import admin_password_in
@@ -82,3 +84,30 @@ def test_a_single_server_moves_to_ha_with_its_history_and_is_woken_with_no_help_
         cluster.site.cli("run", "woken", "--wait")
         pushes = (seen["command"] for seen in commands.listen() if seen["command"].startswith("LPUSH"))
         assert any(push.startswith(f"LPUSH agenda.tag.{tag['id']} ") for push in pushes)
+
+
+@pytest.mark.slow
+def test_an_installation_moves_from_sqlite_to_postgres_as_the_docs_say(make_site, postgres):
+    old, new = make_site(), make_site(postgres, migrated=False)
+    old.apply("jobs: [{name: kept, command: echo moved, triggers: [{every: 1h}]}, {name: gone, command: ls}]")
+    running = old.wait_for_worker(old.start("worker"))
+    for name in ("kept", "gone"):
+        old.cli("run", name, "--wait")
+    running.stop()
+    old.cli("delete", "gone")
+    dump = old.folder / "agenda.jsonl"
+    excluded = ["--exclude", "contenttypes", "--exclude", "auth.permission"]
+    old.cli("manage", "dumpdata", "--natural-foreign", *excluded, "--output", dump)
+    new.cli("manage", "migrate")
+    new.cli("manage", "loaddata", dump)
+
+    new.env |= {"AGENDA_HA_ENABLED": "true", "AGENDA_EXECUTOR_UUID": str(old.uuid)}
+    new.wait_for_worker(new.start("worker"))
+    new.cli("run", "kept", "--wait")
+    history = new.json("history")
+    assert [(row["job"], row["status"]) for row in history] == [
+        (j, "SUCCESS") for j in ("kept", "gone", "kept")
+    ]
+    assert new.cli("logs", history[-1]["id"]).stdout == "moved\n"
+    assert new.cli("export").stdout == old.cli("export").stdout
+    assert new.query("SELECT username FROM auth_user") == [{"username": "admin"}]

@@ -85,10 +85,10 @@ def _cpu_seconds(process):
 
 # Each with its weight. A start costs seconds of CPU, so what needs one is rarer.
 OF_A_SERVER = {
-    "kill a server": (kill_server, 2),
-    "restart a server": (restart_server, 1),
+    "kill a server": (kill_server, 1.5),
+    "restart a server": (restart_server, 0.5),
     "freeze a server": (freeze_server, 3),
-    "kill a worker": (partial(kill_process, "worker"), 1),
+    "kill a worker": (partial(kill_process, "worker"), 0.7),
     "kill a Beat": (partial(kill_process, "beat"), 1),
     "kill a pool process": (partial(kill_process, "pool"), 3),
     "freeze a worker": (partial(freeze_process, "worker"), 2),
@@ -100,6 +100,8 @@ OF_A_SERVER = {
     "silence a broker link": (partial(break_links, "blackhole", ["broker"]), 2),
     "cut a server off": (partial(break_links, "cut", ["database", "broker"]), 2),
 }
+# One of these at a time, or on a small machine all three servers would spend the run starting.
+NEED_A_START = {"kill a server", "restart a server", "kill a worker"}
 # These stop the ping while jobs may live on, so it is they that should often outlast `offline_after`.
 SILENCING = {"freeze a server", "freeze a worker", "cut a database link", "silence a database link"}
 

@@ -5,16 +5,17 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 from tests.cluster.chaos import faults
 
 # Seconds, with weights: unnoticed, beyond `handover_after`, and beyond `offline_after`.
 _SPANS = {(0.1, 1.5): 8, (3.5, 4.5): 1.5, (9.5, 11.5): 0.5}
 _SPANS_OF_SILENCE = {(0.1, 1.5): 4, (3.5, 4.5): 2, (9.5, 11.5): 4}
-_SERVERS_REST = (0.3, 1.5)
-_SERVICES_REST = (8, 24)
-# The other faults come whether or not the server has got over the last one.
-_AWAITED = 0.8
+_SERVERS_REST = (0.3, 2)
+_SERVICES_REST = (10, 40)
+# The share of starts that are left in peace. The others get the next fault at boot.
+_AWAITED = 0.75
 
 
 class Storm:
@@ -24,7 +25,7 @@ class Storm:
         self.gave_up = []
         self._cluster, self._seed, self._count, self._say = cluster, seed, count, say
         self._over = threading.Event()
-        self._lock = threading.Lock()
+        self._lock, self._starting = threading.Lock(), threading.Lock()
 
     def blow(self):
         """Returns when enough faults have been dealt, and all are repaired."""
@@ -51,9 +52,11 @@ class Storm:
                 if is_server and not target.process.running:
                     self.gave_up.append(f"{name} exited with {target.process.returncode}")
                     target.start()
-                self._deal(name, target, kind, kinds[kind][0], seconds)
-                if is_server and awaited:
-                    self._let_it_start(target)
+                with self._starting if kind in faults.NEED_A_START else nullcontext():
+                    if not self._over.is_set():
+                        self._deal(name, target, kind, kinds[kind][0], seconds)
+                    if kind in faults.NEED_A_START and awaited:
+                        self._let_it_start(target)
         finally:
             self._over.set()
 
@@ -71,6 +74,6 @@ class Storm:
             pass
 
     def _let_it_start(self, server):
-        deadline = time.monotonic() + 40
-        while not server.pool() and time.monotonic() < deadline and not self._over.wait(0.3):
+        deadline = time.monotonic() + 60
+        while not server.is_ready() and time.monotonic() < deadline and not self._over.wait(0.3):
             pass
