@@ -79,7 +79,9 @@ class Functions:
             if isinstance(error, SystemExit) and not error.code:
                 return SUCCESS
             output.write(_traceback(error))
-            return assignment.failure(Reason.RAISED, traceback.format_exception_only(error)[-1].strip())
+            # A SyntaxError has its source before the message, indented, and any error may have notes after.
+            message = next(line for line in traceback.format_exception_only(error) if not line[0].isspace())
+            return assignment.failure(Reason.RAISED, message.strip())
         finally:
             sys.stdout, sys.stderr = streams
             self._capture.output = None
