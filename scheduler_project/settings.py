@@ -1,10 +1,13 @@
 """Django's settings, derived from Agenda's own (docs/settings.md)."""
 
+from datetime import timedelta
+
 import django_stubs_ext
 
 from health.redaction import keep_secret
 from scheduler_project.config import Config, hosts, load_config
 from scheduler_project.config.database import database_settings
+from scheduler_project.console.theme import unfold_settings
 from scheduler_project.logs import logging_settings
 
 # Lets annotations such as ModelAdmin[Job] be evaluated at run time.
@@ -21,12 +24,16 @@ SECRET_KEY_FALLBACKS = list(AGENDA.old_secret_keys)
 LOGGING = logging_settings(AGENDA.log_level, AGENDA.log_format)
 
 INSTALLED_APPS = [
-    "django.contrib.admin",
+    # In this order, each overrides the templates of the next. Nothing registers itself with our admin site.
+    "scheduler_project.console",
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_celery_beat",
     "ninja",  # Or its docs page would load its scripts from the internet.
     "executors",
@@ -55,6 +62,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "scheduler_project.processes.outage.DatabaseOutageMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 TEMPLATES = [
     {
@@ -73,9 +81,21 @@ TEMPLATES = [
 # Static files are served from the installed packages, so there is no collectstatic step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+UNFOLD = unfold_settings(STATIC_URL)
+# The editor posts about twenty fields for each of a job's triggers.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 12_000
 
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "/"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By name and address together: behind a proxy all share one address, and one typist would lock out the rest.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_FORM_FIELD = "username"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=10)
+AXES_LOCKOUT_TEMPLATE = "console/locked.html"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = False
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{validator}"}
     for validator in (

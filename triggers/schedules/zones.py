@@ -18,6 +18,10 @@ def zone(name: str) -> ZoneInfo:
     raise unknown_name("timezone", name, cities | names, noun, "America/Sao_Paulo, UTC")
 
 
+def known_zones() -> list[str]:
+    return sorted(_names().values())
+
+
 @cache
 def _names() -> dict[str, str]:
     # The package's list, not the host's: that one has entries such as "localtime", which differ by server.

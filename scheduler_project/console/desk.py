@@ -1,0 +1,19 @@
+from executors.models import Role
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.overview import Overview
+
+
+class Desk(Scheduler, Overview):
+    """The facade as the screens see it: for one user, in one company."""
+
+    @property
+    def may_operate(self) -> bool:
+        return self.grant.covers(Role.OPERATOR)
+
+    @property
+    def may_define(self) -> bool:
+        return self.grant.covers(Role.ADMIN)
+
+    def require(self, role: Role) -> None:
+        """For a page whose only purpose is a change, so that nobody fills in a form in vain."""
+        self._require(role)

@@ -1,0 +1,44 @@
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from orchestration.models.alerts import Event
+from scheduler_project.console.forms.base import Form, without_blanks
+from scheduler_project.console.forms.fields import Lines, line, read_value, written_value
+from triggers.specs import AlertSpec
+from triggers.specs.alert import MOST_RULES
+
+_EVENTS = (Event.FAILED, Event.MISSED, Event.RECOVERED)
+
+
+class RuleForm(Form):
+    to = Lines(
+        _("Destinations"),
+        _("One a line: an e-mail address, {secret: NAME}, or an apprise URL, which is kept as a secret."),
+        "ops@example.com",
+    )
+    events = forms.MultipleChoiceField(
+        label=_("Tell them when"), required=False, initial=_EVENTS, widget=forms.CheckboxSelectMultiple
+    )
+    running_longer_than = line(_("A run takes longer than"), example="30m")
+    no_success_for = line(_("There is no success for"), example="26h")
+
+    def __init__(self, *args: Any, of_a_job: bool, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        events = _EVENTS if of_a_job else (*_EVENTS, Event.EXECUTOR_OFFLINE)
+        self.fields["events"].choices = [(event.value, event.label) for event in events]  # type: ignore[attr-defined]
+        if not of_a_job:
+            del self.fields["no_success_for"]
+
+    @staticmethod
+    def initial_of(spec: AlertSpec) -> dict[str, Any]:
+        return spec.as_data() | {"to": list(map(written_value, spec.to)), "events": spec.events}
+
+    def as_data(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        limits = without_blanks({key: given.get(key) for key in ("running_longer_than", "no_success_for")})
+        return {"to": list(map(read_value, given["to"])), "events": given["events"], **limits}
+
+
+RuleForms = forms.formset_factory(RuleForm, can_delete=True, max_num=MOST_RULES)

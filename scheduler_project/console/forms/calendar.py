@@ -1,0 +1,76 @@
+from datetime import date, datetime
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from django.utils import timezone
+from django.utils.dates import WEEKDAYS_ABBR
+from django.utils.translation import gettext_lazy as _
+
+from scheduler_project.console.forms.base import Form, without_blanks
+from scheduler_project.console.forms.fields import Lines, flag, line, moment
+from scheduler_project.facade.job_views import CalendarView
+from triggers.specs.calendar import WEEKDAYS
+
+DAY_NAMES = {day: WEEKDAYS_ABBR[number] for number, day in enumerate(WEEKDAYS)}
+_KEYS = ("country", "subdivision", "market", "optional", "workweek", "closed", "open")
+
+
+class BlackoutForm(Form):
+    start = moment(_("From"), required=True)
+    end = moment(_("Until"), required=True)
+    reason = line(_("Reason"))
+
+
+BlackoutForms = forms.formset_factory(BlackoutForm, can_delete=True)
+
+
+class CalendarForm(Form):
+    name = forms.CharField(label=_("Name"))
+    country = line(_("Country"), _("Its public holidays are closed."), "BR")
+    subdivision = line(_("State or region"), example="SP")
+    market = line(_("Market"), _("An exchange's holidays."), "BVMF")
+    optional = flag(_("Also close on optional holidays, such as Carnaval"))
+    workweek = forms.MultipleChoiceField(
+        label=_("Working week"), choices=DAY_NAMES, initial=WEEKDAYS[:5], widget=forms.CheckboxSelectMultiple
+    )
+    closed = Lines(_("Own closed days"), _("One date a line."), "2027-01-25", rows=4)
+    open = Lines(_("Own open days"), _("Open even on a holiday or a weekend."), "2027-11-20", rows=4)
+
+    def __init__(self, data: QueryDict | None, stored: CalendarView | None) -> None:
+        super().__init__(data, initial=stored and {"name": stored.name, **stored.spec.as_data()})
+        self.fields["name"].disabled = stored is not None
+        windows = [dict(window) for window in stored.spec.blackouts] if stored else []
+        self.blackouts = BlackoutForms(data, prefix="blackouts", initial=windows)
+
+    def is_valid(self) -> bool:
+        return all([super().is_valid(), self.blackouts.is_valid()])
+
+    def clean_closed(self) -> list[date]:
+        return _dates(self.cleaned_data["closed"])
+
+    def clean_open(self) -> list[date]:
+        return _dates(self.cleaned_data["open"])
+
+    def as_data(self) -> dict[str, Any]:
+        windows = [
+            {"start": _iso(given["start"]), "end": _iso(given["end"]), "reason": given["reason"]}
+            for form in self.blackouts
+            if (given := form.cleaned_data) and not given["DELETE"]
+        ]
+        return without_blanks({key: self.cleaned_data[key] for key in _KEYS} | {"blackouts": windows})
+
+
+def _dates(lines: list[str]) -> list[date]:
+    """ISO, or as the viewer's language writes a date."""
+    days = []
+    for text in lines:
+        try:
+            days.append(forms.DateField().clean(text))
+        except forms.ValidationError:
+            raise forms.ValidationError(_("“%(text)s” is not a date."), params={"text": text[:40]}) from None
+    return days
+
+
+def _iso(moment: datetime) -> str:
+    return timezone.localtime(moment).isoformat()

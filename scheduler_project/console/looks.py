@@ -1,0 +1,110 @@
+"""How each stable code is shown."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from django.utils.translation import gettext_lazy as _
+
+from executors.models import ExecutorStatus, Role
+from orchestration.models.alerts import DeliveryStatus, Event
+from orchestration.states import Cause, Status
+from triggers.models import Kind, Overlap, TriggerState
+
+
+class Look(NamedTuple):
+    """`symbol` names an icon. `sign` is for where there is room for one character."""
+
+    label: Any
+    tone: str
+    symbol: str
+    sign: str = ""
+
+
+_LOOKS = {
+    code.value: Look(code.label, *look)
+    for code, look in (
+        (Status.PREPARING, ("quiet", "hourglass_empty", "·")),
+        (Status.RUNNING, ("busy", "play_circle", "▸")),
+        (Status.SUCCESS, ("good", "check_circle", "")),
+        (Status.FAIL, ("bad", "cancel", "\N{MULTIPLICATION SIGN}")),
+        (Status.NO_JOBINFO, ("bad", "link_off", "\N{MULTIPLICATION SIGN}")),
+        (Status.UNABLE_TO_DETERMINE, ("bad", "help", "?")),
+        (Status.INTERRUPTED, ("warn", "stop_circle", "!")),
+        (Status.ABORTED_RED_SEMAPHORE, ("warn", "traffic", "!")),
+        (Status.PARALLEL_ABORTED, ("warn", "layers", "!")),
+        (Status.SKIPPED, ("quiet", "skip_next", "\N{EN DASH}")),
+        (TriggerState.NORMAL, ("good", "schedule", "")),
+        (TriggerState.BLOCKED, ("busy", "play_circle", "")),
+        (TriggerState.PAUSED, ("warn", "pause_circle", "")),
+        (TriggerState.COMPLETE, ("quiet", "flag", "")),
+        (TriggerState.ERROR, ("bad", "error", "")),
+        (ExecutorStatus.ONLINE, ("good", "check_circle", "")),
+        (ExecutorStatus.UNRESPONSIVE, ("warn", "warning", "")),
+        (ExecutorStatus.OFFLINE, ("bad", "cloud_off", "")),
+        (ExecutorStatus.DRAINING, ("warn", "hourglass_bottom", "")),
+        (ExecutorStatus.MAINTENANCE, ("warn", "build", "")),
+        (DeliveryStatus.PENDING, ("warn", "hourglass_empty", "")),
+        (DeliveryStatus.SENT, ("good", "check_circle", "")),
+        (DeliveryStatus.FAILED, ("bad", "cancel", "")),
+    )
+} | {
+    "imported": Look(_("Accepted"), "good", "check_circle"),
+    "paused": Look(_("Accepted, paused"), "warn", "pause_circle"),
+    "refused": Look(_("Refused"), "bad", "cancel"),
+}
+
+_ACTIONS = {
+    "job.created": _("created the job"),
+    "job.updated": _("changed the job"),
+    "job.deleted": _("deleted the job"),
+    "job.renamed": _("renamed the job"),
+    "job.paused": _("paused the job"),
+    "job.resumed": _("resumed the job"),
+    "job.run": _("ran the job"),
+    "job.backfilled": _("backfilled the job"),
+    "trigger.paused": _("paused a trigger of"),
+    "trigger.resumed": _("resumed a trigger of"),
+    "execution.stopped": _("stopped an execution of"),
+    "execution.replayed": _("replayed an execution of"),
+    "execution.dismissed": _("dismissed a dead letter of"),
+    "semaphore.created": _("created the semaphore"),
+    "semaphore.updated": _("changed the semaphore"),
+    "semaphore.deleted": _("deleted the semaphore"),
+    "calendar.created": _("created the calendar"),
+    "calendar.updated": _("changed the calendar"),
+    "calendar.deleted": _("deleted the calendar"),
+    **dict.fromkeys(("tag.bound", "tag.created", "tag.updated"), _("bound the tag")),
+    "tag.deleted": _("deleted the tag"),
+    "executor.maintenance_on": _("began maintenance of"),
+    "executor.maintenance_off": _("ended maintenance of"),
+    "executor.made_primary": _("chose as primary"),
+    "executor.described": _("described the executor"),
+    "executor.removed": _("removed the executor"),
+    **dict.fromkeys(("company.added", "company.created"), _("created the company")),
+    "company.renamed": _("renamed the company"),
+    "member.saved": _("set the role of"),
+    "member.removed": _("removed the member"),
+    "secret.set": _("set the secret"),
+    "secret.deleted": _("deleted the secret"),
+    **dict.fromkeys(("alerts.created", "alerts.updated", "alerts.deleted"), _("changed the alerts of")),
+    "alert.tested": _("sent a test alert to"),
+    "token.created": _("created the token"),
+    "token.revoked": _("revoked the token"),
+    "periodic_task.disabled": _("disabled the periodic task"),
+}
+
+WORDS: Mapping[str, Mapping[str, Any]] = {
+    "action": _ACTIONS,
+    "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python"},
+    "cause": dict(Cause.choices),
+    "event": dict(Event.choices),
+    "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},
+    "kind": dict(Kind.choices),
+    "overlap": dict(Overlap.choices),
+    "role": dict(Role.choices),
+}
+
+
+def of(code: str) -> Look:
+    """A code that a later version wrote is shown as it is."""
+    return _LOOKS.get(code) or Look(code, "quiet", "help", "?")

@@ -1,0 +1,83 @@
+"""What every view answers with: a page, or a message and the way back."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
+
+from executors.errors import Forbidden, Refused
+from scheduler_project.console.desk import Desk
+from scheduler_project.console.refusals import in_words
+
+
+def language() -> str:
+    return get_language() or "en"
+
+
+def address(desk: Desk, route: str, /, *arguments: object, **query: object) -> str:
+    """Names go in the query, since they may hold slashes and dots."""
+    path = reverse(f"admin:{route}", args=[desk.company, *arguments])
+    given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+def page(request: HttpRequest, template: str, title: str, /, **context: Any) -> TemplateResponse:
+    return TemplateResponse(request, f"console/{template}.html", {"title": title, **context})
+
+
+def go_to(desk: Desk, route: str, /, *arguments: object, **query: object) -> HttpResponse:
+    return HttpResponseRedirect(address(desk, route, *arguments, **query))
+
+
+def refusal_page(request: HttpRequest, refusal: Exception, status: int) -> HttpResponse:
+    titles = {403: _("Not allowed"), 404: _("Not found"), 503: _("Try again in a moment")}
+    response = page(request, "refusal", titles.get(status, _("Refused")), reason=in_words(refusal))
+    response.status_code = status
+    return response
+
+
+def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpResponse]:
+    """For a button. What it returns, or its refusal, is told on the page that the button was on."""
+
+    @wraps(change)
+    def view(request: HttpRequest, desk: Desk, **arguments: Any) -> HttpResponse:
+        try:
+            outcome = change(request, desk, **arguments)
+        except Forbidden:
+            raise
+        except Refused as refusal:
+            messages.error(request, in_words(refusal))
+        else:
+            if isinstance(outcome, HttpResponse):
+                return outcome
+            messages.success(request, outcome)
+        back = request.POST.get("back", "")
+        is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, None) and back.isprintable()
+        return HttpResponseRedirect(back) if is_ours else go_to(desk, "now")
+
+    return view
+
+
+def typed(request: HttpRequest, name: str) -> str:
+    """A field of the form or, failing that, of the query."""
+    return (request.POST.get(name) or request.GET.get(name) or "").replace("\0", "").strip()
+
+
+def number(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise Refused(_("“%(text)s” is not a whole number.") % {"text": text[:40]})
+    return int(text)
+
+
+def chosen(request: HttpRequest, name: str) -> list[str]:
+    if values := request.POST.getlist(name):
+        return values
+    raise Refused(_("Nothing is selected. Tick the rows first."))

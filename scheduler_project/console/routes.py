@@ -1,0 +1,117 @@
+"""Every screen and button, below /admin/c/COMPANY/."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.http import HttpResponse
+
+from scheduler_project.console.views import (
+    alerts,
+    audit,
+    calendars,
+    cluster,
+    companies,
+    editor,
+    execution,
+    forecast,
+    grid,
+    history,
+    imports,
+    jobs,
+    now,
+    runs,
+    semaphores,
+    tokens,
+)
+
+View = Callable[..., HttpResponse]
+
+PAGE, FORM, BUTTON = ("GET", "HEAD"), ("GET", "HEAD", "POST"), ("POST",)
+
+
+class Route(NamedTuple):
+    name: str
+    path: str
+    view: View
+    methods: tuple[str, ...] = PAGE
+
+
+# By the entry of the sidebar that they belong to.
+_SECTIONS = {
+    "now": [Route("now", "", now.now)],
+    "jobs": [
+        Route("jobs", "jobs/", jobs.listing),
+        Route("job_names", "jobs/names/", jobs.names),
+        Route("job", "job/", jobs.detail),
+        Route("new_job", "jobs/new/", editor.new, FORM),
+        Route("edit_job", "job/edit/", editor.edit, FORM),
+        Route("preview", "jobs/preview/", editor.preview, BUTTON),
+        Route("pause", "jobs/pause/", jobs.pause, BUTTON),
+        Route("resume", "jobs/resume/", jobs.resume, BUTTON),
+        Route("clone", "jobs/clone/", jobs.clone, BUTTON),
+        Route("delete_jobs", "jobs/delete/", jobs.delete, BUTTON),
+        Route("run", "jobs/run/", runs.run, BUTTON),
+        Route("run_with", "job/run/", runs.run_with, FORM),
+        Route("backfill", "job/backfill/", runs.backfill, FORM),
+        Route("import", "jobs/import/", imports.review, FORM),
+    ],
+    "history": [
+        Route("history", "history/", history.listing),
+        Route("export", "history/export/", history.export),
+        Route("grid", "history/grid/", grid.grid),
+        Route("dead_letters", "history/dead-letters/", history.dead_letters),
+        Route("replay", "history/replay/", history.replay, BUTTON),
+        Route("dismiss", "history/dismiss/", history.dismiss, BUTTON),
+        Route("execution", "executions/<int:key>/", execution.detail),
+        Route("output", "executions/<int:key>/output/", execution.output),
+        Route("stop", "executions/<int:key>/stop/", execution.stop, BUTTON),
+        Route("run_again", "executions/<int:key>/again/", execution.run_again, BUTTON),
+    ],
+    "executors": [
+        Route("executors", "executors/", cluster.executors),
+        Route("maintenance_preview", "executors/<uuid:uuid>/moves/", cluster.maintenance_preview),
+        Route("maintenance", "executors/<uuid:uuid>/maintenance/", cluster.maintenance, BUTTON),
+        Route("make_primary", "executors/<uuid:uuid>/primary/", cluster.make_primary, BUTTON),
+        Route("describe_executor", "executors/<uuid:uuid>/describe/", cluster.describe, BUTTON),
+        Route("remove_executor", "executors/<uuid:uuid>/remove/", cluster.remove, BUTTON),
+    ],
+    "tags": [
+        Route("tags", "tags/", cluster.tags),
+        Route("bind_tag", "tags/bind/", cluster.bind_tag, BUTTON),
+        Route("delete_tag", "tags/delete/", cluster.delete_tag, BUTTON),
+    ],
+    "semaphores": [
+        Route("semaphores", "semaphores/", semaphores.listing),
+        Route("save_semaphore", "semaphores/save/", semaphores.save, BUTTON),
+        Route("delete_semaphore", "semaphores/delete/", semaphores.delete, BUTTON),
+    ],
+    "calendars": [
+        Route("calendars", "calendars/", calendars.listing),
+        Route("edit_calendar", "calendar/", calendars.edit, FORM),
+        Route("delete_calendar", "calendars/delete/", calendars.delete, BUTTON),
+    ],
+    "companies": [
+        Route("companies", "companies/", companies.detail),
+        Route("add_company", "companies/add/", companies.add, BUTTON),
+        Route("rename_company", "companies/rename/", companies.rename, BUTTON),
+        Route("set_member", "members/save/", companies.set_member, BUTTON),
+        Route("remove_member", "members/remove/", companies.remove_member, BUTTON),
+        Route("set_secret", "secrets/save/", companies.set_secret, BUTTON),
+        Route("delete_secret", "secrets/delete/", companies.delete_secret, BUTTON),
+    ],
+    "forecast": [Route("forecast", "forecast/", forecast.timeline)],
+    "alerts": [
+        Route("alerts", "alerts/", alerts.listing),
+        Route("deliveries", "alerts/deliveries/", alerts.deliveries),
+        Route("edit_alerts", "alerts/edit/", alerts.edit, FORM),
+        Route("test_alert", "alerts/test/", alerts.test, BUTTON),
+    ],
+    "tokens": [
+        Route("tokens", "tokens/", tokens.listing, FORM),
+        Route("revoke_token", "tokens/revoke/", tokens.revoke, BUTTON),
+    ],
+    "audit": [Route("audit", "audit/", audit.listing)],
+}
+
+ROUTES = [route for routes in _SECTIONS.values() for route in routes]
+SECTION_OF = {route.name: section for section, routes in _SECTIONS.items() for route in routes}

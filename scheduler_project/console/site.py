@@ -1,0 +1,116 @@
+"""The admin site: who may enter, and the one door through which every screen gets its company."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods
+from django.views.i18n import set_language
+from unfold.sites import UnfoldAdminSite
+
+from executors.access import Actor
+from executors.errors import Forbidden, NotFound, Refused
+from health.breaker import CircuitOpen
+from scheduler_project.console import accounts
+from scheduler_project.console.desk import Desk
+from scheduler_project.console.login import LoginForm, may_enter
+from scheduler_project.console.navigation import navigation
+from scheduler_project.console.pages import refusal_page
+from scheduler_project.console.routes import ROUTES, View
+from scheduler_project.console.views.now import now
+from triggers.schedules import ScheduleError, zone
+
+ZONE_COOKIE = "agenda_zone"
+_LAST_COMPANY = "agenda_company"
+
+
+class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
+    login_form = LoginForm
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return may_enter(request.user)
+
+    def get_urls(self) -> list[URLPattern]:
+        screens = [
+            path(
+                f"c/<slug:company>/{route.path}",
+                self.admin_view(require_http_methods(route.methods)(self._screen(route.view))),
+                name=route.name,
+            )
+            for route in ROUTES
+        ]
+        # The shortcut would reveal any object's address to any member.
+        inherited = [url for url in super().get_urls() if getattr(url, "name", "") != "view_on_site"]
+        return [path("language/", set_language, name="language"), *screens, *inherited]
+
+    def index(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
+        return self._screen(now)(request, company=None)
+
+    def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
+        @wraps(view)
+        def in_viewers_zone(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            with timezone.override(_viewers_zone(request)):
+                response = view(request, *args, **kwargs)
+                return response.render() if isinstance(response, TemplateResponse) else response
+
+        return super().admin_view(in_viewers_zone, cacheable)
+
+    def each_context(self, request: HttpRequest, desk: Desk | None = None) -> dict[str, Any]:
+        context: dict[str, Any] = super().each_context(request)
+        if context["has_permission"]:
+            with suppress(NotFound, CircuitOpen):
+                desk = desk or _desk(request, None)
+                context |= navigation(request, desk)
+        return context | {"ha": settings.AGENDA.ha_enabled, "zone": timezone.get_current_timezone_name()}
+
+    def _screen(self, view: View) -> Callable[..., HttpResponse]:
+        def screen(request: HttpRequest, company: str | None, **arguments: Any) -> HttpResponse:
+            desk = None
+            try:
+                desk = _desk(request, company)
+                response = view(request, desk, **arguments)
+            except (Refused, CircuitOpen) as refusal:
+                response = refusal_page(request, refusal, _status_of(refusal))
+            if isinstance(response, TemplateResponse):
+                request.current_app = self.name
+                response.context_data = self.each_context(request, desk) | (response.context_data or {})
+            return response
+
+        return screen
+
+
+def _desk(request: HttpRequest, company: str | None) -> Desk:
+    """The company is in each URL, so that two tabs cannot act on each other's. Raises NotFound."""
+    actor = Actor.of_user(request.user)  # type: ignore[arg-type]
+    if company is None:
+        own = [one.slug for one in Desk(actor=actor).companies()]
+        last = request.session.get(_LAST_COMPANY)
+        company = last if last in own else next(iter(own), None)
+    desk = Desk(company, actor=actor)
+    if request.session.get(_LAST_COMPANY) != desk.company:
+        request.session[_LAST_COMPANY] = desk.company
+    return desk
+
+
+def _status_of(refusal: Exception) -> int:
+    statuses = {CircuitOpen: 503, NotFound: 404, Forbidden: 403}
+    return next((status for kind, status in statuses.items() if isinstance(refusal, kind)), 400)
+
+
+def _viewers_zone(request: HttpRequest) -> ZoneInfo:
+    try:
+        return zone(unquote(request.COOKIES.get(ZONE_COOKIE, "")))
+    except ScheduleError:
+        return zone(settings.AGENDA.timezone)
+
+
+site = ConsoleSite()
+accounts.register(site)

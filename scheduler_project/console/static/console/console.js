@@ -1,0 +1,125 @@
+// What every screen shares: the viewer's zone, refreshing, selection, menus and live output.
+(() => {
+  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
+  const ticked = () => all("[form=bulk]:checked");
+
+  // The server words every time, so it must be told the zone. The login page has usually done that already.
+  const zoneCookie = `agenda_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+  const zoneIsKnown = () => document.cookie.split("; ").includes(zoneCookie);
+  const zoneWasKnown = zoneIsKnown();
+  document.cookie = `${zoneCookie}; path=/; max-age=31536000; samesite=lax`;
+
+  async function get(url) {
+    const response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(20000) });
+    if (response.redirected) location.reload(); // The session has ended.
+    if (!response.ok || response.redirected) throw new Error(response.status);
+    return response;
+  }
+
+  function isInUse(region) {
+    const selection = getSelection();
+    return (
+      region.querySelector(":focus-visible, :active, .menu[open], [form=bulk]:checked") ||
+      (!selection.isCollapsed && selection.containsNode(region, true))
+    );
+  }
+
+  async function keepFresh(main) {
+    while (main.dataset.refresh) {
+      await sleep(main.dataset.refresh);
+      if (document.hidden) continue;
+      try {
+        const fresh = new DOMParser().parseFromString(await (await get(location.href)).text(), "text/html");
+        const regions = all("[data-live]");
+        const idle = regions.filter((region) => !isInUse(region));
+        for (const region of idle) {
+          const next = fresh.getElementById(region.id);
+          if (next && shown(next) !== shown(region)) region.replaceWith(next);
+        }
+        // A region that was passed over still needs its turn.
+        if (idle.length === regions.length) main.dataset.refresh = fresh.querySelector("main").dataset.refresh;
+        document.getElementById("stale").hidden = true;
+      } catch {
+        document.getElementById("stale").hidden = false;
+      }
+    }
+  }
+
+  // Each page has its own masking of the CSRF token, which is no change.
+  const shown = (region) => region.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+
+  async function follow(log) {
+    let output = { position: log.dataset.position, complete: false };
+    while (!output.complete) {
+      await sleep(0.5);
+      try {
+        output = await (await get(`${log.dataset.output}?position=${output.position}`)).json();
+      } catch {
+        await sleep(3);
+        continue;
+      }
+      const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
+      if (output.text) log.append(output.text);
+      if (atEnd) log.scrollTop = log.scrollHeight;
+    }
+  }
+
+  async function suggest(input) {
+    const typed = input.value;
+    const { names } = await (await get(`${input.list.dataset.from}?q=${encodeURIComponent(typed)}`)).json();
+    if (input.value === typed) input.list.replaceChildren(...names.map((name) => new Option("", name)));
+  }
+
+  // A part with data-for shows while the radio group that its data-switch names has one of those values.
+  function showWhatApplies() {
+    for (const part of all("[data-for]")) {
+      const chosen = part.closest("form").elements[part.closest("[data-switch]").dataset.switch].value;
+      part.hidden = !part.dataset.for.split(" ").includes(chosen);
+    }
+  }
+
+  document.addEventListener("submit", (event) => {
+    const question = event.submitter?.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+
+  document.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-tick-all]")) all("[form=bulk]").forEach((box) => (box.checked = target.checked));
+    if (target.matches("[data-tick-all], [form=bulk]")) {
+      document.getElementById("bulk").hidden = !ticked().length;
+      document.querySelector("[data-ticked]").textContent = ticked().length;
+    }
+    if (target.matches("[data-submit-on-change] select")) target.form.requestSubmit();
+  });
+
+  document.addEventListener("input", ({ target }) => {
+    showWhatApplies();
+    if (target.list?.dataset.from) suggest(target).catch(() => {});
+    // What is confirmed must be what was previewed.
+    target.closest("[data-previewed]")?.querySelector("[data-preview-result]")?.remove();
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    all(".menu[open]").forEach((menu) => (menu.open = menu.contains(target)));
+    const side = document.getElementById("side");
+    if (target.closest("[data-menu]") && side.classList.toggle("open")) side.querySelector("a").focus();
+    else if (!side?.contains(target)) side?.classList.remove("open");
+  });
+
+  document.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    all(".menu[open]").forEach((menu) => (menu.open = false));
+    document.getElementById("side")?.classList.remove("open");
+  });
+
+  document.addEventListener("DOMContentLoaded", () => {
+    const main = document.querySelector("main[data-refresh]");
+    if (!main) return;
+    if (!zoneWasKnown && zoneIsKnown()) return location.reload();
+    showWhatApplies();
+    keepFresh(main);
+    all(".output").forEach((log) => requestAnimationFrame(() => (log.scrollTop = log.scrollHeight)));
+    all("[data-output]").forEach(follow);
+  });
+})();

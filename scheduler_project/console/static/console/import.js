@@ -1,0 +1,20 @@
+// Previews and imports without leaving the page, since a browser forgets the chosen file on the way.
+document.getElementById("import").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const body = new FormData(event.target, event.submitter);
+  const [verdicts, stale] = ["verdicts", "stale"].map((id) => document.getElementById(id));
+  verdicts.replaceChildren();
+  event.target.inert = true;
+  try {
+    const response = await fetch(location.href, { method: "POST", body });
+    if (response.redirected) return location.reload();
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    verdicts.replaceChildren(...page.getElementById("verdicts").children);
+    verdicts.scrollIntoView({ block: "nearest" });
+    stale.hidden = true;
+  } catch {
+    stale.hidden = false;
+  } finally {
+    event.target.inert = false;
+  }
+});

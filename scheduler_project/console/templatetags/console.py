@@ -1,0 +1,115 @@
+"""Links, buttons and states."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import template
+from django.middleware.csrf import get_token
+from django.template import RequestContext
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+
+from scheduler_project.console import looks
+from scheduler_project.console.pages import address
+from scheduler_project.console.templatetags.times import clock
+from scheduler_project.facade.activity import Result
+
+register = template.Library()
+
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
+
+
+@register.simple_tag(takes_context=True)
+def to(context: RequestContext, route: str, /, *arguments: object, **query: object) -> str:
+    return address(context["desk"], route, *arguments, **query)
+
+
+@register.simple_tag(takes_context=True)
+def posting(context: RequestContext) -> SafeString:
+    """The hidden fields of a form that changes something."""
+    return _hidden(csrfmiddlewaretoken=get_token(context.request), back=context.request.get_full_path())
+
+
+@register.simple_tag(takes_context=True)
+def button(
+    context: RequestContext,
+    route: str,
+    label: str,
+    *arguments: object,
+    symbol: str = "",
+    look: str = "",
+    confirm: str = "",
+    **fields: object,
+) -> SafeString:
+    """A form of one button. With the look "bare" it shows only its symbol."""
+    return format_html(
+        '<form method="post" action="{}">{}{}<button class="btn {}" title="{}" data-confirm="{}">'
+        "{}<span>{}</span></button></form>",
+        *(to(context, route, *arguments), posting(context), _hidden(**fields)),
+        *(look, label, confirm, icon(symbol) if symbol else "", label),
+    )
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<i class="material-symbols-outlined" aria-hidden="true">{}</i>', name)
+
+
+@register.filter
+def state(code: str) -> SafeString:
+    """A symbol and a word, so that colour is never all that tells."""
+    look = looks.of(code)
+    return format_html('<span class="state {}">{}{}</span>', look.tone, icon(look.symbol), look.label)
+
+
+@register.filter
+def mark(code: str) -> SafeString:
+    look = looks.of(code)
+    return format_html('<span class="mark {}" aria-hidden="true">{}</span>', look.tone, look.sign)
+
+
+@register.filter
+def wording(code: str, vocabulary: str) -> Any:
+    return looks.WORDS[vocabulary].get(code, code)
+
+
+@register.filter
+def entries(values: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """`.items` in a template would find a user's key of that name first."""
+    return [(key, json.dumps(value, ensure_ascii=False)) for key, value in values.items()]
+
+
+@register.filter
+def without_password(target: str) -> str:
+    return _URL_PASSWORD.sub(r"\1***@", target)
+
+
+@register.simple_tag(takes_context=True)
+def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
+    # A page shows a thousand of these, so what they share is worked out once.
+    before, after = to(context, "execution", 0).rsplit("0", 1)
+    known = {code: looks.of(code) for code in {one.status for one in results}}
+    labels = {code: str(look.label) for code, look in known.items()}
+    counts = (f"{label}: {sum(one.status == code for one in results)}" for code, label in labels.items())
+    marks = format_html_join(
+        "",
+        '<a class="mark {}" href="{}" title="{}" tabindex="-1">{}</a>',
+        (
+            (
+                known[one.status].tone,
+                f"{before}{one.id}{after}",
+                f"{labels[one.status]} · {clock(one.scheduled_at)}",
+                known[one.status].sign,
+            )
+            for one in results
+        ),
+    )
+    summary = ", ".join(sorted(counts)) or _("It has not run yet.")
+    return format_html('<span class="strip" role="img" aria-label="{}">{}</span>', summary, marks)
+
+
+def _hidden(**fields: object) -> SafeString:
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields.items())

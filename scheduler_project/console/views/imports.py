@@ -1,0 +1,38 @@
+"""Moving in: a verdict for every entry, before anything is saved."""
+
+from collections import Counter
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from executors.models import Role
+from scheduler_project.console.desk import Desk
+from scheduler_project.console.forms.imports import ImportForm
+from scheduler_project.console.pages import page
+from triggers.schedules.zones import known_zones
+
+
+def review(request: HttpRequest, desk: Desk) -> HttpResponse:
+    desk.require(Role.ADMIN)
+    form = ImportForm(
+        request.POST or None,
+        request.FILES or None,
+        initial={"timezone": settings.AGENDA.timezone},
+        with_celery_beat=desk.actor.superuser,
+    )
+    report = None
+    if form.is_valid():
+        with form.showing_refusals():
+            report = desk.import_jobs(**form.arguments(), dry_run="confirm" not in request.POST)
+    verdicts = Counter(entry.verdict for entry in report.entries) if report else Counter()
+    return page(
+        request,
+        "import",
+        _("Import"),
+        form=form,
+        report=report,
+        verdicts=sorted(verdicts.items()),
+        savable=verdicts.keys() - {"refused"},
+        zones=known_zones(),
+    )

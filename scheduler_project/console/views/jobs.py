@@ -1,0 +1,111 @@
+"""The list of jobs, one job, and what is done to several at once."""
+
+from itertools import count
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from scheduler_project.console.desk import Desk
+from scheduler_project.console.pages import action, chosen, go_to, language, page, typed
+from scheduler_project.facade.activity import usual_duration
+from triggers.models import Kind
+
+PAGE_SIZE = 50
+
+
+def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
+    found = desk.jobs(
+        search=typed(request, "q"),
+        kind=typed(request, "kind"),
+        paused={"paused": True, "active": False}.get(typed(request, "state")),
+        after=typed(request, "after"),
+        limit=PAGE_SIZE + 1,
+        language=language(),
+    )
+    jobs = found[:PAGE_SIZE]
+    results, places = (
+        desk.recent_results([job.id for job in jobs]),
+        desk.placements([job.name for job in jobs]),
+    )
+    return page(
+        request,
+        "jobs",
+        _("Jobs"),
+        rows=[(job, results[job.id], places.get(job.name)) for job in jobs],
+        following=jobs[-1].name if found[PAGE_SIZE:] else None,
+        kinds=Kind.choices,
+    )
+
+
+def names(request: HttpRequest, desk: Desk) -> HttpResponse:
+    return JsonResponse({"names": desk.job_names(typed(request, "q"), 20)})
+
+
+def detail(request: HttpRequest, desk: Desk) -> HttpResponse:
+    job = desk.job(typed(request, "name"), language=language())
+    results = desk.recent_results([job.id])[job.id]
+    return page(
+        request,
+        "job",
+        job.name,
+        job=job,
+        results=results,
+        usual=usual_duration(results),
+        executions=desk.history(job.name, limit=12),
+        upcoming=desk.upcoming(job.name),
+        explanations=desk.explain(job.name),
+        changes=desk.job_audit(job.name, 5),
+    )
+
+
+@action
+def pause(request: HttpRequest, desk: Desk) -> str:
+    trigger = typed(request, "trigger") or None
+    changed = len(desk.pause(chosen(request, "job"), trigger=trigger))
+    if trigger:
+        return _("The trigger is paused.")
+    return ngettext("%(count)s job paused.", "%(count)s jobs paused.", changed) % {"count": changed}
+
+
+@action
+def resume(request: HttpRequest, desk: Desk) -> str:
+    trigger = typed(request, "trigger") or None
+    changed = len(desk.resume(chosen(request, "job"), trigger=trigger))
+    if trigger:
+        return _("The trigger is resumed.")
+    return ngettext("%(count)s job resumed.", "%(count)s jobs resumed.", changed) % {"count": changed}
+
+
+@action
+def clone(request: HttpRequest, desk: Desk) -> str | HttpResponse:
+    copies = []
+    with transaction.atomic():
+        for job in chosen(request, "job"):
+            copies.append(_free_name(desk, desk.job(job).name))
+            desk.clone(job, copies[-1])
+    told = ngettext(
+        "%(count)s copy made. It is paused.", "%(count)s copies made. They are paused.", len(copies)
+    )
+    if copies[1:]:
+        return told % {"count": len(copies)}
+    messages.success(request, told % {"count": 1})
+    return go_to(desk, "edit_job", name=copies[0])
+
+
+@action
+def delete(request: HttpRequest, desk: Desk) -> HttpResponse:
+    deleted = len(desk.delete(chosen(request, "job")))
+    told = ngettext(
+        "%(count)s job deleted. History stays.", "%(count)s jobs deleted. History stays.", deleted
+    )
+    messages.success(request, told % {"count": deleted})
+    return go_to(desk, "jobs")
+
+
+def _free_name(desk: Desk, name: str) -> str:
+    stem = _("%(name)s-copy") % {"name": name[:180]}
+    taken = set(desk.job_names(stem, 1000))
+    return next(copy for n in count(1) if (copy := f"{stem}-{n}" if n > 1 else stem) not in taken)

@@ -1,0 +1,50 @@
+"""The home page: what needs someone, what is running, and what is next."""
+
+from datetime import UTC, datetime, timedelta
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from executors.models import ExecutorStatus
+from scheduler_project.console.desk import Desk
+from scheduler_project.console.pages import language, page
+from scheduler_project.facade.activity import MOST_COUNTED
+
+ROWS = 8
+MOST_DEAD_LETTERS = 100
+
+
+def now(request: HttpRequest, desk: Desk) -> HttpResponse:
+    executors, edges = desk.executors(), last_hours(24)
+    serving = [one for one in executors if not one.serves or desk.company in one.serves]
+    periods, lines = desk.periods(edges), desk.semaphore_lines(MOST_DEAD_LETTERS)
+    return page(
+        request,
+        "now",
+        _("Now"),
+        has_jobs=bool(desk.job_names("", 1)),
+        no_executor=not any(one.status == ExecutorStatus.ONLINE for one in serving),
+        stalled_since=desk.stalled_since(),
+        faulty=desk.faulty_triggers(ROWS),
+        troubles=desk.trouble(timezone.now() - timedelta(hours=24), ROWS),
+        late=desk.late(ROWS),
+        runs=desk.running(2 * ROWS),
+        next_jobs=desk.next_jobs(ROWS, language()),
+        executors=serving,
+        semaphores=[(one, lines.get(one.name)) for one in desk.semaphores()[:ROWS]],
+        dead_letters=len(desk.dead_letters(limit=MOST_DEAD_LETTERS)),
+        most_dead_letters=MOST_DEAD_LETTERS,
+        periods=periods,
+        tallest=max(period.total for period in periods) or 1,
+        total=sum(period.total for period in periods),
+        unsuccessful=sum(period.unsuccessful for period in periods),
+        most_counted=MOST_COUNTED,
+    )
+
+
+def last_hours(count: int, hours: int = 1) -> list[datetime]:
+    """The edges of `count` periods of `hours`, on the viewer's clock. The last holds this moment."""
+    local = timezone.localtime()
+    start = local.replace(hour=local.hour // hours * hours, minute=0, second=0, microsecond=0).astimezone(UTC)
+    return [start + timedelta(hours=hours * step) for step in range(1 - count, 2)]
