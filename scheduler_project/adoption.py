@@ -21,7 +21,7 @@ _ENGINE_APPS = (
     *("django_celery_beat", "executors", "triggers", "orchestration"),
 )
 # The screens take these from the project, and all else that Agenda sets from Agenda.
-_THE_PROJECTS = ("DATABASES", "SECRET_KEY", "DEFAULT_AUTO_FIELD", "AUTH_PASSWORD_VALIDATORS", "LOGGING")
+_THE_PROJECTS = ("DATABASES", "SECRET_KEY", "DEFAULT_AUTO_FIELD", "AUTH_PASSWORD_VALIDATORS")
 # Made for the project's address and files, these would break a site that is served elsewhere.
 _OF_THE_PROJECTS_SITE = ("SECURE_", "SESSION_COOKIE_", "CSRF_", "STATIC", "FORCE_SCRIPT_NAME", "LOGOUT_")
 _CONNECTION_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "service", "passfile")
@@ -84,11 +84,12 @@ def use_agendas_screens() -> None:
         if name.isupper() and not name.startswith(("_", *_THE_PROJECTS))
     }
     theirs = settings.INSTALLED_APPS
-    backends = [*ours.get("AUTHENTICATION_BACKENDS", ()), *settings.AUTHENTICATION_BACKENDS]
+    # Only the limit on failed logins is ours: a project that signs in elsewhere must not gain passwords.
+    limit = [name for name in ours["AUTHENTICATION_BACKENDS"] if name.startswith("axes.")]
     changes |= {
         "INSTALLED_APPS": ours["INSTALLED_APPS"] + _missing(theirs, ours["INSTALLED_APPS"]),
         "AGENDA_ADDED_APPS": added + list(map(_package, _missing(ours["INSTALLED_APPS"], theirs))),
-        "AUTHENTICATION_BACKENDS": list(dict.fromkeys(backends)),
+        "AUTHENTICATION_BACKENDS": list(dict.fromkeys([*limit, *settings.AUTHENTICATION_BACKENDS])),
         "STORAGES": {**settings.STORAGES, "staticfiles": global_settings.STORAGES["staticfiles"]},
     }
     for name, value in changes.items():

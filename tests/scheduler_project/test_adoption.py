@@ -20,9 +20,10 @@ from stock.models import Clerk
 from django.core.management import call_command
 
 call_command("migrate", verbosity=0)
-clerk = Clerk(email="ana@shop.example", is_staff=True, is_superuser=True)
-clerk.set_password("the clerk's password")
-clerk.save()
+for email in ("ana@shop.example", "bia@elsewhere.example"):
+    clerk = Clerk(email=email, is_superuser=True)
+    clerk.set_password("the clerk's password")
+    clerk.save()
 every = IntervalSchedule.objects.create(every=1, period="seconds")
 PeriodicTask.objects.create(
     name="count", task="stock.tasks.count", interval=every, args='[7]', kwargs='{"shelf": "low"}'
@@ -101,8 +102,10 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
 
     with httpx.Client(base_url=site.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
         login = browser.get("/")
-        form = {"username": "ana@shop.example", "password": "the clerk's password"}
-        home = browser.post(login.url, data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        form = {"password": "the clerk's password", "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+        # The project's own backend decides who may sign in.
+        assert browser.post(login.url, data=form | {"username": "bia@elsewhere.example"}).url == login.url
+        home = browser.post(login.url, data=form | {"username": "ana@shop.example"})
         assert (home.status_code, "login" in home.url.path) == (200, False)
         links = set(re.findall(r'href="(/[^"#?]*)"', home.text))
         assert links

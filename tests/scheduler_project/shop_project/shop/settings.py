@@ -16,6 +16,7 @@ INSTALLED_APPS = [
     "stock",
 ]
 AUTH_USER_MODEL = "stock.Clerk"
+AUTHENTICATION_BACKENDS = ["stock.login.ClerksOnly"]
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 DATABASES = {"default": {**dj_database_url.parse(os.environ["SHOP_DATABASE"]), "ATOMIC_REQUESTS": True}}
 ROOT_URLCONF = "shop.urls"
