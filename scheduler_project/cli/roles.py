@@ -6,6 +6,7 @@ prometheus_client must not be imported before the role has its metrics folder.
 
 import signal
 import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import click
@@ -70,6 +71,9 @@ def beat() -> None:
     load_settings()
     from scheduler_project.celery import app
 
+    # Celery imports the scheduler under a SIGTERM handler that needs it, so a stop just then would crash.
+    start_django()
+    import_module(app.conf.beat_scheduler.partition(":")[0])
     app.start(["--quiet", "beat"])
 
 
