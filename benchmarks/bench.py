@@ -9,6 +9,7 @@ from benchmarks.systems import Agenda
 from tests.support.servers import Postgres, Redis
 
 SMALL_BURST, LARGE_BURST = 1000, 10_000
+_WARM_UP_CAP = 120
 
 
 @dataclass
@@ -30,14 +31,18 @@ class Bench:
         """On a database of its own, and not started. By default with the workers that did best in a burst."""
         with kind(self.postgres, self.redis, workers or self._usual_workers(kind), **settings) as system:
             self.results.describe({system.title: system.version()})
-            yield system
+            try:
+                yield system
+            except Exception as error:
+                error.add_note(system.logs())
+                raise
 
     def warm_up(self, system):
         """Start it, and let it open its connections, import and compile."""
         system.start()
         jobs = system.warm_up_jobs
-        if volley.fire(system, volley.all_at_once(jobs), self.cap).started < jobs:
-            raise RuntimeError(f"{system.title} did not finish its warm-up.\n{system.logs()}")
+        if volley.fire(system, volley.all_at_once(jobs), _WARM_UP_CAP).started < jobs:
+            raise RuntimeError(f"{system.title} did not finish its warm-up.")
 
     def repeat(self, case, system, offsets, extra=lambda _: {}):
         """The same volley, once a run. `extra` takes a volley and gives further figures."""

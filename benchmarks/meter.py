@@ -61,7 +61,8 @@ def _cpu(*processes):
 def _total(processes, measure):
     total = 0
     for process in processes:
-        for member in process.tree():
+        top = psutil.Process(process.pid)
+        for member in [top, *top.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 total += measure(member)
     return total

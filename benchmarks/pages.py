@@ -1,5 +1,6 @@
 """Times the screens and the API's lists over HTTP, as a signed-in admin and with a token."""
 
+import math
 import re
 import time
 from datetime import UTC, datetime, timedelta
@@ -89,6 +90,11 @@ def _history_filters(agenda, time_format):
 
 
 def _seconds(client, path):
+    """Infinite for a page that fails, so that it misses the target and the others are still timed."""
     began = time.perf_counter()
-    client.get(path).raise_for_status()
+    try:
+        client.get(path).raise_for_status()
+    except httpx.HTTPError as error:
+        print(f"  {path} failed: {error}".splitlines()[0], flush=True)
+        return math.inf
     return time.perf_counter() - began

@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import idle
+from benchmarks.workloads import history, idle
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -22,7 +22,7 @@ class NotMeasured(Exception):
 def rows(results):
     large, small = f"{LARGE_BURST:,} due at once", f"{SMALL_BURST:,} due at once"
     waiting, among = f"{small}, under one semaphore", "One fire a second among idle triggers"
-    companies, history = "1,000 companies and 100 tags", "2,000,000 rows of history"
+    companies, long_history = "1,000 companies and 100 tags", "2,000,000 rows of history"
     targets = [
         (large, "p99 4× better than Quartz", partial(_better, LARGE_BURST, ["quartz"], 4)),
         (large, "3× better than the best Python peer", partial(_better, LARGE_BURST, PYTHON_PEERS, 3)),
@@ -34,11 +34,11 @@ def rows(results):
         (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
         (among, "Beat's start-up flat", partial(_flat, "beat", "start_up", duration, FLAT, 0)),
         ("A trigger saved", "takes effect within 0.25 s", partial(_at_most, "saved", "worst", 0.25)),
-        (f"One company's {large}", "another's job at most 1 s late", _neighbour),
+        (f"{large} in one company", "another's job at most 1 s late", _neighbour),
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
         (companies, "an idle server under 5% of a core", _standing),
-        (history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
-        (history, "every screen and API list under 300 ms", _pages),
+        (long_history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
+        (long_history, "every screen and API list under 300 ms", _pages),
         ("30 minutes at 100 fires a second", "memory, connections and lateness flat", _soak),
     ]
     return [[workload, target, *_judged(results, judge)] for workload, target, judge in targets]
@@ -120,6 +120,8 @@ def _standing(results):
 
 def _pages(results):
     runs = _ours(results, "pages")
+    if runs[0]["rows"] < LARGE_BURST * history.ROWS_A_JOB:
+        raise NotMeasured
     times = page_times(runs)
     slowest = max(times, key=times.get)
     return f"the slowest of {len(times)} takes {duration(times[slowest])}", times[slowest] < 0.3
@@ -136,12 +138,12 @@ def _soak(results):
     early, late = windows[:3], windows[-3:]
     checks = [
         ("memory", megabytes, FLAT_MEMORY, 0),
-        ("connections", "{} connections".format, 1, 1),
-        ("p99", lambda value: f"p99 {duration(value)}", FLAT, JITTER),
+        ("connections", str, 1, 1),
+        ("p99", duration, FLAT, JITTER),
     ]
     shown, met = [], all(w["started"] == w["jobs"] and not w["doubled"] for w in windows)
     for figure, wording, factor, slack in checks:
         first, last = median(early, figure), median(late, figure)
-        shown.append(f"{wording(first)} to {wording(last)}")
+        shown.append(f"{figure} {wording(first)} to {wording(last)}")
         met &= last <= max(first * factor, first + slack)
     return "; ".join(shown), met

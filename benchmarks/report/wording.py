@@ -13,6 +13,8 @@ def table(header, rows):
 
 
 def duration(seconds):
+    if math.isinf(seconds):
+        return "for ever"
     if abs(seconds) >= 1:
         return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
     return f"{seconds * 1000:.0f} ms" if abs(seconds) >= 0.01 else f"{seconds * 1000:.1f} ms"

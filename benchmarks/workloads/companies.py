@@ -48,7 +48,7 @@ def _bind_tags(agenda, ids):
     agenda.sql("""UPDATE triggers_job SET tags = '["own"]' WHERE company_id = ANY(%(ids)s)""", ids=ids)
     wait_until(
         lambda: not agenda.sql("SELECT id FROM executors_tag WHERE consumer_boot_id IS NULL"),
-        message=lambda: f"the worker has not taken its tags\n{agenda.logs()}",
+        message="the worker has not taken its tags",
     )
     agenda.settle("executors_company", "executors_tag")
 

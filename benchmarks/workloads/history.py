@@ -1,5 +1,7 @@
 """A burst, and every list that a user can open, on top of a long history."""
 
+import time
+
 from benchmarks import pages
 from benchmarks.bench import LARGE_BURST
 from benchmarks.volley import all_at_once
@@ -30,6 +32,7 @@ def history(bench):
     with bench.installed() as agenda:
         agenda.define(jobs)
         bench.warm_up(agenda)
+        began = time.monotonic()
         rounds = agenda.sql(
             "SELECT date_trunc('second', now()) - n * interval '3 hours' "
             f"FROM generate_series({ROWS_A_JOB}, 1, -1) n"
@@ -38,7 +41,7 @@ def history(bench):
             agenda.sql(_HISTORY, round=moment, number=number)
         agenda.settle("orchestration_execution")
         rows = len(jobs) * ROWS_A_JOB
-        print(f"  {rows:,} rows of history take {agenda.history_bytes() / 1e6:,.0f} MB", flush=True)
+        print(f"  {rows:,} rows of history after {time.monotonic() - began:.0f} s", flush=True)
         bench.repeat("history", agenda, jobs)
         agenda.start_web()
         pages.time_all(bench, agenda, rows)

@@ -14,7 +14,9 @@ def idle(bench, kind):
     with bench.installed(kind) as system:
         bench.warm_up(system)
         for size in bench.sizes or [size for size in SIZES if size <= kind.most_idle]:
+            began = time.monotonic()
             system.add_idle(size)
+            print(f"  {size:,} idle triggers after {time.monotonic() - began:.0f} s", flush=True)
             _fire_each_second(bench, system, size)
             if kind is Agenda:
                 _restart_beat(bench, system, size)
@@ -50,6 +52,6 @@ def _restart_beat(bench, agenda, size):
         launched = time.time()
         beat = agenda.start_beat()
         if not agenda.stamps.wait_for([name], launched + bench.cap):
-            raise RuntimeError(f"Beat did not fire after its start.\n{agenda.logs()}")
+            raise RuntimeError("Beat did not fire after its start.")
         runs.append({"start_up": agenda.stamps.started[name] - launched, "memory": meter.memory(beat)})
         bench.record(f"beat-{size}", agenda, runs)
