@@ -2,13 +2,17 @@
 
 import re
 import time
+from collections.abc import Callable
 from functools import cache, partial
+from typing import TypeVar
 
 from django.conf import settings
 
-from executors.errors import NotFound, Refused
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Company
 from health.breaker import CircuitBreaker, CircuitOpen
+
+T = TypeVar("T")
 
 DEFAULT = "default"
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
@@ -17,14 +21,19 @@ _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 def resolve(slug: str | None = None) -> Company:
     """Raises NotFound, or CircuitOpen while lookups keep failing. The default company always exists."""
     slug = (slug or "").strip().lower() or DEFAULT
-    if settings.AGENDA.multi_tenant_enabled:
-        return breaker().call(partial(_look_up, slug), harmless=(NotFound,))
-    if slug != DEFAULT:
+    if slug != DEFAULT and not settings.AGENDA.multi_tenant_enabled:
         raise NotFound(
             f"There is no company {slug!r}: multi-tenant mode is off, so the only one is {DEFAULT!r}. "
             "Set multi_tenant_enabled (MULTI_TENANT_ENABLED) to have more."
         )
-    return _look_up(slug)
+    return behind_breaker(partial(_look_up, slug))
+
+
+def behind_breaker(look_up: Callable[[], T]) -> T:
+    """Also for a query that finds a company by other means, as a request's token does."""
+    if not settings.AGENDA.multi_tenant_enabled:
+        return look_up()
+    return breaker().call(look_up, harmless=(NotFound,))
 
 
 def resolve_patiently(slug: str) -> Company:
@@ -42,7 +51,9 @@ def ensure(slug: str, name: str = "") -> tuple[Company, bool]:
     """The company of that slug, and whether it had to be made."""
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
-        raise Refused(f"{slug[:80]!r} cannot be a company's slug. Use up to 63 of a-z, 0-9, - and _.")
+        raise Refused(
+            phrase("{slug!r} cannot be a company's slug. Use up to 63 of a-z, 0-9, - and _.", slug=slug[:80])
+        )
     if not settings.AGENDA.multi_tenant_enabled:
         return resolve(slug), False
     return Company.objects.get_or_create(slug=slug, defaults={"name": name})
@@ -70,4 +81,4 @@ def _look_up(slug: str) -> Company:
 
 def unknown_company(slug: str) -> NotFound:
     """Also the answer to an outsider, so it offers no names."""
-    return NotFound(f"There is no company {slug[:80]!r}.")
+    return NotFound(phrase("There is no company {slug!r}.", slug=slug[:80]))

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 
-from executors.errors import NotFound, Refused
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Secret
 from health.dependencies import check_url
 
@@ -24,9 +24,19 @@ _LOCAL_SCHEMES = ("sqlite:", "filesystem:")
 def store(company: Company, name: str, value: str, *, is_connection: bool = False) -> Secret:
     name = name.strip()
     if not _NAME.fullmatch(name):
-        raise Refused(f"{name[:80]!r} cannot name a secret. Use up to 200 letters, digits, _, . and -.")
+        raise Refused(
+            phrase(
+                "{name!r} cannot name a secret. Use up to 200 letters, digits, _, . and -.", name=name[:80]
+            )
+        )
     if not value or len(value) > LONGEST_VALUE or re.search("[\0\ud800-\udfff]", value):
-        raise Refused(f"The secret {name} must be text of 1 to {LONGEST_VALUE:,} characters, with no NUL.")
+        raise Refused(
+            phrase(
+                "The secret {name} must be text of 1 to {most:,} characters, with no NUL.",
+                name=name,
+                most=LONGEST_VALUE,
+            )
+        )
     if is_connection:
         value = _checked_url(name, value.strip())
     known = _find(company, name)
@@ -39,7 +49,13 @@ def store(company: Company, name: str, value: str, *, is_connection: bool = Fals
 def find(company: Company, name: str) -> Secret:
     if secret := _find(company, name.strip()):
         return secret
-    raise NotFound(f"The company {company.slug} has no secret {name[:80]!r}. Add it: agenda secrets set NAME")
+    raise NotFound(
+        phrase(
+            "The company {company} has no secret {name!r}. Add it: agenda secrets set NAME",
+            company=company.slug,
+            name=name[:80],
+        )
+    )
 
 
 def reveal(secret: Secret) -> str:
@@ -78,7 +94,7 @@ def _checked_url(name: str, url: str) -> str:
             raise ValueError("it must be the URL of a PostgreSQL, Redis, AMQP or HTTP server")
         check_url(url)
     except ValueError as error:
-        raise Refused(f"The connection {name} is wrong: {error}.") from None
+        raise Refused(phrase("The connection {name} is wrong: {error}.", name=name, error=error)) from None
     return url
 
 

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+from executors.errors import phrase
 from triggers.models import Trigger
 from triggers.schedules import (
     At,
@@ -55,7 +56,7 @@ def past_timetable_of(trigger: Trigger, start: datetime, end: datetime) -> Timet
         moment if moment.tzinfo else moment.replace(tzinfo=timetable.zone) for moment in (start, end)
     )
     if start > end:
-        raise ValueError("the range ends before it begins.")
+        raise ValueError(phrase("the range ends before it begins."))
     if start.year < 1971:
         raise ValueError("the range must begin in 1971 or later.")
     rule = timetable.rule

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 
 from executors import secrets
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Company
 from health.redaction import MASK, redact
 from orchestration.models.alerts import Event
@@ -20,7 +20,7 @@ from triggers.alert_urls import service_for
 from triggers.specs import AlertSpec
 from triggers.specs.alert import checked_url, is_url
 
-NO_SMTP = (
+NO_SMTP = phrase(
     "No mail server is set, so alerts to e-mail addresses cannot be sent. Set smtp_url (AGENDA_SMTP_URL)."
 )
 _SMTP_TIMEOUT = 10

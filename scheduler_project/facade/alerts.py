@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import F
 from pydantic import field_serializer
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.alerts import destinations, messages
 from orchestration.models.alerts import Delivery, DeliveryStatus, Event
@@ -144,13 +144,20 @@ class Alerts(Definitions):
         if destination:
             names = [catalog.Names("destination", names, "Put it in a rule first.").resolve(destination)]
         if not names:
-            raise Refused(f"{self.company} has no alert rule, so there is nobody to send a test to.")
+            raise Refused(
+                phrase(
+                    "{company} has no alert rule, so there is nobody to send a test to.", company=self.company
+                )
+            )
         recent = Delivery.objects.filter(
             company=self._company, event=Event.TEST, created_at__gt=now - timedelta(minutes=1)
         )
         if recent.count() + len(names) > MOST_TESTS_A_MINUTE:
             raise Refused(
-                f"A company sends at most {MOST_TESTS_A_MINUTE} tests a minute. Wait, or name a destination."
+                phrase(
+                    "A company sends at most {most} tests a minute. Wait, or name a destination.",
+                    most=MOST_TESTS_A_MINUTE,
+                )
             )
         return names
 

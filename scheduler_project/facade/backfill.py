@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration import preparing
 from orchestration.models import Execution
@@ -55,11 +55,17 @@ class Backfill(Core):
             locked = triggers if dry_run else triggers.select_for_update(of=["self"])
             slots = {trigger: _slots(trigger, start, end, now, limit) for trigger in locked}
             if not slots:
-                raise Refused(f"{found.name} has no trigger, and so no slots. Use `run` instead.")
+                raise Refused(
+                    phrase("{name} has no trigger, and so no slots. Use `run` instead.", name=found.name)
+                )
             if sum(map(len, slots.values())) > limit:
                 raise Refused(
-                    f"That range has more than {limit:,} slots. Narrow it, or raise the limit, "
-                    f"up to {HIGHEST_LIMIT:,}."
+                    phrase(
+                        "That range has more than {limit:,} slots. Narrow it, or raise the limit, up to "
+                        "{most:,}.",
+                        limit=limit,
+                        most=HIGHEST_LIMIT,
+                    )
                 )
             views = [
                 view
@@ -113,13 +119,13 @@ def _slots(trigger: Trigger, start: datetime, end: datetime, now: datetime, limi
     try:
         timetable = past_timetable_of(trigger, start, end)
     except (ValueError, OverflowError) as error:
-        raise Refused(f"Cannot backfill: {error}") from None
+        raise Refused(phrase("Cannot backfill: {error}", error=str(error))) from None
     return _open_slots(timetable, now, limit + 1)
 
 
 def _open_slots(timetable: Timetable, now: datetime, most: int) -> list[datetime]:
     assert timetable.start is not None
     if timetable.start > now:
-        raise Refused("Backfill is for past slots, and this range begins in the future.")
+        raise Refused(phrase("Backfill is for past slots, and this range begins in the future."))
     due = takewhile(lambda slot: slot.due_at <= now, timetable.slots(timetable.start - _FURTHEST_MOVE))
     return [slot.scheduled_at for slot in islice((slot for slot in due if not slot.closure), most)]

@@ -9,7 +9,7 @@ from django.db.models import Count
 
 from executors import primaries
 from executors.clock import database_now
-from executors.errors import NotFound, Refused
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Executor, ExecutorStatus, Tag
 from executors.roster import load_servers
 from orchestration import rerouting
@@ -88,7 +88,7 @@ class Cluster(Core):
 
     def maintenance(self, executor: str, on: bool = True) -> None:
         """In maintenance an executor finishes its runs and takes no more, also after a restart."""
-        self._require_superuser("Maintenance")
+        self._require_superuser(phrase("Maintenance"))
         # With HA off this may only end a maintenance that was begun with it on.
         with self._changing():
             row = self._editable_executor(executor) if on else self._executor(executor)
@@ -109,7 +109,7 @@ class Cluster(Core):
 
     def describe_executor(self, executor: str, description: str) -> None:
         if len(description) > 500 or not is_storable(description):
-            raise Refused("A description is text of up to 500 characters.")
+            raise Refused(phrase("A description is text of up to 500 characters."))
         with self._changing():
             row = self._editable_executor(executor)
             Executor.objects.filter(pk=row.pk).update(description=description.strip())
@@ -120,10 +120,15 @@ class Cluster(Core):
         with self._changing() as now:
             row = self._editable_executor(executor)
             if row.status(now) != ExecutorStatus.OFFLINE:
-                raise Refused(f"{row.name} is not offline. Stop it first.")
+                raise Refused(phrase("{name} is not offline. Stop it first.", name=row.name))
             if tag := row.tags.select_related("company").first():
                 raise Refused(
-                    f"{row.name} still has the tag {tag.name} of {tag.company.slug}. Bind it elsewhere."
+                    phrase(
+                        "{name} still has the tag {tag} of {company}. Bind it elsewhere.",
+                        name=row.name,
+                        tag=tag.name,
+                        company=tag.company.slug,
+                    )
                 )
             self._audit("executor.removed", row.name, shared=True)
             row.delete()
@@ -157,7 +162,7 @@ class Cluster(Core):
 
     def delete_tag(self, tag: str) -> None:
         """Jobs that name it go on to their next tag."""
-        self._require_ha("Changing tags")
+        self._require_ha(phrase("Changing tags"))
         with self._changing():
             name = self._tag_names().resolve(tag)
             self._company.tags.filter(name=name).delete()
@@ -186,21 +191,28 @@ class Cluster(Core):
         return matches[0]
 
     def _editable_executor(self, typed: str) -> Executor:
-        self._require_ha("Managing executors")
+        self._require_ha(phrase("Managing executors"))
         return self._executor(typed)
 
     def _require_ha(self, what: str) -> None:
         self._require_superuser(what)
         if not settings.AGENDA.ha_enabled:
             raise Refused(
-                f"{what} needs HA: with it off, one executor runs everything. "
-                "Set ha_enabled (AGENDA_HA_ENABLED)."
+                phrase(
+                    "{what} needs HA: with it off, one executor runs everything. Set ha_enabled "
+                    "(AGENDA_HA_ENABLED).",
+                    what=what,
+                )
             )
 
     def _require_service(self, executor: Executor) -> None:
         if executor.companies and self.company not in executor.companies:
             raise Refused(
-                f"{executor.name} does not serve {self.company}. Add it to that server's `companies` setting."
+                phrase(
+                    "{name} does not serve {company}. Add it to that server's `companies` setting.",
+                    name=executor.name,
+                    company=self.company,
+                )
             )
 
     def _settle(self) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from executors import companies
 from executors.access import Actor, Grant
 from executors.clock import database_now
-from executors.errors import Forbidden
+from executors.errors import Forbidden, phrase
 from executors.locking import locking
 from executors.models import Company, Role
 from orchestration import wakes
@@ -59,16 +59,23 @@ class Core:
     def _require(self, role: Role) -> None:
         if not self.grant.covers(role):
             raise Forbidden(
-                f"This needs the role {role.value} in {self.company}, and yours is {self.grant.role}."
+                phrase(
+                    "This needs the role {needed} in {company}, and yours is {own}.",
+                    needed=role.value,
+                    company=self.company,
+                    own=self.grant.role,
+                )
             )
 
     def _require_server_access(self, what: str) -> None:
         if not self.grant.server_access:
-            raise Forbidden(f"{what} reaches into the server. Ask a superuser for server access.")
+            raise Forbidden(
+                phrase("{what} reaches into the server. Ask a superuser for server access.", what=what)
+            )
 
     def _require_superuser(self, what: str) -> None:
         if not self.actor.superuser:
-            raise Forbidden(f"{what} is for a superuser: it concerns every company.")
+            raise Forbidden(phrase("{what} is for a superuser: it concerns every company.", what=what))
 
     def _in_own_language(self) -> AbstractContextManager[None]:
         """Screens follow the browser. Programs and terminals get English."""

@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db import transaction
 
 from executors.clock import database_now
+from executors.errors import phrase
 from executors.models import Role
 from orchestration.alerts import destinations
 from orchestration.firing import record_overtaken
@@ -45,9 +46,9 @@ class Definitions(Core):
         applied = catalog.apply(self._company, document, now, prune=prune, on_progress=on_progress)
         for change in applied.changes:
             if change.reaches_server:
-                self._require_server_access(f"What the job {change.name!r} runs")
+                self._require_server_access(phrase("What the job {name!r} runs", name=change.name))
         if applied.new_alert_urls:
-            self._require_server_access("An alert to a URL")
+            self._require_server_access(phrase("An alert to a URL"))
         record_overtaken(applied.overtaken, now)
         self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
         return ApplyResult(

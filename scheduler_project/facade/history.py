@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from executors.errors import NotFound, Refused, suggestion
+from executors.errors import NotFound, Refused, phrase, suggestion
 from orchestration.models import AuditEntry, Execution, OutputChunk
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core, View
@@ -144,7 +144,13 @@ class History(Core):
         rows = self._executions().select_for_update() if lock else self._executions()
         if row := rows.filter(pk=execution_id).first():
             return row
-        raise NotFound(f"There is no execution {execution_id} in {self.company}.")
+        raise NotFound(
+            phrase(
+                "There is no execution {execution_id} in {company}.",
+                execution_id=execution_id,
+                company=self.company,
+            )
+        )
 
     def _executions_of(self, name: str) -> QuerySet[Execution]:
         try:

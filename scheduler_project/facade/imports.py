@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 
-from executors.errors import Refused, suggestion
+from executors.errors import Refused, phrase, suggestion
 from executors.models import Role
 from scheduler_project.facade.core import View
 from scheduler_project.facade.definitions import Definitions
@@ -61,7 +61,7 @@ class Imports(Definitions):
         as last time. A refused entry does not stop the others.
         """
         self._require(Role.ADMIN)
-        self._require_server_access("Importing")
+        self._require_server_access(phrase("Importing"))
         _check_request(kind, data, system, encoding)
         if kind == "celery-beat":
             self._require_superuser("Importing from django-celery-beat")

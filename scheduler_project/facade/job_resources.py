@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Count, QuerySet
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.models import Execution
 from orchestration.states import Status
@@ -39,7 +39,7 @@ class JobResources(Definitions):
         with self._defining(Role.ADMIN):
             rows = {row.name: row for row in self._company.semaphores.all()}
             semaphore = rows[Names("semaphore", rows).resolve(name)]
-            _refuse_if_used(f"semaphore {semaphore.name!r}", semaphore.jobs.all())
+            _refuse_if_used(phrase("semaphore {name!r}", name=semaphore.name), semaphore.jobs.all())
             semaphore.delete()
             self._audit("semaphore.deleted", semaphore.name)
 
@@ -59,14 +59,22 @@ class JobResources(Definitions):
         with self._defining(Role.ADMIN):
             rows = {row.name: row for row in self._company.calendars.all()}
             calendar = rows[Names("calendar", rows).resolve(name)]
-            _refuse_if_used(f"calendar {calendar.name!r}", Job.objects.filter(triggers__calendar=calendar))
+            _refuse_if_used(
+                phrase("calendar {name!r}", name=calendar.name),
+                Job.objects.filter(triggers__calendar=calendar),
+            )
             calendar.delete()
             self._audit("calendar.deleted", calendar.name)
 
 
 def _refuse_if_used(what: str, users: QuerySet[Job]) -> None:
     if names := list(users.order_by("name").values_list("name", flat=True).distinct()[:6]):
-        shown = ", ".join(map(repr, names[:5])) + (" and others" if names[5:] else "")
+        shown = ", ".join(map(repr, names[:5]))
+        shown = phrase("{names} and others", names=shown) if names[5:] else shown
         raise Refused(
-            f"The {what} cannot be deleted: it is used by {shown}. Take it out of those jobs first."
+            phrase(
+                "The {what} cannot be deleted: it is used by {shown}. Take it out of those jobs first.",
+                what=what,
+                shown=shown,
+            )
         )

@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils.translation import get_language
 
 from executors.clock import database_now
-from executors.errors import NotFound, Refused
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
 from orchestration.firing import record_overtaken
 from scheduler_project.facade.definitions import faults_within
@@ -99,7 +99,7 @@ class Jobs(JobFiles, JobResources):
         """Delete one job or several, and return their names. History stays, and running runs go on."""
         with self._defining(Role.ADMIN) as now:
             jobs = self._each(job)
-            _refuse_if_declared(jobs, "deleted")
+            _refuse_if_declared(jobs, phrase("deleted"))
             record_overtaken(catalog.delete_jobs(jobs, now), now)
             self._audit_each(("job.deleted", one.name, ()) for one in jobs)
             return [one.name for one in jobs]
@@ -140,7 +140,7 @@ class Jobs(JobFiles, JobResources):
             raise Invalid([Fault(("name",), english.format(name), portuguese.format(name))])
 
     def _rename(self, job: Job, name: str) -> tuple[ChangeView]:
-        _refuse_if_declared([job], "renamed")
+        _refuse_if_declared([job], phrase("renamed"))
         Job.objects.filter(id=job.id).update(name=name)
         self._audit("job.renamed", name, was=job.name)
         return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
@@ -149,7 +149,13 @@ class Jobs(JobFiles, JobResources):
 def _refuse_if_declared(jobs: list[Job], verb: str) -> None:
     declared = Trigger.objects.filter(job__in=jobs, declared_in_code=True)
     if name := declared.values_list("job__name", flat=True).first():
-        raise Refused(f"The job {name!r} cannot be {verb}: code declares it. Change its @job, or pause it.")
+        raise Refused(
+            phrase(
+                "The job {name!r} cannot be {verb}: code declares it. Change its @job, or pause it.",
+                name=name,
+                verb=verb,
+            )
+        )
 
 
 def _find_trigger(job: Job, typed: str) -> Trigger:

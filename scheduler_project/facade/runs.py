@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration import preparing, transitions
 from orchestration.models import Execution
@@ -58,7 +58,9 @@ class Runs(History):
             elif row.status == Status.RUNNING:
                 transitions.request_stop(row.pk, Reason.STOPPED, by)
             else:
-                raise Refused(f"Execution {row.pk} has already ended, as {row.status}.")
+                raise Refused(
+                    phrase("Execution {id} has already ended, as {status}.", id=row.pk, status=row.status)
+                )
             self._audit("execution.stopped", row.job_name, execution=row.pk)
         return self.execution(execution_id)
 
@@ -88,16 +90,28 @@ class Runs(History):
     def _replay(self, execution_id: int, now: datetime) -> Execution:
         row = self._execution(execution_id, lock=True)
         if row.status in LIVE:
-            raise Refused(f"Execution {row.pk} has not ended yet.")
+            raise Refused(phrase("Execution {id} has not ended yet.", id=row.pk))
         Execution.objects.filter(pk=row.pk).update(dead_letter=False)
         while following := Execution.objects.filter(previous=row).select_for_update().first():
             # A retry that was skipped leaves the failure before it as the one to replay.
             if following.status in LIVE or following.started_at or not following.retries:
-                raise Refused(f"Execution {row.pk} already has a next attempt, execution {following.pk}.")
+                raise Refused(
+                    phrase(
+                        "Execution {id} already has a next attempt, execution {next}.",
+                        id=row.pk,
+                        next=following.pk,
+                    )
+                )
             row = following
         job = Job.objects.filter(pk=row.job_id or 0).first()
         if job is None:
-            raise Refused(f"Execution {row.pk} cannot run again: its job, {row.job_name}, was deleted.")
+            raise Refused(
+                phrase(
+                    "Execution {id} cannot run again: its job, {job}, was deleted.",
+                    id=row.pk,
+                    job=row.job_name,
+                )
+            )
         attempt = preparing.prepare_next_attempt(row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200])
         self._audit("execution.replayed", job.name, execution=row.pk, attempt=attempt.pk)
         return attempt
@@ -110,7 +124,7 @@ class Runs(History):
         if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
             raise Refused(f"{job.name} is a {job.kind} job, and only python and task jobs take parameters.")
         if changed and job.kind == Kind.TASK:
-            self._require_server_access("Changing a Celery task's parameters")
+            self._require_server_access(phrase("Changing a Celery task's parameters"))
         # Or an operator could have a handler that prints its arguments fetch any secret of the company.
         if any(isinstance(value, dict) and value.keys() == {"secret"} for value in changed.values()):
             self._require(Role.ADMIN)

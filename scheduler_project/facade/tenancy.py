@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 
 from executors import companies, primaries, secrets
 from executors.clock import database_now
-from executors.errors import Forbidden, NotFound, Refused
+from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.models import Company, Membership, Role
 from executors.roster import load_servers
 from scheduler_project.facade.core import Core, View
@@ -57,11 +57,11 @@ class Tenancy(Core):
         ]
 
     def add_company(self, slug: str, name: str = "") -> None:
-        self._require_superuser("Adding a company")
+        self._require_superuser(phrase("Adding a company"))
         with self._changing():
             company, made = companies.ensure(slug, _checked_name(name))
             if not made:
-                raise Refused(f"The company {company.slug} already exists.")
+                raise Refused(phrase("The company {company} already exists.", company=company.slug))
             self._audit("company.added", company.slug, shared=True)
         primaries.fill_vacancies(load_servers(database_now()).values())
 
@@ -89,7 +89,7 @@ class Tenancy(Core):
             member = self._membership(user)
             if server_access is not None and server_access != member.server_access:
                 if not self.actor.superuser:
-                    raise Forbidden("Only a superuser grants or withdraws server access.")
+                    raise Forbidden(phrase("Only a superuser grants or withdraws server access."))
                 member.server_access = server_access
             member.role = role
             member.save()
@@ -101,7 +101,13 @@ class Tenancy(Core):
         with self._changing(Role.ADMIN):
             member = self._membership(user)
             if member.pk is None:
-                raise NotFound(f"{member.user.get_username()} is not a member of {self.company}.")
+                raise NotFound(
+                    phrase(
+                        "{user} is not a member of {company}.",
+                        user=member.user.get_username(),
+                        company=self.company,
+                    )
+                )
             member.delete()
             self._audit("member.removed", member.user.get_username())
 
@@ -115,7 +121,7 @@ class Tenancy(Core):
         """A connection is a secret URL that `/readyz/tenant/:id` also probes."""
         with self._changing(Role.ADMIN):
             if connection:
-                self._require_server_access("A probed connection")
+                self._require_server_access(phrase("A probed connection"))
             self._require_right_to_change(name)
             stored = secrets.store(self._company, name, value, is_connection=connection)
             self._audit("secret.set", stored.name, connection=connection)
@@ -135,11 +141,11 @@ class Tenancy(Core):
             is_storable(name)
             and self._company.secrets.filter(name__iexact=name.strip(), is_connection=True).exists()
         ):
-            self._require_server_access("A probed connection")
+            self._require_server_access(phrase("A probed connection"))
         if alerts_go_to(self._company, name):
-            self._require_server_access("Alerts go to the URL in this secret, so changing it")
+            self._require_server_access(phrase("Alerts go to the URL in this secret, so changing it"))
         if job := job_that_reaches_out_with(self._company, name):
-            self._require_server_access(f"This secret is handed to {job}, so changing it")
+            self._require_server_access(phrase("This secret is handed to {job}, so changing it", job=job))
 
     def _membership(self, username: str) -> Membership:
         users = get_user_model()._default_manager
@@ -149,7 +155,12 @@ class Tenancy(Core):
             users.filter(**{f"{field}__iexact": typed})[:2]
         )
         if len(matches) != 1:
-            raise NotFound(f"There is no user {username[:150]!r}. A superuser makes the account first.")
+            raise NotFound(
+                phrase(
+                    "There is no user {username!r}. A superuser makes the account first.",
+                    username=username[:150],
+                )
+            )
         return self._company.memberships.filter(user=matches[0]).first() or Membership(
             company=self._company, user=matches[0]
         )
@@ -157,5 +168,5 @@ class Tenancy(Core):
 
 def _checked_name(name: str) -> str:
     if len(name) > 200 or not is_storable(name):
-        raise Refused("A company's name is text of up to 200 characters.")
+        raise Refused(phrase("A company's name is text of up to 200 characters."))
     return name.strip()

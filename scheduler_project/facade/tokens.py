@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from executors import tokens
-from executors.errors import Forbidden, Refused
+from executors.errors import Forbidden, Refused, phrase
 from executors.models import Role, Token
 from scheduler_project.facade.core import Core, View
 from triggers import catalog
@@ -62,7 +62,7 @@ class Tokens(Core):
             self._require_superuser("Making a superuser's token")
             role, server_access = Role.ADMIN.value, True
         if server_access:
-            self._require_server_access("A token with server access")
+            self._require_server_access(phrase("A token with server access"))
         with self._changing() as now:
             catalog.lock(self._company.pk)
             self._require_room_for(name)
@@ -108,9 +108,15 @@ class Tokens(Core):
     def _require_room_for(self, name: str) -> None:
         names = list(self._company.tokens.filter(revoked_at=None).values_list("name", flat=True))
         if folded(name) in map(folded, names):
-            raise Refused(f"There is already a token named {name!r}. Revoke it, or choose another name.")
+            raise Refused(
+                phrase(
+                    "There is already a token named {name!r}. Revoke it, or choose another name.", name=name
+                )
+            )
         if len(names) >= MOST_TOKENS:
-            raise Refused(f"A company has at most {MOST_TOKENS:,} tokens. Revoke some first.")
+            raise Refused(
+                phrase("A company has at most {most:,} tokens. Revoke some first.", most=MOST_TOKENS)
+            )
 
 
 def _checked(name: str, role: str, expires_in: timedelta | None) -> tuple[str, str]:
@@ -119,7 +125,7 @@ def _checked(name: str, role: str, expires_in: timedelta | None) -> tuple[str, s
     except ValueError as error:
         raise Refused(f"The token's name is wrong. {error}") from None
     if len(name) > LONGEST_NAME:
-        raise Refused(f"A token's name has at most {LONGEST_NAME} characters.")
+        raise Refused(phrase("A token's name has at most {most} characters.", most=LONGEST_NAME))
     if role not in Role.values:
         raise Refused(f"{role[:40]!r} is not a role. Use {', '.join(Role.values)}.")
     if expires_in is not None and not timedelta(0) < expires_in <= LONGEST_LIFE:

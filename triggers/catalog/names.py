@@ -8,7 +8,7 @@ from functools import cached_property
 from django.db.models import QuerySet
 from django.db.models.functions import Lower
 
-from executors.errors import NotFound, suggestion
+from executors.errors import NotFound, phrase, suggestion
 from executors.models import Company
 from triggers.catalog.batches import batches
 from triggers.models import Job
@@ -17,6 +17,7 @@ from triggers.specs.text import LONGEST_NAME, is_storable
 
 _MOST_READ = 20_000
 _MOST_COMPARED = 1000
+_NOUNS = {noun.template: noun for noun in (phrase("calendar"), phrase("semaphore"), phrase("destination"))}
 
 
 class Names:
@@ -37,7 +38,14 @@ class Names:
             options = " or ".join(map(repr, sorted(spellings)))
             raise NotFound(f"The {self._noun} {typed!r} could be {options}. Write it in its own letter case.")
         advice = suggestion(typed, self._near(typed)) or (self._advice and f" {self._advice}")
-        raise NotFound(f"There is no {self._noun} named {typed!r}.{advice}")
+        raise NotFound(
+            phrase(
+                "There is no {noun} named {typed!r}.{advice}",
+                noun=_NOUNS.get(self._noun, self._noun),
+                typed=typed,
+                advice=advice,
+            )
+        )
 
     @cached_property
     def _by_folded(self) -> dict[str, list[str]]:

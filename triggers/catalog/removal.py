@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import QuerySet
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from triggers.catalog.batches import batches
 from triggers.catalog.locking import lock
 from triggers.catalog.outcomes import Overtaken
@@ -24,8 +24,12 @@ def delete_jobs(jobs: Iterable[Job], now: datetime) -> list[Overtaken]:
         for follower_id, follower, name in links.values_list("job_id", "job__name", "after__name"):
             if follower_id not in doomed:
                 raise Refused(
-                    f"The job {name!r} cannot be deleted: {follower!r} runs after it. "
-                    "Take it out of that job's `after` first."
+                    phrase(
+                        "The job {name!r} cannot be deleted: {follower!r} runs after it. Take it out of "
+                        "that job's `after` first.",
+                        name=name,
+                        follower=follower,
+                    )
                 )
         links.delete()
     overtaken = []

@@ -5,6 +5,8 @@ from datetime import timedelta
 from decimal import Decimal
 from hashlib import sha256
 
+from executors.errors import phrase
+
 _MICROSECONDS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1000}
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
 _PART = re.compile(rf"({_NUMBER})\s*(ms|[dhms])\s*")
@@ -19,12 +21,17 @@ def parse_duration(value: str | int | float) -> timedelta:
         text += "s"
     if not text or len(text) > _LONGEST_TEXT or _PART.sub("", text):
         raise ValueError(
-            f"{str(value)[:_LONGEST_TEXT]!r} is not a duration. "
-            "Write seconds, or amounts with units, such as 500ms, 30s, 5m, 1h30m or 7d."
+            phrase(
+                "{typed!r} is not a duration. Write seconds, or amounts with units, such as "
+                "500ms, 30s, 5m, 1h30m or 7d.",
+                typed=str(value)[:_LONGEST_TEXT],
+            )
         )
     total = round(sum(Decimal(amount) * _MICROSECONDS[unit] for amount, unit in _PART.findall(text)))
     if total > _LONGEST // timedelta.resolution:
-        raise ValueError(f"{value!r} is too long: a duration is at most {_LONGEST.days}d.")
+        raise ValueError(
+            phrase("{value!r} is too long: a duration is at most {most}d.", value=value, most=_LONGEST.days)
+        )
     return timedelta(microseconds=total)
 
 

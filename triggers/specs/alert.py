@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from executors.errors import phrase
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import LONGEST_URL
 from triggers.specs.payloads import TextOrSecret
@@ -38,16 +39,30 @@ def is_url(destination: object) -> bool:
 def checked_url(url: str) -> str:
     """No message quotes the URL, since it holds credentials."""
     url = url.strip()
-    found = re.match(r"([A-Za-z0-9]{1,32})://\S+$", url)
+    found = re.match(r"([A-Za-z0-9]{1,32})://\S*$", url)
     if not found or not url.isprintable() or len(url) > LONGEST_URL:
         raise ValueError(
-            f"Expected one URL of up to {LONGEST_URL:,} characters with no spaces, such as jsons://example.com/hook."
+            phrase(
+                "Expected one URL of up to {most:,} characters with no spaces, such as "
+                "jsons://example.com/hook.",
+                most=LONGEST_URL,
+            )
         )
     if (scheme := found[1].lower()) in _LOCAL_SCHEMES:
-        raise ValueError(f"{scheme}:// acts on the server itself. Use a service that is reached by network.")
+        raise ValueError(
+            phrase(
+                "{scheme}:// acts on the server itself. Use a service that is reached by network.",
+                scheme=scheme,
+            )
+        )
     for option, _ in parse_qsl(url.partition("?")[2].replace(";", "&"), keep_blank_values=True):
         if (option := option.strip().lower()) in _FILE_OPTIONS:
-            raise ValueError(f"The option `{option}` can read a file on the server. Take it out of the URL.")
+            raise ValueError(
+                phrase(
+                    "The option `{option}` can read a file on the server. Take it out of the URL.",
+                    option=option,
+                )
+            )
     return url
 
 
@@ -60,7 +75,9 @@ def _destination(value: object) -> TextOrSecret:
     try:
         validate_email(typed if len(typed) <= _LONGEST_ADDRESS else "")
     except ValidationError:
-        raise ValueError("Expected an e-mail address, a URL such as slack://…, or {secret: NAME}.") from None
+        raise ValueError(
+            phrase("Expected an e-mail address, a URL such as slack://…, or {{secret: NAME}}.")
+        ) from None
     mailbox, _, domain = typed.rpartition("@")
     return f"{mailbox}@{domain.lower()}"
 
@@ -70,7 +87,7 @@ def _destinations(value: object) -> list[TextOrSecret]:
         value = [address for address in value.split(",") if address.strip()]
     items = value if isinstance(value, list | tuple) else [value]
     if not 1 <= len(items) <= MOST_DESTINATIONS:
-        raise ValueError(f"Give from 1 to {MOST_DESTINATIONS} destinations.")
+        raise ValueError(phrase("Give from 1 to {most} destinations.", most=MOST_DESTINATIONS))
     found = [under(index, _destination, item) for index, item in enumerate(items)]
     return [one for index, one in enumerate(found) if one not in found[:index]]
 
@@ -108,7 +125,7 @@ class AlertSpec(Spec):
     @model_validator(mode="after")
     def _tells_of_something(self) -> Self:
         if not (set(self.events) - {"recovered"} or self.running_longer_than or self.no_success_for):
-            raise WrongKey("This rule would never alert. Add an event such as failed.", "events")
+            raise WrongKey(phrase("This rule would never alert. Add an event such as failed."), "events")
         return self
 
 

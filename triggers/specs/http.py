@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from executors.errors import phrase
 from triggers.specs.payloads import Headers, Json
 from triggers.specs.spec import Spec
 from triggers.specs.text import Text
@@ -18,7 +19,7 @@ def _url(typed: str) -> str:
     if len(url) > LONGEST_URL:
         raise ValueError(f"The URL has {len(url):,} characters; the limit is {LONGEST_URL:,}.")
     if " " in url or not url.isprintable():
-        raise ValueError("A URL holds no spaces or control characters. Write a space as %20.")
+        raise ValueError(phrase("A URL holds no spaces or control characters. Write a space as %20."))
     try:
         parts = urlsplit(url)
         whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -26,13 +27,13 @@ def _url(typed: str) -> str:
         whole = False
     # The URL is not quoted back, since it may hold a password.
     if not whole:
-        raise ValueError("Expected a whole http or https URL, such as https://example.com:8443/path.")
+        raise ValueError(phrase("Expected a whole http or https URL, such as https://example.com:8443/path."))
     return url
 
 
 def _method(typed: str) -> str:
     if not re.fullmatch("[A-Z]{3,20}", method := typed.strip().upper()):
-        raise ValueError(f"{typed[:60]!r} is not an HTTP method, such as GET or POST.")
+        raise ValueError(phrase("{typed!r} is not an HTTP method, such as GET or POST.", typed=typed[:60]))
     return method
 
 

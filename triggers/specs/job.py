@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from executors.errors import phrase
 from triggers.specs.alert import JobAlerts
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import HttpSpec, usual_method
@@ -119,5 +120,10 @@ class JobSpec(Spec):
         names = [trigger.name for trigger in self.triggers]
         for index, name in enumerate(names):
             if name and name in names[:index]:
-                raise WrongKey(f"Two triggers are named {name!r}. Rename one.", "triggers", index, "name")
+                raise WrongKey(
+                    phrase("Two triggers are named {name!r}. Rename one.", name=name),
+                    "triggers",
+                    index,
+                    "name",
+                )
         return self

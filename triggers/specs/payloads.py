@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from executors.errors import phrase
 from triggers.specs.faults import Fault, Invalid, WrongKey
 from triggers.specs.text import meant, name, text
 from triggers.specs.values import keyed, keyword, under
@@ -99,7 +100,7 @@ def _text_or_secret(value: object) -> TextOrSecret:
 
 def _variable(value: object) -> str:
     if "=" in (variable := name(value)):
-        raise ValueError("The name of a variable cannot hold `=`. Write NAME: value.")
+        raise ValueError(phrase("The name of a variable cannot hold `=`. Write NAME: value."))
     return variable
 
 
@@ -109,7 +110,7 @@ def _env(value: object) -> dict[str, TextOrSecret]:
 
 def _header_name(value: object) -> str:
     if not re.fullmatch(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+", header := name(value)):
-        raise ValueError("The name of a header takes letters, digits and hyphens, as in X-Api-Key.")
+        raise ValueError(phrase("The name of a header takes letters, digits and hyphens, as in X-Api-Key."))
     return header
 
 
@@ -118,7 +119,7 @@ def _header_value(value: object) -> TextOrSecret:
     if not isinstance(content, str):
         return content
     if not re.fullmatch(r"[\t -~]*", content.strip()):
-        raise ValueError("A header's value is one line of ASCII. Percent-encode anything else.")
+        raise ValueError(phrase("A header's value is one line of ASCII. Percent-encode anything else."))
     return content.strip()
 
 

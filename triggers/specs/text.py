@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from executors.errors import phrase
+
 LONGEST_NAME = 200
 LONGEST_TEXT = 100_000
 
@@ -58,15 +60,21 @@ def folded(name: str) -> str:
 def name(value: object) -> str:
     if cleaned := _label(value):
         return cleaned
-    raise ValueError("A name cannot be empty.")
+    raise ValueError(phrase("A name cannot be empty."))
 
 
 def _label(value: object) -> str:
     cleaned = normalised(text(value))
     if len(cleaned) > LONGEST_NAME:
-        raise ValueError(f"It has {len(cleaned):,} characters; the limit is {LONGEST_NAME}.")
+        raise ValueError(
+            phrase(
+                "It has {length:,} characters; the limit is {most}.", length=len(cleaned), most=LONGEST_NAME
+            )
+        )
     if found := _CONTROL.search(cleaned):
-        raise ValueError(f"It holds the control character U+{ord(found[0]):04X}. Remove it.")
+        raise ValueError(
+            phrase("It holds the control character U+{code:04X}. Remove it.", code=ord(found[0]))
+        )
     return cleaned
 
 

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
+from executors.errors import phrase
 from triggers.schedules import format_duration, parse_duration
 from triggers.schedules.clock import in_utc, to_datetime, wall_day
 from triggers.specs.text import text
@@ -29,7 +30,7 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
             f"{typed[:60]!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00."
         )
     if moment.year < FIRST_YEAR:
-        raise ValueError(f"The year must be {FIRST_YEAR} or later.")
+        raise ValueError(phrase("The year must be {first_year} or later.", first_year=FIRST_YEAR))
     if not _DATE.fullmatch(typed):
         return moment
     if whole_day is None:
@@ -66,7 +67,10 @@ def _time(value: object) -> time:
     if found := _TIME.fullmatch(typed):
         return time(int(found[1]), int(found[2]), int(found[3] or 0))
     raise ValueError(
-        f"{typed[:60]!r} is not a time of day. Write it on the 24-hour clock: 06:00 or 18:30:15."
+        phrase(
+            "{typed!r} is not a time of day. Write it on the 24-hour clock: 06:00 or 18:30:15.",
+            typed=typed[:60],
+        )
     )
 
 
@@ -80,7 +84,7 @@ def _duration(value: object) -> timedelta:
 
 def _positive(value: timedelta) -> timedelta:
     if not value:
-        raise ValueError("It must be longer than zero. For no limit, leave the key out.")
+        raise ValueError(phrase("It must be longer than zero. For no limit, leave the key out."))
     return value
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator
 
-from executors.errors import suggestion
+from executors.errors import phrase, suggestion
 from triggers.specs.faults import WrongKey
 from triggers.specs.text import Name, meant, name, text
 
@@ -75,7 +75,7 @@ def _whole(value: object) -> int:
     typed = text(meant(value)).strip()
     if re.fullmatch(r"[-+]?[0-9]{1,18}(\.0+)?", typed):
         return int(typed.partition(".")[0])
-    raise ValueError(f"{typed[:60]!r} is not a whole number.")
+    raise ValueError(phrase("{typed!r} is not a whole number.", typed=typed[:60]))
 
 
 Flag = Annotated[bool, BeforeValidator(_flag)]
