@@ -8,15 +8,15 @@ from triggers.specs.alert import checked_url
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-# Its messages may quote a URL's tokens. A delivery keeps them, masked, as its error.
-logging.getLogger("apprise").propagate = False
-
 
 def service_for(url: str) -> "NotifyBase":
     """Sends nothing. Raises ValueError, with a message that does not quote the URL."""
     url = checked_url(url)
     import apprise  # Loading it and its services takes a second, which most processes never need.
 
+    # Both log URLs with their tokens. A delivery keeps apprise's complaints, masked, as its error.
+    logging.getLogger("apprise").propagate = False
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
     asset = apprise.AppriseAsset(app_id="Agenda", app_desc="Agenda", pgp_autogen=False, pem_autogen=False)
     try:
         service = apprise.Apprise.instantiate(url, asset=asset)

@@ -70,11 +70,13 @@ def review(now: datetime) -> int:
     successes = of_job.filter(
         status=Status.SUCCESS, prepared_at__gte=OuterRef("search_from"), finished_at__gte=OuterRef("last_at")
     )
+    # Where runs may overlap, the others' successes say nothing of the one that hangs.
+    hanging = Execution.objects.filter(pk=OuterRef("execution_id"), finished_at__isnull=True)
     live = of_job.filter(finished_at__isnull=True).order_by("due_at").values("prepared_at")[:1]
     keys = list(due(now).order_by("check_at").values_list("id", flat=True)[:BATCH])
     incidents = list(
         Incident.objects.filter(pk__in=keys)
-        .annotate(succeeded=Exists(successes), oldest_live=Subquery(live))
+        .annotate(succeeded=Exists(successes) & ~Exists(hanging), oldest_live=Subquery(live))
         .order_by("last_at")
     )
     companies, subjects = {row.company_id for row in incidents}, {row.subject_id for row in incidents}

@@ -20,6 +20,7 @@ class Bucket:
     runs: float = 0
     busy: float = 0
     steady: float = 0
+    carried_in: int = 0
     peak: int = 0
     wait: float = 0
     jobs: Counter[int] = field(default_factory=Counter)
@@ -49,8 +50,9 @@ def add_up(
         first.jobs[run.work.job] += ceil((run.end - run.start) * 1000)
         for index, seconds in _shares(run.start, run.end, count, width):
             buckets[index].busy += seconds
+            buckets[index].carried_in += buckets[index] is not first
     for bucket in buckets:
-        bucket.peak = max(bucket.peak, ceil(bucket.busy / width - _SLACK))
+        bucket.peak = max(bucket.peak, bucket.carried_in + ceil(bucket.steady - _SLACK))
     return buckets
 
 

@@ -77,7 +77,7 @@ for _failure in (Exception, HttpError):
 for _module in (jobs, executions, files, resources, alerts, cluster, tenancy):
     api.add_router("", _module.routes)
 
-_patterns, app_name, _ = api.urls
+_patterns, _, app_name = api.urls
 urlpatterns = [
     path("", lambda request: redirect("api:openapi-view")),
     *(

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support.engine import Engine
+from tests.support.receivers import MailServer, Webhook
+
+
+@pytest.fixture
+def engine(db):
+    return Engine()
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        yield server
+
+
+@pytest.fixture
+def mail_server(configure):
+    with MailServer() as server:
+        configure(smtp_url=f"smtp://{server.address}", smtp_from="Agenda <agenda@example.com>")
+        yield server

@@ -1,0 +1,219 @@
+"""Every route, as each role, with no token, and as another company."""
+
+import inspect
+import re
+from functools import wraps
+
+import pytest
+from django.apps import apps
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.urls import resolve
+
+from executors.models import Executor
+from scheduler_project.api.urls import api as ninja
+from scheduler_project.facade import Scheduler
+from tests.support.engine import FAILURE, Engine, job
+
+RANKS = ("viewer", "operator", "admin", "server", "superuser")
+PYTHON = {"name": "private-job", "python": "known", "description": "edited"}
+RANGE = {"start": "2025-01-01", "end": "2025-01-02"}
+READS = (
+    *("/me", "/companies", "/jobs", "/jobs/private-job", "/jobs/private-job/upcoming", "/export"),
+    *("/jobs/private-job/explain", "/placements?job=private-job", "/executions?job=private-job"),
+    *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
+    *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
+    *("/executors", "/executors/server-a/moves", "/tags", "/forecast"),
+)
+# The least rank that may make each call. All that the company has is named private-something.
+CALLS = [
+    *(("viewer", "GET", path, None) for path in READS),
+    ("viewer", "POST", "/jobs/private-job/backfill", {**RANGE, "dry_run": True}),
+    ("operator", "POST", "/jobs/private-job/backfill", RANGE),
+    *(("operator", "POST", f"/jobs/private-job/{verb}", None) for verb in ("run", "pause", "resume")),
+    *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),
+    *(("operator", "POST", f"/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
+    ("operator", "POST", "/executions/{waiting}/stop", None),
+    ("operator", "POST", "/alerts/test?destination=private@example.com", None),
+    ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
+    ("admin", "PUT", "/jobs/private-job", PYTHON),
+    ("admin", "POST", "/jobs/private-job/clone", {"name": "copy"}),
+    ("admin", "DELETE", "/jobs/private-job", None),
+    ("admin", "POST", "/batch/delete", {"jobs": ["private-job"]}),
+    ("admin", "POST", "/apply", {"jobs": [PYTHON]}),
+    ("admin", "PUT", "/semaphores/private-semaphore", {"limit": 5}),
+    ("admin", "DELETE", "/semaphores/private-semaphore", None),
+    ("admin", "PUT", "/calendars/private-calendar", {"closed": ["2030-01-02"]}),
+    ("admin", "DELETE", "/calendars/private-calendar", None),
+    ("admin", "PUT", "/secrets/private-secret", {"value": "new"}),
+    ("admin", "DELETE", "/secrets/private-secret", None),
+    ("admin", "PUT", "/alerts", {"alerts": ["ana@example.com"]}),
+    ("admin", "PUT", "/alerts?job=private-job", {"alerts": ["ana@example.com"]}),
+    ("admin", "PATCH", "/company", {"name": "New"}),
+    ("admin", "GET", "/members", None),
+    ("admin", "PUT", "/members/private-user", {"role": "operator"}),
+    ("admin", "DELETE", "/members/private-user", None),
+    ("admin", "GET", "/tokens", None),
+    ("admin", "POST", "/tokens", {"name": "new", "role": "admin"}),
+    ("admin", "DELETE", "/tokens/private-token", None),
+    ("server", "POST", "/jobs", {"name": "new", "command": "true"}),
+    ("server", "POST", "/apply", {"jobs": [{"name": "new", "http": "http://127.0.0.1:1"}]}),
+    ("server", "POST", "/imports/crontab", b"0 3 * * * true\n"),
+    ("server", "PUT", "/alerts", {"alerts": [{"secret": "hook"}]}),
+    ("server", "PUT", "/secrets/erp", {"value": "redis://127.0.0.1:1", "connection": True}),
+    ("server", "POST", "/tokens", {"name": "new", "role": "admin", "server_access": True}),
+    ("superuser", "POST", "/tokens", {"name": "new", "superuser": True}),
+    ("superuser", "POST", "/apply", {"tags": {"new": "server-a"}}),
+    ("superuser", "POST", "/imports/celery-beat", None),
+    ("superuser", "PUT", "/members/private-user", {"role": "admin", "server_access": True}),
+    ("superuser", "POST", "/companies", {"slug": "new"}),
+    ("superuser", "PUT", "/executors/server-a/maintenance", {"on": True}),
+    ("superuser", "PATCH", "/executors/server-a", {"description": "Rack 2"}),
+    ("superuser", "DELETE", "/executors/gone", None),
+    ("superuser", "PUT", "/primary", {"executor": "server-a"}),
+    ("superuser", "PUT", "/tags/new", {"executor": "server-a"}),
+    ("superuser", "DELETE", "/tags/private-tag", None),
+]
+NO_ROUTE = {
+    "wait": "It would hold a web thread. Poll /executions/{id}/attempts.",
+    "follow": "It would hold a web thread. Poll /executions/{id}/output.",
+    "logs": "It is the text of /executions/{id}/output.",
+}
+
+
+@pytest.fixture
+def calls(db, configure):
+    configure(ha_enabled=True, multi_tenant_enabled=True)
+    engine = Engine()
+    scheduler = engine.scheduler
+    Executor.objects.update(name="server-a")
+    gone = Executor.objects.get()
+    gone.pk, gone.name, gone.uuid, gone.alive_until = None, "gone", gone.boot_id, gone.booted_at
+    gone.save()
+    scheduler.make_primary("server-a")
+    engine.apply(
+        job("private-job", {"cron": "0 3 * * *"}, python="known", description="private-text"),
+        tags={"private-tag": "server-a"},
+        semaphores={"private-semaphore": 1},
+        calendars={"private-calendar": {"workweek": "mon-sat"}},
+        alerts=["private@example.com"],
+    )
+    ids = {"failed": engine.run("private-job")}
+    engine.work(FAILURE)
+    ids["waiting"] = engine.run("private-job")
+    scheduler.test_alert()
+    scheduler.set_secret("private-secret", "private-value")
+    scheduler.create_token("private-token")
+    scheduler.set_member(User.objects.create(username="private-user").username, "viewer")
+    scheduler.add_company("other")
+    return [
+        (least, method, path.format(**ids), {"ids": [ids["failed"]]} if "{failed}" in str(body) else body)
+        for least, method, path, body in CALLS
+    ]
+
+
+def as_rank(caller, rank, of=None):
+    role = rank if rank in RANKS[:3] else "admin"
+    return caller(role, of=of, server_access=rank == "server", superuser=rank == "superuser")
+
+
+def undone(call, method, *request, inspect=lambda: None):
+    """A change that was accepted is inspected, and then taken back. What a refusal left, stays."""
+    with transaction.atomic():
+        response = call(method, *request)
+        if method != "GET" and response.status_code < 300:
+            inspect()
+            transaction.set_rollback(True)
+    return response
+
+
+def everything():
+    """All that the default company has. A token's last use is the only thing that reading changes."""
+    found = []
+    for label in ("executors", "triggers", "orchestration"):
+        for model in apps.get_app_config(label).get_models():
+            fields = [field.name for field in model._meta.concrete_fields if field.name != "last_used_at"]
+            paths = {"company": "company__slug", "job": "job__company__slug", "slug": "slug"}
+            own = next(({path: "default"} for name, path in paths.items() if name in fields), {})
+            found.append(list(model.objects.filter(**own).order_by("pk").values_list(*fields)))
+    return found
+
+
+@pytest.mark.parametrize("rank", RANKS)
+def test_each_rank_may_do_its_own_part_and_no_more(calls, caller, rank):
+    call, before = as_rank(caller, rank), everything()
+    for least, *request in calls:
+        if RANKS.index(rank) >= RANKS.index(least):
+            response = undone(call, *request)
+            assert response.status_code < 300, (request, response.content)
+            assert b"private-value" not in response.content
+        else:
+            response = call(*request)
+            assert response.status_code == 403, (request, response.content)
+    assert everything() == before
+
+
+@pytest.mark.parametrize("rank", ["viewer", "server"])
+def test_another_companys_token_is_shown_nothing_and_changes_nothing(calls, caller, rank):
+    call, before = as_rank(caller, rank, of="other"), everything()
+
+    def nothing_changed():
+        assert everything() == before
+
+    for _, *request in calls:
+        assert call(*request, Agenda_Company="default").status_code == 404, request
+        response = undone(call, *request, inspect=nothing_changed)
+        assert response.status_code < 500
+        # A refusal repeats the name that was asked for.
+        assert set(re.findall(r"private[-@]\w+", response.content.decode())) <= set(
+            re.findall(r"private[-@]\w+", str(request))
+        ), request
+        if request[0] == "GET" and re.search(r"/private-job|/\d", request[1]):
+            assert response.status_code == 404, request
+    nothing_changed()
+
+
+def test_a_job_file_cannot_name_another_company(calls, caller):
+    response = as_rank(caller, "server", of="other")(
+        "POST", "/apply", {"company": "default", "jobs": [PYTHON]}
+    )
+    assert response.status_code == 422
+    assert Scheduler().job("private-job").description == "private-text"
+
+
+def test_no_route_answers_without_a_token_not_even_to_a_signed_in_superuser(calls, caller, client):
+    client.force_login(User.objects.create(username="root", is_superuser=True, is_staff=True))
+    call = caller(token="agenda_unknown")
+    for _, *request in calls:
+        assert call(*request).status_code == call(*request, Authorization="").status_code == 401, request
+
+
+def test_the_calls_above_cover_every_route():
+    def route(path):
+        return re.sub(r"<(path:)?(\w+)>", r"{\2}", resolve(f"/api/v1{path.partition('?')[0]}").route)
+
+    paths = ninja.get_openapi_schema()["paths"]
+    offered = {(method.upper(), path[1:]) for path, methods in paths.items() for method in methods}
+    assert {(method, route(path)) for _, method, path, _ in CALLS} == offered
+
+
+def test_the_routes_cover_the_facade(calls, caller, monkeypatch):
+    call, reached = as_rank(caller, "superuser"), set()
+    public = {
+        name: member for name, member in inspect.getmembers(Scheduler, inspect.isfunction) if name[0] != "_"
+    }
+
+    def noting(method):
+        @wraps(method)
+        def noted(*args, **kwargs):
+            if inspect.currentframe().f_back.f_globals["__name__"].startswith("scheduler_project.api"):
+                reached.add(method.__name__)
+            return method(*args, **kwargs)
+
+        return noted
+
+    for name, method in public.items():
+        monkeypatch.setattr(Scheduler, name, noting(method))
+    for _, *request in calls:
+        undone(call, *request)
+    assert public.keys() - reached == NO_ROUTE.keys()

@@ -1,0 +1,123 @@
+import json
+import uuid
+from datetime import timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from executors import companies
+from executors.access import Actor, Grant
+from executors.clock import database_now
+from executors.models import Executor
+from orchestration.models import Execution
+from scheduler_project.cli.forecast import forecast as command
+from scheduler_project.facade import Scheduler
+from tests.support.engine import job
+from triggers.models import Job, Trigger
+
+HOURLY = {"cron": "0 * * * *"}
+
+
+@pytest.fixture
+def scheduler(db, configure):
+    configure(ha_enabled=True, multi_tenant_enabled=True)
+    now = database_now()
+    later = now + timedelta(days=1)
+    for name in ("server-a", "server-b"):
+        Executor.objects.create(
+            name=name,
+            uuid=uuid.uuid4(),
+            boot_id=uuid.uuid4(),
+            concurrency=2,
+            consuming=True,
+            **dict.fromkeys(("booted_at", "pinged_at", "earlier_boots_alive_until"), now),
+            **dict.fromkeys(("responsive_until", "alive_until"), later),
+        )
+    return Scheduler()
+
+
+def took(name, *seconds):
+    found, now = Job.objects.get(name=name), database_now()
+    for length in seconds:
+        Execution.objects.create(
+            company_id=found.company_id,
+            job=found,
+            status="SUCCESS",
+            finished_at=now + timedelta(seconds=length),
+            **dict.fromkeys(("scheduled_at", "due_at", "prepared_at", "started_at"), now),
+        )
+
+
+def soon():
+    return {"at": (database_now() + timedelta(hours=2)).isoformat()}
+
+
+def warned(forecast):
+    return {(warning.kind, warning.name) for warning in forecast.warnings}
+
+
+def test_it_warns_of_a_crowded_worker_and_a_full_semaphore(scheduler):
+    at = soon()
+    jobs = [job(name, at, semaphores=["erp"] if name < "c" else []) for name in "abc"]
+    scheduler.apply({"semaphores": {"erp": 1}, "jobs": jobs})
+    took("a", 9000, 9000, 9000, 9000, 5, 100, 120, 140, 9000)
+    took("b", 300)
+    took("c", 200)
+    found = scheduler.forecast()
+    assert warned(found) == {("executor", "server-a"), ("semaphore", "erp")}
+    worker = next(warning for warning in found.warnings if warning.kind == "executor")
+    assert (worker.peak, worker.capacity, worker.jobs) == (3, 2, ["b", "c", "a"])
+    assert [(lane.name, lane.runs) for lane in found.lanes] == [("server-a", 3), ("server-b", 0), ("erp", 2)]
+
+
+def test_a_burst_of_quick_jobs_is_no_warning(scheduler):
+    scheduler.apply({"jobs": [job(name, HOURLY) for name in "abcd"]})
+    for name in "abcd":
+        took(name, 0.05)
+    found = scheduler.forecast()
+    assert (found.lanes[0].peak, found.warnings, found.untimed_jobs) == (4, [], 0)
+
+
+def test_spread_flattens_the_top_of_the_hour(scheduler):
+    def peak(**spread):
+        scheduler.apply({"jobs": [job(f"job-{number}", HOURLY | spread) for number in range(12)]})
+        return scheduler.forecast().lanes[0].peak
+
+    assert peak() == 12
+    assert peak(spread="50m") <= 2
+
+
+def test_without_a_server_its_jobs_move_or_are_stranded(scheduler):
+    at = soon()
+    jobs = [job("moves", at, tags=["B"]), job("stays", at, tags=["B"], fallback_to_primary=False)]
+    scheduler.apply({"tags": {"B": "server-b"}, "jobs": [*jobs, job("follows", after=["moves"])]})
+    assert [lane.runs for lane in scheduler.forecast().lanes] == [1, 2]
+    found = scheduler.forecast(without="SERVER-B")
+    assert [(lane.name, lane.runs) for lane in found.lanes] == [("server-a", 2), ("", 1)]
+    assert [(warning.kind, warning.jobs) for warning in found.warnings] == [("stranded", ["stays"])]
+
+    text = CliRunner().invoke(command, ["--without", "server-b"]).stdout
+    assert "no executor may run stays" in text
+    lanes = json.loads(CliRunner().invoke(command, ["--json", "--without", "server-b"]).stdout)
+    assert [(len(lane["timeline"]), len(lane["warnings"])) for lane in lanes] == [(96, 0), (96, 1)]
+
+
+def test_a_member_sees_no_load_but_their_companys(scheduler):
+    at = soon()
+    Scheduler("acme").apply({"company": "acme", "jobs": [job(name, at) for name in "abc"]})
+    member = Scheduler(actor=Actor("ana", "api", grants={companies.resolve().pk: Grant("viewer")}))
+    assert [lane.runs for lane in member.forecast().lanes] == [0, 0]
+    assert sorted(scheduler.forecast().warnings[0].jobs) == ["acme/a", "acme/b", "acme/c"]
+
+
+def test_paused_and_broken_triggers_ask_for_nothing(scheduler):
+    scheduler.apply({"jobs": [job("paused", HOURLY, paused=True), job("broken", HOURLY)]})
+    Trigger.objects.filter(job__name="broken").update(cron="not cron")
+    assert [lane.runs for lane in scheduler.forecast().lanes] == [0, 0]
+
+
+def test_it_says_from_when_triggers_were_left_out(scheduler, monkeypatch):
+    monkeypatch.setattr("orchestration.forecast.loading.MOST_TRIGGERS", 1)
+    scheduler.apply({"jobs": [job("first", {"every": "1s"}), job("second", soon())]})
+    found = scheduler.forecast()
+    assert (found.averaged_jobs, found.incomplete_from) == (1, scheduler.job("second").next_run)
