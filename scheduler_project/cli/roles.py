@@ -60,9 +60,13 @@ def web() -> None:
 def worker() -> None:
     """Run this server's executor: a Celery worker that runs the jobs."""
     load_settings()
-    from scheduler_project.celery import app
+    from celery.bin.celery import celery
 
-    app.worker_main(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
+    import scheduler_project.celery  # noqa: F401  Celery would import it with the working folder first.
+
+    # Not `app.worker_main`, which drops the exit status.
+    options = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    celery.main(["--app", "scheduler_project.celery:app", "--quiet", "worker", *options])
 
 
 @click.command()
