@@ -21,6 +21,8 @@ def _program(name, *folders):
 
 
 class RabbitMQ(Server):
+    start_timeout = 300
+
     def __init__(self):
         super().__init__()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}//"

@@ -77,11 +77,11 @@ def test_a_single_server_moves_to_ha_with_its_history_and_is_woken_with_no_help_
     assert len(cluster.history("due")) == len(cluster.evidence.traces("due")) == 1
     assert len(cluster.site.query("SELECT 1 FROM executors_executor")) == 1
 
-    cluster.apply(function("woken", tags=["A"]), prune=True)
+    cluster.apply(function("woken", tags=["A"], overlap="allow", triggers=EACH_SECOND), prune=True)
     consumed = "SELECT id FROM executors_tag WHERE consumer_boot_id IS NOT NULL"
     [tag] = wait_until(lambda: cluster.site.query(consumed))
     with cluster.broker.client() as redis, redis.monitor() as commands:
-        cluster.site.cli("run", "woken", "--wait")
+        cluster.next_success("woken", tag="A")
         pushes = (seen["command"] for seen in commands.listen() if seen["command"].startswith("LPUSH"))
         assert any(push.startswith(f"LPUSH agenda.tag.{tag['id']} ") for push in pushes)
 

@@ -22,6 +22,7 @@ class Server:
     """`start` after `stop` or `kill` brings it back on the same port, with what it had stored."""
 
     stop_signal = signal.SIGTERM
+    start_timeout = 60
 
     def __init__(self):
         self.port = free_port()
@@ -32,7 +33,9 @@ class Server:
         if self.process is None or not self.process.running:
             self._end_process()
             self.process = self._launch()
-            self.process.wait_until(self.answers, message=f"{type(self).__name__} does not answer")
+            self.process.wait_until(
+                self.answers, self.start_timeout, f"{type(self).__name__} does not answer"
+            )
         return self
 
     def stop(self):

@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 
 GUARDS = ("semaphores", "overlap", "isolation", "accounting", "closing", "finality")
 _SETTINGS = {**QUICK, "AGENDA_CONCURRENCY": 5, "AGENDA_MISFIRE_GRACE": 5, "AGENDA_DRAIN_GRACE": 1}
-_LIVE = "SELECT id FROM orchestration_execution WHERE finished_at IS NULL LIMIT 1"
+_LIVE = "SELECT COUNT(*) FROM orchestration_execution WHERE finished_at IS NULL"
 _PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
 
 
@@ -44,8 +44,7 @@ def conclude(cluster, jobs=JOBS, patience=180):
     )
     until = datetime.now(UTC)
     cluster.site.cli("manage", "shell", "-c", _PAUSE.format(names=[row["name"] for row in anchors]))
-    with suppress(AssertionError):  # The checker names what is left.
-        wait_until(lambda: not cluster.site.query(_LIVE), patience, interval=0.5)
+    _let_it_finish(cluster, patience)
     record = Record(
         jobs={job["name"]: job for job in jobs},
         semaphores=SEMAPHORES,
@@ -55,6 +54,17 @@ def conclude(cluster, jobs=JOBS, patience=180):
         rows={row["id"]: row for row in cluster.history()},
     )
     return record, [*check(record), *(Violation("stuck", f"{name} runs nothing any more") for name in idle)]
+
+
+def _let_it_finish(cluster, patience):
+    """For as long as it makes progress. The checker names what is left."""
+
+    def live():
+        return cluster.site.query(_LIVE)[0]["count"]
+
+    with suppress(AssertionError):
+        while left := live():
+            wait_until(lambda: live() < left, patience, interval=0.5)
 
 
 def _idle_servers(cluster, patience):
