@@ -10,7 +10,7 @@ DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: help run test test-slow cluster chaos failover bench lint lock tools
+.PHONY: help messages run test test-slow cluster chaos failover bench lint lock tools
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -25,6 +25,9 @@ test: tools lint ## Install what is missing, then run every check and test
 
 test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
 	$(BIN)/pytest -m slow
+
+messages: tools .venv/.dev ## Collect new strings into the pt-BR catalogue, and compile it
+	$(BIN)/python -m tests.console.catalogue
 
 bench: tools .venv/.runtime .venv/peers/.installed ## Measure Agenda beside its peers; ARGS=--help for the parts
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -17,7 +17,7 @@ class Status(models.TextChoices):
     INTERRUPTED = "INTERRUPTED", _("Interrupted")
     UNABLE_TO_DETERMINE = "UNABLE_TO_DETERMINE", _("Outcome unknown")
     ABORTED_RED_SEMAPHORE = "ABORTED_RED_SEMAPHORE", _("Semaphore full")
-    PARALLEL_ABORTED = "PARALLEL_ABORTED", _("Still running")
+    PARALLEL_ABORTED = "PARALLEL_ABORTED", _("Aborted: overlap")
     SKIPPED = "SKIPPED", _("Skipped")
     NO_JOBINFO = "NO_JOBINFO", _("No handler")
 

@@ -61,7 +61,7 @@ class Migration(migrations.Migration):
                             ("INTERRUPTED", "Interrupted"),
                             ("UNABLE_TO_DETERMINE", "Outcome unknown"),
                             ("ABORTED_RED_SEMAPHORE", "Semaphore full"),
-                            ("PARALLEL_ABORTED", "Still running"),
+                            ("PARALLEL_ABORTED", "Aborted: overlap"),
                             ("SKIPPED", "Skipped"),
                             ("NO_JOBINFO", "No handler"),
                         ],

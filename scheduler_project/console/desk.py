@@ -1,3 +1,4 @@
+from executors.errors import phrase
 from executors.models import Role
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.overview import Overview
@@ -17,3 +18,7 @@ class Desk(Scheduler, Overview):
     def require(self, role: Role) -> None:
         """For a page whose only purpose is a change, so that nobody fills in a form in vain."""
         self._require(role)
+
+    def require_right_to_import(self) -> None:
+        self._require(Role.ADMIN)
+        self._require_server_access(phrase("Importing"))

@@ -96,7 +96,7 @@ _ACTIONS = {
 WORDS: Mapping[str, Mapping[str, Any]] = {
     "action": _ACTIONS,
     "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python"},
-    "cause": dict(Cause.choices),
+    "cause": dict(Cause.choices) | {Cause.MANUAL: _("Manual")},
     "event": dict(Event.choices),
     "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},
     "kind": dict(Kind.choices),

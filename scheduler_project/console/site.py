@@ -17,6 +17,7 @@ from django.views.i18n import set_language
 from unfold.sites import UnfoldAdminSite
 
 from executors.access import Actor
+from executors.companies import DEFAULT
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from scheduler_project.console import accounts
@@ -92,8 +93,9 @@ def _desk(request: HttpRequest, company: str | None) -> Desk:
     actor = Actor.of_user(request.user)  # type: ignore[arg-type]
     if company is None:
         own = [one.slug for one in Desk(actor=actor).companies()]
-        last = request.session.get(_LAST_COMPANY)
-        company = last if last in own else next(iter(own), None)
+        company = next(
+            (slug for slug in (request.session.get(_LAST_COMPANY), DEFAULT, *own) if slug in own), None
+        )
     desk = Desk(company, actor=actor)
     if request.session.get(_LAST_COMPANY) != desk.company:
         request.session[_LAST_COMPANY] = desk.company

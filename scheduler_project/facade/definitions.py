@@ -51,7 +51,8 @@ class Definitions(Core):
             self._require_server_access(phrase("An alert to a URL"))
         record_overtaken(applied.overtaken, now)
         self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
-        return ApplyResult(
+        # Not validated, which would turn each warning's phrase into plain text.
+        return ApplyResult.model_construct(
             company=self.company,
             dry_run=dry_run,
             changes=tuple(ChangeView.model_validate(c, from_attributes=True) for c in applied.changes),
@@ -86,7 +87,11 @@ class Definitions(Core):
             {name.lower() for name in self._company.secrets.values_list("name", flat=True)} if used else ()
         )
         return [
-            f"The secret {name!r} is not set, so the jobs that use it will fail. See `agenda secrets set`."
+            phrase(
+                "The secret {name!r} is not set, so the jobs that use it will fail. "
+                "See `agenda secrets set`.",
+                name=name,
+            )
             for name in used
             if name.lower() not in known
         ]
@@ -102,10 +107,14 @@ def faults_within(*prefix: str | int) -> Iterator[None]:
 
 
 def _unknown_handlers(document: Document) -> list[str]:
-    nouns = {"python": "handler", "task": "Celery task"}
+    nouns = {"python": phrase("handler"), "task": phrase("Celery task")}
     used = dict.fromkeys((job.kind, job.target) for job in document.jobs if job.kind in nouns)
     return [
-        f"The {nouns[kind]} {name!r} is not known here. It runs only where job_modules has it."
+        phrase(
+            "The {noun} {name!r} is not known here. It runs only where job_modules has it.",
+            noun=nouns[kind],
+            name=name,
+        )
         for kind, name in used
         if not handlers.is_known(kind, name)
     ]

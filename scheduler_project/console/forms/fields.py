@@ -28,7 +28,7 @@ def choice(label: Any, choices: Any, hint: Any = "") -> forms.ChoiceField:
 
 def moment(label: Any, *, required: bool = False) -> forms.DateTimeField:
     """In the viewer's zone."""
-    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
+    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M:%S")
     return forms.DateTimeField(label=label, required=required, widget=widget, validators=[_within_reason])
 
 

@@ -10,7 +10,7 @@ from django.middleware.csrf import get_token
 from django.template import RequestContext
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext as _
+from django.utils.translation import gettext
 
 from scheduler_project.console import looks
 from scheduler_project.console.pages import address
@@ -72,6 +72,12 @@ def mark(code: str) -> SafeString:
 
 
 @register.filter
+def in_language(message: str) -> str:
+    """A fixed message of the facade's, which its views hold as plain English text."""
+    return gettext(message)
+
+
+@register.filter
 def wording(code: str, vocabulary: str) -> Any:
     return looks.WORDS[vocabulary].get(code, code)
 
@@ -107,7 +113,7 @@ def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
             for one in results
         ),
     )
-    summary = ", ".join(sorted(counts)) or _("It has not run yet.")
+    summary = ", ".join(sorted(counts)) or gettext("It has not run yet.")
     return format_html('<span class="strip" role="img" aria-label="{}">{}</span>', summary, marks)
 
 

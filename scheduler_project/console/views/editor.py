@@ -23,7 +23,7 @@ def new(request: HttpRequest, desk: Desk) -> HttpResponse:
 
 
 def edit(request: HttpRequest, desk: Desk) -> HttpResponse:
-    return _editor(request, desk, desk.job(request.GET.get("name", ""), language=language()))
+    return _editor(request, desk, desk.job(request.GET.get("name", "")))
 
 
 def preview(request: HttpRequest, desk: Desk) -> HttpResponse:

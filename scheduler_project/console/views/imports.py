@@ -6,7 +6,6 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from executors.models import Role
 from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.imports import ImportForm
 from scheduler_project.console.pages import page
@@ -14,7 +13,7 @@ from triggers.schedules.zones import known_zones
 
 
 def review(request: HttpRequest, desk: Desk) -> HttpResponse:
-    desk.require(Role.ADMIN)
+    desk.require_right_to_import()
     form = ImportForm(
         request.POST or None,
         request.FILES or None,

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from scheduler_project.console.desk import Desk
-from scheduler_project.console.pages import action, chosen, go_to, language, page, typed
+from scheduler_project.console.pages import action, chosen, go_to, page, typed
 from scheduler_project.facade.activity import usual_duration
 from triggers.models import Kind
 
@@ -23,7 +23,6 @@ def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
         paused={"paused": True, "active": False}.get(typed(request, "state")),
         after=typed(request, "after"),
         limit=PAGE_SIZE + 1,
-        language=language(),
     )
     jobs = found[:PAGE_SIZE]
     results, places = (
@@ -45,7 +44,7 @@ def names(request: HttpRequest, desk: Desk) -> HttpResponse:
 
 
 def detail(request: HttpRequest, desk: Desk) -> HttpResponse:
-    job = desk.job(typed(request, "name"), language=language())
+    job = desk.job(typed(request, "name"))
     results = desk.recent_results([job.id])[job.id]
     return page(
         request,

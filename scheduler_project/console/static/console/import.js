@@ -18,3 +18,6 @@ document.getElementById("import").addEventListener("submit", async (event) => {
     event.target.inert = false;
   }
 });
+
+// Unfold's script would write the chosen file's name into the nearest text field, which is the encoding.
+document.addEventListener("change", (event) => event.target.type === "file" && event.stopPropagation(), true);
