@@ -35,7 +35,7 @@ from scheduler_project import Scheduler
 from stock.tasks import count
 
 call_command("check", fail_level="WARNING")
-call_command("makemigrations", "executors", "triggers", "orchestration", check=True, verbosity=0)
+call_command("makemigrations", "executors", "triggers", "orchestration", check=True)
 print(count.delay(1).get(timeout=120), [job.name for job in Scheduler().jobs()])
 """
 
@@ -66,7 +66,7 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
     def in_its_shell(code):
         command = [installed / "python", "manage.py", "shell", "-v0", "-c", code]
         done = subprocess.run(command, cwd=site.folder, env=site.env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     in_its_shell(BEFORE_AGENDA)
