@@ -34,7 +34,6 @@ _LOOKS = {
         (Status.PARALLEL_ABORTED, ("warn", "layers", "!")),
         (Status.SKIPPED, ("quiet", "skip_next", "\N{EN DASH}")),
         (TriggerState.NORMAL, ("good", "schedule", "")),
-        (TriggerState.BLOCKED, ("busy", "play_circle", "")),
         (TriggerState.PAUSED, ("warn", "pause_circle", "")),
         (TriggerState.COMPLETE, ("quiet", "flag", "")),
         (TriggerState.ERROR, ("bad", "error", "")),
@@ -48,6 +47,7 @@ _LOOKS = {
         (DeliveryStatus.FAILED, ("bad", "cancel", "")),
     )
 } | {
+    TriggerState.BLOCKED.value: Look(_("Blocked: running"), "busy", "play_circle"),
     "imported": Look(_("Accepted"), "good", "check_circle"),
     "paused": Look(_("Accepted, paused"), "warn", "pause_circle"),
     "refused": Look(_("Refused"), "bad", "cancel"),

@@ -69,7 +69,7 @@ if __name__ == "__main__":
     settings.configure()
     PO.write_text(updated_po(), encoding="utf-8")
     PO.with_suffix(".mo").write_bytes(compiled())
-    if missing := gettext_tool("msgattrib", "--untranslated", PO).count(b"\nmsgid "):
+    if missing := gettext_tool("msgattrib", "--untranslated", PO).count(b"\n\n"):
         sys.exit(
             f"{missing} strings have no translation. Fill them in {PO.relative_to(ROOT)}, and run this again."
         )

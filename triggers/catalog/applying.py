@@ -6,6 +6,7 @@ from datetime import datetime
 from django.conf import settings
 from django.db import transaction
 
+from executors.errors import phrase
 from executors.models import Company
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.batches import batches
@@ -53,7 +54,7 @@ def apply(
     set_limits(references.semaphores, document.semaphores, applied)
     if settings.AGENDA.ha_enabled:
         applied.warnings.extend(
-            f"The tag {tag!r} is not bound to an executor, so routing passes over it."
+            phrase("The tag {tag!r} is not bound to an executor, so routing passes over it.", tag=tag)
             for tag in references.unbound_tags
         )
     return applied

@@ -21,7 +21,7 @@ from scheduler_project.console.forms.fields import (
 from scheduler_project.console.forms.trigger import TriggerForm
 from triggers.models import Kind, Overlap, WhenFull
 from triggers.specs import JobSpec, KeyPath
-from triggers.specs.job import MOST_TRIGGERS, OPTIONS
+from triggers.specs.job import MOST_ATTEMPTS, MOST_TRIGGERS, OPTIONS
 
 _SHARED = (
     *("name", "description", "params", "tags", "fallback_to_primary", "overlap", "semaphores", "when_full"),
@@ -72,7 +72,9 @@ class JobForm(Form):
     when_full = choice(_("If a semaphore is full"), WhenFull.choices)
     timeout = line(_("Timeout"), _("Stops a run that takes longer."), "10m")
     start_deadline = line(_("Start deadline"), _("Skips a run that has waited longer."), "5m")
-    attempts = line(_("Attempts in all"), example="1", inputmode="numeric")
+    attempts = forms.IntegerField(
+        label=_("Attempts in all"), required=False, min_value=1, max_value=MOST_ATTEMPTS
+    )
     delay = line(_("Delay before a retry"), _("It grows with each attempt."), "30s")
     rerun_if_lost = flag(
         _("Run again if its server dies mid-run"), _("Only for work that is safe to repeat.")

@@ -61,6 +61,8 @@ def edit(request: HttpRequest, desk: Desk) -> HttpResponse:
 @action
 def test(request: HttpRequest, desk: Desk) -> str:
     sent = desk.test_alert(typed(request, "destination") or None)
-    if failures := [f"{one.destination}: {one.error}" for one in sent if one.status != DeliveryStatus.SENT]:
+    if failures := [
+        one.destination + ": " + _(one.error) for one in sent if one.status != DeliveryStatus.SENT
+    ]:
         raise Refused(_("The test was not delivered. %(errors)s") % {"errors": " ".join(failures)})
     return _("A test was sent to %(names)s.") % {"names": ", ".join(one.destination for one in sent)}

@@ -1,0 +1,200 @@
+"""Every route, as each role and as another company's user."""
+
+import pytest
+from django.apps import apps
+from django.contrib.auth.models import Permission, User
+from django.db import transaction
+from django.test import Client
+
+from scheduler_project import Scheduler
+from scheduler_project.console.routes import ROUTES
+from tests.console.conftest import url
+
+RANKS = ("viewer", "operator", "admin", "server", "superuser")
+NO_TRIGGERS = {"triggers-TOTAL_FORMS": 0, "triggers-INITIAL_FORMS": 0}
+PAGES = {
+    **dict.fromkeys(
+        (
+            *("now", "jobs", "job_names", "job", "history", "export", "grid", "dead_letters", "execution"),
+            *("output", "executors", "maintenance_preview", "tags", "semaphores", "calendars", "companies"),
+            *("forecast", "alerts", "deliveries", "audit"),
+        ),
+        "viewer",
+    ),
+    **dict.fromkeys(("run_with", "backfill"), "operator"),
+    **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
+    "import": "server",
+}
+
+
+def changes(things):
+    """For each route that takes a POST: the least role that may use it, and a form that changes something."""
+    python = {"kind": "python", "python": "other", **NO_TRIGGERS}
+    calendar = {"name": "us", "workweek": "mon", "blackouts-TOTAL_FORMS": 0, "blackouts-INITIAL_FORMS": 0}
+    rule = {
+        "form-TOTAL_FORMS": 1,
+        "form-INITIAL_FORMS": 0,
+        "form-0-to": "a@b.example",
+        "form-0-events": "failed",
+    }
+    day = {"start": "2020-01-01T00:00", "end": "2020-01-02T00:00", "limit": 5, "confirm": ""}
+    return {
+        "run": ("operator", {"job": "report"}),
+        "run_with": ("operator", {"params": '{"region": "sul"}'}),
+        "backfill": ("operator", day),
+        "pause": ("operator", {"job": "report"}),
+        "resume": ("operator", {"job": "backup"}),
+        "stop": ("operator", {}),
+        "run_again": ("operator", {}),
+        "replay": ("operator", {"execution": things.dead}),
+        "dismiss": ("operator", {"execution": things.dead}),
+        "test_alert": ("operator", {}),
+        "new_job": ("admin", {"name": "new", **python}),
+        "edit_job": ("admin", {"name": "report", **python}),
+        "clone": ("admin", {"job": "report"}),
+        "delete_jobs": ("admin", {"job": "report"}),
+        "save_semaphore": ("admin", {"name": "erp", "limit": 3}),
+        "delete_semaphore": ("admin", {"name": "spare"}),
+        "edit_calendar": ("admin", calendar),
+        "delete_calendar": ("admin", {"name": "spare"}),
+        "edit_alerts": ("admin", rule),
+        "rename_company": ("admin", {"name": "Acme"}),
+        "set_member": ("admin", {"user": "colleague", "role": "operator"}),
+        "remove_member": ("admin", {"user": "colleague"}),
+        "set_secret": ("admin", {"name": "OTHER", "value": "another-value"}),
+        "delete_secret": ("admin", {"name": "KEY"}),
+        "tokens": ("admin", {"name": "second", "role": "viewer"}),
+        "revoke_token": ("admin", {"name": "deployer"}),
+        "import": ("server", {"kind": "crontab", "text": "0 6 * * * true", "confirm": ""}),
+        "add_company": ("superuser", {"slug": "initech"}),
+        "maintenance": ("superuser", {"on": 1}),
+        "make_primary": ("superuser", {}),
+        "describe_executor": ("superuser", {"description": "Rack 3"}),
+        "remove_executor": ("superuser", {}),
+        "bind_tag": ("superuser", {"name": "NEW", "executor": "server-a"}),
+        "delete_tag": ("superuser", {"name": "FAST"}),
+    }
+
+
+def address(route, things, company="acme"):
+    key = things.running if route.name == "stop" else things.dead
+    uuid = things.offline if route.name == "remove_executor" else things.online
+    path = route.path.replace("<int:key>", str(key)).replace("<uuid:uuid>", str(uuid))
+    return url(path, company) + ("?name=report" if path.startswith("job/") else "")
+
+
+def stored():
+    ours = ("executors", "triggers", "orchestration")
+    return {
+        model: list(model.objects.order_by("pk").values_list())
+        for label in ours
+        for model in apps.get_app_config(label).get_models()
+    }
+
+
+def client_of(rank, signed_in, **options):
+    return (
+        signed_in("admin", server_access=True, **options) if rank == "server" else signed_in(rank, **options)
+    )
+
+
+def test_no_route_is_left_out(things):
+    assert {route.name for route in ROUTES if "GET" in route.methods} == PAGES.keys()
+    assert {route.name for route in ROUTES if "POST" in route.methods} == {*changes(things), "preview"}
+
+
+@pytest.mark.parametrize("rank", RANKS)
+def test_a_role_sees_its_pages_and_no_get_changes_anything(rank, signed_in, things):
+    client = client_of(rank, signed_in, language="pt-br" if rank == "superuser" else "en")
+    before = stored()
+    for route in ROUTES:
+        response = client.get(address(route, things))
+        needed = PAGES.get(route.name)
+        expected = 405 if needed is None else 200 if RANKS.index(rank) >= RANKS.index(needed) else 403
+        assert response.status_code == expected, route.name
+        assert "the-value-of-the-secret" not in response.text
+    assert stored() == before
+
+
+@pytest.mark.parametrize("rank", RANKS)
+def test_a_role_changes_only_what_it_may(rank, signed_in, things):
+    client = client_of(rank, signed_in)
+    before, forms = stored(), changes(things)
+    for route in (route for route in ROUTES if route.name in forms):
+        needed, form = forms[route.name]
+        with transaction.atomic():
+            status = client.post(address(route, things), form).status_code
+            may = RANKS.index(rank) >= RANKS.index(needed)
+            assert status in ((200, 302) if may else (403,)), route.name
+            assert (stored() != before) == may, route.name
+            transaction.set_rollback(True)
+
+
+def test_to_another_companys_admin_it_does_not_exist(signed_in, things):
+    outsider = signed_in("admin", "globex", server_access=True)
+    before, forms = stored(), changes(things)
+    for route in ROUTES:
+        for method in {"GET", "POST"}.intersection(route.methods):
+            form = forms.get(route.name, (None, {}))[1] if method == "POST" else None
+            response = getattr(outsider, method.lower())(address(route, things), form)
+            assert response.status_code == 404, route.name
+    assert stored() == before
+
+
+def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, things):
+    outsider = signed_in("admin", "globex", server_access=True)
+    before, forms = stored(), changes(things)
+    for route in ROUTES:
+        if route.name in PAGES:
+            page = outsider.get(address(route, things, "globex")).text
+            for word in (
+                "acme",
+                "backup",
+                "colleague",
+                "deployer",
+                "FAST",
+                "ops@example.com<",
+                "reports.daily<",
+            ):
+                assert word not in page.replace('placeholder="./backup', "").replace("/opt/backup", ""), (
+                    route.name
+                )
+    for route in ROUTES:
+        if route.name in ("run", "pause", "stop", "run_again", "replay", "dismiss", "clone", "delete_jobs"):
+            outsider.post(address(route, things, "globex"), forms[route.name][1])
+    assert stored() == before
+
+
+def test_every_change_needs_a_session_and_a_csrf_token(signed_in, things):
+    forged = signed_in("superuser", enforce_csrf_checks=True)
+    for route in ROUTES:
+        assert Client().get(address(route, things))["Location"].startswith("/admin/login/")
+        if "POST" in route.methods:
+            assert forged.post(address(route, things)).status_code == 403
+
+
+def test_accounts_and_celery_beat_are_for_superusers_whatever_the_model_permissions(signed_in):
+    member, superuser = signed_in("admin"), signed_in("superuser")
+    user = User.objects.get(username__startswith="admin-")
+    user.user_permissions.set(Permission.objects.all())
+    for model in ("auth/user", "django_celery_beat/periodictask", "django_celery_beat/crontabschedule"):
+        for path in (f"/admin/{model}/", f"/admin/{model}/add/"):
+            assert (member.get(path).status_code, superuser.get(path).status_code) == (403, 200), path
+    password = f"/admin/auth/user/{user.pk}/password/"
+    assert (member.get(password).status_code, superuser.get(password).status_code) == (403, 200)
+    assert member.get("/admin/password_change/").status_code == 200
+
+
+def test_only_a_superuser_grants_server_access(signed_in, things):
+    form = {"user": "colleague", "role": "admin", "server_access": "on"}
+    assert signed_in("admin", server_access=True).post(url("members/save/"), form).status_code == 403
+    signed_in("superuser").post(url("members/save/"), form)
+    signed_in("admin").post(url("members/save/"), {"user": "colleague", "role": "operator"})
+    [member] = [one for one in Scheduler("acme").members() if one.user == "colleague"]
+    assert (member.role, member.server_access) == ("operator", True)
+
+
+def test_a_button_leads_back_only_to_this_site(signed_in):
+    client = signed_in("operator")
+    for back, expected in (("//elsewhere.example/", url("")), (url("jobs/?q=r"), url("jobs/?q=r"))):
+        assert client.post(url("jobs/pause/"), {"job": "report", "back": back})["Location"] == expected
