@@ -23,7 +23,17 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 def logging_settings(level: str, log_format: str) -> dict[str, Any]:
     # At INFO these narrate every message, request or tick.
-    talkative = ("celery", "kombu", "amqp", "django_celery_beat", "httpx", "httpcore", "filelock", "gunicorn")
+    talkative = (
+        "axes",
+        "celery",
+        "kombu",
+        "amqp",
+        "django_celery_beat",
+        "httpx",
+        "httpcore",
+        "filelock",
+        "gunicorn",
+    )
     libraries = "DEBUG" if level == "DEBUG" else max(level, "WARNING", key=logging.getLevelName)
     return {
         "version": 1,

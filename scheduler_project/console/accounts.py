@@ -17,14 +17,14 @@ from unfold.admin import ModelAdmin
 class SuperuserAdmin(ModelAdmin):  # type: ignore[misc]
     """Model permissions count for nothing here: they know no companies."""
 
-    def has_module_permission(self, request: HttpRequest, obj: object = None) -> bool:
+    def _is_superuser(self, request: HttpRequest, obj: object = None) -> bool:
         return bool(getattr(request.user, "is_superuser", False))
 
-    has_view_permission = has_add_permission = has_module_permission
-    has_change_permission = has_delete_permission = has_module_permission
+    has_module_permission = has_view_permission = has_add_permission = _is_superuser
+    has_change_permission = has_delete_permission = _is_superuser
 
 
-class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):
+class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[misc]
     form = forms.UserChangeForm
     add_form = forms.UserCreationForm
     change_password_form = forms.AdminPasswordChangeForm

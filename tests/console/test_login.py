@@ -35,3 +35,9 @@ def test_five_failures_lock_that_name_and_no_other(members):
     assert statuses == [200, 200, 200, 200, 429]
     assert (locked.status_code, "Aguarde dez minutos" in locked.text) == (429, True)
     assert sign_in("second", "right").context["desk"].company == "acme"
+
+
+def test_the_deployment_check_is_clean_behind_a_tls_proxy(make_site):
+    site = make_site(migrated=False, AGENDA_BEHIND_TLS_PROXY="true")
+
+    assert "no issues" in site.cli("manage", "check", "--deploy", "--fail-level", "WARNING").stdout

@@ -19,7 +19,7 @@ class Form(forms.Form):
         # A required field that is folded away would stop the browser from submitting, with no word why.
         super().__init__(*args, **{"label_suffix": "", **kwargs, "use_required_attribute": False})
         for field in self.fields.values():
-            field.template_name = "console/parts/field.html"
+            field.template_name = "console/parts/field.html"  # type: ignore[attr-defined]
 
     @contextmanager
     def showing_refusals(self) -> Iterator[None]:

@@ -43,10 +43,12 @@ def preview(request: HttpRequest, desk: Desk) -> HttpResponse:
 
 def _editor(request: HttpRequest, desk: Desk, job: JobView | None) -> HttpResponse:
     desk.require(Role.ADMIN)
-    form = JobForm(request.POST or None, desk, job and job.spec)
+    form = JobForm(request.POST or None, desk, job.spec if job else None)
     if form.is_valid():
         with form.showing_refusals():
-            saved = desk.save_job(form.as_data(), rename_from=job and job.name, must_be_new=job is None)
+            saved = desk.save_job(
+                form.as_data(), rename_from=job.name if job else None, must_be_new=job is None
+            )
             messages.success(request, _("Saved."))
             for warning in saved.warnings:
                 messages.warning(request, translated(warning))
