@@ -76,6 +76,8 @@ class Quartz(System):
     def write_idle(self, first, end, earliest):
         for statement in _ROWS:
             self.sql(statement.format(wanted=IDLE), first=first, end=end, earliest=earliest)
+        # Quartz sends times as decimals, so with its own indexes it reads every trigger to find the next.
+        self.sql("CREATE INDEX IF NOT EXISTS as_decimal ON qrtz_triggers ((next_fire_time::numeric))")
 
     def discard_backlog(self):
         self.sql("DELETE FROM qrtz_fired_triggers")
