@@ -24,6 +24,7 @@ _NOTABLE_WAIT = 1.0
 _NAMED_JOBS = 5
 
 Kind = Literal["executor", "semaphore", "stranded"]
+_Shares = dict[tuple[Kind, int], tuple[list[Run], list[Stream]]]
 
 
 class Load(View):
@@ -100,32 +101,12 @@ class Forecasting(Cluster):
         runs = [Run(r.start + lag, r.end + lag, r.work) for r in runs if r.start + lag < span]
         streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
 
-        def label(company_id: int, name: str) -> str:
-            return name if company_id == own else f"{roster.tenants[company_id].slug}/{name}"
-
-        names = {key: label(job.company_id, job.name) for key, job in plan.jobs.items()}
-        shares: dict[tuple[Kind, int], tuple[list[Run], list[Stream]]] = defaultdict(lambda: ([], []))
-        for run in runs:
-            for key in _lanes_of(run.work):
-                shares[key][0].append(run)
-        for stream in streams:
-            for key in _lanes_of(stream.work):
-                shares[key][1].append(stream)
-        heads: list[tuple[Kind, int, str, int]] = [
-            ("executor", server.id, server.name, server.concurrency)
-            for server in sorted(roster.servers.values(), key=lambda server: server.name)
-            if server.available and any(server.serves(tenant.slug) for tenant in roster.tenants.values())
-        ]
-        used = Counter(
-            {key: len(r) + len(s) for (kind, key), (r, s) in shares.items() if kind == "semaphore"}
-        )
-        for row in Semaphore.objects.filter(pk__in=dict(used.most_common(MOST_SEMAPHORES))):
-            heads.append(("semaphore", row.pk, label(row.company_id, row.name), row.capacity))
-        if ("stranded", 0) in shares:
-            heads.append(("stranded", 0, "", 0))
-        lanes, warnings = [], []
-        for kind, key_id, name, capacity in heads:
-            buckets = add_up(*shares[kind, key_id], capacity, BUCKETS, width)
+        names = {key: self._label(roster, job.company_id, job.name) for key, job in plan.jobs.items()}
+        shares = _shared_out(runs, streams)
+        lanes: list[Lane] = []
+        warnings: list[Overload] = []
+        for kind, key, name, capacity in self._lane_heads(roster, shares):
+            buckets = add_up(*shares[kind, key], capacity, BUCKETS, width)
             lanes.append(_lane(kind, name, capacity, buckets, start, width))
             warnings += _overloads(lanes[-1], buckets, names, width)
         return Forecast(
@@ -139,6 +120,36 @@ class Forecasting(Cluster):
             averaged_jobs=len({stream.work.job for stream in streams}),
             incomplete_from=plan.cut_at,
         )
+
+    def _lane_heads(self, roster: Roster, shares: _Shares) -> list[tuple[Kind, int, str, int]]:
+        """Each lane's kind, id, name and capacity."""
+        heads: list[tuple[Kind, int, str, int]] = [
+            ("executor", server.id, server.name, server.concurrency)
+            for server in sorted(roster.servers.values(), key=lambda server: server.name)
+            if server.available and any(server.serves(tenant.slug) for tenant in roster.tenants.values())
+        ]
+        used = Counter(
+            {key: sum(map(len, own)) for (kind, key), own in shares.items() if kind == "semaphore"}
+        )
+        for row in Semaphore.objects.filter(pk__in=dict(used.most_common(MOST_SEMAPHORES))):
+            heads.append(("semaphore", row.pk, self._label(roster, row.company_id, row.name), row.capacity))
+        if ("stranded", 0) in shares:
+            heads.append(("stranded", 0, "", 0))
+        return heads
+
+    def _label(self, roster: Roster, company_id: int, name: str) -> str:
+        return name if company_id == self._company.pk else f"{roster.tenants[company_id].slug}/{name}"
+
+
+def _shared_out(runs: list[Run], streams: list[Stream]) -> _Shares:
+    shares: _Shares = defaultdict(lambda: ([], []))
+    for run in runs:
+        for key in _lanes_of(run.work):
+            shares[key][0].append(run)
+    for stream in streams:
+        for key in _lanes_of(stream.work):
+            shares[key][1].append(stream)
+    return shares
 
 
 def _lanes_of(work: Work) -> list[tuple[Kind, int]]:
