@@ -73,11 +73,20 @@ class Quartz(System):
             for statement in _ROWS:
                 self.sql(statement.format(wanted=GIVEN), **columns_of(dues))
 
+    def add_idle(self, total):
+        # Its connections would keep the plans that they made for the smaller table.
+        self.stop()
+        super().add_idle(total)
+        self.start()
+
     def write_idle(self, first, end, earliest):
         for statement in _ROWS:
             self.sql(statement.format(wanted=IDLE), first=first, end=end, earliest=earliest)
         # Quartz sends times as decimals, so with its own indexes it reads every trigger to find the next.
-        self.sql("CREATE INDEX IF NOT EXISTS as_decimal ON qrtz_triggers ((next_fire_time::numeric))")
+        self.sql(
+            "CREATE INDEX IF NOT EXISTS as_decimal "
+            "ON qrtz_triggers (sched_name, trigger_state, (next_fire_time::numeric))"
+        )
 
     def discard_backlog(self):
         self.sql("DELETE FROM qrtz_fired_triggers")

@@ -4,7 +4,7 @@ import time
 
 from benchmarks import meter, volley
 from benchmarks.stamps import percentile
-from benchmarks.systems import Agenda
+from benchmarks.systems import Agenda, Quartz
 
 SIZES = (1000, 100_000, 1_000_000)
 FIRES_A_RUN = 5
@@ -17,6 +17,8 @@ def idle(bench, kind):
             began = time.monotonic()
             system.add_idle(size)
             print(f"  {size:,} idle triggers after {time.monotonic() - began:.0f} s", flush=True)
+            if kind is Quartz:  # It has been restarted.
+                volley.fire(system, volley.all_at_once(kind.warm_up_jobs // 4), bench.cap)
             _fire_each_second(bench, system, size)
             if kind is Agenda:
                 _restart_beat(bench, system, size)
