@@ -97,7 +97,7 @@ def _desk(request: HttpRequest, company: str | None) -> Desk:
             (slug for slug in (request.session.get(_LAST_COMPANY), DEFAULT, *own) if slug in own), None
         )
     desk = Desk(company, actor=actor)
-    if request.session.get(_LAST_COMPANY) != desk.company:
+    if request.session.get(_LAST_COMPANY) != desk.company and "X-Refresh" not in request.headers:
         request.session[_LAST_COMPANY] = desk.company
     return desk
 

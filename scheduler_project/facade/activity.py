@@ -1,13 +1,14 @@
 """History in sums. Each sum reads a bounded stretch of an index, so its cost does not grow with history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
@@ -106,7 +107,18 @@ def _stored(moment: datetime) -> Any:
     return connection.ops.adapt_datetimefield_value(moment)
 
 
+@contextmanager
+def _without_jit() -> Iterator[None]:
+    """PostgreSQL would compile each of the many parts, which takes three times as long as running them."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL jit = off")
+        yield
+
+
 def _fetch(sql: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
+    with connection.cursor() as cursor, _without_jit():
         cursor.execute(sql, values)
         return list(cursor.fetchall())

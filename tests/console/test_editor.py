@@ -110,6 +110,16 @@ def test_a_fault_finds_its_trigger_when_an_earlier_one_is_removed(signed_in):
     assert list(form.triggers[1].errors) == ["every"]
 
 
+def test_a_new_trigger_does_not_inherit_the_pause_of_the_one_it_replaces(acme, signed_in):
+    client, editor = signed_in("admin"), url("job/edit/?name=report")
+    acme.pause("report", trigger=acme.job("report").triggers[0].id)
+    second = {"triggers-TOTAL_FORMS": 2, "triggers-1-rule": "every", "triggers-1-every": "1h"}
+
+    client.post(editor, filled_in(client.get(editor)) | second | {"triggers-0-DELETE": "on"})
+
+    assert [(one.spec.cron, one.state) for one in acme.job("report").triggers] == [(None, "NORMAL")]
+
+
 def test_the_preview_has_the_words_and_ten_dates_or_the_fault(signed_in):
     client = signed_in("admin", language="pt-br")
     form = {"prefix": "t", "t-rule": "business_day", "t-business_day": 5, "t-time": "06:00"}

@@ -90,9 +90,11 @@ class TriggerForm(Form):
         data = without_blanks({key: given[key] for key in (*own, *_SHARED)})
         if "calendar" not in data:
             data.pop("on_closed_day", None)
-        if given["place"] is not None and given["place"] < len(stored):
-            data |= _untouched_moments(data, stored[given["place"]])
-        return data
+        # Said outright, or a trigger that moves up would take over the pause of a removed one.
+        if given["place"] is None or given["place"] >= len(stored):
+            return data | {"paused": False}
+        own_spec = stored[given["place"]]
+        return data | _untouched_moments(data, own_spec) | {"paused": bool(own_spec.paused)}
 
     def add_fault(self, path: tuple[str | int, ...], message: str) -> None:
         rule = self["rule"].value()

@@ -107,8 +107,10 @@
     else if (!side?.contains(target)) side?.classList.remove("open");
   });
 
-  document.addEventListener("keydown", ({ key }) => {
-    if (key !== "Escape") return;
+  document.addEventListener("keydown", (event) => {
+    // Enter on a row's box would press the first of the bulk buttons, which runs the jobs.
+    if (event.key === "Enter" && event.target.matches("[form=bulk]")) event.preventDefault();
+    if (event.key !== "Escape") return;
     all(".menu[open]").forEach((menu) => (menu.open = false));
     document.getElementById("side")?.classList.remove("open");
   });
