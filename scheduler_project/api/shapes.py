@@ -22,6 +22,8 @@ USUAL_PAGE = 50
 LONGEST_PAGE = 500
 _LARGEST_ID = 2**63 - 1
 _ERRORS = frozenset({400, 401, 403, 404, 413, 422, 429, 503})
+# The web server answers this itself, and not in JSON.
+_ADDRESS_TOO_LONG = 414
 
 
 def _aware(value: object) -> datetime:
@@ -98,5 +100,8 @@ class Routes(Router):
                 return result
             return HttpResponse(b"" if model is None else to_json(result), "application/json", status)
 
-        options |= {"response": {status: model, _ERRORS: Error}, "operation_id": view_func.__name__}
+        options |= {
+            "response": {status: model, _ERRORS: Error, _ADDRESS_TOO_LONG: None},
+            "operation_id": view_func.__name__,
+        }
         super().add_api_operation(path, methods, render, **options)

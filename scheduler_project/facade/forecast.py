@@ -129,7 +129,7 @@ class Forecasting(Cluster):
             if server.available and any(server.serves(tenant.slug) for tenant in roster.tenants.values())
         ]
         used = Counter(
-            {key: sum(map(len, own)) for (kind, key), own in shares.items() if kind == "semaphore"}
+            {key: len(own[0]) + len(own[1]) for (kind, key), own in shares.items() if kind == "semaphore"}
         )
         for row in Semaphore.objects.filter(pk__in=dict(used.most_common(MOST_SEMAPHORES))):
             heads.append(("semaphore", row.pk, self._label(roster, row.company_id, row.name), row.capacity))

@@ -23,11 +23,15 @@ CONFIG = """
     include-operation-id = "revoke_token"
     parameters = { "path.name" = "another" }
 """
-# With names that exist, requests get past the lookup.
+# With names that exist, requests get past the lookup. What could take the job away is left out.
 KNOWN_NAMES = """
     [parameters]
     "path.name" = "sync"
     "path.id" = 1
+
+    [[operations]]
+    include-operation-id = ["save_job", "delete_job", "delete_jobs", "apply_file"]
+    enabled = false
 """
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -75,9 +79,4 @@ def test_no_generated_request_breaks_the_server_or_the_schema(postgres_site):
 @pytest.mark.parametrize("names", ["", KNOWN_NAMES], ids=["any names", "known names"])
 def test_a_long_run(site, names):
     examples = os.environ.get("AGENDA_TEST_EXAMPLES", "100")
-    config = (
-        names
-        + CONFIG
-        + '\n    [[operations]]\n    include-method = "DELETE"\n    enabled = false\n' * bool(names)
-    )
-    fuzz(site, config, "--phases", "examples,coverage,fuzzing", "--max-examples", examples)
+    fuzz(site, names + CONFIG, "--phases", "examples,coverage,fuzzing", "--max-examples", examples)
