@@ -6,6 +6,7 @@ from secrets import token_urlsafe
 
 from executors.access import Actor, Grant
 from executors.clock import database_now
+from executors.companies import behind_breaker
 from executors.models import Role, Token
 
 SHOWN = 12
@@ -25,7 +26,7 @@ def digest_of(text: str) -> str:
 def authenticate(text: str) -> tuple[Actor, str] | None:
     """The actor and its company's slug, unless the token is unknown, revoked, expired or without rights."""
     live = Token.objects.filter(digest=digest_of(text.strip()), revoked_at=None)
-    token = live.select_related("company", "user").first()
+    token = behind_breaker(live.select_related("company", "user").first)
     now = database_now()
     if token is None or (token.expires_at and token.expires_at <= now) or not (actor := actor_of(token)):
         return None

@@ -33,7 +33,7 @@ def attach(app: Celery) -> None:
         **broker_settings(config.broker_url, conf.broker_transport_options),
     )
     app.steps["worker"].add("scheduler_project.processes.worker:ExecutorStep")
-    vars(app)["Worker"] = app.subclass_with_self(_WORKER, name="Worker")
+    vars(app)["Worker"] = app.subclass_with_self(_WORKER, name="Worker")  # type: ignore[arg-type]
 
     # A time limit meant for the project's tasks would cover a whole shift, and end whichever job was running.
     limit: Any = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None

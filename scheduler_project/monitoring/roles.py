@@ -38,7 +38,7 @@ def _monitor(
         tenants = Tenants(*own)
         own, tenancy = tenants.global_probes(), tenants.tenancy()
     added = added_probes(config, taken={probe.name for probe in own})
-    collectors = [ClusterGauges(), BacklogGauges(), BreakerGauge(), *own_collectors]
+    collectors: list[Collector] = [ClusterGauges(), BacklogGauges(), BreakerGauge(), *own_collectors]
     telemetry.start(service, collectors)
     return Health(
         lambda: [*own, *added()],

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from health.breaker import CircuitBreaker, CircuitOpen
+from tests.health.conftest import run_script
 
 
 class Clock:
@@ -99,3 +100,28 @@ def test_calls_run_side_by_side(breaker):
 def test_useless_settings_are_refused(threshold, timeout):
     with pytest.raises(ValueError, match="threshold of 1 or more"):
         CircuitBreaker(threshold, timeout)
+
+
+def test_forked_processes_share_one_count():
+    script = """
+        import contextlib, os
+        from health.breaker import CircuitBreaker
+
+        breaker = CircuitBreaker(2001, 3600)
+
+        def fail(times):
+            for _ in range(times):
+                with contextlib.suppress(ZeroDivisionError):
+                    breaker.call(lambda: 1 / 0)
+
+        for _ in range(4):
+            if os.fork() == 0:
+                fail(500)
+                os._exit(0)
+        for _ in range(4):
+            os.wait()
+        print(breaker.state)
+        fail(1)
+        print(breaker.state)
+    """
+    assert run_script(script).split() == ["closed", "open"]

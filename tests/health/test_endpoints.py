@@ -108,6 +108,28 @@ def test_health_turns_true_once_the_self_probe_passes_and_stays_so_without_probi
     assert statuses.count("up") == 1
 
 
+def test_a_server_that_is_ready_is_also_alive(thaw):
+    calls = []
+
+    def first_call_hangs():
+        calls.append(1)
+        if len(calls) == 1:
+            thaw.wait()
+
+    health = make_health(Probe("slow_at_boot", first_call_hangs))
+    health.start_self_probe()
+    wait_until(lambda: calls)
+    assert [answer(health, path)[0] for path in ("/health", "/readyz", "/health")] == [503, 200, 200]
+
+
+def test_a_worker_that_has_not_joined_is_alive_but_not_ready():
+    health = make_health(UP, started=lambda: False)
+    health.start_self_probe()
+    status, body = answer(health, "/readyz")
+    assert (status, body["checks"]["executor"]["status"]) == (503, "down")
+    assert answer(health, "/health")[0] == 200
+
+
 def test_tenant_routes_need_multi_tenant_mode():
     assert answer(make_health(), "/readyz/tenant/acme") == (400, {"error": "multi-tenant mode is disabled"})
 

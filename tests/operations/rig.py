@@ -5,6 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+import httpx
+
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
@@ -16,6 +18,11 @@ DRAINING = {"draining": {"status": "down", "reason": "graceful drain in progress
 
 def both_ports(site):
     return site.port, site.health_port
+
+
+def post(site, token, path, **headers):
+    headers["Authorization"] = f"Bearer {token}"
+    return httpx.post(f"{site.url}/api/v1{path}", headers=headers, timeout=60, trust_env=False, verify=False)
 
 
 def holding(name, **keys):

@@ -9,7 +9,7 @@ from django.test import RequestFactory
 from health.breaker import CircuitOpen
 from scheduler_project.cli.failures import failure_for
 from scheduler_project.processes.outage import DatabaseOutageMiddleware
-from tests.operations.rig import WITH_JOBS, both_ports, metrics, wait_for_checks
+from tests.operations.rig import WITH_JOBS, both_ports, metrics, post, wait_for_checks
 from tests.support.ports import free_port
 from tests.support.remote import Remote
 from tests.support.site import Site
@@ -137,6 +137,20 @@ def test_the_breaker_opens_for_the_whole_server_and_a_job_waits_for_it_to_close(
     assert "breaker.closed" in site.logs()
     for port in both_ports(site):
         wait_for_checks(site, "/readyz", port, **GLOBAL)
+
+
+def test_real_requests_open_the_breaker_that_the_probes_show(site, scheduler):
+    token = scheduler.create_token("breaker", role="operator").token
+    closed = 'agenda_tenant_breaker_state{state="closed"}'
+    with lookups_failing(site):
+        for _ in range(THRESHOLD):
+            assert metrics(site, site.port)[closed] == 1
+            post(site, token, "/jobs/any/run")
+        assert metrics(site, site.port)[closed] == 0
+        refused = post(site, token, "/jobs/any/run")
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "5")
+    wait_until(lambda: post(site, token, "/jobs/any/run").status_code == 404, interval=0.5)
+    assert metrics(site, site.port)[closed] == 1
 
 
 def test_an_open_breaker_is_a_message_and_no_traceback():

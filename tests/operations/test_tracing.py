@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.operations.rig import WITH_JOBS, Upstream, wait_for_metrics
+from tests.operations.rig import WITH_JOBS, Upstream, post, wait_for_metrics
 from tests.support.otlp import OtlpReceiver
 from tests.support.remote import Remote
 from tests.support.site import Site
@@ -84,11 +84,16 @@ def test_one_trace_runs_from_the_command_line_into_the_http_call(running):
     )
 
 
-def test_a_web_request_continues_its_callers_trace(running):
+def test_one_trace_runs_from_a_web_requests_caller_into_the_job(running):
     trace_id, caller = "ab" * 16, "cd" * 8
-    running.site.get("/admin/login/", headers={"traceparent": f"00-{trace_id}-{caller}-01"})
-    [request] = wait_until(lambda: [s for s in running.collector.spans if s.trace_id == trace_id])
-    assert (request.parent_id, request.resource["service.name"]) == (caller, "agenda")
+    token = running.scheduler.create_token("tracing", role="operator").token
+    answer = post(running.site, token, "/jobs/calls/run", traceparent=f"00-{trace_id}-{caller}-01")
+    assert answer.json()["trace_id"] == trace_id
+    fire, run = (span_of(running.collector, f"agenda.{step}", trace_id) for step in ("fire", "run"))
+    [request] = wait_until(lambda: [s for s in running.collector.spans if s.parent_id == caller])
+    assert (fire.parent_id, run.parent_id) == (request.span_id, fire.span_id)
+    assert request.resource["service.name"] == "agenda"
+    assert not any(token.encode() in body for body in running.collector.bodies)
 
 
 def test_a_failure_marks_its_span_and_reaches_the_exported_metrics(running):
