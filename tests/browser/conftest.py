@@ -31,7 +31,9 @@ def browser():
 @pytest.fixture(scope="module")
 def session(cluster, browser):
     """The cookies of the admin, who has signed in by keyboard."""
-    with browser.new_context(base_url=cluster.url, timezone_id="America/Sao_Paulo") as context:
+    with browser.new_context(
+        base_url=cluster.url, locale="en-US", timezone_id="America/Sao_Paulo"
+    ) as context:
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
         page.goto("/")
