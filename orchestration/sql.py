@@ -92,6 +92,8 @@ FROM orchestration_execution e LEFT JOIN triggers_job j ON j.id = e.job_id
 WHERE e.id = (SELECT id FROM ({_CANDIDATE}) candidate) {{for update of e}}
 """
 
+# The guards below say `status || ''` so that they match no partial index. Statistics taken between bursts
+# show those as empty, and the planner would walk a whole one instead of going by the primary key.
 _STARTING = """
 status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {clock},
 boot_id = %(boot)s, pid = %(pid)s
@@ -99,14 +101,14 @@ boot_id = %(boot)s, pid = %(pid)s
 
 START = f"""
 UPDATE orchestration_execution SET {_STARTING}, "exclusive" = %(exclusive)s, held = %(held)s
-WHERE id = %(id)s AND status = 'PREPARING' AND executor_id = %(executor)s RETURNING started_at
+WHERE id = %(id)s AND status || '' = 'PREPARING' AND executor_id = %(executor)s RETURNING started_at
 """
 
 # Finds nothing for a job that others follow: its success must be counted in the same transaction.
 SUCCEED = """
 UPDATE orchestration_execution
 SET status = 'SUCCESS', reason = 'completed', finished_at = {clock}, exit_code = %(exit_code)s
-WHERE id = %(succeeded)s AND started_at IS NOT NULL AND finished_at IS NULL AND boot_id = %(boot)s
+WHERE id = %(succeeded)s AND status || '' = 'RUNNING' AND boot_id = %(boot)s
   AND NOT EXISTS (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id)
 RETURNING id
 """
@@ -119,7 +121,7 @@ candidate AS MATERIALIZED ({_CANDIDATE} AND (%(succeeded)s = 0 OR EXISTS (SELECT
 started AS (
   UPDATE orchestration_execution e SET {_STARTING}, "exclusive" = j.overlap <> 'allow'
   FROM triggers_job j
-  WHERE e.id = (SELECT id FROM candidate) AND j.id = e.job_id AND e.finished_at IS NULL
+  WHERE e.id = (SELECT id FROM candidate) AND j.id = e.job_id AND e.status || '' = 'PREPARING'
     AND (j.kind IN ('command', 'http') OR (SELECT handlers FROM candidate) -> j.kind ? j.target)
     AND {_OVERDUE} = ''
     AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id LIMIT 1) IS NULL
