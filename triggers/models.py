@@ -90,7 +90,7 @@ class Job(models.Model):
     kind = models.CharField(_("kind"), max_length=10, choices=Kind)
     # The command line, the handler's or task's name, or the URL.
     target = models.TextField(_("target"))
-    # The kind's other keys, as the job file gives them: env, stdin, cwd and user; args; method, headers and body.
+    # The kind's other keys: env, stdin, cwd and user; args; or method, headers and body.
     options = models.JSONField(default=dict, blank=True)
     params = models.JSONField(_("parameters"), default=dict, blank=True)
 
