@@ -11,11 +11,11 @@ from kombu.utils.json import dumps
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
         # kombu writes under the final name, where a reader could find half a message.
         path = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}.{queue}.msg")
         draft = path.with_suffix(".draft")
-        draft.write_text(dumps(message), encoding="utf-8")
+        draft.write_text(dumps(payload), encoding="utf-8")
         draft.rename(path)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
@@ -28,6 +28,6 @@ class Channel(filesystem.Channel):
 class Transport(filesystem.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, **kwargs: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
         # Celery acknowledges messages only between two calls, and asks each to last two seconds.
-        super().drain_events(connection, timeout=min(kwargs.get("timeout") or 0.1, 0.1))
+        super().drain_events(connection, timeout=min(timeout or 0.1, 0.1))

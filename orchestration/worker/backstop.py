@@ -14,7 +14,7 @@ _LAST_MOMENT = 0.8
 
 
 def hold_to_the_lease(boot_id: UUID, board: Board, seat: Seat) -> float:
-    left = board.notices.lease + isolation_margin() * _LAST_MOMENT - time.monotonic()
+    left: float = board.notices.lease + isolation_margin() * _LAST_MOMENT - time.monotonic()
     if left <= 0 and seat.running and seat.guarded:
         pid = os.getpid()
         offspring.send(offspring.find(offspring.mark(boot_id, pid), pid), signal.SIGKILL)
