@@ -428,6 +428,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="execution",
             index=models.Index(
+                condition=models.Q(("finished_at__isnull", False)),
+                fields=["company", "executor_name", "prepared_at", "id"],
+                name="execution_of_executor",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="execution",
+            index=models.Index(
                 condition=models.Q(
                     ("finished_at__isnull", False), models.Q(("status", "SUCCESS"), _negated=True)
                 ),

@@ -115,6 +115,12 @@ class Execution(models.Model):
             ),
             models.Index(fields=["company", "prepared_at", "id"], name="execution_of_company"),
             models.Index(fields=["job", "prepared_at", "id"], name="execution_of_job"),
+            # Of ended rows only, so that it is paid for once.
+            models.Index(
+                fields=["company", "executor_name", "prepared_at", "id"],
+                condition=Q(finished_at__isnull=False),
+                name="execution_of_executor",
+            ),
             models.Index(
                 fields=["company", "prepared_at", "id"],
                 condition=Q(finished_at__isnull=False) & ~Q(status="SUCCESS"),
