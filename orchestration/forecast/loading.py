@@ -1,13 +1,15 @@
 """Reads what is due within a span, where routing would send it, and how long it usually takes."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import F, OuterRef, Subquery
 
 from executors.roster import Roster
 from orchestration.forecast.runs import Work
@@ -15,52 +17,89 @@ from orchestration.models import Execution
 from orchestration.routing import route
 from orchestration.states import Status
 from triggers.catalog.batches import batches
-from triggers.models import Job, Link, Trigger
+from triggers.models import Calendar, Job, Link, Trigger
 from triggers.schedules import Timetable
-from triggers.timetables import timetable_of
+from triggers.timetables import Schedule, timetable_for
 
 MOST_TRIGGERS = 10_000
 ASSUMED_DURATION = 1.0
 _RECENT_RUNS = 5
+# From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
+_MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
-_COLUMNS = ("name", "company", "tags", "fallback_to_primary", "overlap")
 
 
 class Plan(NamedTuple):
     """`cut_at` is the first fire of the triggers that were not read. `untimed` jobs have never run."""
 
     works: list[Work]
-    jobs: dict[int, Job]
+    # Each job's company and name.
+    jobs: dict[int, tuple[int, str]]
     untimed: int
     cut_at: datetime | None
 
 
 def load(roster: Roster, until: datetime) -> Plan:
-    due = Trigger.objects.filter(job__company_id__in=roster.tenants, next_fire_at__lte=until)
-    triggers = list(due.prefetch_related("calendar").order_by("next_fire_at")[: MOST_TRIGGERS + 1])
-    cut_at = triggers.pop().next_fire_at if len(triggers) > MOST_TRIGGERS else None
-    scheduled = {trigger.job_id for trigger in triggers}
-    chains = _chains_from(scheduled)
-    jobs, semaphores, durations = {}, defaultdict(list), {}
-    for ids in batches(scheduled | chains.keys()):
-        jobs.update({job.pk: job for job in Job.objects.filter(pk__in=ids).only(*_COLUMNS)})
-        uses = Job.semaphores.through.objects.filter(job_id__in=ids)
-        for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
-            semaphores[job_id].append(semaphore_id)
-        durations.update(_usual_durations(ids))
+    companies = list(roster.tenants)
+    due = Trigger.objects.filter(job__company_id__in=companies, next_fire_at__lte=until).order_by(
+        "next_fire_at"
+    )
+    cut_at = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:].first()
+    recent = _RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
+    columns = _job_columns("job__", recent)
+    rows = list(due.values_list(*columns, "tags", *Schedule._fields)[:MOST_TRIGGERS])
+    has_chains = Link.objects.filter(after__company_id__in=companies).exists()
+    chains = _chains_from({row[0] for row in rows}) if has_chains else {}
+    calendars = Calendar.objects.filter(pk__in={row[-1] for row in rows if row[-1]})
+    definitions = {calendar.pk: json.dumps(calendar.definition, sort_keys=True) for calendar in calendars}
+    semaphores = defaultdict(list)
+    uses = Job.semaphores.through.objects.filter(semaphore__company_id__in=companies)
+    for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
+        semaphores[job_id].append(semaphore_id)
+    server_for = cache(lambda *facts: route(roster, *facts).server)
+    jobs, untimed = {}, set()
 
-    def work(job: Job, tags: list[str], timetable: Timetable | None, after: Collection[int] = ()) -> Work:
-        server = route(roster, job.company_id, tags or job.tags, job.fallback_to_primary).server
-        duration, held = durations.get(job.pk, ASSUMED_DURATION), tuple(semaphores[job.pk])
+    def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
+        key, company_id, name, tags, fallback, overlap, *durations = job
+        jobs[key] = (company_id, name)
+        if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
+            untimed.add(key)
+        duration = max(median(seconds), 0.001) if seconds else ASSUMED_DURATION
+        server = server_for(company_id, tuple(own_tags or tags), fallback)
+        after = frozenset(() if timetable else chains[key])
         return Work(
-            job.pk, server.id if server else None, duration, job.overlap, held, timetable, frozenset(after)
+            key,
+            server.id if server else None,
+            duration,
+            overlap,
+            tuple(semaphores.get(key, ())),
+            timetable,
+            after,
         )
 
-    works = [work(jobs[key], [], None, after) for key, after in chains.items() if key in jobs]
-    for trigger in triggers:
-        with suppress(ValueError, KeyError):  # A broken row, or a job that has just been deleted.
-            works.append(work(jobs[trigger.job_id], trigger.tags, timetable_of(trigger)))
-    return Plan(works, jobs, len(jobs.keys() - durations.keys()), cut_at)
+    works = [
+        work(job, (), None)
+        for ids in batches(chains)
+        for job in Job.objects.filter(pk__in=ids).values_list(*_job_columns("", recent))
+    ]
+    for row in rows:
+        own_tags, *schedule, calendar_id = row[len(columns) :]
+        with suppress(ValueError):  # A broken row.
+            timetable = timetable_for(Schedule._make([*schedule, definitions.get(calendar_id)]))
+            works.append(work(row[: len(columns)], own_tags, timetable))
+    return Plan(works, jobs, len(untimed), cut_at)
+
+
+def _job_columns(path: str, recent: int) -> list[Any]:
+    """What `work` needs of a job, and the durations of its last few runs that were seen to end."""
+    ended = Execution.objects.filter(
+        job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
+    ).order_by("-prepared_at", "-id")
+    durations = ended.values(took=F("finished_at") - F("started_at"))
+    return [
+        *(path + name for name in ("id", "company_id", "name", "tags", "fallback_to_primary", "overlap")),
+        *(Subquery(durations[index : index + 1]) for index in range(recent)),
+    ]
 
 
 def _chains_from(jobs: set[int]) -> dict[int, set[int]]:
@@ -78,19 +117,3 @@ def _chains_from(jobs: set[int]) -> dict[int, set[int]]:
             for job_id, after_id in Link.objects.filter(job_id__in=ids).values_list("job_id", "after_id"):
                 chains[job_id].add(after_id)
     return chains
-
-
-def _usual_durations(job_ids: list[int]) -> dict[int, float]:
-    """The median of each job's last few runs that were seen to end."""
-    ended = Execution.objects.filter(
-        job=OuterRef("pk"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
-    ).order_by("-prepared_at", "-id")
-    seconds = defaultdict(list)
-    for index in range(_RECENT_RUNS):
-        nth = Job.objects.filter(pk__in=job_ids).values(run=Subquery(ended.values("id")[index : index + 1]))
-        rows = list(Execution.objects.filter(pk__in=nth).values_list("job_id", "started_at", "finished_at"))
-        for job_id, started_at, finished_at in rows:
-            if job_id and started_at and finished_at:
-                seconds[job_id].append((finished_at - started_at).total_seconds())
-        job_ids = [job_id for job_id, _, _ in rows if job_id]
-    return {job_id: max(median(own), 0.001) for job_id, own in seconds.items()}

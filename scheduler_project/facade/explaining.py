@@ -1,6 +1,7 @@
 """Where jobs would run now, and where they would run without one of the servers."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Self
 
 from django.utils.translation import gettext as _
@@ -85,16 +86,18 @@ class Explaining(Cluster):
         after = before.without(gone)
         jobs = Job.objects.filter(company_id__in=before.tenants)
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
-        moves = set()
+        routes = cache(lambda *facts: (route(before, *facts).server, route(after, *facts)))
+        moves = {}
         for company_id, name, tags, fallback in (
             *jobs.values_list("company_id", "name", "tags", "fallback_to_primary"),
             *triggers.values_list("job__company_id", "job__name", "tags", "job__fallback_to_primary"),
         ):
-            if (server := route(before, company_id, tags, fallback).server) and server.id == gone:
-                moves.add(
-                    Move.of(before.tenants[company_id].slug, name, route(after, company_id, tags, fallback))
+            server, instead = routes(company_id, tuple(tags), fallback)
+            if server and server.id == gone:
+                moves[company_id, name, instead.queue] = Move.of(
+                    before.tenants[company_id].slug, name, instead
                 )
-        return sorted(moves, key=lambda move: (move.to is not None, move.company, move.job))
+        return sorted(moves.values(), key=lambda move: (move.to is not None, move.company, move.job))
 
 
 def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str]) -> Explanation:

@@ -101,7 +101,7 @@ class Forecasting(Cluster):
         runs = [Run(r.start + lag, r.end + lag, r.work) for r in runs if r.start + lag < span]
         streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
 
-        names = {key: self._label(roster, job.company_id, job.name) for key, job in plan.jobs.items()}
+        names = {key: self._label(roster, *job) for key, job in plan.jobs.items()}
         shares = _shared_out(runs, streams)
         lanes: list[Lane] = []
         warnings: list[Overload] = []

@@ -9,11 +9,13 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused, phrase, suggestion
+from executors.models import Executor
 from orchestration.models import AuditEntry, Execution, OutputChunk
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core, View
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
 from triggers import catalog
+from triggers.catalog import Names
 from triggers.specs import normalised
 from triggers.specs.text import is_storable
 
@@ -50,10 +52,6 @@ class History(Core):
             raise Refused("`since` and `until` need a time zone or an offset.")
         rows = self._executions_of(job) if job else self._executions()
         rows = _with_status(rows, [status] if isinstance(status, str) else status)
-        if executor:
-            rows = (
-                rows.filter(executor_name__iexact=executor.strip()) if is_storable(executor) else rows.none()
-            )
         if since:
             rows = rows.filter(prepared_at__gte=since)
         if until:
@@ -63,7 +61,15 @@ class History(Core):
         if before:
             prepared_at, key = read_cursor(before)
             rows = rows.filter(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
-        return self._views(rows.order_by("-prepared_at", "-id")[: min(limit, 2**31)])
+        parts = _on_executor(rows, executor) if executor else [rows]
+        found = [row for part in parts for row in part.order_by("-prepared_at", "-id")[: min(limit, 2**31)]]
+        return self._views(
+            sorted(
+                {row.pk: row for row in found}.values(),
+                key=lambda row: (row.prepared_at, row.pk),
+                reverse=True,
+            )[:limit]
+        )
 
     def execution(self, execution_id: int) -> ExecutionView:
         return self._views([self._execution(execution_id)])[0]
@@ -164,6 +170,15 @@ class History(Core):
     def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
         with self._in_own_language():
             return [ExecutionView.of(row, self.company) for row in rows]
+
+
+def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Execution]]:
+    """The live rows and then the ended ones, which have an index each. One that ends meanwhile is in both."""
+    if not is_storable(typed):
+        return []
+    known = Names("executor", Executor.objects.values_list("name", flat=True))
+    rows = rows.filter(executor_name=known.find(typed) or normalised(typed))
+    return [rows.filter(finished_at__isnull=True), rows.filter(finished_at__isnull=False)]
 
 
 def _with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:

@@ -23,7 +23,6 @@ from triggers.specs import AlertSpec, Fault, Invalid, TriggerSpec
 from triggers.timetables import timetable_of
 
 MOST_TROUBLE = 500
-MOST_SEARCHED = 100_000
 # Beat fires within a fraction of a second, and takes a few over the largest burst.
 STALLED_AFTER = timedelta(seconds=15)
 
@@ -149,13 +148,6 @@ class Overview(History, Activity):
     def parents(self, execution: ExecutionView) -> list[ExecutionView]:
         """The successes that started it by a chain, as far as history still has them."""
         return self._views(self._executions().filter(pk__in=execution.caused_by_executions).order_by("id"))
-
-    def search_horizon(self, since: datetime | None, until: datetime | None) -> datetime | None:
-        """How far back MOST_SEARCHED executions reach, if not to `since`. For a filter with no index."""
-        rows = self._executions().order_by("-prepared_at")
-        rows = rows.filter(prepared_at__gte=since) if since else rows
-        rows = rows.filter(prepared_at__lt=until) if until else rows
-        return rows.values_list("prepared_at", flat=True)[MOST_SEARCHED:].first()
 
     def company_alerts(self) -> list[AlertSpec]:
         return [rule.spec for rule in self._company.alert_rules.filter(job=None).order_by("id")]

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from scheduler_project.console.routes import ROUTES
-from scheduler_project.facade import activity, overview
+from scheduler_project.facade import activity
 from tests.console.conftest import an_execution, an_executor, url
 from triggers.models import Trigger
 
@@ -79,16 +79,13 @@ def test_history_is_filtered_and_paged(signed_in):
     assert second["following"] is None
 
 
-def test_a_search_by_executor_goes_back_a_stretch_at_a_time(signed_in, monkeypatch):
-    monkeypatch.setattr(overview, "MOST_SEARCHED", 2)
+def test_a_search_by_executor_finds_its_ended_and_its_live_rows(signed_in):
     rows = [an_execution("report", ago=ago, executor_name="ab"[ago % 2]) for ago in range(6)]
-    client = signed_in("viewer")
+    type(rows[2]).objects.filter(pk=rows[2].pk).update(status="RUNNING", finished_at=None)
 
-    first = client.get(url("history/?executor=a")).context
-    second = client.get(url("history/?executor=a"), {"executor": "a", "until": first["beyond"]}).context
+    found = signed_in("viewer").get(url("history/?executor=a")).context["executions"]
 
-    assert [one.id for one in first["executions"]] == [rows[0].pk, rows[2].pk]
-    assert [one.id for one in second["executions"]] == [rows[4].pk]
+    assert [one.id for one in found] == [rows[0].pk, rows[2].pk, rows[4].pk]
 
 
 def test_times_are_in_the_viewers_zone_which_is_named(signed_in):

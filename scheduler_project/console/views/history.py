@@ -12,7 +12,7 @@ from executors.errors import Refused
 from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.history import HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
-from scheduler_project.facade.execution_views import ExecutionView, read_cursor
+from scheduler_project.facade.execution_views import ExecutionView
 
 PAGE_SIZE = 50
 MOST_EXPORTED = 10_000
@@ -24,25 +24,11 @@ _COLUMNS = (
 
 def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
     form = HistoryFilter(request.GET, [one.name for one in desk.executors()])
-    found, horizon = [], None
+    found = []
     if form.is_valid():
-        wanted, before = dict(form.cleaned_data), typed(request, "before")
         with form.showing_refusals():
-            if wanted["executor"] and not wanted["job"]:
-                horizon = desk.search_horizon(
-                    wanted["since"], read_cursor(before)[0] if before else wanted["until"]
-                )
-                wanted["since"] = horizon or wanted["since"]
-            found = desk.history(**wanted, before=before, limit=PAGE_SIZE + 1)
-    return _page_of(
-        request,
-        "history",
-        found,
-        form=form,
-        most_exported=MOST_EXPORTED,
-        horizon=None if found[PAGE_SIZE:] else horizon,
-        beyond=horizon and (horizon - datetime.resolution).isoformat(),
-    )
+            found = desk.history(**form.cleaned_data, before=typed(request, "before"), limit=PAGE_SIZE + 1)
+    return _page_of(request, "history", found, form=form, most_exported=MOST_EXPORTED)
 
 
 def dead_letters(request: HttpRequest, desk: Desk) -> HttpResponse:
