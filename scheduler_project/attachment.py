@@ -40,6 +40,7 @@ def attach(app: Celery) -> None:
 
     @app.task(
         name=WAKE_TASK,
+        Request="scheduler_project.processes.wake_request:WakeRequest",
         shared=False,
         ignore_result=True,
         acks_late=False,

@@ -1,6 +1,7 @@
 """The Celery app of `agenda worker` and `agenda beat`, and of `celery -A scheduler_project`."""
 
 import os
+import warnings
 
 import click
 from celery import Celery, signals
@@ -14,6 +15,8 @@ from scheduler_project.processes.startup import load_settings
 def _own_app() -> Celery:
     # Django's checks would import every screen into the worker.
     os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+    # Seven lines that are not in the log's format. The worker says it in one.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     own = Celery("agenda")
     own.conf.update(
         task_ignore_result=True,

@@ -18,6 +18,7 @@ _BARE_WORD = re.compile(r'[^\s"=\x00-\x1f\x7f-\x9f]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECRET_NAME = re.compile(r"(password|secret|token|secret_key|api_key|authorization)$", re.IGNORECASE)
 _DEEPEST = 6
+_POOL_EXIT = "Process %r pid:%r exited with %r"
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -41,8 +42,26 @@ def logging_settings(level: str, log_format: str) -> dict[str, Any]:
         "formatters": {"line": {"()": JsonFormatter if log_format == "json" else TextFormatter}},
         "handlers": {"stderr": {"()": StderrHandler, "formatter": "line"}},
         "root": {"handlers": ["stderr"], "level": level},
-        "loggers": {name: {"handlers": [], "level": libraries} for name in ("django", *talkative)},
+        "loggers": {
+            **{name: {"handlers": [], "level": libraries} for name in ("django", *talkative)},
+            # The pool's logger, which billiard cuts off from the root.
+            "multiprocessing": {
+                "handlers": ["stderr"],
+                "filters": [_name_pool_exit],
+                "level": max(level, "WARNING", key=logging.getLevelName),
+                "propagate": False,
+            },
+        },
     }
+
+
+def _name_pool_exit(record: logging.LogRecord) -> bool:
+    """The pool starts another process by itself, so this is no error of the worker's."""
+    if record.msg != _POOL_EXIT or not isinstance(record.args, tuple):
+        return True
+    _, pid, cause = record.args
+    logging.getLogger(__name__).warning("worker.process_replaced", extra={"old_pid": pid, "cause": cause})
+    return False
 
 
 class StderrHandler(logging.Handler):

@@ -59,6 +59,9 @@ class ExecutorStep(bootsteps.StartStopStep):
                 )
             self._server = _serve_health()
             _node = self._node = Node(parent.app, parent.concurrency, self._on_superseded)
+        if os.geteuid() == 0:
+            hint = "Jobs run as root too, unless they name a `user`. Prefer an ordinary account."
+            log.warning("worker.running_as_root", extra={"hint": hint})
         parent.app.amqp.queues.select_add(wakes.queue_named(executor_queue(_node.boot.uuid)))
         parent.app.steps["consumer"].add(IntakeStep)
         parent.steps.append(self)
@@ -72,6 +75,13 @@ class ExecutorStep(bootsteps.StartStopStep):
         threading.Thread(target=self._leave_when_told, name="drain", daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, self._on_signal)
+
+    def register_with_event_loop(self, parent: Any, hub: Any) -> None:
+        """Celery looks for a dead process when its pipes close, which is often before it can be reaped.
+
+        Its next look is up to five seconds later, and until then the pool is one process short.
+        """
+        hub.call_repeatedly(PULSE_EVERY, parent.pool.maintain_pool)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self._leaving.is_set() or number == signal.SIGQUIT:

@@ -47,7 +47,8 @@ def server(request):
         site.up()
         remote.set_secret("TOKEN", "t0p-s3cret")
         yield remote
-        assert "loop.failed" not in site.logs(last=0), site.logs()
+        for noise in ("loop.failed", "WorkerLostError", "ForkPoolWorker", "SecurityWarning"):
+            assert noise not in site.logs(last=0), site.logs()
         assert "t0p-s3cret" not in site.logs(last=0)
 
 

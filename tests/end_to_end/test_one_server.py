@@ -153,6 +153,7 @@ class TestFunctions:
         assert (run.status, run.reason_code, run.duration) == ("UNABLE_TO_DETERMINE", "process_died", None)
         orphan = int(pid_file.read_text())
         assert not psutil.pid_exists(orphan) or not is_alive(psutil.Process(orphan))
+        wait_until(lambda: "WARNING worker.process_replaced" in server.site.logs(last=0))
         assert server.outcome(command="true").status == "SUCCESS"
 
 
