@@ -31,12 +31,16 @@ def up(no_web: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
     config = start_django(screens=True)
     from scheduler_project.processes.migration import migrate_when_reachable
+    from scheduler_project.processes.preparation import refusing_cleanly
+    from triggers.handlers import import_job_modules
 
     # Better now than after the other roles have started, and have to drain.
     with listen(config.host, config.health_port, "health_port (HEALTH_PORT)"):
         if not no_web:
             listen(config.host, config.port, "server_address (SERVER_ADDRESS)").close()
     migrate_when_reachable(_show_admin)
+    with refusing_cleanly():  # Or each role would give the same message.
+        import_job_modules()
     roles = ["worker", "beat"]
     if not no_web:
         roles.append("web")

@@ -78,7 +78,9 @@ class Supervisor:
         for process, status in self._collect_ended():
             role, now = process.role, time.monotonic()
             if status == CannotStart.exit_code:
-                raise CannotStart(f"The {role} refused to run, for the reason above, so Agenda has stopped.")
+                raise CannotStart(
+                    f"The {role} process refused to run, for the reason above, so Agenda has stopped."
+                )
             self._delays[role] = delay = restart_delay(self._delays[role], lived=now - process.started_at)
             self._start_at[role] = now + delay
             log.error("role.died", extra={"role": role, "status": status, "restart_in": delay})

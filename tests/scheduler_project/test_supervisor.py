@@ -42,6 +42,17 @@ def test_roles_that_die_are_restarted_and_nothing_outlives_a_killed_supervisor(s
     wait_until(lambda: not up.tree() and not is_alive(command), message=lambda: f"left: {up.tree()}")
 
 
+def test_a_faulty_job_module_is_one_message_and_starts_nothing(sqlite_site):
+    sqlite_site.write("reports.py", "import a_missing_library")
+
+    up = sqlite_site.cli("up", check=False, AGENDA_JOB_MODULES="reports")
+
+    assert (up.returncode, up.stdout) == (78, "")
+    (message,) = up.stderr.splitlines()
+    assert "a_missing_library" in message
+    assert "reports.py, line 1" in message
+
+
 def test_a_role_that_refuses_to_run_stops_the_others(sqlite_site):
     # Only a role that builds its probes finds this fault.
     up = sqlite_site.start("up", AGENDA_PROBE_SQLITE=sqlite_site.url)
