@@ -146,3 +146,15 @@ def test_a_calendar_takes_dates_and_blackouts_as_the_viewer_writes_them(acme, si
     assert list(map(str, spec.closed)) == ["2099-01-02", "2099-01-25"]
     assert spec.blackouts[0].start == datetime.fromisoformat("2099-03-07T01:00Z")
     assert acme.calendars()[0].spec == spec
+
+
+@pytest.mark.parametrize(("remove", "left"), [("", [["dba@example.com"]]), ("on", [])])
+def test_an_alert_rule_is_changed_or_removed_while_the_new_one_stays_blank(acme, signed_in, remove, left):
+    acme.save_alerts(["ops@example.com"])
+    events = ["failed", "missed", "recovered"]
+    sent = {"form-TOTAL_FORMS": 2, "form-INITIAL_FORMS": 1, "form-0-DELETE": remove}
+    sent |= {"form-0-to": "dba@example.com", "form-0-events": events}
+    sent |= {"form-1-to": "", "form-1-events": events}
+
+    assert signed_in("admin").post(url("alerts/edit/"), sent).status_code == 302
+    assert [rule.destinations for rule in acme.alerts() if rule.job is None] == left

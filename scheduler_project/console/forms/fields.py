@@ -52,6 +52,10 @@ class Lines(Text):
     def to_python(self, value: Any) -> Any:
         return [item.strip() for item in super().to_python(value).split("\n") if item.strip()]
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        # Django takes an empty list for a change from nothing, and would not skip a formset's blank form.
+        return bool(initial or (data or "").strip()) and super().has_changed(initial, data)
+
 
 class Json(Text):
     def prepare_value(self, value: Any) -> Any:
