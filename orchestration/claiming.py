@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db import IntegrityError, connection
-from django.db.models import Exists, OuterRef, Subquery
-from django.db.models.functions import Now
 
 from executors.locking import locking
 from executors.presence import Boot
@@ -16,11 +14,12 @@ from orchestration.gates import Candidate, Sibling, Wait
 from orchestration.models import Execution
 from orchestration.run import Run
 from orchestration.states import Outcome, Reason, Status
-from triggers.models import Overlap, WhenFull
+from triggers.models import Overlap
 
 _RUN_COLUMNS = len(Run._fields) - 1
 # How long a gate that was found shut is taken to stay so, unless this process opens it.
 _SHUT_FOR = 0.5
+_LONGEST_LINE = 2000
 
 
 class Claimer:
@@ -31,6 +30,7 @@ class Claimer:
         self._handlers = handlers
         self._last_company = 0
         self._shut: dict[str, float] = {}
+        self._has_short_way = connection.vendor == "postgresql"
         self._gated = False
 
     def claim(self) -> Run | None:
@@ -41,7 +41,7 @@ class Claimer:
         """Store a plain success on the way. If that takes more, it claims nothing and the flag is False."""
         if succeeded:
             self.reopen(succeeded)
-        if connection.vendor == "postgresql" and not self._gated:
+        if self._has_short_way and not self._gated:
             try:
                 step = transitions.succeed_and_start(
                     succeeded.id if succeeded else 0, exit_code, self._search()
@@ -133,20 +133,16 @@ class Claimer:
 
     def _hold_the_line(self, first: Run, wait: Wait) -> None:
         """Those behind it for the same semaphore would be told the same, one transaction each."""
-        behind = Execution.objects.filter(
-            ~Exists(
-                Execution.objects.filter(job_id=OuterRef("job_id"), status=Status.RUNNING, exclusive=True)
-            ),
-            status=Status.PREPARING,
-            executor_id=self._boot.executor_id,
-            company_id=first.company_id,
-            due_at__range=(first.due_at, Now()),
-            gate="",
-            job__when_full=WhenFull.WAIT,
-            job__semaphores=int(wait.gate.partition(":")[2]),
+        behind = sql.run(
+            sql.LOCK_LINE,
+            prepare=False,
+            executor=self._boot.executor_id,
+            company=first.company_id,
+            due_at=first.due_at,
+            semaphore=int(wait.gate.partition(":")[2]),
+            limit=_LONGEST_LINE,
         )
-        unlocked = behind.select_for_update(skip_locked=True, of=["self"]).values("pk")
-        rows = Execution.objects.filter(pk__in=Subquery(unlocked))
+        rows = Execution.objects.filter(pk__in=[key for (key,) in behind])
         transitions.hold(rows, wait.gate, wait.reason, wait.values, asked_for=True)
 
 

@@ -7,6 +7,7 @@ are run by `transitions` alone.
 
 import json
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -14,11 +15,13 @@ from typing import Any
 from uuid import UUID
 
 import psycopg
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from executors.clock import NOW
 
 Row = tuple[Any, ...]
+
+_cursors = threading.local()
 
 # Firing
 
@@ -153,15 +156,15 @@ SELECT id, name, capacity FROM triggers_semaphore WHERE id {among}(semaphores) O
 """
 
 # Rows that would take the semaphore now if it were free, in the order in which they are owed it.
+# `+ 0` keeps the lookup on the job's few semaphores, and off the semaphore's many jobs.
 _WAITERS = """
 SELECT e.id, e.job_id, e.job_name, e.executor_id, e.due_at
 FROM orchestration_execution e
 WHERE e.status = 'PREPARING' AND e.executor_id = {executor} AND e.company_id = %(company)s
   AND e.due_at <= {{now}} AND e.due_at <= %(due_at)s AND (e.due_at < %(due_at)s OR e.id < %(id)s)
   AND e.gate NOT LIKE 'job:%%'
-  AND (SELECT j.when_full = 'wait' OR e.gate <> ''
-       FROM triggers_job_semaphores s JOIN triggers_job j ON j.id = s.job_id
-       WHERE s.job_id = e.job_id AND s.semaphore_id = %(semaphore)s)
+  AND (e.gate <> '' OR (SELECT when_full FROM triggers_job WHERE id = e.job_id) = 'wait')
+  AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
   AND (SELECT 1 FROM orchestration_execution r
        WHERE r.job_id = e.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
 """
@@ -178,6 +181,19 @@ SELECT id, job_id, job_name, NULL AS executor_id, due_at FROM orchestration_exec
 WHERE status = 'RUNNING' AND {held includes the semaphore}
 UNION ALL
 SELECT * FROM (SELECT * FROM ({each executor's waiters}) w ORDER BY due_at, id LIMIT %(limit)s) oldest
+"""
+
+# The rows behind one that was told to wait for the semaphore, and that would be told the same. Scalar
+# subqueries, since a join planned on the statistics of a quiet hour may be quadratic.
+LOCK_LINE = """
+SELECT e.id FROM orchestration_execution e
+WHERE e.status = 'PREPARING' AND e.executor_id = %(executor)s AND e.company_id = %(company)s
+  AND e.due_at BETWEEN %(due_at)s AND {now} AND e.gate = ''
+  AND (SELECT when_full FROM triggers_job WHERE id = e.job_id) = 'wait'
+  AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
+  AND (SELECT 1 FROM orchestration_execution r
+       WHERE r.job_id = e.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
+ORDER BY e.due_at, e.id LIMIT %(limit)s {for update skip locked}
 """
 
 _DIALECTS = {
@@ -248,9 +264,15 @@ def forget_plans() -> None:
 
 
 def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -> list[Row]:
-    # Django's own cursor binds on the client, and so could never use a prepared statement.
-    connection.ensure_connection()
-    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.connection is None:
+        database.ensure_connection()
+    # Django's own cursor binds on the client, and so could never use a prepared statement. One that runs
+    # the same statement again keeps its converters too.
+    cursor = vars(_cursors).get(statement)
+    with database.wrap_database_errors:
+        if cursor is None or cursor.connection is not database.connection:
+            cursor = vars(_cursors)[statement] = psycopg.Cursor(database.connection)
         cursor.execute(statement, parameters, prepare=prepare)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
@@ -259,6 +281,7 @@ def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -
 def _in_dialect(statement: str, vendor: str) -> str:
     for name, text in _DIALECTS[vendor].items():
         statement = statement.replace(f"{{{name}}}", text)
+    statement = " ".join(statement.split())  # psycopg caches its reading of a short one only.
     if vendor == "sqlite":  # Its transactions lock the whole database.
         statement = re.sub(r"\{for [^}]*\}", "", statement)
         return re.sub(r"\{among\}\((\w+)\)", r"IN (SELECT value FROM json_each(%(\1)s))", statement)

@@ -6,7 +6,7 @@ import time
 from types import FrameType
 
 from celery import Celery
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from executors.presence import Boot
 from health.tracing import span
@@ -77,11 +77,8 @@ class Runner:
             outcome = interruption._replace(exit_code=outcome.exit_code)
         seat.running = 0
         # The job shares this connection, and may have left it in the middle of a query or a transaction.
-        if (
-            interruption
-            or connection.in_atomic_block
-            or (connection.connection and not connection.autocommit)
-        ):
+        database = connections[DEFAULT_DB_ALIAS]
+        if interruption or database.in_atomic_block or (database.connection and not database.autocommit):
             drop_connection()
         return outcome
 
