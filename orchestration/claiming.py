@@ -35,6 +35,7 @@ class Claimer:
 
     def claim(self) -> Run | None:
         """The next run, already RUNNING; or None when nothing can start now."""
+        sql.keep_plans()
         return self.succeed_and_claim(None, None)[1]
 
     def succeed_and_claim(self, succeeded: Run | None, exit_code: int | None) -> tuple[bool, Run | None]:

@@ -15,6 +15,7 @@ from typing import Any
 from uuid import UUID
 
 import psycopg
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from executors.clock import NOW
@@ -22,6 +23,7 @@ from executors.clock import NOW
 Row = tuple[Any, ...]
 
 _cursors = threading.local()
+_session = threading.local()
 
 # Firing
 
@@ -255,6 +257,16 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
     with connection.cursor() as cursor:
         rows = [_for_sqlite({"id": key, "next": moment}) for key, moment in next_fires.items()]
         cursor.executemany(_ADVANCE.format(next="%(next)s", rest="WHERE id = %(id)s"), rows)
+
+
+def keep_plans() -> None:
+    """Planning a claim costs more than running it, and left to itself PostgreSQL may do so each time."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "postgresql" and settings.AGENDA.prepared_statements:
+        database.ensure_connection()
+        if getattr(_session, "keeping_plans", None) is not database.connection:
+            _on_postgres("SET plan_cache_mode = force_generic_plan", {}, prepare=False)
+            _session.keeping_plans = database.connection
 
 
 def forget_plans() -> None:

@@ -86,6 +86,7 @@ def test_an_idle_worker_answers_for_the_whole_delay_unless_it_is_signalled_again
     assert site.status("/health", site.health_port) is None
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_of_three_servers_under_load_loses_and_doubles_nothing(make_site, postgres):
     site = make_site(postgres, AGENDA_DRAIN_GRACE=FOR_EVER, AGENDA_MISFIRE_GRACE=FOR_EVER, **WITH_JOBS)
     servers = [site.server(f"server-{letter}") for letter in "abc"]
