@@ -1,21 +1,28 @@
 """Transactions that take row locks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-# The server ends a holder that goes silent, before those who wait for its rows give up.
-_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = {0}000; SET LOCAL lock_timeout = {1}000"
 ENGINE_PATIENCE = 3
 
 
 @contextmanager
-def locking(patience: int = ENGINE_PATIENCE) -> Iterator[None]:
-    """A transaction whose locks a frozen process loses after `patience` seconds of silence."""
+def locking(patience: int = ENGINE_PATIENCE, settings: Mapping[str, str] | None = None) -> Iterator[None]:
+    """A transaction whose locks a frozen process loses after `patience` seconds of silence.
+
+    `settings` are PostgreSQL's own, and last as long as the transaction.
+    """
     nested = connection.in_atomic_block
     with transaction.atomic():
         if connection.vendor == "postgresql" and not nested:
+            local = {
+                # The server ends a holder that goes silent, before those who wait for its rows give up.
+                "idle_in_transaction_session_timeout": patience * 1000,
+                "lock_timeout": (patience + 2) * 1000,
+                **(settings or {}),
+            }
             with connection.cursor() as cursor:
-                cursor.execute(_TIMEOUTS.format(patience, patience + 2))
+                cursor.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in local.items()))
         yield

@@ -37,6 +37,9 @@ def keep_secret(value: str) -> None:
 
 def redact(text: str) -> str:
     """Return `text` without credentials in URLs, `password=` values and the like, or any kept secret."""
+    # Most of a log line is single words, and every pattern needs one of these two signs.
+    if ":" not in text and "=" not in text and not any(map(text.__contains__, _secrets.copy())):
+        return text
     # Every rule reads the original text, so that one mask cannot stop another rule from matching.
     pieces: list[str] = []
     shown_from = 0

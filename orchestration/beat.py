@@ -1,5 +1,6 @@
 """The Celery Beat scheduler. Its tick only fires triggers; all that could be slow has a thread of its own."""
 
+import gc
 import logging
 import time
 from datetime import datetime
@@ -43,6 +44,7 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
             self._started = True
             log.info("beat.started")
             wakes.warm_up()
+            gc.freeze()  # A full collection of all that was imported would hold up a fire.
             for loop in self._loops:
                 loop.start()
         return self._firing.turn()

@@ -1,19 +1,20 @@
 """Takes this executor's next waiting execution through its gates."""
 
 import json
+import os
 import time
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
-from django.db import IntegrityError, connection
+from django.db import IntegrityError
 
 from executors.locking import locking
 from executors.presence import Boot
-from orchestration import chains, gates, semaphores, sql, transitions
+from orchestration import chains, gates, journal, semaphores, sql, transitions
 from orchestration.gates import Candidate, Sibling, Wait
 from orchestration.models import Execution
-from orchestration.run import Run
-from orchestration.states import Outcome, Reason, Status
+from orchestration.run import Ended, Run
+from orchestration.short_way import Answer, Ask, search
+from orchestration.states import SUCCESS, Outcome, Reason, Status
 from triggers.models import Overlap
 
 _RUN_COLUMNS = len(Run._fields) - 1
@@ -23,41 +24,44 @@ _LONGEST_LINE = 2000
 
 
 class Claimer:
-    """One process's claims. `handlers` has the names that it can run, for the kinds that need one."""
+    """One process's claims. `handlers` has the names that it can run, for the kinds that need one.
 
-    def __init__(self, boot: Boot, handlers: Mapping[str, Collection[str]]) -> None:
+    Without a `short_way`, as on SQLite, every claim is a transaction through the gates.
+    """
+
+    def __init__(
+        self, boot: Boot, handlers: Mapping[str, Collection[str]], short_way: Callable[[Ask], Answer] | None
+    ) -> None:
         self._boot = boot
         self._handlers = handlers
+        self._short_way = short_way
         self._last_company = 0
         self._shut: dict[str, float] = {}
-        self._has_short_way = connection.vendor == "postgresql"
-        self._gated = False
 
     def claim(self) -> Run | None:
         """The next run, already RUNNING; or None when nothing can start now."""
-        sql.keep_plans()
-        return self.succeed_and_claim(None, None)[1]
+        return self.follow(self.ask(None))
 
-    def succeed_and_claim(self, succeeded: Run | None, exit_code: int | None) -> tuple[bool, Run | None]:
-        """Store a plain success on the way. If that takes more, it claims nothing and the flag is False."""
-        if succeeded:
-            self.reopen(succeeded)
-        if self._has_short_way and not self._gated:
-            try:
-                step = transitions.succeed_and_start(
-                    succeeded.id if succeeded else 0, exit_code, self._search()
-                )
-            except IntegrityError:  # Another process started the same job in this instant.
-                return (False, None) if succeeded else (True, self._claim_through_gates())
-            if step.run:
-                self._last_company = step.run.company_id
-            if step.run or not step.more_waiting:
-                return step.stored or not succeeded, step.run
-        elif succeeded and not transitions.succeed(succeeded, exit_code, self._boot):
-            return False, None
-        return True, self._claim_through_gates()
+    def ask(self, ended: Ended | None, *, claim: bool = True) -> Answer:
+        """Store a plain success, and start the next run if no gate concerns it."""
+        if ended:
+            self.reopen(ended)
+        if self._short_way:
+            return self._short_way(Ask(os.getpid(), ended, claim, frozenset(self._shut)))
+        if ended:
+            if not transitions.succeed(ended, self._boot):
+                return Answer(False)
+            journal.finished(ended, SUCCESS)
+        return Answer(True, None, self._last_company + 1 if claim else None)
 
-    def reopen(self, ended: Run | None = None) -> None:
+    def follow(self, answer: Answer) -> Run | None:
+        """The run that the answer gave, or the one that it left to the gates."""
+        if answer.run or answer.company is None:
+            return answer.run
+        self._last_company = answer.company - 1
+        return self._claim_through_gates()
+
+    def reopen(self, ended: Ended | None = None) -> None:
         """Look again at what waits for the gates that a run held, or for any."""
         if ended is None:
             self._shut.clear()
@@ -65,31 +69,24 @@ class Claimer:
             for gate in (gates.job_gate(ended.job_id), *map(gates.semaphore_gate, ended.held)):
                 self._shut.pop(gate, None)
 
-    def _search(self) -> dict[str, Any]:
-        return {
-            "executor": self._boot.executor_id,
-            "boot": self._boot.id,
-            "company": self._last_company,
-            "shut": list(self._shut),
-        }
-
     def _claim_through_gates(self) -> Run | None:
         now = time.monotonic()
         self._shut = {gate: until for gate, until in self._shut.items() if until > now}
         while True:
             try:
-                with locking():
+                with locking(settings=sql.KEPT_PLANS):
                     candidate = self._lock_candidate()
                     run = self._admit(candidate) if candidate else None
             except IntegrityError:  # The index held non-overlap. The next look sees who won.
                 continue
-            # After a run that took a semaphore the next is likely to need one, and the short way is wasted.
-            self._gated = bool(run and run.held)
+            if run:
+                journal.started(run)
             if run or not candidate:
                 return run
 
     def _lock_candidate(self) -> Candidate | None:
-        for row in sql.run(sql.LOCK_CANDIDATE, **self._search()):
+        wanted = search(self._boot, self._last_company, self._shut)
+        for row in sql.run(sql.LOCK_CANDIDATE, **wanted):
             cause, gate, overlap, when_full, overdue, needed, siblings, successes = row[_RUN_COLUMNS:]
             run = Run(*row[:_RUN_COLUMNS])
             self._last_company = run.company_id

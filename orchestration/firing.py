@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
+from django.db import connection
 
 from executors.locking import locking
 from executors.roster import Roster
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 BATCH = 500
 # A new or edited trigger is noticed within this time.
 LONGEST_SLEEP = 0.1
+# A batch is made ready this long before it is due, and committed when it is.
+LEAD = 0.03
 # After an outage one trigger may make many rows. A batch ends early, so as to hold its locks briefly.
 _MOST_ROWS = 2000
 _LONGEST_BATCH = 0.5
@@ -52,6 +55,8 @@ class Due(NamedTuple):
 class Firer:
     def __init__(self) -> None:
         self._fair_turn_at = 0.0
+        # On SQLite an open transaction would hold up every other writer.
+        self._lead = LEAD if connection.vendor == "postgresql" else 0
 
     def step(self) -> float:
         """Fire a batch, and say how long to sleep."""
@@ -59,9 +64,11 @@ class Firer:
         if earliest is None:
             return LONGEST_SLEEP
         now, earliest = sql.instant(now), sql.instant(earliest)
-        if earliest > now:
-            return min((earliest - now).total_seconds(), LONGEST_SLEEP)
-        fired = fire_due(now)
+        ahead = (earliest - now).total_seconds()
+        if ahead > self._lead:
+            return min(ahead - self._lead, LONGEST_SLEEP)
+        now = max(now, earliest)
+        fired = fire_due(now, commit_at=time.monotonic() + ahead)
         if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
             # The companies behind a burst get a turn, although their triggers are due later.
             fire_due(now, passed=[company for company, count in fired.items() if count >= BATCH // 10])
@@ -69,7 +76,7 @@ class Firer:
         return 0 if fired else 0.01  # Another Beat holds what is due.
 
 
-def fire_due(now: datetime, passed: Collection[int] = ()) -> Counter[int]:
+def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) -> Counter[int]:
     """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
     with locking():
         rows = sql.run(sql.LOCK_DUE, prepare=False, now=now, passed=list(passed), limit=BATCH)
@@ -85,6 +92,7 @@ def fire_due(now: datetime, passed: Collection[int] = ()) -> Counter[int]:
         sql.insert_executions(batch.rows)
         sql.advance_triggers(batch.next_fires)
         wakes.wake_for(batch.routes)
+        time.sleep(max(commit_at - time.monotonic(), 0))
     journal.fired(batch.rows)
     return batch.handled
 

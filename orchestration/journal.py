@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import transaction
 
 from orchestration.metrics import tallies
-from orchestration.run import Run
+from orchestration.run import Ended, Run
 from orchestration.states import Outcome, Status
 
 if TYPE_CHECKING:
@@ -37,25 +37,23 @@ def fired(rows: Sequence[Mapping[str, Any]]) -> None:
 def started(run: Run) -> None:
     log.debug("execution.started", extra={"execution": run.id, "job": run.job_name, "company": run.company})
     if _meter:
-        _meter.started((run.started_at - run.due_at).total_seconds())
+        _meter.started(run.lateness)
 
 
-def finished(run: Run, outcome: Outcome, seconds: float) -> None:
-    """A run ended in this process."""
+def finished(ended: Ended, outcome: Outcome) -> None:
+    """A run ended in this worker."""
+    status = str(outcome.status)
     fields = {
-        "execution": run.id,
-        "job": run.job_name,
-        "company": run.company,
-        "status": outcome.status.value,
+        "execution": ended.id,
+        "job": ended.job_name,
+        "company": ended.company,
+        "status": status,
+        "reason": str(outcome.reason),
+        "seconds": round(ended.seconds, 3),
     }
-    level = logging.INFO if outcome.status == Status.SUCCESS else logging.WARNING
-    log.log(
-        level,
-        "execution.finished",
-        extra={**fields, "reason": outcome.reason.value, "seconds": round(seconds, 3)},
-    )
+    log.log(logging.INFO if status == Status.SUCCESS else logging.WARNING, "execution.finished", extra=fields)
     if _meter:
-        _meter.finished(outcome.status.value, seconds)
+        _meter.finished(status, ended.seconds)
 
 
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:

@@ -4,19 +4,21 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from orchestration.sql import instant
+
 
 class Run(NamedTuple):
-    """The fields named `…_json` are as the database gave them, since most runs never look."""
+    """The fields named `…_text` and `…_json` are as the database gave them: cheap to pass on."""
 
     id: int
     company_id: int
     company: str
     job_id: int
     job_name: str
-    scheduled_at: datetime
-    due_at: datetime
+    scheduled_text: str
+    due_text: str
     # None while it is only a candidate.
-    started_at: datetime
+    started_text: str
     attempt: int
     own_params_json: str | None
     traceparent: str
@@ -30,6 +32,18 @@ class Run(NamedTuple):
     held: tuple[int, ...] = ()
 
     @property
+    def scheduled_at(self) -> datetime:
+        return instant(self.scheduled_text)
+
+    @property
+    def due_at(self) -> datetime:
+        return instant(self.due_text)
+
+    @property
+    def lateness(self) -> float:
+        return (instant(self.started_text) - self.due_at).total_seconds()
+
+    @property
     def options(self) -> dict[str, Any]:
         return _parsed(self.options_json)
 
@@ -41,6 +55,21 @@ class Run(NamedTuple):
     def guarded(self) -> bool:
         """It holds a gate, so it must have stopped before its server can be declared offline."""
         return bool(self.exclusive or self.held)
+
+    def ended(self, seconds: float, exit_code: int | None) -> "Ended":
+        return Ended(self.id, self.company, self.job_id, self.job_name, self.held, seconds, exit_code)
+
+
+class Ended(NamedTuple):
+    """What is still needed of a run once its code has returned."""
+
+    id: int
+    company: str
+    job_id: int
+    job_name: str
+    held: tuple[int, ...]
+    seconds: float
+    exit_code: int | None
 
 
 def _parsed(text: str | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ are run by `transitions` alone.
 import json
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -24,6 +24,8 @@ Row = tuple[Any, ...]
 
 _cursors = threading.local()
 _session = threading.local()
+# psycopg's own, which is compiled. Django puts one in its place that is not.
+_TIMES: Any = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, psycopg.pq.Format.TEXT)
 
 # Firing
 
@@ -65,79 +67,71 @@ LIMIT %(limit)s {{for update of e skip locked}}
 """
 
 _OLDEST_WAITING = """
-SELECT id FROM orchestration_execution
-WHERE status = 'PREPARING' AND executor_id = %(executor)s AND company_id {side} %(company)s
-  AND due_at <= {{now}} AND NOT gate {{among}}(shut)
-ORDER BY company_id, due_at, id LIMIT 1 {{for update skip locked}}
+SELECT * FROM (
+  SELECT id, company_id FROM orchestration_execution
+  WHERE status = 'PREPARING' AND executor_id = %(executor)s AND company_id {side} %(company)s
+    AND due_at <= {{now}} AND NOT gate {{among}}(shut)
+  ORDER BY company_id, due_at, id LIMIT {limit} {{{lock}}}) oldest
 """
 
-# The next company's oldest row, so that companies take turns; none for a boot that may not claim.
-_CANDIDATE = f"""
-SELECT COALESCE(({_OLDEST_WAITING.format(side=">")}), ({_OLDEST_WAITING.format(side="<=")})) AS id, x.handlers
+# No row for a boot that may not claim.
+_CLAIMING_BOOT = """
 FROM executors_executor x
-WHERE x.id = %(executor)s AND x.boot_id = %(boot)s AND x.responsive_until > {{now}}
+WHERE x.id = %(executor)s AND x.boot_id = %(boot)s AND x.responsive_until > {now}
   AND NOT x.draining AND NOT x.maintenance
 """
+
+
+def _candidates(limit: str, lock: str = "for update skip locked") -> str:
+    """The oldest rows of the companies that come after the last one served, so that they take turns."""
+    later, earlier = (_OLDEST_WAITING.format(side=side, limit=limit, lock=lock) for side in (">", "<="))
+    return f"({later} UNION ALL {earlier} LIMIT {limit}) candidate"
+
 
 # The fields of `Run`, in its order.
 _RUN = """
 e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id), e.job_id, e.job_name,
-e.scheduled_at, e.due_at, e.started_at, e.attempt, e.params, e.traceparent,
-j.kind, j.target, j.options, j.params, j.timeout, j.overlap <> 'allow'
+CAST(e.scheduled_at AS text), CAST(e.due_at AS text), CAST(e.started_at AS text), e.attempt, e.params,
+e.traceparent, j.kind, j.target, j.options, j.params, j.timeout, j.overlap <> 'allow'
+"""
+
+# The order keeps it on the index of live rows, and off the one that has the job's whole history.
+_LIVE_SIBLING = """
+(SELECT 1 FROM orchestration_execution o
+ WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id ORDER BY o.due_at LIMIT 1)
 """
 
 # The run, and then the fields of `Candidate`.
 LOCK_CANDIDATE = f"""
 SELECT {_RUN}, e.cause, e.gate, j.overlap, j.when_full, {_OVERDUE},
        (SELECT {{json list}}(semaphore_id) FROM triggers_job_semaphores WHERE job_id = e.job_id),
-       EXISTS (SELECT 1 FROM orchestration_execution o
-               WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id),
+       {_LIVE_SIBLING} IS NOT NULL,
        EXISTS (SELECT 1 FROM triggers_link WHERE job_id = e.job_id AND succeeded_execution_id IS NOT NULL)
 FROM orchestration_execution e LEFT JOIN triggers_job j ON j.id = e.job_id
-WHERE e.id = (SELECT id FROM ({_CANDIDATE}) candidate) {{for update of e}}
+WHERE e.id = (SELECT (SELECT id FROM {_candidates("1")}) {_CLAIMING_BOOT}) {{for update of e}}
 """
 
 # The guards below say `status || ''` so that they match no partial index. Statistics taken between bursts
 # show those as empty, and the planner would walk a whole one instead of going by the primary key.
 _STARTING = """
-status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {clock},
-boot_id = %(boot)s, pid = %(pid)s
+status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {clock}, boot_id = %(boot)s
 """
 
 START = f"""
-UPDATE orchestration_execution SET {_STARTING}, "exclusive" = %(exclusive)s, held = %(held)s
-WHERE id = %(id)s AND status || '' = 'PREPARING' AND executor_id = %(executor)s RETURNING started_at
+UPDATE orchestration_execution SET {_STARTING}, pid = %(pid)s, "exclusive" = %(exclusive)s, held = %(held)s
+WHERE id = %(id)s AND status || '' = 'PREPARING' AND executor_id = %(executor)s
+RETURNING CAST(started_at AS text)
 """
 
 # Finds nothing for a job that others follow: its success must be counted in the same transaction.
-SUCCEED = """
+_SUCCEED = """
 UPDATE orchestration_execution
-SET status = 'SUCCESS', reason = 'completed', finished_at = {clock}, exit_code = %(exit_code)s
-WHERE id = %(succeeded)s AND status || '' = 'RUNNING' AND boot_id = %(boot)s
-  AND NOT EXISTS (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id)
-RETURNING id
+SET status = 'SUCCESS', reason = 'completed', finished_at = {{clock}}, exit_code = {exit_code}
+WHERE id = {id} AND status || '' = 'RUNNING' AND boot_id = %(boot)s
+  AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
+RETURNING pid
 """
-
-# PostgreSQL only: one round trip and one commit for a job. It starts the candidate only if no gate has
-# anything to decide. Gives whether the success was stored, whether there is a candidate, and the run.
-SUCCEED_AND_START = f"""
-WITH succeeded AS ({SUCCEED}),
-candidate AS MATERIALIZED ({_CANDIDATE} AND (%(succeeded)s = 0 OR EXISTS (SELECT FROM succeeded))),
-started AS (
-  UPDATE orchestration_execution e SET {_STARTING}, "exclusive" = j.overlap <> 'allow'
-  FROM triggers_job j
-  WHERE e.id = (SELECT id FROM candidate) AND j.id = e.job_id AND e.status || '' = 'PREPARING'
-    AND (j.kind IN ('command', 'http') OR (SELECT handlers FROM candidate) -> j.kind ? j.target)
-    AND {_OVERDUE} = ''
-    AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id LIMIT 1) IS NULL
-    AND (SELECT MAX(succeeded_execution_id) FROM triggers_link WHERE job_id = e.job_id) IS NULL
-    AND (j.overlap = 'allow' OR (SELECT 1 FROM orchestration_execution o
-         WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id LIMIT 1) IS NULL)
-  RETURNING {_RUN}
-)
-SELECT EXISTS (SELECT FROM succeeded), (SELECT id FROM candidate) IS NOT NULL, started.*
-FROM (SELECT) one LEFT JOIN started ON true
-"""
+SUCCEED = _SUCCEED.format(id="%(id)s", exit_code="%(exit_code)s")
 
 # The job's other live rows that bear on its overlap gate: those that run, the oldest and the newest waiting.
 _WAITING_SIBLING = """
@@ -157,57 +151,122 @@ LOCK_SEMAPHORES = """
 SELECT id, name, capacity FROM triggers_semaphore WHERE id {among}(semaphores) ORDER BY id {for no key update}
 """
 
-# Rows that would take the semaphore now if it were free, in the order in which they are owed it.
-# `+ 0` keeps the lookup on the job's few semaphores, and off the semaphore's many jobs.
-_WAITERS = """
-SELECT e.id, e.job_id, e.job_name, e.executor_id, e.due_at
-FROM orchestration_execution e
-WHERE e.status = 'PREPARING' AND e.executor_id = {executor} AND e.company_id = %(company)s
-  AND e.due_at <= {{now}} AND e.due_at <= %(due_at)s AND (e.due_at < %(due_at)s OR e.id < %(id)s)
-  AND e.gate NOT LIKE 'job:%%'
-  AND (e.gate <> '' OR (SELECT when_full FROM triggers_job WHERE id = e.job_id) = 'wait')
-  AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
-  AND (SELECT 1 FROM orchestration_execution r
-       WHERE r.job_id = e.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
+# Row `w` would take the semaphore now if it were free. Scalar subqueries, since a join planned on the
+# statistics of a quiet hour may be quadratic. `+ 0` keeps the lookup on the job's few semaphores, and off
+# the semaphore's many jobs.
+_WANTS_THE_SEMAPHORE = """
+w.status = 'PREPARING' AND w.due_at <= {now} AND w.gate NOT LIKE 'job:%%'
+AND (w.gate <> '' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
+AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = w.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
+AND (SELECT 1 FROM orchestration_execution r
+     WHERE r.job_id = w.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
 """
-_EACH_EXECUTORS_WAITERS = {
-    "postgresql": f"""
-        SELECT w.* FROM executors_executor x,
-        LATERAL ({_WAITERS.format(executor="x.id")} ORDER BY e.due_at, e.id LIMIT %(limit)s) w""",
-    "sqlite": _WAITERS.format(executor="e.executor_id"),
-}
+_HOLDS_THE_SEMAPHORE = "status = 'RUNNING' AND {held includes the semaphore}"
+
+_WAITERS = f"""
+SELECT w.id, w.job_id, w.job_name, w.executor_id, w.due_at FROM orchestration_execution w
+WHERE w.company_id = %(company)s AND (w.due_at, w.id) < (%(due_at)s, %(id)s) AND {_WANTS_THE_SEMAPHORE}
+"""
+_EACH_EXECUTORS_WAITERS = f"""
+SELECT w.* FROM executors_executor x,
+LATERAL ({_WAITERS} AND w.executor_id = x.id ORDER BY w.due_at, w.id LIMIT %(limit)s) w
+"""
 # The holders (with no executor), and then the oldest waiters. One statement, so that a row which starts
 # meanwhile is seen as exactly one of the two.
-SEMAPHORE_QUEUE = """
+SEMAPHORE_QUEUE = f"""
 SELECT id, job_id, job_name, NULL AS executor_id, due_at FROM orchestration_execution
-WHERE status = 'RUNNING' AND {held includes the semaphore}
+WHERE {_HOLDS_THE_SEMAPHORE}
 UNION ALL
-SELECT * FROM (SELECT * FROM ({each executor's waiters}) w ORDER BY due_at, id LIMIT %(limit)s) oldest
+SELECT * FROM (SELECT * FROM ({{routed waiters}}) w ORDER BY due_at, id LIMIT %(limit)s) oldest
 """
 
-# The rows behind one that was told to wait for the semaphore, and that would be told the same. Scalar
-# subqueries, since a join planned on the statistics of a quiet hour may be quadratic.
-LOCK_LINE = """
-SELECT e.id FROM orchestration_execution e
-WHERE e.status = 'PREPARING' AND e.executor_id = %(executor)s AND e.company_id = %(company)s
-  AND e.due_at BETWEEN %(due_at)s AND {now} AND e.gate = ''
-  AND (SELECT when_full FROM triggers_job WHERE id = e.job_id) = 'wait'
-  AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = e.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
-  AND (SELECT 1 FROM orchestration_execution r
-       WHERE r.job_id = e.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
-ORDER BY e.due_at, e.id LIMIT %(limit)s {for update skip locked}
+# The rows behind one that was told to wait for the semaphore, and that would be told the same.
+LOCK_LINE = f"""
+SELECT w.id FROM orchestration_execution w
+WHERE w.executor_id = %(executor)s AND w.company_id = %(company)s AND w.due_at >= %(due_at)s AND w.gate = ''
+  AND {_WANTS_THE_SEMAPHORE}
+ORDER BY w.due_at, w.id LIMIT %(limit)s {{for update skip locked}}
 """
+
+# The short way, on PostgreSQL only
+
+
+def _succeed_and_start(*, candidates: str, held: str, or_semaphores_allow: str) -> str:
+    """One round trip and one commit for any number of processes. Each stores its success, and is paired
+    with a candidate, which starts if no gate has anything to decide. A process whose success takes more
+    gets no row. The others get their pid, their candidate's company, and the run.
+    """
+    exit_code = "(%(exit_codes)s::int[])[array_position(%(succeeded)s::bigint[], id)]"
+    return f"""
+    WITH succeeded AS ({_SUCCEED.format(id="ANY(%(succeeded)s::bigint[])", exit_code=exit_code)}),
+    boot AS MATERIALIZED (SELECT x.handlers {_CLAIMING_BOOT}),
+    turn AS MATERIALIZED (
+      SELECT pids, ids[:cardinality(pids)], companies[:cardinality(pids)]
+      FROM (SELECT %(idle)s::int[] || ARRAY(SELECT pid FROM succeeded) AS pids OFFSET 0) free,
+           (SELECT array_agg(id) AS ids, array_agg(company_id) AS companies
+            FROM {candidates} WHERE EXISTS (SELECT FROM boot)) chosen),
+    started AS (
+      UPDATE orchestration_execution e SET {_STARTING}, "exclusive" = j.overlap <> 'allow', held = {held},
+        pid = (SELECT pids[array_position(ids, e.id)] FROM turn)
+      FROM triggers_job j
+      WHERE e.id = ANY((SELECT ids FROM turn)::bigint[]) AND j.id = e.job_id + 0
+        AND e.status || '' = 'PREPARING' AND {_OVERDUE} = ''
+        AND (j.kind IN ('command', 'http') OR (SELECT handlers FROM boot) -> j.kind ? j.target)
+        AND (SELECT MAX(succeeded_execution_id) FROM triggers_link WHERE job_id = e.job_id) IS NULL
+        AND (j.overlap = 'allow' OR {_LIVE_SIBLING} IS NULL)
+        AND ({_NEEDS} = '{{}}' {or_semaphores_allow})
+      RETURNING e.pid, e.held IS NOT NULL, {_RUN})
+    SELECT * FROM (SELECT unnest(pids) AS pid, unnest(companies) AS company FROM turn) paired
+    LEFT JOIN started USING (pid)
+    """
+
+
+_NEEDS = "ARRAY(SELECT semaphore_id FROM triggers_job_semaphores WHERE job_id = e.job_id)"
+
+SUCCEED_AND_START = _succeed_and_start(
+    candidates=_candidates("%(limit)s"), held="NULL", or_semaphores_allow=""
+)
+
+# For runs that each held just this semaphore. A place goes straight to the oldest waiter, so the count of
+# holders never rises, and the semaphore needs no lock.
+SUCCEED_AND_HAND_OVER = _succeed_and_start(
+    # A process that is only finding the semaphore full must not make the oldest waiter miss its turn.
+    candidates=_candidates("%(limit)s", lock="for update"),
+    held=f"NULLIF(to_jsonb({_NEEDS}), '[]')",
+    or_semaphores_allow=f"""
+    OR {_NEEDS} = ARRAY[%(semaphore)s::bigint]
+    AND (SELECT count(*) FROM orchestration_execution WHERE {_HOLDS_THE_SEMAPHORE})
+        <= (SELECT capacity FROM triggers_semaphore WHERE id = %(semaphore)s)
+    AND (SELECT 1 FROM executors_executor x, LATERAL (
+           SELECT FROM orchestration_execution w
+           WHERE w.executor_id = x.id AND w.company_id = e.company_id AND (w.due_at, w.id) < (e.due_at, e.id)
+             AND w.id <> ALL((SELECT ids FROM turn)::bigint[]) AND {_WANTS_THE_SEMAPHORE}
+           ORDER BY w.due_at, w.id LIMIT 1) older
+         LIMIT 1) IS NULL
+    """,
+)
+
+# Planning a claim costs more than running it, and left to itself PostgreSQL may do so each time. A plan that
+# is kept must go by index, even if it was made while the tables were small.
+KEPT_PLANS = {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+}
 
 _DIALECTS = {
     "postgresql": {
-        "each executor's waiters": _EACH_EXECUTORS_WAITERS["postgresql"],
+        "routed waiters": _EACH_EXECUTORS_WAITERS,
         "now": "statement_timestamp()",
         "clock": NOW["postgresql"],
         "json list": "jsonb_agg",
         "held includes the semaphore": "held @> to_jsonb(%(semaphore)s::bigint)",
     },
     "sqlite": {
-        "each executor's waiters": _EACH_EXECUTORS_WAITERS["sqlite"],
+        "routed waiters": f"{_WAITERS} AND w.executor_id IS NOT NULL",
         "now": NOW["sqlite"],
         "clock": NOW["sqlite"],
         "json list": "json_group_array",
@@ -226,8 +285,16 @@ def run(statement: str, *, prepare: bool = True, **parameters: Any) -> list[Row]
 
 
 def instant(value: datetime | str) -> datetime:
-    """SQLite gives a computed time as text."""
-    return datetime.fromisoformat(value).replace(tzinfo=UTC) if isinstance(value, str) else value
+    """SQLite gives a computed time as text, with no offset."""
+    if isinstance(value, datetime):
+        return value
+    moment = datetime.fromisoformat(value)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def array(numbers: Iterable[int | None]) -> str:
+    """As PostgreSQL writes one. psycopg takes longer over a list than the database does."""
+    return "{" + ",".join(["NULL" if number is None else str(number) for number in numbers]) + "}"
 
 
 def insert_executions(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -238,7 +305,7 @@ def insert_executions(rows: Sequence[Mapping[str, Any]]) -> None:
     insert = f"INSERT INTO orchestration_execution ({columns})"
     if connection.vendor == "postgresql":
         select = f"SELECT {columns} FROM json_populate_recordset(NULL::orchestration_execution, %(rows)s)"
-        encoded = json.dumps(rows, default=datetime.isoformat)
+        encoded = json.dumps(rows, default=cache(datetime.isoformat), check_circular=False)
         _on_postgres(f"{insert} {select} ON CONFLICT DO NOTHING", {"rows": encoded}, prepare=True)
         return
     with connection.cursor() as cursor:
@@ -251,7 +318,7 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
         return
     if connection.vendor == "postgresql":
         rest = "FROM unnest(%(ids)s::bigint[], %(nexts)s::timestamptz[]) v(key, next) WHERE id = v.key"
-        parameters = {"ids": list(next_fires), "nexts": list(next_fires.values())}
+        parameters = {"ids": array(next_fires), "nexts": list(next_fires.values())}
         _on_postgres(_ADVANCE.format(next="v.next", rest=rest), parameters, prepare=False)
         return
     with connection.cursor() as cursor:
@@ -260,19 +327,14 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
 
 
 def keep_plans() -> None:
-    """Planning a claim costs more than running it, and left to itself PostgreSQL may do so each time."""
+    """For a connection that only claims. Behind PgBouncer there is no session to keep them in."""
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor == "postgresql" and settings.AGENDA.prepared_statements:
-        database.ensure_connection()
-        if getattr(_session, "keeping_plans", None) is not database.connection:
-            _on_postgres("SET plan_cache_mode = force_generic_plan", {}, prepare=False)
-            _session.keeping_plans = database.connection
-
-
-def forget_plans() -> None:
-    """A plan made for a table of ten rows would scan it still, now that it may have ten thousand."""
-    if connection.vendor == "postgresql":
-        _on_postgres("DISCARD PLANS", {}, prepare=False)
+    database.ensure_connection()
+    if getattr(_session, "keeping_plans", None) is not database.connection:
+        if settings.AGENDA.prepared_statements:
+            for name, value in KEPT_PLANS.items():
+                _on_postgres(f"SET {name} = {value}", {}, prepare=False)
+        _session.keeping_plans = database.connection
 
 
 def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -> list[Row]:
@@ -285,6 +347,7 @@ def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -
     with database.wrap_database_errors:
         if cursor is None or cursor.connection is not database.connection:
             cursor = vars(_cursors)[statement] = psycopg.Cursor(database.connection)
+            cursor.adapters.register_loader("timestamptz", _TIMES)
         cursor.execute(statement, parameters, prepare=prepare)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 

@@ -131,6 +131,9 @@ class Outcome(NamedTuple):
     exit_code: int | None = None
 
 
+SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
+
+
 def in_words(reason: str, values: Values | None = None) -> str:
     """In the active language. A code that a later version wrote is shown as it is."""
     if reason not in Reason.values:

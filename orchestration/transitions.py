@@ -6,9 +6,9 @@ normal result, and a final state never changes.
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -17,16 +17,8 @@ from django.db.models.functions import Now
 from executors.presence import Boot
 from orchestration import journal, sql
 from orchestration.models import Execution
-from orchestration.run import Run
+from orchestration.run import Ended, Run
 from orchestration.states import DEAD, MISSES, Cause, Outcome, Reason, Status, Values
-
-
-class Step(NamedTuple):
-    """What `succeed_and_start` did."""
-
-    stored: bool
-    more_waiting: bool
-    run: Run | None
 
 
 def start(run: Run, boot: Boot) -> Run | None:
@@ -34,20 +26,34 @@ def start(run: Run, boot: Boot) -> Run | None:
     held = json.dumps(run.held) if run.held else None
     owner: dict[str, Any] = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
     rows = sql.run(sql.START, id=run.id, exclusive=bool(run.exclusive), held=held, **owner)
-    return run._replace(started_at=sql.instant(rows[0][0])) if rows else None
+    return run._replace(started_text=rows[0][0]) if rows else None
 
 
-def succeed(run: Run, exit_code: int | None, boot: Boot) -> bool:
+def succeed(ended: Ended, boot: Boot) -> bool:
     """RUNNING to SUCCESS, unless other jobs follow this one."""
-    return bool(sql.run(sql.SUCCEED, succeeded=run.id, exit_code=exit_code, boot=boot.id))
+    return bool(sql.run(sql.SUCCEED, id=ended.id, exit_code=ended.exit_code, boot=boot.id))
 
 
-def succeed_and_start(succeeded: int, exit_code: int | None, search: Mapping[str, Any]) -> Step:
-    """On PostgreSQL: `succeed` (or not, for the id 0), and `start` the next row if no gate concerns it."""
-    [row] = sql.run(
-        sql.SUCCEED_AND_START, succeeded=succeeded, exit_code=exit_code, pid=os.getpid(), **search
+def succeed_and_start(
+    ended: Sequence[Ended], idle_pids: Sequence[int], limit: int, semaphore: int, search: Mapping[str, Any]
+) -> list[tuple[int, int | None, Run | None]]:
+    """On PostgreSQL: `succeed` each, and `start` a row for up to `limit` processes that are then free.
+
+    Gives each free process's pid, its candidate's company, and the run unless a gate concerns the candidate.
+    """
+    rows = sql.run(
+        sql.SUCCEED_AND_HAND_OVER if semaphore else sql.SUCCEED_AND_START,
+        succeeded=sql.array([one.id for one in ended]),
+        exit_codes=sql.array([one.exit_code for one in ended]),
+        limit=limit,
+        idle=sql.array(idle_pids),
+        semaphore=semaphore,
+        **search,
     )
-    return Step(row[0], row[1], Run(*row[2:]) if row[2] else None)
+    return [
+        (pid, company, Run._make([*run, (semaphore,) if holds else ()]) if run[0] else None)
+        for pid, company, holds, *run in rows
+    ]
 
 
 def end_run(

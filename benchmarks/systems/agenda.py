@@ -32,7 +32,7 @@ _GIVEN = "unnest(%(names)s::text[], %(dues)s::bigint[], %(companies)s::bigint[])
 class Agenda(System):
     name = "agenda"
     title = "Agenda"
-    worker_counts = (4, 2)
+    worker_counts = (16, 4)
     tables = ("triggers_job", "triggers_trigger")
     most_idle = 1_000_000
 

@@ -29,13 +29,13 @@ _by_status = {status.value: _executions.labels(status.value) for status in Statu
 
 class WorkerMeter:
     def started(self, lateness: float) -> None:
-        _lateness.observe(max(lateness, 0))
+        with writing:
+            _lateness.observe(max(lateness, 0))
 
     def finished(self, status: str, seconds: float) -> None:
-        _by_status[status].inc()
-        _duration.observe(seconds)
-
-    # The main process calls these three too, and it forks.
+        with writing:
+            _by_status[status].inc()
+            _duration.observe(seconds)
 
     def closed(self, status: str, count: int) -> None:
         with writing:

@@ -11,8 +11,6 @@ from orchestration.run import Run
 from orchestration.running.recording import Recording
 from orchestration.states import Outcome, Reason, Status
 
-SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
-
 
 @dataclass
 class Assignment:

@@ -1,23 +1,23 @@
 """Calls a Python handler or a Celery task in this process, and keeps what it prints and logs."""
 
 import asyncio
-import inspect
 import io
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Callable
+from types import CoroutineType
 from typing import TYPE_CHECKING
 
 from celery import Celery
 
 from executors.errors import Refused
 from orchestration.running import offspring
-from orchestration.running.assignment import SUCCESS, Assignment
+from orchestration.running.assignment import Assignment
 from orchestration.running.context import JobContext
 from orchestration.running.output import Output
-from orchestration.states import Outcome, Reason
+from orchestration.states import SUCCESS, Outcome, Reason
 from triggers import handlers
 
 if TYPE_CHECKING:
@@ -69,11 +69,11 @@ class Functions:
             return assignment.failure(Reason.COULD_NOT_START, str(error))
         streams = sys.stdout, sys.stderr
         try:
-            os.environ[offspring.VARIABLE] = offspring.mark(assignment.boot.id, pid, run.id)
+            offspring.pass_on(offspring.mark(assignment.boot.id, pid, run.id))
             self._capture.output = output
             sys.stdout = sys.stderr = self._capture.stream
             result = call(run.options.get("args", ()), params)
-            if inspect.iscoroutine(result):
+            if isinstance(result, CoroutineType):
                 asyncio.run(result)
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:

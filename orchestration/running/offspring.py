@@ -4,6 +4,7 @@ Each inherits a mark in its environment, and the session of its pool process. On
 parent has ended, cannot be traced. As a program, this kills all that a pool process has left behind.
 """
 
+import ctypes
 import os
 import signal
 import sys
@@ -16,10 +17,22 @@ import psutil
 
 VARIABLE = "AGENDA_RUN"
 
+_NAME = VARIABLE.encode()
+_entry = ctypes.create_string_buffer(128)
+_putenv = ctypes.CDLL(None).putenv
+
 
 def mark(boot_id: UUID, pid: int, execution_id: int | str = "") -> str:
     """Without an execution, this is the start of every mark of that pool process."""
     return f"{boot_id.hex}/{pid}/{execution_id}/" if execution_id else f"{boot_id.hex}/{pid}/"
+
+
+def pass_on(marked: str) -> None:
+    """Put the mark in this process's environment. `os.environ` would leak it: libc keeps every value."""
+    value = marked.encode()
+    _entry.value = _NAME + b"=" + value
+    _putenv(_entry)
+    os.environ._data[_NAME] = value  # type: ignore[attr-defined]
 
 
 def find(marked: str, session: int) -> list[psutil.Process]:

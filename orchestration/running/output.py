@@ -32,6 +32,11 @@ class Output:
         self._chunks: list[Chunk] = []
         self._length = 0
 
+    @property
+    def is_blank(self) -> bool:
+        with self._lock:
+            return not (self._raw or self._length)
+
     def hide(self, secret: str) -> None:
         with self._lock:
             self._secrets = sorted({*self._secrets, secret, secret.strip()} - {""}, key=len, reverse=True)

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from functools import cache
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -16,15 +15,16 @@ _IDLE_CONNECTION = 10.0
 
 
 class Recording:
-    def __init__(self, execution_id: int) -> None:
-        config = settings.AGENDA
-        self.output = Output(
-            config.output_limit, _own_secrets(config.secret_key, config.database_url, config.broker_url)
-        )
+    def __init__(self, execution_id: int, output: Output) -> None:
+        self.output = output
         self._execution_id = execution_id
         self._progress: tuple[float, str] | None = None
         self._stored_progress: tuple[float, str] | None = None
         self._storing = threading.Lock()
+
+    @property
+    def is_blank(self) -> bool:
+        return self._progress is None and self.output.is_blank
 
     def progress(self, fraction: float, message: str) -> None:
         self._progress = (fraction, message)
@@ -59,9 +59,16 @@ class Recorder:
     """One for each pool process."""
 
     def __init__(self) -> None:
+        config = settings.AGENDA
         self.recording: Recording | None = None
+        self._limit = config.output_limit
+        self._secrets = _own_secrets(config.secret_key, config.database_url, config.broker_url)
         self._used_at: float | None = None
         Loop("recorder", self._step, STORE_EVERY).start()
+
+    def begin(self, execution_id: int) -> Recording:
+        self.recording = Recording(execution_id, Output(self._limit, self._secrets))
+        return self.recording
 
     def _step(self) -> None:
         if (recording := self.recording) and recording.store():
@@ -71,7 +78,6 @@ class Recorder:
             drop_connection()
 
 
-@cache
 def _own_secrets(key: str, *urls: str) -> tuple[str, ...]:
     # A password only as a URL has it: on its own it may well be an everyday word.
     credentials = [f"{parts.username}:{parts.password}@" for parts in map(urlsplit, urls) if parts.password]

@@ -6,8 +6,8 @@ from functools import cache
 import httpx
 
 from executors.errors import Refused
-from orchestration.running.assignment import SUCCESS, Assignment
-from orchestration.states import Outcome, Reason, Status
+from orchestration.running.assignment import Assignment
+from orchestration.states import SUCCESS, Outcome, Reason, Status
 
 CONNECT_TIMEOUT = 30.0
 # For a job with no timeout of its own: how long the server may stay silent.

@@ -22,6 +22,7 @@ from executors.boot_lock import BootLock
 from executors.errors import Refused
 from executors.presence import Boot
 from orchestration import recovery, wakes
+from orchestration.claiming import Claimer
 from orchestration.forks import no_fork
 from orchestration.loop import Loop, drop_connection
 from orchestration.running.lifeline import Lifeline
@@ -32,6 +33,7 @@ from orchestration.worker.board import Board
 from orchestration.worker.duties import Duties
 from orchestration.worker.pinger import Pinger
 from orchestration.worker.shift import Shifts
+from orchestration.worker.usher import Usher
 from triggers import handlers
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,9 @@ class Node:
             Loop("broker", self.intake.probe, intake.PROBE_EVERY, uses_database=False),
             Loop("intake", self.intake.notice_change, 0.5, uses_database=False),
         ]
+        self._usher = Usher(boot) if connection.vendor == "postgresql" else None
+        if self._usher:
+            self._loops.append(Loop("usher", self._usher.step, 0))
 
     @property
     def ready(self) -> bool:
@@ -107,13 +112,9 @@ class Node:
         if settings.AGENDA.ha_enabled:
             backstop = partial(hold_to_the_lease, self.boot.id, self.board, seat)
             Loop("backstop", backstop, watchdog.LOOK_EVERY, uses_database=False).start()
-        return Shifts(
-            self._app,
-            self.boot,
-            self.board,
-            seat,
-            {kind: set(names) for kind, names in self._handlers.items()},
-        )
+        known = {kind: set(names) for kind, names in self._handlers.items()}
+        claimer = Claimer(self.boot, known, self._usher.open_line().ask if self._usher else None)
+        return Shifts(self._app, self.boot, self.board, seat, claimer)
 
     def drain(self, hurry: threading.Event) -> None:
         """Take no more work, and hand over what waits. Returns when no run is left to wait for."""

@@ -18,11 +18,12 @@ from orchestration.running.command import Commands
 from orchestration.running.functions import Functions
 from orchestration.running.recording import Recording
 from orchestration.running.request import run_request
-from orchestration.states import Outcome, Reason, Status
+from orchestration.states import SUCCESS, Outcome, Reason, Status
 from orchestration.worker.board import Board, Seat
 from triggers.models import Kind
 
 STOP_SIGNAL = signal.SIGUSR2
+_COMMAND = Kind.COMMAND.value
 
 
 class Interrupted(BaseException):
@@ -35,9 +36,10 @@ class Runner:
         self._board = board
         self._seat = seat
         self._interruptible = 0
+        self._database = connections[DEFAULT_DB_ALIAS]
         functions = Functions(app)
         self._kinds = {
-            Kind.COMMAND.value: Commands().run,
+            _COMMAND: Commands().run,
             Kind.PYTHON.value: functions.call_handler,
             Kind.TASK.value: functions.call_task,
             Kind.HTTP.value: run_request,
@@ -57,7 +59,7 @@ class Runner:
         }
         with span("agenda.run", parent=run.traceparent, attributes=attributes) as running:
             outcome = self._in_view(Assignment(run, self._boot, recording, running.traceparent))
-            if outcome.status != Status.SUCCESS:
+            if outcome.status is not SUCCESS.status:
                 running.fail(outcome.reason.value)
         return outcome
 
@@ -77,7 +79,7 @@ class Runner:
             outcome = interruption._replace(exit_code=outcome.exit_code)
         seat.running = 0
         # The job shares this connection, and may have left it in the middle of a query or a transaction.
-        database = connections[DEFAULT_DB_ALIAS]
+        database = self._database
         if interruption or database.in_atomic_block or (database.connection and not database.autocommit):
             drop_connection()
         return outcome
@@ -86,7 +88,7 @@ class Runner:
         run = assignment.run
         try:
             # A command is stopped through its own processes, and its output is read to the end.
-            if run.kind != Kind.COMMAND:
+            if run.kind != _COMMAND:
                 self._interruptible = run.id
             if self._seat.stopping == run.id:
                 raise Interrupted

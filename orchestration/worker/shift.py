@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
@@ -13,12 +13,12 @@ from django.db import Error as DatabaseError
 
 from executors.models import executor_queue
 from executors.presence import Boot
-from orchestration import finishing, journal, semaphores, sql, wakes
+from orchestration import finishing, journal, semaphores, wakes
 from orchestration.claiming import Claimer
 from orchestration.loop import drop_connection
-from orchestration.run import Run
-from orchestration.running.recording import Recorder, Recording
-from orchestration.states import Outcome, Status
+from orchestration.run import Ended, Run
+from orchestration.running.recording import Recorder
+from orchestration.states import SUCCESS, Outcome
 from orchestration.worker.board import CLAIMING, IDLE, Board, Seat
 from orchestration.worker.runner import Runner
 
@@ -26,18 +26,14 @@ log = logging.getLogger(__name__)
 
 # After this long the process goes back to Celery, so that a project's ordinary tasks get their turn.
 TIME_BUDGET = 2.0
-# This many runs in one shift is a burst, and the tables may have outgrown the cached plans.
-_BURST = 10
 
 
 class Shifts:
-    def __init__(
-        self, app: Celery, boot: Boot, board: Board, seat: Seat, handlers: Mapping[str, Collection[str]]
-    ) -> None:
+    def __init__(self, app: Celery, boot: Boot, board: Board, seat: Seat, claimer: Claimer) -> None:
         self._boot = boot
         self._board = board
         self._seat = seat
-        self._claimer = Claimer(boot, handlers)
+        self._claimer = claimer
         self._runner = Runner(app, boot, board, seat)
         self._recorder = Recorder()
         seat.holds, seat.running, seat.pid = IDLE, 0, os.getpid()
@@ -56,50 +52,48 @@ class Shifts:
         deadline = time.monotonic() + TIME_BUDGET
         self._claimer.reopen()
         run = self._claim()
-        for done in count(1):
-            if run is None:
-                return
+        while run:
             self._seat.holds = run.id
-            outcome, ended_at = self._run(run)
-            in_time = time.monotonic() < deadline
-            run = self._store(run, outcome, ended_at, claim_next=in_time and not self._board.notices.draining)
-            if not in_time:
-                self._seat.holds = IDLE
-                wakes.send({executor_queue(self._boot.uuid): 1})
-            if done == _BURST:
-                self._if_possible(sql.forget_plans)
+            run = self._see_through(run, deadline)
+        if time.monotonic() > deadline:
+            self._seat.holds = IDLE
+            wakes.send({executor_queue(self._boot.uuid): 1})
 
-    def _run(self, run: Run) -> tuple[Outcome, float]:
-        self._recorder.recording = recording = Recording(run.id)
-        journal.started(run)
+    def _see_through(self, run: Run, deadline: float) -> Run | None:
+        """Run it and store its result. Returns the next run, if the shift goes on."""
+        recording = self._recorder.begin(run.id)
         began = time.monotonic()
         outcome = self._runner.run(run, recording)
         ended_at = time.monotonic()
         self._recorder.recording = None
-        journal.finished(run, outcome, ended_at - began)
-        self._until_stored(run, lambda: recording.store(last=True))
-        return outcome, ended_at
+        if not recording.is_blank:
+            self._until_stored(run.id, lambda: recording.store(last=True))
+        claim_next = ended_at < deadline and not self._board.notices.draining
+        return self._store(run.ended(ended_at - began, outcome.exit_code), outcome, ended_at, claim_next)
 
-    def _store(self, run: Run, outcome: Outcome, ended_at: float, *, claim_next: bool) -> Run | None:
+    def _store(self, ended: Ended, outcome: Outcome, ended_at: float, claim_next: bool) -> Run | None:
         stored, following = False, None
-        if claim_next and outcome.status == Status.SUCCESS and time.monotonic() - ended_at < 0.1:
+        if outcome.status is SUCCESS.status and time.monotonic() - ended_at < 0.1:
             self._begin_claim()
             try:
-                stored, following = self._claimer.succeed_and_claim(run, outcome.exit_code)
+                answer = self._claimer.ask(ended, claim=claim_next)
+                stored = answer.stored
+                following = self._claimer.follow(answer)
             except DatabaseError:
                 drop_connection()
         if not stored:
-            self._seat.holds = run.id
+            self._seat.holds = ended.id
+            journal.finished(ended, outcome)
             self._until_stored(
-                run,
+                ended.id,
                 lambda: finishing.report(
-                    run.id, self._boot.id, outcome, seconds_ago=time.monotonic() - ended_at
+                    ended.id, self._boot.id, outcome, seconds_ago=time.monotonic() - ended_at
                 ),
             )
-            self._claimer.reopen(run)
+            self._claimer.reopen(ended)
             following = self._claim() if claim_next else None
         # A place that this process has taken again is no news to anyone.
-        if freed := set(run.held).difference(following.held if following else ()):
+        if ended.held and (freed := set(ended.held).difference(following.held if following else ())):
             self._if_possible(lambda: semaphores.wake_waiters(freed))
         return following
 
@@ -121,7 +115,7 @@ class Shifts:
         self._seat.claims += 1
         self._seat.holds = CLAIMING
 
-    def _until_stored(self, run: Run, store: Callable[[], object]) -> None:
+    def _until_stored(self, execution_id: int, store: Callable[[], object]) -> None:
         for attempt in count():
             try:
                 store()
@@ -129,7 +123,7 @@ class Shifts:
             except DatabaseError as error:
                 if attempt % 60 == 1:
                     fields = {
-                        "execution": run.id,
+                        "execution": execution_id,
                         "error": str(error).partition("\n")[0],
                         "next": "trying again",
                     }

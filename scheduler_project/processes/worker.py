@@ -1,5 +1,6 @@
 """Joins an executor's node and its health server to the life of a Celery worker."""
 
+import gc
 import logging
 import os
 import signal
@@ -65,6 +66,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         parent.app.amqp.queues.select_add(wakes.queue_named(executor_queue(_node.boot.uuid)))
         parent.app.steps["consumer"].add(IntakeStep)
         parent.steps.append(self)
+        gc.freeze()  # Else each pool process copies the whole heap at its first full collection.
 
     def include(self, parent: Any) -> bool:
         self.create(parent)

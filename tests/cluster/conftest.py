@@ -10,10 +10,10 @@ from executors.clock import database_now
 from executors.models import Executor
 from executors.roster import load_servers
 from orchestration import rerouting
-from orchestration.claiming import Claimer
 from scheduler_project import Scheduler
 from tests.cluster.rig import Cluster
 from tests.conftest import SITES
+from tests.support.engine import claimer_for
 
 _INSTANTS = ("pinged_at", "responsive_until", "alive_until", "earlier_boots_alive_until")
 
@@ -55,7 +55,7 @@ class Fleet:
         self.scheduler.apply({"jobs": [{"name": name, "command": "true", **keys}]})
 
     def claim(self, name):
-        return Claimer(self.boots[name], {}).claim()
+        return claimer_for(self.boots[name], {}).claim()
 
     def primary_of(self, company="default"):
         return next((view.name for view in self.scheduler.executors() if company in view.primary_of), None)

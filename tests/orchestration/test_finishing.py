@@ -28,7 +28,7 @@ def test_a_final_state_never_changes_and_a_late_result_is_a_note(engine):
     engine.run("a")
     run = engine.claim()
     finishing.finish(run.id, engine.boot.id, LOST)
-    assert engine.claimer().succeed_and_claim(run, 0) == (False, None)
+    assert not engine.claimer().ask(run.ended(0, 0)).stored
     engine.finish(run)
     view = engine.scheduler.execution(run.id)
     assert (view.status, view.duration) == ("UNABLE_TO_DETERMINE", None)
@@ -138,7 +138,7 @@ class TestChains:
         engine.apply(*self.JOBS)
         engine.run("a")
         run = engine.claim()
-        assert engine.claimer().succeed_and_claim(run, 0) == (False, None)
+        assert not engine.claimer().ask(run.ended(0, 0)).stored
         assert engine.state(run.id) == ("RUNNING", "started")
 
     def test_any_start_begins_the_count_again(self, engine):

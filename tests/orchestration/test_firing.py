@@ -9,6 +9,7 @@ from orchestration import firing
 from orchestration.models import Execution
 from scheduler_project import Scheduler
 from tests.support.engine import job
+from tests.support.waiting import wait_until
 from triggers.models import Trigger
 
 MINUTELY = {"cron": "* * * * *"}
@@ -137,3 +138,12 @@ def test_beats_that_race_fire_each_slot_once(committing_engine, monkeypatch):
         thread.join()
     assert sum(handled) == 400
     assert set(Counter(Execution.objects.values_list("job_name", flat=True)).values()) == {1}
+
+
+def test_a_batch_made_ready_ahead_is_not_let_go_before_it_is_due(engine, monkeypatch):
+    monkeypatch.setattr(firing, "LEAD", 60)
+    due = database_now() + timedelta(seconds=0.5)
+    engine.apply(job("a", {"at": due}), now=due - timedelta(minutes=1))
+    firer = firing.Firer()
+    wait_until(lambda: (firer.step(), engine.rows())[1], interval=0.01)
+    assert database_now() >= engine.rows()[0].due_at

@@ -1,5 +1,7 @@
 import random
 
+from django.conf import settings
+
 from orchestration.running.output import Output
 from orchestration.running.recording import Recording
 from tests.support.engine import job
@@ -27,7 +29,7 @@ def test_memory_stays_bounded_when_nothing_can_be_stored():
 def test_long_output_keeps_its_head_and_tail_and_says_what_is_left_out(engine, configure):
     configure(output_limit=1000)
     engine.apply(job("a"))
-    recording = Recording(key := engine.run("a"))
+    recording = Recording(key := engine.run("a"), Output(settings.AGENDA.output_limit))
     text = "".join(f"line {n}\n" for n in range(3000))
     for at in range(0, len(text), 777):
         recording.output.write(text[at : at + 777])
@@ -43,7 +45,7 @@ def test_long_output_keeps_its_head_and_tail_and_says_what_is_left_out(engine, c
 
 def test_text_that_a_database_would_refuse_is_stored_with_a_mark(engine):
     engine.apply(job("a"))
-    recording = Recording(key := engine.run("a"))
+    recording = Recording(key := engine.run("a"), Output(settings.AGENDA.output_limit))
     recording.output.write("ação \0 \udcff")
     recording.progress(0.5, "half\0")
     recording.store(last=True)

@@ -1,52 +1,83 @@
-"""The claim's cost must not depend on what PostgreSQL's statistics happen to say."""
+"""A claim's cost must not depend on what PostgreSQL's statistics said when its plan was made."""
 
-import os
+from collections import Counter
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 
 from executors.clock import database_now
 from orchestration import sql
+from orchestration.claiming import Claimer
 from orchestration.models import Execution
-from tests.support.engine import job
+from tests.support.engine import HANDLERS, job
 from triggers.models import Job
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's planner")
+
+JOBS = 300
+OURS = "relnamespace = 'public'::regnamespace"
 
 
 @pytest.mark.parametrize(("prepared", "mode"), [(True, "force_generic_plan"), (False, "auto")])
 def test_plans_are_kept_only_where_the_session_is_ours(committing_engine, configure, prepared, mode):
     configure(prepared_statements=prepared)
     connection.close()
-    committing_engine.claim()
+    sql.keep_plans()
     assert sql.run("SHOW plan_cache_mode", prepare=False) == [(mode,)]
     connection.close()
 
 
-def test_a_claim_reads_few_rows_of_a_backlog_that_the_statistics_do_not_know(engine):
-    engine.apply(*(job(f"j{n}") for n in range(500)))
-    now, executor = database_now(), engine.boot.executor_id
-    times = {"scheduled_at": now, "due_at": now, "prepared_at": now}
-    rows = [
-        {"company_id": j.company_id, "job": j, "executor_id": executor, **times} for j in Job.objects.all()
-    ]
-    Execution.objects.bulk_create(Execution(status="SUCCESS", finished_at=now, **row) for row in rows * 4)
-    sql.run("ANALYZE", prepare=False)
-    Execution.objects.bulk_create(Execution(**row) for row in rows)
-    search = {
-        **engine.claimer()._search(),
-        "succeeded": engine.claim().id,
-        "exit_code": 0,
-        "pid": os.getpid(),
-    }
+def test_a_claim_leaves_the_planner_as_it_was_for_the_job(committing_engine):
+    committing_engine.apply(job("a", semaphores=["s"]), semaphores={"s": 1})
+    committing_engine.run("a")
+    assert committing_engine.claim().held
+    assert sql.run("SHOW enable_seqscan", prepare=False) == [("on",)]
 
-    [([explained],)] = sql.run(
-        f"EXPLAIN (ANALYZE, FORMAT JSON) {sql.SUCCEED_AND_START}", prepare=False, **search
+
+@pytest.mark.parametrize("planned_on", ["nothing", "an empty table", "history", "a burst"])
+@pytest.mark.parametrize("way", ["plain", "handing over", "through the gates"])
+def test_a_claim_reads_few_rows(engine, planned_on, way):
+    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    gated = {} if way == "plain" else {"semaphores": ["s"], "when_full": "wait"}
+    engine.apply(*(job(f"j{n}", **gated) for n in range(JOBS)), semaphores={"s": 1})
+    claimer = Claimer(engine.boot, HANDLERS, None) if way == "through the gates" else engine.claimer()
+    jobs = list(Job.objects.order_by("id"))
+
+    if planned_on in ("history", "a burst"):
+        add_rows(engine, jobs, ended=planned_on == "history")
+    if planned_on != "nothing":
+        execute("ANALYZE")
+    add_rows(engine, jobs[:2], ended=False)
+    run = claimer.follow(claimer.ask(claimer.claim().ended(0, 0)))
+    add_rows(engine, jobs[:5] * JOBS, ended=True)
+    add_rows(engine, jobs[2:], ended=False)
+
+    before = rows_read()
+    assert claimer.follow(claimer.ask(run.ended(0, 0)))
+    read = rows_read() - before
+    assert read.total() < 60, str(read)
+
+
+def add_rows(engine, jobs, *, ended):
+    now = database_now() - timedelta(hours=ended)
+    shared = {"scheduled_at": now, "due_at": now, "prepared_at": now, "executor_id": engine.boot.executor_id}
+    shared |= {"status": "SUCCESS", "finished_at": now} if ended else {}
+    waiting = (
+        set() if ended else set(Execution.objects.filter(finished_at=None).values_list("job", flat=True))
+    )
+    Execution.objects.bulk_create(
+        Execution(company_id=one.company_id, job=one, **shared) for one in jobs if one.pk not in waiting
     )
 
-    def rows_read(node):
-        own = (node["Actual Rows"] + node.get("Rows Removed by Filter", 0)) * node["Actual Loops"]
-        return own + sum(map(rows_read, node.get("Plans", ())))
 
-    assert Execution.objects.filter(status="RUNNING").count() == 1
-    assert rows_read(explained["Plan"]) < 100
+def rows_read():
+    """By table and index, in this transaction."""
+    counted = f"SELECT relname, pg_stat_get_xact_tuples_returned(oid) FROM pg_class WHERE {OURS}"
+    return Counter(dict(sql.run(counted, prepare=False)))
+
+
+def execute(*statements):
+    for statement in statements:
+        sql.run(statement, prepare=False)

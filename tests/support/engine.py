@@ -3,7 +3,7 @@
 import uuid
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from executors import presence
 from executors.clock import database_now
@@ -11,6 +11,7 @@ from executors.models import Executor
 from orchestration import finishing, firing
 from orchestration.claiming import Claimer
 from orchestration.models import Execution
+from orchestration.short_way import ShortWay
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
 from triggers import catalog
@@ -24,6 +25,14 @@ HANDLERS = {"python": ["known"], "task": []}
 def job(name, *triggers, **keys):
     kind = {} if keys.keys() & {"python", "task", "http"} else {"command": "true"}
     return {"name": name, "triggers": list(triggers), **kind, **keys}
+
+
+def claimer_for(boot, handlers):
+    """As a pool process has, but it takes the short way by itself."""
+    if connection.vendor != "postgresql":
+        return Claimer(boot, handlers, None)
+    short_way = ShortWay(boot)
+    return Claimer(boot, handlers, lambda ask: short_way.answer([ask])[0])
 
 
 class Engine:
@@ -49,7 +58,7 @@ class Engine:
         return self.scheduler.run(name, **options).id
 
     def claimer(self):
-        return Claimer(self.boot, HANDLERS)
+        return claimer_for(self.boot, HANDLERS)
 
     def claim(self):
         return self.claimer().claim()
