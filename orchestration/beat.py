@@ -10,8 +10,7 @@ from django.conf import settings
 from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from django_celery_beat.schedulers import DatabaseScheduler
 
-from executors.clock import database_now
-from orchestration import expiry, retention, wakes
+from orchestration import activity, expiry, retention, wakes
 from orchestration.alerts.loops import alert_loops
 from orchestration.firing import LONGEST_SLEEP, Firer
 from orchestration.loop import Loop
@@ -94,9 +93,10 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
             raise
 
     def _keep_house(self) -> float | None:
-        now = database_now()
-        expiry.excuse_waits(now)
-        more = expiry.skip_overdue()
+        now, waiting, _ = activity.look()
+        if waiting:
+            expiry.excuse_waits(now)
+        more = waiting and expiry.skip_overdue()
         if time.monotonic() >= self._tidy_at:
             expiry.trim_backlogs()
             if retention.prune(now) == retention.BATCH:

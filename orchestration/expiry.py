@@ -23,7 +23,8 @@ def excuse_waits(now: datetime) -> None:
     soon_late = Execution.objects.filter(
         status=Status.PREPARING, late_at__lte=now + _LOOK_AHEAD, executor_id__isnull=False
     )
-    if not soon_late.exists():
+    # In the order of the index of waiting rows. `exists` would drop it, and might read all history.
+    if not soon_late.order_by("executor_id", "company_id").values_list("id")[:1]:
         return
     running = Exists(Execution.objects.filter(job_id=OuterRef("job_id"), status=Status.RUNNING))
     excused = Q(running, job__overlap=Overlap.QUEUE)

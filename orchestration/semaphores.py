@@ -17,14 +17,15 @@ def queue_for(
     semaphore_id: int, company_id: int, capacity: int, due_at: datetime = _END_OF_TIME, execution_id: int = 0
 ) -> list[Claimant]:
     """The holders, and up to `capacity` of the oldest waiters that come before the given execution."""
-    rows = sql.run(
-        sql.SEMAPHORE_QUEUE,
-        semaphore=semaphore_id,
-        company=company_id,
-        limit=capacity,
-        due_at=due_at,
-        id=execution_id,
-    )
+    with sql.planned():
+        rows = sql.run(
+            sql.SEMAPHORE_QUEUE,
+            semaphore=semaphore_id,
+            company=company_id,
+            limit=capacity,
+            due_at=due_at,
+            id=execution_id,
+        )
     return [Claimant._make(row[:4]) for row in rows]
 
 

@@ -5,12 +5,14 @@ It starts only what a free process begins at once, so a row is never RUNNING on 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db import IntegrityError
 
 from executors.presence import Boot
-from orchestration import transitions
+from orchestration import sql, transitions
 from orchestration.run import Ended, Run
 
 
@@ -59,13 +61,14 @@ class ShortWay:
         """For one of the groups that `together` gives, in its order."""
         first = asks[0]
         try:
-            rows = transitions.succeed_and_start(
-                [ask.ended for ask in asks if ask.ended],
-                [ask.pid for ask in asks if not ask.ended],
-                len(asks) if first.claims else 0,
-                first.semaphore,
-                search(self._boot, self._last_company, first.shut),
-            )
+            with nullcontext() if settings.AGENDA.prepared_statements else sql.planned():
+                rows = transitions.succeed_and_start(
+                    [ask.ended for ask in asks if ask.ended],
+                    [ask.pid for ask in asks if not ask.ended],
+                    len(asks) if first.claims else 0,
+                    first.semaphore,
+                    search(self._boot, self._last_company, first.shut),
+                )
         except IntegrityError:  # One of the jobs was started elsewhere in this instant, and all is undone.
             return [Answer(False) if ask.ended else Answer(True, None, self._last_company) for ask in asks]
         answers = {}

@@ -9,6 +9,7 @@ import json
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -19,6 +20,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from executors.clock import NOW
+from executors.locking import locking
 
 Row = tuple[Any, ...]
 
@@ -26,6 +28,13 @@ _cursors = threading.local()
 _session = threading.local()
 # psycopg's own, which is compiled. Django puts one in its place that is not.
 _TIMES: Any = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, psycopg.pq.Format.TEXT)
+
+# Each order is that of a partial index. Without it, statistics from a burst would tempt a scan of history.
+ACTIVITY = """
+SELECT {now},
+  (SELECT 1 FROM orchestration_execution WHERE status = 'PREPARING' ORDER BY executor_id, company_id LIMIT 1),
+  (SELECT 1 FROM orchestration_execution WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1)
+"""
 
 # Firing
 
@@ -44,6 +53,13 @@ ORDER BY t.next_fire_at LIMIT %(limit)s {for update of t skip locked}
 _ADVANCE = """
 UPDATE triggers_trigger
 SET next_fire_at = {next}, state = CASE WHEN {next} IS NULL THEN 'COMPLETE' ELSE state END {rest}
+"""
+
+# A row, if more than `rows` wait for the executor and for no gate.
+BACKLOG_BEYOND = """
+SELECT 1 FROM orchestration_execution
+WHERE status = 'PREPARING' AND executor_id = %(executor)s AND gate = '' AND due_at <= {now}
+ORDER BY company_id, due_at LIMIT 1 OFFSET %(rows)s
 """
 
 # Claiming
@@ -247,7 +263,8 @@ SUCCEED_AND_HAND_OVER = _succeed_and_start(
 )
 
 # Planning a claim costs more than running it, and left to itself PostgreSQL may do so each time. A plan that
-# is kept must go by index, even if it was made while the tables were small.
+# is kept must go by index, even if it was made while the tables were small. Stale statistics can also
+# inflate its cost until PostgreSQL compiles it, which takes seconds.
 KEPT_PLANS = {
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
@@ -292,9 +309,9 @@ def instant(value: datetime | str) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def array(numbers: Iterable[int | None]) -> str:
-    """As PostgreSQL writes one. psycopg takes longer over a list than the database does."""
-    return "{" + ",".join(["NULL" if number is None else str(number) for number in numbers]) + "}"
+def array(values: Iterable[int | str | None]) -> str:
+    """Of values that need no quotes. psycopg takes longer over a list than the database does."""
+    return "{" + ",".join(["NULL" if value is None else str(value) for value in values]) + "}"
 
 
 def insert_executions(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -318,12 +335,20 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
         return
     if connection.vendor == "postgresql":
         rest = "FROM unnest(%(ids)s::bigint[], %(nexts)s::timestamptz[]) v(key, next) WHERE id = v.key"
-        parameters = {"ids": array(next_fires), "nexts": list(next_fires.values())}
+        written = cache(datetime.isoformat)
+        nexts = array(moment and written(moment) for moment in next_fires.values())
+        parameters = {"ids": array(next_fires), "nexts": nexts}
         _on_postgres(_ADVANCE.format(next="v.next", rest=rest), parameters, prepare=False)
         return
     with connection.cursor() as cursor:
         rows = [_for_sqlite({"id": key, "next": moment}) for key, moment in next_fires.items()]
         cursor.executemany(_ADVANCE.format(next="%(next)s", rest="WHERE id = %(id)s"), rows)
+
+
+def planned() -> AbstractContextManager[None]:
+    """For the `KEPT_PLANS` in a session that is not ours alone. Inside a transaction it does nothing."""
+    needless = connection.in_atomic_block or connection.vendor != "postgresql"
+    return nullcontext() if needless else locking(settings=KEPT_PLANS)
 
 
 def keep_plans() -> None:

@@ -1,21 +1,24 @@
 """Messages that tell an executor to look in the database. They carry nothing, so losing one loses nothing."""
 
 import logging
+import math
 import os
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from celery import Celery
+from django.db import Error as DatabaseError
 from django.db import transaction
 from kombu import Connection, Exchange, Producer, Queue
 
 from executors.models import executor_queue
 from executors.roster import Server
+from orchestration import sql
 from orchestration.routing import Route
 
 log = logging.getLogger(__name__)
@@ -25,6 +28,8 @@ TASK = "agenda.wake"
 _PATIENCE = 1
 _QUIET_SPELL = 2.0
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
+_STILL_AWAKE = 2.0
+_all_woken_at: dict[int, float] = {}
 
 
 def queue_named(name: str) -> Queue:
@@ -43,14 +48,33 @@ def route_wake(
 
 def wake_for(routes: Iterable[Route]) -> None:
     """Once the transaction commits, send each executor a wake for each of its rows, up to its concurrency."""
-    rows: Counter[int] = Counter()
-    queues: Counter[str] = Counter()
+    queues: defaultdict[Server, list[str]] = defaultdict(list)
     for route in routes:
-        if route.server and rows[route.server.id] < route.server.concurrency:
-            rows[route.server.id] += 1
-            queues[route.queue] += 1
+        if route.server:
+            queues[route.server].append(route.queue)
     if queues:
-        transaction.on_commit(partial(send, queues))
+        transaction.on_commit(partial(_wake_the_idle, queues))
+
+
+def _wake_the_idle(queues: Mapping[Server, list[str]]) -> None:
+    wanted: Counter[str] = Counter()
+    for server, own in queues.items():
+        if len(own) > server.concurrency:
+            if _is_behind(server, len(own)):
+                continue
+            _all_woken_at[server.id] = time.monotonic()
+        wanted.update(own[: server.concurrency])
+    if wanted:
+        send(wanted)
+
+
+def _is_behind(server: Server, new_rows: int) -> bool:
+    """All its processes were just woken, and earlier rows still wait for each. More wakes would slow it."""
+    if time.monotonic() - _all_woken_at.get(server.id, -math.inf) < _STILL_AWAKE:
+        with suppress(DatabaseError):
+            beyond = new_rows + server.concurrency
+            return bool(sql.run(sql.BACKLOG_BEYOND, prepare=False, executor=server.id, rows=beyond))
+    return False
 
 
 def wake(server: Server, count: int = 1) -> None:

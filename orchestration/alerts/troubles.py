@@ -22,12 +22,13 @@ _LONGEST_BETWEEN_LOOKS = timedelta(hours=1)
 
 
 def unreported() -> QuerySet[Execution]:
-    return Execution.objects.filter(unreported=True)
+    """The order keeps it on its own index, whatever the statistics say."""
+    return Execution.objects.filter(unreported=True).order_by("id")
 
 
 def take_unreported(now: datetime) -> tuple[list[Trouble], int]:
     """One batch of what the engine has flagged, and its size. The flags are cleared."""
-    rows = list(unreported().order_by("id").select_for_update(skip_locked=True)[:BATCH])
+    rows = list(unreported().select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
     with translation.override("en"):
         return [_of_ending(row, row.job_id, now) for row in rows if row.job_id], len(rows)

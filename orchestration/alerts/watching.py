@@ -51,7 +51,7 @@ def watch(now: datetime, *, look_around: bool = True, judge_executors: bool = Tr
         offline = troubles.executors_offline(now) if judge_executors else ()
         return list(chain(troubles.running_long(now), offline))
 
-    flagged = troubles.unreported().exists()
+    flagged = bool(troubles.unreported().values_list("id")[:1])
     awaited = look_around and troubles.awaiting_success(now).exists()
     seen = look_around and bool(in_sight())
     if not (flagged or awaited or seen or incidents.due(now).exists()):

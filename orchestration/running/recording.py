@@ -11,6 +11,7 @@ from orchestration.models import Execution, OutputChunk
 from orchestration.running.output import Output
 
 STORE_EVERY = 0.25
+_IDLE_LOOK_EVERY = 1.0
 _IDLE_CONNECTION = 10.0
 
 
@@ -70,12 +71,13 @@ class Recorder:
         self.recording = Recording(execution_id, Output(self._limit, self._secrets))
         return self.recording
 
-    def _step(self) -> None:
+    def _step(self) -> float:
         if (recording := self.recording) and recording.store():
             self._used_at = time.monotonic()
         elif self._used_at and time.monotonic() - self._used_at > _IDLE_CONNECTION:
             self._used_at = None
             drop_connection()
+        return STORE_EVERY if recording or self._used_at else _IDLE_LOOK_EVERY
 
 
 def _own_secrets(key: str, *urls: str) -> tuple[str, ...]:

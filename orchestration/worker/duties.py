@@ -2,17 +2,16 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from django.conf import settings
 
 from executors import companies, primaries
-from executors.clock import database_now
 from executors.models import ExecutorStatus, Tag, executor_queue, tag_queue
 from executors.presence import Boot
 from executors.roster import Server, load_servers
-from orchestration import declarations, journal, recovery, rerouting, wakes
+from orchestration import activity, declarations, journal, recovery, rerouting, wakes
 from orchestration.models import Execution
 from orchestration.states import Status
 from orchestration.worker.board import Board
@@ -22,6 +21,7 @@ from orchestration.worker.pinger import Pinger
 log = logging.getLogger(__name__)
 
 _SILENT = (ExecutorStatus.UNRESPONSIVE, ExecutorStatus.OFFLINE)
+_REST_FACTOR, _LONGEST_REST = 100, 5.0
 
 
 class Duties:
@@ -32,6 +32,8 @@ class Duties:
         self._intake = intake
         self._sync_at = 0.0
         self._round_at = 0.0
+        self._servers: Mapping[int, Server] = {}
+        self._settled_at = self._reroute_at = 0.0
         self.has_synced = False
         self.has_stood_for_primary = False
 
@@ -60,17 +62,27 @@ class Duties:
         return max(min(self._round_at, self._sync_at) - time.monotonic(), 0)
 
     def _round(self) -> None:
-        now = database_now()
+        now, waiting, running = activity.look()
         servers = load_servers(now)
         if (own := servers.get(self._boot.executor_id)) is None:
             return
         if own.status not in _SILENT:
             self._elect(servers.values())
-        rerouting.reroute(now)
-        recovery.close_lost_runs(now, watched_for=self._pinger.watched_for)
-        if own.available:
+        self._reroute(now, servers, waiting=waiting)
+        if running:
+            recovery.close_lost_runs(now, watched_for=self._pinger.watched_for)
+        if own.available and (waiting or running):  # A lost run may have been given another attempt.
             self._wake_self(now)
         self.has_stood_for_primary |= own.status not in _SILENT
+
+    def _reroute(self, now: datetime, servers: Mapping[int, Server], *, waiting: bool) -> None:
+        """Reading a long backlog slows its draining, so it is done less often while no executor changes."""
+        began = time.monotonic()
+        if servers != self._servers:
+            self._servers, self._settled_at = servers, began + _LONGEST_REST
+        if waiting and (began < self._settled_at or began >= self._reroute_at):
+            rerouting.reroute(now)
+            self._reroute_at = began + min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST)
 
     def _elect(self, servers: Collection[Server]) -> None:
         if not self.has_stood_for_primary:

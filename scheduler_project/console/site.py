@@ -109,7 +109,7 @@ def _status_of(refusal: Exception) -> int:
 
 def _viewers_zone(request: HttpRequest) -> ZoneInfo:
     try:
-        return zone(unquote(request.COOKIES.get(ZONE_COOKIE, "")))
+        return zone(unquote(request.COOKIES.get(ZONE_COOKIE, "")) or settings.AGENDA.timezone)
     except ScheduleError:
         return zone(settings.AGENDA.timezone)
 

@@ -1,5 +1,6 @@
 """The web server: gunicorn, with a drain before its graceful stop."""
 
+import gc
 import logging
 import mmap
 import os
@@ -42,6 +43,7 @@ def serve(listener: socket.socket, config: Config) -> None:
     application = health.wsgi(get_wsgi_application())
     _ = get_resolver().url_patterns  # Imports every view once, before the fork.
     connections.close_all()
+    gc.freeze()  # A full collection of all that was imported would hold up a request.
     server = _Server(
         application,
         bind=f"fd://{listener.detach()}",

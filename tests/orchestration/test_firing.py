@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import firing
+from orchestration import firing, wakes
 from orchestration.models import Execution
 from scheduler_project import Scheduler
 from tests.support.engine import job
@@ -147,3 +147,18 @@ def test_a_batch_made_ready_ahead_is_not_let_go_before_it_is_due(engine, monkeyp
     firer = firing.Firer()
     wait_until(lambda: (firer.step(), engine.rows())[1], interval=0.01)
     assert database_now() >= engine.rows()[0].due_at
+
+
+def test_a_worker_is_woken_again_only_when_it_has_caught_up(committing_engine, monkeypatch):
+    sent = []
+    monkeypatch.setattr(wakes, "send", lambda queues: sent.append(queues.total()))
+    monkeypatch.setattr(wakes, "_STILL_AWAKE", 1000)
+    monkeypatch.setattr(wakes, "_all_woken_at", {})
+    monkeypatch.setattr(firing, "BATCH", 10)
+    committing_engine.apply(*(job(f"j{n}", MINUTELY) for n in range(30)), now=at("12:00:30"))
+    for _ in range(2):
+        firing.fire_due(at("12:01"))
+    assert sent == [4]
+    committing_engine.work()
+    firing.fire_due(at("12:01"))
+    assert sent == [4, 4]

@@ -7,7 +7,8 @@ import pytest
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import sql
+from orchestration import activity, expiry, semaphores, sql
+from orchestration.alerts import troubles
 from orchestration.claiming import Claimer
 from orchestration.models import Execution
 from tests.support.engine import HANDLERS, job
@@ -15,7 +16,7 @@ from triggers.models import Job
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's planner")
 
-JOBS = 300
+JOBS = 100
 OURS = "relnamespace = 'public'::regnamespace"
 
 
@@ -33,6 +34,28 @@ def test_a_claim_leaves_the_planner_as_it_was_for_the_job(committing_engine):
     committing_engine.run("a")
     assert committing_engine.claim().held
     assert sql.run("SHOW enable_seqscan", prepare=False) == [("on",)]
+
+
+def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
+    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    engine.apply(*(job(f"j{n}") for n in range(JOBS)))
+    add_rows(engine, list(Job.objects.all()) * 30, ended=False)
+    Execution.objects.update(unreported=True, late_at=database_now())
+    execute("ANALYZE", "TRUNCATE orchestration_execution")
+    add_rows(engine, list(Job.objects.all()) * 30, ended=True)
+
+    before = rows_read()
+    assert not any(activity.look()[1:])
+    expiry.excuse_waits(database_now())
+    assert not troubles.unreported().first()
+    read = rows_read() - before
+    assert read.total() < 60, str(read)
+
+
+def test_a_semaphores_queue_is_never_compiled(committing_engine, monkeypatch):
+    run = sql.run
+    monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 4])
+    assert semaphores.queue_for(1, 1, 1) == [("off",) * 4]
 
 
 @pytest.mark.parametrize("planned_on", ["nothing", "an empty table", "history", "a burst"])
