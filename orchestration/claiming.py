@@ -44,6 +44,9 @@ class Claimer:
 
     def ask(self, ended: Ended | None, *, claim: bool = True) -> Answer:
         """Store a plain success, and start the next run if no gate concerns it."""
+        if self._shut:
+            now = time.monotonic()
+            self._shut = {gate: until for gate, until in self._shut.items() if until > now}
         if ended:
             self.reopen(ended)
         if self._short_way:
@@ -70,8 +73,6 @@ class Claimer:
                 self._shut.pop(gate, None)
 
     def _claim_through_gates(self) -> Run | None:
-        now = time.monotonic()
-        self._shut = {gate: until for gate, until in self._shut.items() if until > now}
         while True:
             try:
                 with locking(settings=sql.KEPT_PLANS):

@@ -9,7 +9,8 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import IntegrityError
+from django.db import DatabaseError
+from psycopg.errors import LockNotAvailable, UniqueViolation
 
 from executors.presence import Boot
 from orchestration import sql, transitions
@@ -61,7 +62,9 @@ class ShortWay:
         """For one of the groups that `together` gives, in its order."""
         first = asks[0]
         try:
-            with nullcontext() if settings.AGENDA.prepared_statements else sql.planned():
+            with (
+                nullcontext() if settings.AGENDA.prepared_statements else sql.planned(sql.SHORT_WAY_SETTINGS)
+            ):
                 rows = transitions.succeed_and_start(
                     [ask.ended for ask in asks if ask.ended],
                     [ask.pid for ask in asks if not ask.ended],
@@ -69,7 +72,10 @@ class ShortWay:
                     first.semaphore,
                     search(self._boot, self._last_company, first.shut),
                 )
-        except IntegrityError:  # One of the jobs was started elsewhere in this instant, and all is undone.
+        except DatabaseError as error:
+            # A job was started elsewhere in this instant, or a row is held. Each goes the long way by itself.
+            if not isinstance(error.__cause__, UniqueViolation | LockNotAvailable):
+                raise
             return [Answer(False) if ask.ended else Answer(True, None, self._last_company) for ask in asks]
         answers = {}
         for pid, company, run in rows:

@@ -273,6 +273,8 @@ KEPT_PLANS = {
     "enable_mergejoin": "off",
     "jit": "off",
 }
+# The whole pool waits for the short way, so that must not wait long for one row.
+SHORT_WAY_SETTINGS = {**KEPT_PLANS, "lock_timeout": "200"}
 
 _DIALECTS = {
     "postgresql": {
@@ -336,7 +338,7 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
     if connection.vendor == "postgresql":
         rest = "FROM unnest(%(ids)s::bigint[], %(nexts)s::timestamptz[]) v(key, next) WHERE id = v.key"
         written = cache(datetime.isoformat)
-        nexts = array(moment and written(moment) for moment in next_fires.values())
+        nexts = array(written(moment) if moment else None for moment in next_fires.values())
         parameters = {"ids": array(next_fires), "nexts": nexts}
         _on_postgres(_ADVANCE.format(next="v.next", rest=rest), parameters, prepare=False)
         return
@@ -345,10 +347,10 @@ def advance_triggers(next_fires: Mapping[int, datetime | None]) -> None:
         cursor.executemany(_ADVANCE.format(next="%(next)s", rest="WHERE id = %(id)s"), rows)
 
 
-def planned() -> AbstractContextManager[None]:
-    """For the `KEPT_PLANS` in a session that is not ours alone. Inside a transaction it does nothing."""
+def planned(options: Mapping[str, str] = KEPT_PLANS) -> AbstractContextManager[None]:
+    """Sets them for one transaction, in a session that is not ours alone. Inside another it does nothing."""
     needless = connection.in_atomic_block or connection.vendor != "postgresql"
-    return nullcontext() if needless else locking(settings=KEPT_PLANS)
+    return nullcontext() if needless else locking(settings=options)
 
 
 def keep_plans() -> None:
@@ -357,7 +359,7 @@ def keep_plans() -> None:
     database.ensure_connection()
     if getattr(_session, "keeping_plans", None) is not database.connection:
         if settings.AGENDA.prepared_statements:
-            for name, value in KEPT_PLANS.items():
+            for name, value in SHORT_WAY_SETTINGS.items():
                 _on_postgres(f"SET {name} = {value}", {}, prepare=False)
         _session.keeping_plans = database.connection
 

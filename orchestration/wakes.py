@@ -47,7 +47,7 @@ def route_wake(
 
 
 def wake_for(routes: Iterable[Route]) -> None:
-    """Once the transaction commits, send each executor a wake for each of its rows, up to its concurrency."""
+    """Once the transaction commits, wake a process for each row, as far as its executor has idle ones."""
     queues: defaultdict[Server, list[str]] = defaultdict(list)
     for route in routes:
         if route.server:

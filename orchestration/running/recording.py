@@ -1,4 +1,4 @@
-"""Stores a run's output and progress while it runs, a few times a second and off the job's own thread."""
+"""Stores a run's output and progress while it runs, at least once a second and off the job's own thread."""
 
 import threading
 import time

@@ -1,8 +1,10 @@
 """A pool process's private line to the usher in the main process."""
 
+import errno
 import marshal
 import select
 import socket
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +12,14 @@ from django.db import Error as DatabaseError
 from django.db import OperationalError
 
 from executors.presence import Boot
-from orchestration import transitions
+from orchestration import finishing
 from orchestration.loop import drop_connection
+from orchestration.models import Execution
 from orchestration.run import Ended, Run
 from orchestration.short_way import Answer, Ask
+from orchestration.states import SUCCESS, Status
 
-# How long either side waits before it takes the other for frozen.
+# After this long, either side acts as if the other might be frozen.
 PATIENCE = 1.0
 
 
@@ -29,22 +33,40 @@ class Line:
 
     def ask(self, ask: Ask) -> Answer:
         pid, ended, claims, shut = ask
+        asked_at = time.monotonic()
         try:
             _send(self._socket, (pid, ended and tuple(ended), claims, shut))
-            if ended and not self._answered.poll(PATIENCE * 1000):
-                # A frozen main process must not cost the result. Only one of the two can store it.
-                with suppress(DatabaseError):
-                    transitions.succeed(ended, self._boot)
-                drop_connection()
+            while ended and not self._answered.poll(PATIENCE * 1000):
+                ended = None if self._stored_alone(ended) else ended
             answer = _receive(self._socket)
-        except OSError as error:
+        except BaseException as error:  # Whatever it was, the next ask must not get this one's answer.
             self._socket.close()
             self._connect()
-            raise OperationalError("the main process hung up") from error
+            if isinstance(error, OSError):
+                raise OperationalError("the main process hung up") from error
+            raise
         if isinstance(answer, str):
             raise OperationalError(answer)
-        stored, run, company = answer
-        return Answer(stored, run and Run._make(run), company)
+        stored, fields, company = answer
+        run = fields and Run._make(fields)
+        if run and time.monotonic() - asked_at > PATIENCE and self._was_given_up(run):
+            return Answer(stored)
+        return Answer(stored, run, company)
+
+    def _stored_alone(self, ended: Ended) -> bool:
+        """A frozen main process must not cost the result. Only one of the two can store it."""
+        try:
+            finishing.report(ended.id, self._boot.id, SUCCESS._replace(exit_code=ended.exit_code))
+        except DatabaseError:
+            return False
+        finally:
+            drop_connection()
+        return True
+
+    def _was_given_up(self, run: Run) -> bool:
+        """The main process may have been frozen between the claim and the answer."""
+        drop_connection()  # It may have idled through a restart of the database.
+        return not Execution.objects.filter(pk=run.id, status=Status.RUNNING).exists()
 
     def _connect(self) -> None:
         self._socket, theirs = socket.socketpair()
@@ -57,8 +79,9 @@ class Line:
 
 def accept(door: socket.socket) -> socket.socket:
     """The usher's end of the line that a process has handed in."""
-    [descriptor] = socket.recv_fds(door, 1, 1)[1]
-    end = socket.socket(fileno=descriptor)
+    if not (descriptors := socket.recv_fds(door, 1, 1)[1]):
+        raise OSError(errno.EMFILE, "no descriptor is left for a line")
+    end = socket.socket(fileno=descriptors[0])
     end.set_inheritable(False)
     end.settimeout(PATIENCE)
     return end

@@ -81,6 +81,8 @@ class Shifts:
                 following = self._claimer.follow(answer)
             except DatabaseError:
                 drop_connection()
+                if stored:
+                    following = self._claim()
         if not stored:
             self._seat.holds = ended.id
             journal.finished(ended, outcome)

@@ -6,6 +6,7 @@ worker is, the more runs share a commit, and a process that asks alone waits for
 
 import selectors
 import socket
+from contextlib import suppress
 
 from django.db import Error as DatabaseError
 
@@ -56,8 +57,9 @@ class Usher:
         askers = {}
         for key, _ in self._selector.select(line.PATIENCE):
             if key.fileobj is self._door:
-                end = line.accept(self._door)
-                self._selector.register(end, selectors.EVENT_READ, end)
+                with suppress(OSError):  # The process finds its line closed, and says so.
+                    end = line.accept(self._door)
+                    self._selector.register(end, selectors.EVENT_READ, end)
                 continue
             try:
                 askers[line.hear(key.data)] = key.data
