@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -31,14 +32,21 @@ class Family:
         found = {process for process in self._seen if process.is_running()}
         pid = self.leader.pid
         # A number that has passed to a stranger no longer names our session.
-        if self.leader.is_running() or not psutil.pid_exists(pid):
-            for candidate in psutil.pids():
-                with suppress(OSError, psutil.Error):
-                    if os.getsid(candidate) == pid:
-                        found.add(psutil.Process(candidate))
-        for process in list(found):
-            with suppress(psutil.Error):
-                found.update(process.children(recursive=True))
+        session = pid if self.leader.is_running() or not psutil.pid_exists(pid) else None
+        # One pass over the machine's processes: one for each member can take seconds on a busy machine.
+        children = defaultdict(list)
+        for candidate in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                process = psutil.Process(candidate)
+                children[process.ppid()].append(process)
+                if os.getsid(candidate) == session:
+                    found.add(process)
+        waiting = list(found)
+        while waiting:
+            parent = waiting.pop()
+            fresh = set(children[parent.pid]) - found if parent.is_running() else set()
+            found |= fresh
+            waiting += fresh
         self._seen = found
         return sorted(filter(is_alive, found), key=lambda process: (process != self.leader, process.pid))
 
@@ -50,6 +58,12 @@ class Family:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(number)
             signalled.update(fresh)
+
+    def thaw(self):
+        """Those that were frozen are known, so they go on at once, and not after a search."""
+        for process in self._seen:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
     def kill(self):
         # Stopped first, so that none can react to another's death, as none could in a power cut.

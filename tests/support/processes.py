@@ -64,7 +64,7 @@ class Process:
         self._family.signal(signal.SIGSTOP)
 
     def thaw(self):
-        self._family.signal(signal.SIGCONT)
+        self._family.thaw()
 
     def wait(self, timeout=60):
         """Wait for it to exit, and return its status."""
