@@ -4,7 +4,7 @@ WORKERS ?= 4
 
 BIN := .venv/bin
 # By file, so that tests which share a running site start it once.
-PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
 # The checks load Django's settings, and should neither read nor touch your own installation.
 DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE_URL=
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \

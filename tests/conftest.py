@@ -1,7 +1,6 @@
 """Fixtures for every test. Servers start only when a test asks for them."""
 
 import os
-from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -99,12 +98,6 @@ def pytest_runtest_makereport(item, call):
     if report.failed and call.when != "teardown":
         report.sections += [("Agenda's processes", site.logs()) for site in item.stash.get(SITES, [])]
     return report
-
-
-def pytest_collection_modifyitems(items):
-    """The files with few tests are the long stories. Begun last, they would leave the other cores idle."""
-    sizes = Counter(item.path for item in items)
-    items.sort(key=lambda item: sizes[item.path])
 
 
 def pytest_itemcollected(item):
