@@ -11,7 +11,7 @@ import psutil
 from executors.errors import Refused
 
 # The processes of a worker that was just killed need a moment to go.
-_PATIENCE = 5.0
+_LOCK_TIMEOUT = 5.0
 
 
 class BootLock:
@@ -22,7 +22,7 @@ class BootLock:
         # A copy of `home` is another file, and proves nothing about the boot that it names.
         self._inode = str(os.fstat(self.descriptor).st_ino)
         self._powered_on = str(round(psutil.boot_time()))
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while not self._try_to_lock():
             if time.monotonic() > deadline:
                 os.close(self.descriptor)

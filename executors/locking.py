@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-ENGINE_PATIENCE = 3
+ENGINE_IDLE_TIMEOUT = 3
 
 
 @contextmanager
-def locking(patience: int = ENGINE_PATIENCE, settings: Mapping[str, str] | None = None) -> Iterator[None]:
-    """A transaction whose locks a frozen process loses after `patience` seconds of silence.
+def locking(
+    idle_timeout: int = ENGINE_IDLE_TIMEOUT, settings: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """A transaction whose locks a frozen process loses after `idle_timeout` seconds of silence.
 
     `settings` are PostgreSQL's own, and last as long as the transaction.
     """
@@ -19,8 +21,8 @@ def locking(patience: int = ENGINE_PATIENCE, settings: Mapping[str, str] | None 
         if connection.vendor == "postgresql" and not nested:
             local = {
                 # The server ends a holder that goes silent, before those who wait for its rows give up.
-                "idle_in_transaction_session_timeout": patience * 1000,
-                "lock_timeout": (patience + 2) * 1000,
+                "idle_in_transaction_session_timeout": idle_timeout * 1000,
+                "lock_timeout": (idle_timeout + 2) * 1000,
                 **(settings or {}),
             }
             with connection.cursor() as cursor:

@@ -21,20 +21,24 @@ class Executor(models.Model):
     name = models.CharField(_("name"), max_length=200)
     description = models.CharField(_("description"), max_length=500, blank=True)
     version = models.CharField(_("version"), max_length=50, blank=True)
-    concurrency = models.PositiveIntegerField(_("processes"), default=1)
+    concurrency = models.PositiveIntegerField(default=1)
+    # How many of those runs may be Python jobs or tasks. Empty on version 0.1.0, where each run is a process.
+    processes = models.PositiveIntegerField(null=True)
     # The slugs of the companies that it serves. Empty means all.
     companies = models.JSONField(_("companies"), default=list, blank=True)
     # What its code offers, as of the last start: handler names by kind of job.
     handlers = models.JSONField(default=dict, blank=True)
 
+    # The boot that claims.
     boot_id = models.UUIDField()
     booted_at = models.DateTimeField(_("started"))
     pinged_at = models.DateTimeField(_("last ping"))
     responsive_until = models.DateTimeField()
     alive_until = models.DateTimeField()
-    # From this time on, runs left by its earlier boots count as lost.
+    # From this time on, runs left by earlier boots that have no row of their own count as lost.
     earlier_boots_alive_until = models.DateTimeField()
 
+    # Its dispatcher is taking work.
     consuming = models.BooleanField(default=False)
     draining = models.BooleanField(default=False)
     maintenance = models.BooleanField(_("maintenance"), default=False)
@@ -51,6 +55,20 @@ class Executor(models.Model):
         return judge(
             now, self.responsive_until, self.alive_until, self.consuming, self.draining, self.maintenance
         )
+
+
+class Boot(models.Model):
+    """One start of an executor's worker. A run is lost when its own boot is. Version 0.1.0 makes none."""
+
+    id = models.UUIDField(primary_key=True)
+    # No constraint, which would keep version 0.1.0 from removing an executor.
+    executor = models.ForeignKey(Executor, models.DO_NOTHING, db_constraint=False, related_name="boots")
+    feature_level = models.PositiveIntegerField()
+    pinged_at = models.DateTimeField()
+    alive_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return str(self.pk)
 
 
 def judge(

@@ -1,10 +1,10 @@
-"""An executor's own row: taking it at boot, pinging it, and signing off."""
+"""An executor's own row and its boot's: taking them at the start, pinging them, and signing off."""
 
 import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Any
 from uuid import UUID
@@ -16,13 +16,18 @@ from django.db.models.functions import Now
 
 from executors.clock import database_now
 from executors.errors import Refused
-from executors.models import Executor
+from executors.limits import Limits
+from executors.models import Boot, Executor
 
 log = logging.getLogger(__name__)
 
+# Raised by each version that stores something which an older one would misread. Version 0.1.0 counts as 0.
+FEATURE_LEVEL = 1
+_KEEP_ENDED_BOOTS = timedelta(days=1)
+
 
 @dataclass(frozen=True)
-class Boot:
+class OwnBoot:
     """One start of one executor. All that it writes is guarded by `id`."""
 
     id: UUID
@@ -36,10 +41,10 @@ def register(
     boot_id: UUID,
     *,
     dead_boot: UUID | None,
-    concurrency: int,
+    limits: Limits,
     handlers: Mapping[str, Sequence[str]],
     maybe_a_copy: bool = False,
-) -> Boot:
+) -> OwnBoot:
     """Take over the executor's row. `dead_boot` is the boot, if any, that is proven to have ended.
 
     Without proof this first watches the row's ping, and refuses to start beside a live twin. So it does
@@ -62,7 +67,8 @@ def register(
         "uuid": uuid,
         "name": config.executor_name,
         "version": version("agenda-scheduler"),
-        "concurrency": concurrency,
+        "concurrency": limits.concurrency,
+        "processes": limits.processes,
         "companies": list(config.companies),
         "handlers": handlers,
         "boot_id": boot_id,
@@ -81,22 +87,38 @@ def register(
         unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id, pinged_at__lt=before)
         if not unchanged.update(earlier_boots_alive_until=lost_at, **fields):
             raise _twin(own.name, own.uuid, uuid)
-    return Boot(boot_id, own.pk, uuid, config.executor_name)
+    _end_boot(dead_boot, now)
+    Boot.objects.filter(alive_until__lt=now - _KEEP_ENDED_BOOTS).delete()
+    lease = {"pinged_at": fields["pinged_at"], "alive_until": fields["alive_until"]}
+    Boot.objects.update_or_create(
+        pk=boot_id, defaults={"executor": own, "feature_level": FEATURE_LEVEL, **lease}
+    )
+    return OwnBoot(boot_id, own.pk, uuid, config.executor_name)
 
 
-def ping(boot: Boot, *, consuming: bool, draining: bool) -> bool:
+def ping(boot: OwnBoot, *, consuming: bool, draining: bool) -> bool:
     """False when the row is no longer this boot's."""
     # A ping that was under way must not undo the sign-off.
     row = Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id, alive_until__gt=F("pinged_at"))
-    return bool(row.update(**_ping_fields(consuming=consuming, draining=draining)))
+    fields = _ping_fields(consuming=consuming, draining=draining)
+    if not row.update(**fields):
+        return False
+    own = Boot.objects.filter(pk=boot.id, alive_until__gt=F("pinged_at"))
+    return bool(own.update(pinged_at=fields["pinged_at"], alive_until=fields["alive_until"]))
 
 
-def sign_off(boot: Boot) -> None:
+def sign_off(boot: OwnBoot) -> None:
     """Go offline at once. Only for a boot that runs nothing any more."""
     now = database_now()
     Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id).update(
         pinged_at=now, responsive_until=now, alive_until=now, consuming=False, draining=False
     )
+    _end_boot(boot.id, now)
+
+
+def _end_boot(boot_id: UUID | None, now: datetime) -> None:
+    if boot_id:
+        Boot.objects.filter(pk=boot_id).update(pinged_at=now, alive_until=now)
 
 
 def _ping_fields(*, consuming: bool, draining: bool) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from django.conf import settings
 from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from django_celery_beat.schedulers import DatabaseScheduler
 
-from orchestration import activity, expiry, retention, wakes
+from orchestration import wakes
 from orchestration.alerts.loops import alert_loops
-from orchestration.firing import LONGEST_SLEEP, Firer
-from orchestration.loop import Loop
+from orchestration.housekeeping import activity, expiry, retention
+from orchestration.runtime.loop import Loop
+from orchestration.scheduling.firing import LONGEST_SLEEP, Firer
 
 log = logging.getLogger(__name__)
 

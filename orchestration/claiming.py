@@ -8,11 +8,13 @@ from collections.abc import Callable, Collection, Mapping
 from django.db import IntegrityError
 
 from executors.locking import locking
-from executors.presence import Boot
-from orchestration import chains, gates, journal, semaphores, sql, transitions
+from executors.presence import OwnBoot
+from orchestration import gates, semaphores, transitions
+from orchestration.completion import chains
 from orchestration.gates import Candidate, Sibling, Wait
 from orchestration.models import Execution
-from orchestration.run import Ended, Run
+from orchestration.running.run import Ended, Run
+from orchestration.runtime import instrumentation, sql
 from orchestration.short_way import Answer, Ask, search
 from orchestration.states import SUCCESS, Outcome, Reason, Status
 from triggers.models import Overlap
@@ -30,7 +32,10 @@ class Claimer:
     """
 
     def __init__(
-        self, boot: Boot, handlers: Mapping[str, Collection[str]], short_way: Callable[[Ask], Answer] | None
+        self,
+        boot: OwnBoot,
+        handlers: Mapping[str, Collection[str]],
+        short_way: Callable[[Ask], Answer] | None,
     ) -> None:
         self._boot = boot
         self._handlers = handlers
@@ -54,7 +59,7 @@ class Claimer:
         if ended:
             if not transitions.succeed(ended, self._boot):
                 return Answer(False)
-            journal.finished(ended, SUCCESS)
+            instrumentation.finished(ended, SUCCESS)
         return Answer(True, None, self._last_company + 1 if claim else None)
 
     def follow(self, answer: Answer) -> Run | None:
@@ -81,7 +86,7 @@ class Claimer:
             except IntegrityError:  # The index held non-overlap. The next look sees who won.
                 continue
             if run:
-                journal.started(run)
+                instrumentation.started(run)
             if run or not candidate:
                 return run
 

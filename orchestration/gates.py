@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from orchestration.run import Run
+from orchestration.running.run import Run
 from orchestration.states import PATIENT, Cause, Outcome, Reason, Status, Values
 from triggers.models import Overlap, WhenFull
 

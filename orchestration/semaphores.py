@@ -5,9 +5,10 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from executors.clock import database_now
-from executors.roster import load_servers
-from orchestration import sql, wakes
+from executors.roster import load_executors
+from orchestration import wakes
 from orchestration.gates import Claimant
+from orchestration.runtime import sql
 from triggers.models import Semaphore
 
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
@@ -39,6 +40,6 @@ def wake_waiters(semaphore_ids: Collection[int]) -> None:
             one.executor_id for one in queue_for(key, company_id, capacity)[:capacity] if one.executor_id
         )
     if owed:
-        servers = load_servers(database_now())
-        for executor_id in owed.keys() & servers.keys():
-            wakes.wake(servers[executor_id], owed[executor_id])
+        executors = load_executors(database_now())
+        for executor_id in owed.keys() & executors.keys():
+            wakes.wake(executors[executor_id], owed[executor_id])

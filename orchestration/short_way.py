@@ -12,9 +12,10 @@ from django.conf import settings
 from django.db import DatabaseError
 from psycopg.errors import LockNotAvailable, UniqueViolation
 
-from executors.presence import Boot
-from orchestration import sql, transitions
-from orchestration.run import Ended, Run
+from executors.presence import OwnBoot
+from orchestration import transitions
+from orchestration.running.run import Ended, Run
+from orchestration.runtime import sql
 
 
 class Ask(NamedTuple):
@@ -40,7 +41,7 @@ class Answer(NamedTuple):
     company: int | None = None
 
 
-def search(boot: Boot, last_company: int, shut: Collection[str]) -> dict[str, Any]:
+def search(boot: OwnBoot, last_company: int, shut: Collection[str]) -> dict[str, Any]:
     """The parameters with which a statement looks for candidates."""
     return {"executor": boot.executor_id, "boot": boot.id, "company": last_company, "shut": list(shut)}
 
@@ -54,7 +55,7 @@ def together(asks: Iterable[Ask]) -> Iterable[list[Ask]]:
 
 
 class ShortWay:
-    def __init__(self, boot: Boot) -> None:
+    def __init__(self, boot: OwnBoot) -> None:
         self._boot = boot
         self._last_company = 0
 

@@ -14,14 +14,14 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from executors.presence import Boot
-from orchestration import journal, sql
+from executors.presence import OwnBoot
 from orchestration.models import Execution
-from orchestration.run import Ended, Run
+from orchestration.running.run import Ended, Run
+from orchestration.runtime import instrumentation, sql
 from orchestration.states import DEAD, MISSES, Cause, Outcome, Reason, Status, Values
 
 
-def start(run: Run, boot: Boot) -> Run | None:
+def start(run: Run, boot: OwnBoot) -> Run | None:
     """PREPARING to RUNNING, for a row that has passed its gates."""
     held = json.dumps(run.held) if run.held else None
     owner: dict[str, Any] = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
@@ -29,7 +29,7 @@ def start(run: Run, boot: Boot) -> Run | None:
     return run._replace(started_text=rows[0][0]) if rows else None
 
 
-def succeed(ended: Ended, boot: Boot) -> bool:
+def succeed(ended: Ended, boot: OwnBoot) -> bool:
     """RUNNING to SUCCESS, unless other jobs follow this one."""
     return bool(sql.run(sql.SUCCEED, id=ended.id, exit_code=ended.exit_code, boot=boot.id))
 
@@ -78,7 +78,7 @@ def turn_away(execution_ids: Collection[int], outcome: Outcome) -> int:
     if failed_before and outcome.status not in DEAD:
         # With its retry dropped, that failure was the last after all.
         Execution.objects.filter(pk__in=failed_before).update(dead_letter=True, unreported=True)
-    journal.closed([key for key, _, _ in rows], outcome)
+    instrumentation.closed([key for key, _, _ in rows], outcome)
     return len(rows)
 
 

@@ -17,15 +17,15 @@ from django.db import transaction
 from kombu import Connection, Exchange, Producer, Queue
 
 from executors.models import executor_queue
-from executors.roster import Server
-from orchestration import sql
-from orchestration.routing import Route
+from executors.roster import ExecutorState
+from orchestration.runtime import sql
+from orchestration.scheduling.routing import Route
 
 log = logging.getLogger(__name__)
 
 TASK = "agenda.wake"
 # A frozen broker may hold a sender up for about this long, once in each quiet spell.
-_PATIENCE = 1
+_SEND_TIMEOUT = 1
 _QUIET_SPELL = 2.0
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
 _STILL_AWAKE = 2.0
@@ -48,37 +48,37 @@ def route_wake(
 
 def wake_for(routes: Iterable[Route]) -> None:
     """Once the transaction commits, wake a process for each row, as far as its executor has idle ones."""
-    queues: defaultdict[Server, list[str]] = defaultdict(list)
+    queues: defaultdict[ExecutorState, list[str]] = defaultdict(list)
     for route in routes:
-        if route.server:
-            queues[route.server].append(route.queue)
+        if route.executor:
+            queues[route.executor].append(route.queue)
     if queues:
         transaction.on_commit(partial(_wake_the_idle, queues))
 
 
-def _wake_the_idle(queues: Mapping[Server, list[str]]) -> None:
+def _wake_the_idle(queues: Mapping[ExecutorState, list[str]]) -> None:
     wanted: Counter[str] = Counter()
-    for server, own in queues.items():
-        if len(own) > server.concurrency:
-            if _is_behind(server, len(own)):
+    for executor, own in queues.items():
+        if len(own) > executor.concurrency:
+            if _is_behind(executor, len(own)):
                 continue
-            _all_woken_at[server.id] = time.monotonic()
-        wanted.update(own[: server.concurrency])
+            _all_woken_at[executor.id] = time.monotonic()
+        wanted.update(own[: executor.concurrency])
     if wanted:
         send(wanted)
 
 
-def _is_behind(server: Server, new_rows: int) -> bool:
+def _is_behind(executor: ExecutorState, new_rows: int) -> bool:
     """All its processes were just woken, and earlier rows still wait for each. More wakes would slow it."""
-    if time.monotonic() - _all_woken_at.get(server.id, -math.inf) < _STILL_AWAKE:
+    if time.monotonic() - _all_woken_at.get(executor.id, -math.inf) < _STILL_AWAKE:
         with suppress(DatabaseError):
-            beyond = new_rows + server.concurrency
-            return bool(sql.run(sql.BACKLOG_BEYOND, prepare=False, executor=server.id, rows=beyond))
+            beyond = new_rows + executor.concurrency
+            return bool(sql.run(sql.BACKLOG_BEYOND, prepare=False, executor=executor.id, rows=beyond))
     return False
 
 
-def wake(server: Server, count: int = 1) -> None:
-    transaction.on_commit(partial(send, {executor_queue(server.uuid): min(count, server.concurrency)}))
+def wake(executor: ExecutorState, count: int = 1) -> None:
+    transaction.on_commit(partial(send, {executor_queue(executor.uuid): min(count, executor.concurrency)}))
 
 
 def send(queues: Mapping[str, int]) -> bool:
@@ -121,7 +121,7 @@ class _Sender:
                     return True
                 except Exception as error:
                     self._disconnect()
-                    if last_try or time.monotonic() - began >= _PATIENCE:
+                    if last_try or time.monotonic() - began >= _SEND_TIMEOUT:
                         log.warning("wake.not_sent", extra={"error": f"{type(error).__name__}: {error}"})
                         break
             self._quiet_until = time.monotonic() + _QUIET_SPELL
@@ -129,9 +129,9 @@ class _Sender:
 
     def _publish(self, app: Celery, queues: Mapping[str, int]) -> None:
         if self._producer is None:
-            options = {"max_retries": 0, **dict.fromkeys(_TIMEOUTS, _PATIENCE)}
+            options = {"max_retries": 0, **dict.fromkeys(_TIMEOUTS, _SEND_TIMEOUT)}
             self._connection = app.connection_for_write(
-                connect_timeout=_PATIENCE, heartbeat=0, transport_options=options
+                connect_timeout=_SEND_TIMEOUT, heartbeat=0, transport_options=options
             )
             self._producer = Producer(self._connection.default_channel, auto_declare=False)
         for queue, count in queues.items():

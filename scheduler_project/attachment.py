@@ -23,7 +23,7 @@ def attach(app: Celery) -> None:
         ],
         beat_scheduler="orchestration.beat:AgendaScheduler",
         worker_consumer="scheduler_project.processes.consumer:PatientConsumer",
-        worker_concurrency=conf.worker_concurrency or config.concurrency,
+        worker_concurrency=conf.worker_concurrency or config.limits().processes,
         worker_enable_prefetch_count_reduction=False,
         worker_proc_alive_timeout=60,
         broker_connection_retry_on_startup=True,

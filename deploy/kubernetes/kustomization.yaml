@@ -5,4 +5,4 @@ resources: [settings.yaml, web.yaml, workers.yaml]
 images:
   - name: agenda
     newName: agenda  # Where you pushed the image that the Dockerfile builds.
-    newTag: 0.1.0
+    newTag: 0.2.0

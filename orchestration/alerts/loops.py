@@ -2,7 +2,7 @@
 
 from orchestration.alerts.sending import Sender
 from orchestration.alerts.watching import Watcher
-from orchestration.loop import Loop
+from orchestration.runtime.loop import Loop
 
 
 def alert_loops() -> list[Loop]:

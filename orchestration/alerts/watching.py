@@ -14,7 +14,7 @@ from orchestration.alerts import incidents, troubles
 from orchestration.alerts.incidents import BATCH, Trouble
 
 _LOOK_AROUND_EVERY = 3.0
-_PATIENCE = 10
+_IDLE_TIMEOUT = 10
 _TURN = 0x4167_416C  # "AgAl": any number that no other advisory lock in the database uses.
 
 
@@ -56,7 +56,7 @@ def watch(now: datetime, *, look_around: bool = True, judge_executors: bool = Tr
     seen = look_around and bool(in_sight())
     if not (flagged or awaited or seen or incidents.due(now).exists()):
         return 0
-    with locking(_PATIENCE):
+    with locking(_IDLE_TIMEOUT):
         if not _take_turn():
             return 0
         endings, taken = troubles.take_unreported(now) if flagged else ([], 0)

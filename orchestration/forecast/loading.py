@@ -14,7 +14,7 @@ from django.db.models import F, OuterRef, Subquery
 from executors.roster import Roster
 from orchestration.forecast.runs import Work
 from orchestration.models import Execution
-from orchestration.routing import route
+from orchestration.scheduling.routing import route
 from orchestration.states import Status
 from triggers.catalog.batches import batches
 from triggers.models import Calendar, Job, Link, Trigger
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 
 
 def load(roster: Roster, until: datetime) -> Plan:
-    companies = list(roster.tenants)
+    companies = list(roster.companies)
     due = Trigger.objects.filter(job__company_id__in=companies, next_fire_at__lte=until).order_by(
         "next_fire_at"
     )
@@ -56,7 +56,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     uses = Job.semaphores.through.objects.filter(semaphore__company_id__in=companies)
     for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
         semaphores[job_id].append(semaphore_id)
-    server_for = cache(lambda *facts: route(roster, *facts).server)
+    executor_for = cache(lambda *facts: route(roster, *facts).executor)
     jobs, untimed = {}, set()
 
     def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
@@ -65,11 +65,11 @@ def load(roster: Roster, until: datetime) -> Plan:
         if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
             untimed.add(key)
         duration = max(median(seconds), 0.001) if seconds else ASSUMED_DURATION
-        server = server_for(company_id, tuple(own_tags or tags), fallback)
+        executor = executor_for(company_id, tuple(own_tags or tags), fallback)
         after = frozenset(() if timetable else chains[key])
         return Work(
             key,
-            server.id if server else None,
+            executor.id if executor else None,
             duration,
             overlap,
             tuple(semaphores.get(key, ())),

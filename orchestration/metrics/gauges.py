@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from executors.clock import database_now
 from executors.models import Company, ExecutorStatus, Tag
-from executors.roster import load_servers
+from executors.roster import load_executors
 from orchestration.metrics.reading import brief_connection, time_limit
 from orchestration.models import Execution
 from orchestration.states import Status
@@ -45,16 +45,16 @@ def _firing(now: datetime) -> Iterator[Metric]:
 
 
 def _executors(now: datetime) -> Iterator[Metric]:
-    servers = load_servers(now).values()
-    states = Counter(server.status for server in servers)
-    executors = GaugeMetricFamily("agenda_executors", "Executors by state.", labels=["state"])
+    executors = load_executors(now).values()
+    states = Counter(executor.status for executor in executors)
+    by_state = GaugeMetricFamily("agenda_executors", "Executors by state.", labels=["state"])
     for state in ExecutorStatus:
-        executors.add_metric([state.value], states[state])
-    yield executors
+        by_state.add_metric([state.value], states[state])
+    yield by_state
 
-    available = [server for server in servers if server.available]
-    served = {slug for server in available for slug in server.companies}
-    everyone = any(not server.companies for server in available)
+    available = [executor for executor in executors if executor.available]
+    served = {slug for executor in available for slug in executor.companies}
+    everyone = any(not executor.companies for executor in available)
     yield GaugeMetricFamily(
         "agenda_companies_without_executor",
         "Companies that no available executor serves.",
@@ -63,7 +63,7 @@ def _executors(now: datetime) -> Iterator[Metric]:
     yield GaugeMetricFamily(
         "agenda_tags_unavailable",
         "Tags whose executor is not available, so that their jobs fail over or wait.",
-        Tag.objects.exclude(executor_id__in=[server.id for server in available]).count(),
+        Tag.objects.exclude(executor_id__in=[executor.id for executor in available]).count(),
     )
 
 

@@ -6,8 +6,8 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import Metric
 
 from health.metrics import writing
-from orchestration.metrics import tallies
 from orchestration.metrics.reading import brief_connection
+from orchestration.runtime import tallies
 from orchestration.states import LIVE, Status
 
 _executions = Counter("agenda_executions", "Executions that ended, by their final status.", ["status"])

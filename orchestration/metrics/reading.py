@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-from orchestration.forks import no_fork
-from orchestration.loop import drop_connection
+from orchestration.runtime.forks import no_fork
+from orchestration.runtime.loop import drop_connection
 
 # Below a collector's deadline, so that the database stops working on what nobody waits for.
 TIME_LIMIT = 1.5

@@ -65,6 +65,9 @@ class Execution(models.Model):
     passed_tags = models.JSONField(null=True)
 
     boot_id = models.UUIDField(null=True)
+    # Made at the claim, and guards the result and the output: a restored database may give an id out again.
+    claim_token = models.BigIntegerField(null=True)
+    # Only version 0.1.0 reads and writes this.
     pid = models.PositiveIntegerField(null=True)
     exclusive = models.BooleanField(db_default=False)
     # The ids of the semaphores that it took when it started.

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from executors import companies, secrets
-from executors.presence import Boot
+from executors.presence import OwnBoot
 from health.redaction import keep_secret, redact
-from orchestration.run import Run
 from orchestration.running.recording import Recording
+from orchestration.running.run import Run
 from orchestration.states import Outcome, Reason, Status
 
 
 @dataclass
 class Assignment:
     run: Run
-    boot: Boot
+    boot: OwnBoot
     recording: Recording
     traceparent: str
 

@@ -15,7 +15,7 @@ from typing import Any
 from django.conf import settings
 
 from executors.errors import Refused
-from orchestration.running import offspring
+from orchestration.running import process_tree
 from orchestration.running.assignment import Assignment
 from orchestration.running.output import Output
 from orchestration.states import Outcome, Reason, Status
@@ -91,7 +91,7 @@ def _about(assignment: Assignment) -> Mapping[str, str]:
         "JOB_SCHEDULED_AT": run.scheduled_at.isoformat(),
         "JOB_ATTEMPT": str(run.attempt),
         "JOB_EXECUTOR": assignment.boot.name,
-        offspring.VARIABLE: offspring.mark(assignment.boot.id, os.getpid(), run.id),
+        process_tree.VARIABLE: process_tree.mark(assignment.boot.id, os.getpid(), run.id),
         **({"TRACEPARENT": assignment.traceparent} if assignment.traceparent else {}),
     }
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from celery import Celery
 
 from executors.errors import Refused
-from orchestration.running import offspring
+from orchestration.running import process_tree
 from orchestration.running.assignment import Assignment
 from orchestration.running.context import JobContext
 from orchestration.running.output import Output
@@ -69,7 +69,7 @@ class Functions:
             return assignment.failure(Reason.COULD_NOT_START, str(error))
         streams = sys.stdout, sys.stderr
         try:
-            offspring.pass_on(offspring.mark(assignment.boot.id, pid, run.id))
+            process_tree.pass_on(process_tree.mark(assignment.boot.id, pid, run.id))
             self._capture.output = output
             sys.stdout = sys.stderr = self._capture.stream
             result = call(run.options.get("args", ()), params)

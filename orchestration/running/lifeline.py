@@ -9,7 +9,7 @@ import subprocess
 import sys
 from uuid import UUID
 
-from orchestration.running import offspring
+from orchestration.running import process_tree
 
 _WAIT = "trap '' HUP INT TERM; read -r _; exec \"$@\""
 
@@ -18,11 +18,11 @@ class Lifeline:
     def __init__(self, boot_id: UUID, boot_lock: int) -> None:
         """It holds `boot_lock` too, so that the boot counts as dead only once its commands are."""
         pid = os.getpid()
-        sweep = [sys.executable, "-P", offspring.__file__, offspring.mark(boot_id, pid), str(pid)]
+        sweep = [sys.executable, "-P", process_tree.__file__, process_tree.mark(boot_id, pid), str(pid)]
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", _WAIT, "agenda-lifeline", *sweep],
             stdin=subprocess.PIPE,
-            env={**os.environ, offspring.VARIABLE: "lifeline"},
+            env={**os.environ, process_tree.VARIABLE: "lifeline"},
             pass_fds=[boot_lock],
             process_group=0,
         )

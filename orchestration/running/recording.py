@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from orchestration.loop import Loop, drop_connection
 from orchestration.models import Execution, OutputChunk
 from orchestration.running.output import Output
+from orchestration.runtime.loop import Loop, drop_connection
 
 STORE_EVERY = 0.25
 _IDLE_LOOK_EVERY = 1.0

@@ -9,10 +9,13 @@ from django.conf import settings
 
 from executors import companies, primaries
 from executors.models import ExecutorStatus, Tag, executor_queue, tag_queue
-from executors.presence import Boot
-from executors.roster import Server, load_servers
-from orchestration import activity, declarations, journal, recovery, rerouting, wakes
+from executors.presence import OwnBoot
+from executors.roster import ExecutorState, load_executors
+from orchestration import wakes
+from orchestration.housekeeping import activity, recovery
 from orchestration.models import Execution
+from orchestration.runtime import instrumentation
+from orchestration.scheduling import declarations, rerouting
 from orchestration.states import Status
 from orchestration.worker.board import Board
 from orchestration.worker.intake import Intake
@@ -25,14 +28,14 @@ _REST_FACTOR, _LONGEST_REST = 100, 5.0
 
 
 class Duties:
-    def __init__(self, boot: Boot, board: Board, pinger: Pinger, intake: Intake) -> None:
+    def __init__(self, boot: OwnBoot, board: Board, pinger: Pinger, intake: Intake) -> None:
         self._boot = boot
         self._board = board
         self._pinger = pinger
         self._intake = intake
         self._sync_at = 0.0
         self._round_at = 0.0
-        self._servers: Mapping[int, Server] = {}
+        self._executors: Mapping[int, ExecutorState] = {}
         self._settled_at = self._reroute_at = 0.0
         self.has_synced = False
         self.has_stood_for_primary = False
@@ -63,32 +66,34 @@ class Duties:
 
     def _round(self) -> None:
         now, waiting, running = activity.look()
-        servers = load_servers(now)
-        if (own := servers.get(self._boot.executor_id)) is None:
+        executors = load_executors(now)
+        if (own := executors.get(self._boot.executor_id)) is None:
             return
         if own.status not in _SILENT:
-            self._elect(servers.values())
-        self._reroute(now, servers, waiting=waiting)
+            self._elect(executors.values())
+        self._reroute(now, executors, waiting=waiting)
         if running:
             recovery.close_lost_runs(now, watched_for=self._pinger.watched_for)
         if own.available and (waiting or running):  # A lost run may have been given another attempt.
             self._wake_self(now)
         self.has_stood_for_primary |= own.status not in _SILENT
 
-    def _reroute(self, now: datetime, servers: Mapping[int, Server], *, waiting: bool) -> None:
+    def _reroute(self, now: datetime, executors: Mapping[int, ExecutorState], *, waiting: bool) -> None:
         """Reading a long backlog slows its draining, so it is done less often while no executor changes."""
         began = time.monotonic()
-        if servers != self._servers:
-            self._servers, self._settled_at = servers, began + _LONGEST_REST
+        if executors != self._executors:
+            self._executors, self._settled_at = executors, began + _LONGEST_REST
         if waiting and (began < self._settled_at or began >= self._reroute_at):
             rerouting.reroute(now)
             self._reroute_at = began + min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST)
 
-    def _elect(self, servers: Collection[Server]) -> None:
+    def _elect(self, executors: Collection[ExecutorState]) -> None:
         if not self.has_stood_for_primary:
             companies.resolve()  # On a new database, so that it has a primary once this worker is ready.
-        excused = [server for server in servers if server.status in _SILENT and self._pinger.just_back]
-        journal.failed_over(primaries.fill_vacancies(servers, excused=excused))
+        excused = [
+            executor for executor in executors if executor.status in _SILENT and self._pinger.just_back
+        ]
+        instrumentation.failed_over(primaries.fill_vacancies(executors, excused=excused))
 
     def _take_tags(self) -> None:
         if not settings.AGENDA.ha_enabled:

@@ -11,11 +11,11 @@ from typing import Any
 from django.db import Error as DatabaseError
 from django.db import OperationalError
 
-from executors.presence import Boot
-from orchestration import finishing
-from orchestration.loop import drop_connection
+from executors.presence import OwnBoot
+from orchestration.completion import finishing
 from orchestration.models import Execution
-from orchestration.run import Ended, Run
+from orchestration.running.run import Ended, Run
+from orchestration.runtime.loop import drop_connection
 from orchestration.short_way import Answer, Ask
 from orchestration.states import SUCCESS, Status
 
@@ -26,7 +26,7 @@ PATIENCE = 1.0
 class Line:
     """The process's end. It fails as the database does, and may then be asked again."""
 
-    def __init__(self, boot: Boot, door: socket.socket) -> None:
+    def __init__(self, boot: OwnBoot, door: socket.socket) -> None:
         self._boot = boot
         self._door = door
         self._connect()

@@ -20,12 +20,14 @@ from django.db import connection
 from executors import presence
 from executors.boot_lock import BootLock
 from executors.errors import Refused
-from executors.presence import Boot
-from orchestration import recovery, wakes
+from executors.limits import Limits
+from executors.presence import OwnBoot
+from orchestration import wakes
 from orchestration.claiming import Claimer
-from orchestration.forks import no_fork
-from orchestration.loop import Loop, drop_connection
+from orchestration.housekeeping import recovery
 from orchestration.running.lifeline import Lifeline
+from orchestration.runtime.forks import no_fork
+from orchestration.runtime.loop import Loop, drop_connection
 from orchestration.states import Reason
 from orchestration.worker import intake, steward, watchdog
 from orchestration.worker.backstop import hold_to_the_lease
@@ -145,7 +147,7 @@ class Node:
             presence.sign_off(self.boot)
             log.info("executor.stopped", extra={"executor": self.boot.name})
 
-    def _register(self, processes: int) -> Boot:
+    def _register(self, processes: int) -> OwnBoot:
         boot_id, dead_boot, uuid = uuid4(), self._lock.dead_boot(), settings.AGENDA.executor_uuid
         assert uuid is not None
         for attempt in count():
@@ -156,7 +158,7 @@ class Node:
                         boot_id,
                         dead_boot=dead_boot,
                         maybe_a_copy=self._lock.survived_a_power_on(),
-                        concurrency=processes,
+                        limits=Limits(processes, processes),
                         handlers=self._handlers,
                     )
                     # Only now: a clone that is refused must have changed nothing.

@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.conf import settings
 
 from executors import presence
-from executors.presence import Boot
+from executors.presence import OwnBoot
 from orchestration.worker.board import Board
 from orchestration.worker.watchdog import isolation_margin
 
@@ -18,7 +18,7 @@ class Pinger:
 
     def __init__(
         self,
-        boot: Boot,
+        boot: OwnBoot,
         board: Board,
         *,
         consuming: Callable[[], bool],

@@ -8,16 +8,16 @@ from types import FrameType
 from celery import Celery
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from executors.presence import Boot
+from executors.presence import OwnBoot
 from health.tracing import span
-from orchestration.loop import drop_connection
-from orchestration.run import Run
-from orchestration.running import offspring
+from orchestration.running import process_tree
 from orchestration.running.assignment import Assignment
 from orchestration.running.command import Commands
 from orchestration.running.functions import Functions
 from orchestration.running.recording import Recording
 from orchestration.running.request import run_request
+from orchestration.running.run import Run
+from orchestration.runtime.loop import drop_connection
 from orchestration.states import SUCCESS, Outcome, Reason, Status
 from orchestration.worker.board import Board, Seat
 from triggers.models import Kind
@@ -31,7 +31,7 @@ class Interrupted(BaseException):
 
 
 class Runner:
-    def __init__(self, app: Celery, boot: Boot, board: Board, seat: Seat) -> None:
+    def __init__(self, app: Celery, boot: OwnBoot, board: Board, seat: Seat) -> None:
         self._boot = boot
         self._board = board
         self._seat = seat
@@ -74,7 +74,7 @@ class Runner:
             outcome = assignment.failure(Reason.RAISED, f"{type(error).__name__}: {error}")
         if interruption := seat.interruption(run.id):
             # The gates open when the result is stored, so nothing of the run may be alive by then.
-            while offspring.find(offspring.mark(self._boot.id, os.getpid(), run.id), os.getpid()):
+            while process_tree.find(process_tree.mark(self._boot.id, os.getpid(), run.id), os.getpid()):
                 time.sleep(0.05)
             outcome = interruption._replace(exit_code=outcome.exit_code)
         seat.running = 0

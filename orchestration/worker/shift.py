@@ -12,12 +12,14 @@ from celery import Celery
 from django.db import Error as DatabaseError
 
 from executors.models import executor_queue
-from executors.presence import Boot
-from orchestration import finishing, journal, semaphores, wakes
+from executors.presence import OwnBoot
+from orchestration import semaphores, wakes
 from orchestration.claiming import Claimer
-from orchestration.loop import drop_connection
-from orchestration.run import Ended, Run
+from orchestration.completion import finishing
 from orchestration.running.recording import Recorder
+from orchestration.running.run import Ended, Run
+from orchestration.runtime import instrumentation
+from orchestration.runtime.loop import drop_connection
 from orchestration.states import SUCCESS, Outcome
 from orchestration.worker.board import CLAIMING, IDLE, Board, Seat
 from orchestration.worker.runner import Runner
@@ -29,7 +31,7 @@ TIME_BUDGET = 2.0
 
 
 class Shifts:
-    def __init__(self, app: Celery, boot: Boot, board: Board, seat: Seat, claimer: Claimer) -> None:
+    def __init__(self, app: Celery, boot: OwnBoot, board: Board, seat: Seat, claimer: Claimer) -> None:
         self._boot = boot
         self._board = board
         self._seat = seat
@@ -85,7 +87,7 @@ class Shifts:
                     following = self._claim()
         if not stored:
             self._seat.holds = ended.id
-            journal.finished(ended, outcome)
+            instrumentation.finished(ended, outcome)
             self._until_stored(
                 ended.id,
                 lambda: finishing.report(

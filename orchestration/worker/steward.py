@@ -2,10 +2,10 @@
 
 import time
 
-from executors.presence import Boot
-from orchestration import recovery
+from executors.presence import OwnBoot
+from orchestration.housekeeping import recovery
 from orchestration.models import Execution
-from orchestration.running import offspring
+from orchestration.running import process_tree
 from orchestration.states import Outcome, Reason, Status, Values
 from orchestration.worker.board import CLAIMING, IDLE, Board
 from orchestration.worker.watchdog import Watchdog
@@ -16,7 +16,7 @@ _QUIET_LOOK_EVERY = 3.0
 
 
 class Steward:
-    def __init__(self, boot: Boot, board: Board, watchdog: Watchdog) -> None:
+    def __init__(self, boot: OwnBoot, board: Board, watchdog: Watchdog) -> None:
         self._boot = boot
         self._board = board
         self._watchdog = watchdog
@@ -63,7 +63,7 @@ class Steward:
         if process_lives:
             return Outcome(Status.UNABLE_TO_DETERMINE, Reason.CLAIM_LOST)
         assert row.pid is not None
-        offspring.kill(offspring.mark(self._boot.id, row.pid), row.pid)
+        process_tree.kill(process_tree.mark(self._boot.id, row.pid), row.pid)
         return self._watchdog.interrupted.get(row.pk) or Outcome(
             Status.UNABLE_TO_DETERMINE, Reason.PROCESS_DIED
         )

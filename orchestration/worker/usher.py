@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from django.db import Error as DatabaseError
 
-from executors.presence import Boot
-from orchestration import journal, sql
-from orchestration.loop import drop_connection
+from executors.presence import OwnBoot
+from orchestration.runtime import instrumentation, sql
+from orchestration.runtime.loop import drop_connection
 from orchestration.short_way import Answer, Ask, ShortWay, together
 from orchestration.states import SUCCESS
 from orchestration.worker import line
@@ -21,7 +21,7 @@ from orchestration.worker import line
 class Usher:
     """Make it before the pool forks."""
 
-    def __init__(self, boot: Boot) -> None:
+    def __init__(self, boot: OwnBoot) -> None:
         self._boot = boot
         self._short_way = ShortWay(boot)
         # Each process hands in a line of its own here, which dies with it.
@@ -43,9 +43,9 @@ class Usher:
                     self._tell(askers.pop(ask), answer)
                 for ask, answer in answered:
                     if ask.ended and answer.stored:
-                        journal.finished(ask.ended, SUCCESS)
+                        instrumentation.finished(ask.ended, SUCCESS)
                     if answer.run:
-                        journal.started(answer.run)
+                        instrumentation.started(answer.run)
         except Exception as error:
             drop_connection()
             for end in askers.values():

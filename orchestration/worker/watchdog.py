@@ -12,7 +12,7 @@ from uuid import UUID
 import psutil
 from django.conf import settings
 
-from orchestration.running import offspring
+from orchestration.running import process_tree
 from orchestration.states import Outcome, Reason, Status, Values
 from orchestration.worker.board import Board, Seat
 from orchestration.worker.runner import STOP_SIGNAL
@@ -86,13 +86,13 @@ class Watchdog:
             )
         else:
             force_at, kill_at = stop.force_at, stop.kill_at
-        processes = offspring.find(offspring.mark(self._boot_id, pid, execution_id), pid)
+        processes = process_tree.find(process_tree.mark(self._boot_id, pid, execution_id), pid)
         if seat.running != execution_id:  # Then what was found may be the next run's.
             return
         if now >= force_at:
-            offspring.send(processes, signal.SIGKILL)
+            process_tree.send(processes, signal.SIGKILL)
         elif not stop.asked:  # Once: what a trap starts in order to clean up is left to finish.
-            offspring.send(processes, signal.SIGTERM)
+            process_tree.send(processes, signal.SIGTERM)
             stop.asked = bool(processes)
         if now >= kill_at and not stop.killed:
             stop.killed = True

@@ -8,11 +8,13 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from executors.limits import Limits
 from scheduler_project.config import values
 from scheduler_project.config.values import Interval, Items, Seconds
 
 CONFIG_VARIABLE = "AGENDA_CONFIG"
 PROBE_PREFIX = "AGENDA_PROBE_"
+_DEFAULT_PROCESSES = 32
 
 # Hosting platforms and other services already know these by their bare names.
 _UNPREFIXED = (
@@ -46,7 +48,8 @@ class Config(BaseModel):
     executor_uuid: UUID | None = None
     executor_name: str = Field(default_factory=socket.gethostname, min_length=1, max_length=100)
     companies: Items = ()
-    concurrency: int = Field(default=4, ge=1, le=1000)
+    concurrency: int = Field(default=256, ge=1, le=10_000)
+    processes: int | None = Field(default=None, ge=1, le=10_000)
     job_modules: Items = ()
     timezone: values.ZoneName
 
@@ -93,6 +96,13 @@ class Config(BaseModel):
     @property
     def port(self) -> int:
         return values.split_address(self.server_address)[1]
+
+    def limits(self, celery_concurrency: int | None = None) -> Limits:
+        """Celery's own `-c` or `worker_concurrency`, if one is given, counts as setting `concurrency`."""
+        concurrency = celery_concurrency or self.concurrency
+        is_set = celery_concurrency or "concurrency" in self.model_fields_set
+        processes = self.processes or (concurrency if is_set else _DEFAULT_PROCESSES)
+        return Limits(concurrency, min(processes, concurrency))
 
     @property
     def own_variables(self) -> frozenset[str]:

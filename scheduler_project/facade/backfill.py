@@ -5,8 +5,8 @@ from itertools import islice, takewhile
 
 from executors.errors import Refused, phrase
 from executors.models import Role
-from orchestration import preparing
 from orchestration.models import Execution
+from orchestration.scheduling import enqueueing
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core, View
 from triggers import catalog
@@ -100,7 +100,7 @@ class Backfill(Core):
             ).update(dead_letter=False)
             made = {
                 row.scheduled_at: row.pk
-                for row in preparing.prepare_backfill(trigger, wanted, now, self.actor.name[:200])
+                for row in enqueueing.prepare_backfill(trigger, wanted, now, self.actor.name[:200])
             }
         return [
             BackfillSlot(

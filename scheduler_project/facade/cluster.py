@@ -11,9 +11,9 @@ from executors import primaries
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Executor, ExecutorStatus, Tag
-from executors.roster import load_servers
-from orchestration import rerouting
+from executors.roster import load_executors
 from orchestration.models import Execution
+from orchestration.scheduling import rerouting
 from orchestration.states import Status
 from scheduler_project.facade.core import Core, View
 from triggers.catalog import Names
@@ -218,5 +218,5 @@ class Cluster(Core):
     def _settle(self) -> None:
         """What the executors would do at their next ping, which may be a minute away."""
         now = database_now()
-        primaries.fill_vacancies(load_servers(now).values())
+        primaries.fill_vacancies(load_executors(now).values())
         rerouting.reroute(now)

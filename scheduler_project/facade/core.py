@@ -22,7 +22,7 @@ from scheduler_project.attachment import sending_app
 wakes.use_app(sending_app)
 
 # Applying a large file computes for a while between its statements.
-_PATIENCE = 60
+_IDLE_TIMEOUT = 60
 
 
 class View(BaseModel):
@@ -86,7 +86,7 @@ class Core:
         """All or nothing. Checks the role, and gives the database's time."""
         if role:
             self._require(role)
-        with locking(_PATIENCE):
+        with locking(_IDLE_TIMEOUT):
             yield database_now()
 
     def _audit(self, action: str, subject: str, *, shared: bool = False, **details: Any) -> None:

@@ -10,8 +10,8 @@ from executors.clock import database_now
 from executors.errors import phrase
 from executors.models import Role
 from orchestration.alerts import destinations
-from orchestration.firing import record_overtaken
 from orchestration.models import AuditEntry
+from orchestration.scheduling.firing import record_overtaken
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from triggers import catalog, handlers

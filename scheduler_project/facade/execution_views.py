@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from executors.errors import Refused
 from orchestration.models import Execution
-from orchestration.routing import Obstacle
+from orchestration.scheduling.routing import Obstacle
 from orchestration.states import LIVE, Reason, Routing, Status, Values, in_words
 from scheduler_project.facade.core import View
 

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from executors.clock import database_now
 from executors.models import Company
 from executors.roster import Roster
-from orchestration.routing import Route, obstacle_of, route
+from orchestration.scheduling.routing import Route, obstacle_of, route
 from orchestration.states import Routing
 from scheduler_project.facade.cluster import Cluster
 from scheduler_project.facade.core import View
@@ -49,7 +49,10 @@ class Move(View):
     @classmethod
     def of(cls, company: str, job: str, after: Route) -> Self:
         return cls(
-            company=company, job=job, to=after.server.name if after.server else None, tag=after.tag or None
+            company=company,
+            job=job,
+            to=after.executor.name if after.executor else None,
+            tag=after.tag or None,
         )
 
 
@@ -84,18 +87,18 @@ class Explaining(Cluster):
         )
         before = Roster.load(database_now(), list(companies)).settled()
         after = before.without(gone)
-        jobs = Job.objects.filter(company_id__in=before.tenants)
+        jobs = Job.objects.filter(company_id__in=before.companies)
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
-        routes = cache(lambda *facts: (route(before, *facts).server, route(after, *facts)))
+        routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
         moves = {}
         for company_id, name, tags, fallback in (
             *jobs.values_list("company_id", "name", "tags", "fallback_to_primary"),
             *triggers.values_list("job__company_id", "job__name", "tags", "job__fallback_to_primary"),
         ):
-            server, instead = routes(company_id, tuple(tags), fallback)
-            if server and server.id == gone:
+            current, instead = routes(company_id, tuple(tags), fallback)
+            if current and current.id == gone:
                 moves[company_id, name, instead.queue] = Move.of(
-                    before.tenants[company_id].slug, name, instead
+                    before.companies[company_id].slug, name, instead
                 )
         return sorted(moves.values(), key=lambda move: (move.to is not None, move.company, move.job))
 
@@ -105,7 +108,7 @@ def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str])
     return Explanation(
         job=job.name,
         trigger=trigger,
-        executor=chosen.server.name if chosen.server else None,
+        executor=chosen.executor.name if chosen.executor else None,
         tag=chosen.tag or None,
         routing=chosen.why.value,
         why=str(chosen.why.label),
@@ -114,21 +117,23 @@ def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str])
 
 
 def _steps(roster: Roster, job: Job, tags: Sequence[str], chosen: Route) -> list[Step]:
-    tenant = roster.tenants[job.company_id]
+    company = roster.companies[job.company_id]
     steps = []
     for index, tag in enumerate([*tags, None]):
-        binding = tenant.tags.get(tag.casefold()) if tag else None
-        server = roster.servers.get((binding and binding.executor_id) or 0 if tag else tenant.primary_id or 0)
+        bound = company.tags.get(tag.casefold()) if tag else None
+        executor = roster.executors.get(
+            (bound and bound.executor_id) or 0 if tag else company.primary_id or 0
+        )
         is_chosen = chosen.why != Routing.NOWHERE and index == len(chosen.passed)
         if is_chosen:
             why = _("available")
         elif tag is None and tags and not job.fallback_to_primary:
             why = _("the job does not fall back to the primary")
-        elif tag is None and server is None:
+        elif tag is None and executor is None:
             why = _("the company has no primary")
-        elif obstacle := obstacle_of(server, tenant):
+        elif obstacle := obstacle_of(executor, company):
             why = str(obstacle.label)
         else:
             why = _("available, but not needed")
-        steps.append(Step(tag=tag, executor=server.name if server else None, chosen=is_chosen, why=why))
+        steps.append(Step(tag=tag, executor=executor.name if executor else None, chosen=is_chosen, why=why))
     return steps

@@ -124,9 +124,10 @@ class Forecasting(Cluster):
     def _lane_heads(self, roster: Roster, shares: _Shares) -> list[tuple[Kind, int, str, int]]:
         """Each lane's kind, id, name and capacity."""
         heads: list[tuple[Kind, int, str, int]] = [
-            ("executor", server.id, server.name, server.concurrency)
-            for server in sorted(roster.servers.values(), key=lambda server: server.name)
-            if server.available and any(server.serves(tenant.slug) for tenant in roster.tenants.values())
+            ("executor", executor.id, executor.name, executor.concurrency)
+            for executor in sorted(roster.executors.values(), key=lambda executor: executor.name)
+            if executor.available
+            and any(executor.serves(company.slug) for company in roster.companies.values())
         ]
         used = Counter(
             {key: len(own[0]) + len(own[1]) for (kind, key), own in shares.items() if kind == "semaphore"}
@@ -138,7 +139,7 @@ class Forecasting(Cluster):
         return heads
 
     def _label(self, roster: Roster, company_id: int, name: str) -> str:
-        return name if company_id == self._company.pk else f"{roster.tenants[company_id].slug}/{name}"
+        return name if company_id == self._company.pk else f"{roster.companies[company_id].slug}/{name}"
 
 
 def _shared_out(runs: list[Run], streams: list[Stream]) -> _Shares:

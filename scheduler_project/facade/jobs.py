@@ -13,7 +13,7 @@ from django.utils.translation import get_language
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
-from orchestration.firing import record_overtaken
+from orchestration.scheduling.firing import record_overtaken
 from scheduler_project.facade.definitions import faults_within
 from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources

@@ -8,8 +8,9 @@ from django.db import IntegrityError, transaction
 
 from executors.errors import Refused, phrase
 from executors.models import Role
-from orchestration import preparing, transitions
+from orchestration import transitions
 from orchestration.models import Execution
+from orchestration.scheduling import enqueueing
 from orchestration.states import LIVE, Cause, Outcome, Reason, Status
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import History
@@ -38,7 +39,7 @@ class Runs(History):
             try:
                 with transaction.atomic():
                     fields = {"params": own, "caused_by": self.actor.name[:200], "idempotency_key": key}
-                    execution = preparing.prepare(found, Cause.MANUAL, now, **fields)
+                    execution = enqueueing.prepare(found, Cause.MANUAL, now, **fields)
             except IntegrityError:
                 execution = Execution.objects.exclude(idempotency_key="").get(job=found, idempotency_key=key)
                 if execution.params != own:
@@ -112,7 +113,9 @@ class Runs(History):
                     job=row.job_name,
                 )
             )
-        attempt = preparing.prepare_next_attempt(row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200])
+        attempt = enqueueing.prepare_next_attempt(
+            row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200]
+        )
         self._audit("execution.replayed", job.name, execution=row.pk, attempt=attempt.pk)
         return attempt
 

@@ -9,7 +9,7 @@ from executors import companies, primaries, secrets
 from executors.clock import database_now
 from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.models import Company, Membership, Role
-from executors.roster import load_servers
+from executors.roster import load_executors
 from scheduler_project.facade.core import Core, View
 from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
@@ -63,7 +63,7 @@ class Tenancy(Core):
             if not made:
                 raise Refused(phrase("The company {company} already exists.", company=company.slug))
             self._audit("company.added", company.slug, shared=True)
-        primaries.fill_vacancies(load_servers(database_now()).values())
+        primaries.fill_vacancies(load_executors(database_now()).values())
 
     def rename_company(self, name: str) -> None:
         """The name that screens show. The slug never changes."""

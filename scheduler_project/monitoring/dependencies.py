@@ -7,7 +7,7 @@ from django.db import connections
 
 from health.dependencies import dependency_name, probe_for_url
 from health.probes import Check, Probe, registered_probes
-from orchestration.forks import no_fork
+from orchestration.runtime.forks import no_fork
 from scheduler_project.config import Config, ConfigError
 
 

@@ -12,7 +12,7 @@ from executors import companies, secrets
 from executors.clock import database_now
 from executors.errors import NotFound
 from executors.models import Company, Secret
-from executors.roster import load_servers
+from executors.roster import load_executors
 from health.breaker import BreakerState, CircuitOpen
 from health.checking import check_for_error
 from health.dependencies import probe_for_url
@@ -72,7 +72,7 @@ class Tenants:
             except NotFound:
                 raise TenantNotFound from None
             connections = list(company.secrets.filter(is_connection=True))
-            servers = load_servers(database_now()).values()
+            servers = load_executors(database_now()).values()
         served = any(server.available and server.serves(company.slug) for server in servers)
         executor = (
             Check("up") if served else Check("down", reason="no available executor serves this company")

@@ -19,7 +19,7 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
 from health.metrics_folder import forget_process
-from orchestration import forks
+from orchestration.runtime import forks
 from scheduler_project.config import Config
 from scheduler_project.config.hosts import browser_url
 from scheduler_project.monitoring import telemetry

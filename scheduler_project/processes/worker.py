@@ -19,8 +19,9 @@ from executors.errors import Refused
 from executors.models import executor_queue
 from health.metrics_folder import forget_process
 from health.server import HealthPortError, HealthServer
-from orchestration import forks, journal, wakes
+from orchestration import wakes
 from orchestration.metrics.meter import WorkerMeter
+from orchestration.runtime import forks, instrumentation
 from orchestration.worker.intake import PULSE_EVERY
 from orchestration.worker.node import Node
 from orchestration.worker.shift import Shifts
@@ -140,7 +141,7 @@ class IntakeStep(bootsteps.StartStopStep):
 
 def _serve_health() -> HealthServer:
     meter = WorkerMeter()
-    journal.use_meter(meter)
+    instrumentation.use_meter(meter)
     health = monitor_worker(
         meter, started=lambda: bool(_node and _node.ready), draining=lambda: bool(_node and _node.draining)
     )

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.site import Site
 
-PATIENCE = 60_000
+TIMEOUT = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def cluster(postgres):
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=PATIENCE)
+    expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser")
         yield playwright.chromium.launch(executable_path=program)
@@ -34,7 +34,7 @@ def session(cluster, browser):
     with browser.new_context(
         base_url=cluster.url, locale="en-US", timezone_id="America/Sao_Paulo"
     ) as context:
-        context.set_default_timeout(PATIENCE)
+        context.set_default_timeout(TIMEOUT)
         page = context.new_page()
         page.goto("/")
         page.locator("[name=username]").fill("admin")
@@ -49,7 +49,7 @@ def page(cluster, browser, session):
     """On the first screen, in Portuguese. A script's error, or a request to another host, fails the test."""
     options = {"locale": "pt-BR", "timezone_id": "America/Sao_Paulo", "storage_state": session}
     with browser.new_context(base_url=cluster.url, **options) as context:
-        context.set_default_timeout(PATIENCE)
+        context.set_default_timeout(TIMEOUT)
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)
         page.on(

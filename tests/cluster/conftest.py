@@ -7,9 +7,10 @@ from django.db.models import F
 
 from executors import presence, primaries
 from executors.clock import database_now
+from executors.limits import Limits
 from executors.models import Executor
-from executors.roster import load_servers
-from orchestration import rerouting
+from executors.roster import load_executors
+from orchestration.scheduling import rerouting
 from scheduler_project import Scheduler
 from tests.cluster.rig import Cluster
 from tests.conftest import SITES
@@ -33,7 +34,7 @@ class Fleet:
             earlier.uuid if earlier else uuid.uuid4(),
             uuid.uuid4(),
             dead_boot=earlier.id if earlier and proof else None,
-            concurrency=4,
+            limits=Limits(4, 4),
             handlers={"python": [], "task": []},
         )
         self.ping(name)
@@ -48,7 +49,7 @@ class Fleet:
 
     def settle(self):
         now = database_now()
-        primaries.fill_vacancies(load_servers(now).values())
+        primaries.fill_vacancies(load_executors(now).values())
         rerouting.reroute(now)
 
     def define(self, name, **keys):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from executors import presence
-from orchestration import declarations
+from orchestration.scheduling import declarations
 from scheduler_project import job
 from triggers import handlers
 from triggers.models import Job, Trigger

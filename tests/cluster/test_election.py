@@ -9,7 +9,7 @@ from executors.access import Actor, Grant
 from executors.clock import database_now
 from executors.errors import Forbidden, Refused
 from executors.models import Company
-from executors.roster import load_servers
+from executors.roster import load_executors
 from scheduler_project import Scheduler
 
 
@@ -48,9 +48,9 @@ def test_with_nobody_available_the_holder_stays(fleet):
 
 def test_an_excused_holder_keeps_the_role(fleet):
     fleet.silence("a", 1000)
-    servers = list(load_servers(database_now()).values())
-    assert primaries.fill_vacancies(servers, excused=servers[:1]) == 0
-    assert primaries.fill_vacancies(servers) == 1
+    executors = list(load_executors(database_now()).values())
+    assert primaries.fill_vacancies(executors, excused=executors[:1]) == 0
+    assert primaries.fill_vacancies(executors) == 1
 
 
 def test_each_company_gets_a_primary_that_serves_it(fleet, configure):
@@ -71,13 +71,13 @@ def test_each_company_gets_a_primary_that_serves_it(fleet, configure):
 @pytest.mark.django_db(transaction=True)
 def test_of_several_that_see_a_vacancy_together_one_fills_it(fleet):
     fleet.silence("a", 1000)
-    _, b, c = load_servers(database_now()).values()
+    _, b, c = load_executors(database_now()).values()
     together = Barrier(6)
 
-    def elect(servers):
+    def elect(executors):
         together.wait()
         try:
-            return primaries.fill_vacancies(servers)
+            return primaries.fill_vacancies(executors)
         finally:
             connection.close()
 

@@ -11,13 +11,14 @@ from django.db.models import F
 from executors import boot_lock, presence
 from executors.boot_lock import BootLock
 from executors.errors import Refused
+from executors.limits import Limits
 from executors.models import Executor
 from orchestration.worker import pinger
 from orchestration.worker.board import Board
 
 
 def register(executor_uuid, **options):
-    options = {"dead_boot": None, "concurrency": 1, "handlers": {}, **options}
+    options = {"dead_boot": None, "limits": Limits(1, 1), "handlers": {}, **options}
     return presence.register(executor_uuid, uuid.uuid4(), **options)
 
 
@@ -67,7 +68,7 @@ def test_after_a_reboot_or_a_clean_stop_there_is_nothing_to_watch(fleet, b_keeps
 
 
 def test_the_lock_file_proves_a_death_only_where_it_was_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(boot_lock, "_PATIENCE", 0)
+    monkeypatch.setattr(boot_lock, "_LOCK_TIMEOUT", 0)
     home, executor, boot = tmp_path / "home", uuid.uuid4(), uuid.uuid4()
     home.mkdir()
 

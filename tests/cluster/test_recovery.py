@@ -7,7 +7,8 @@ from django.db.models import F
 from executors import presence
 from executors.clock import database_now
 from executors.models import Executor
-from orchestration import finishing, recovery
+from orchestration.completion import finishing
+from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.states import Outcome, Reason, Status
 

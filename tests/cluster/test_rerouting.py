@@ -1,8 +1,8 @@
 import pytest
 
 from executors.clock import database_now
-from orchestration import rerouting
 from orchestration.models import Execution
+from orchestration.scheduling import rerouting
 
 
 def place(execution):

@@ -10,9 +10,10 @@ from django.test.utils import CaptureQueriesContext
 
 from executors.clock import database_now
 from executors.models import Executor
-from orchestration.metrics import gauges, reading, tallies
+from orchestration.metrics import gauges, reading
 from orchestration.metrics.gauges import BacklogGauges, ClusterGauges
 from orchestration.models import Execution
+from orchestration.runtime import tallies
 from tests.support.engine import FAILURE, Engine, job
 from triggers.models import Trigger
 

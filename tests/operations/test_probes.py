@@ -66,7 +66,7 @@ def test_both_ports_give_the_contracts_answer_to_any_host(site):
                 **dict.fromkeys(["postgres", "redis", "upstream_erp"], networked),
                 "ledger": {"status": "up", "latency_ms": ANY},
             },
-            "version": "0.1.0",
+            "version": "0.2.0",
             "deployment_mode": "saas",
         }
         health = site.get("/health", port, headers={"Host": "not-on-the-list.example"})

@@ -63,7 +63,7 @@ def test_one_trace_runs_from_the_fire_into_the_command(running):
     assert scheduler.logs(execution.id).split("-")[1:3] == [run.trace_id, run.span_id]
     assert run.attributes["agenda.execution"] == execution.id
     assert [span.resource["service.name"] for span in (fire, run)] == ["agenda", "agenda-worker"]
-    assert (run.resource["deployment.environment"], run.resource["service.version"]) == ("staging", "0.1.0")
+    assert (run.resource["deployment.environment"], run.resource["service.version"]) == ("staging", "0.2.0")
     wait_until(lambda: running.collector.span("run/agenda.wake"))
 
 

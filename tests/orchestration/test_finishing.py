@@ -5,7 +5,8 @@ import pytest
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import expiry, finishing, retention, retries
+from orchestration.completion import finishing, retries
+from orchestration.housekeeping import expiry, retention
 from orchestration.models import Execution, OutputChunk
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Refused

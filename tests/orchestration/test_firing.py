@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import firing, wakes
+from orchestration import wakes
 from orchestration.models import Execution
+from orchestration.scheduling import firing
 from scheduler_project import Scheduler
 from tests.support.engine import job
 from tests.support.waiting import wait_until

@@ -6,8 +6,9 @@ from django.db import IntegrityError, connection, transaction
 
 from executors.clock import database_now
 from executors.models import Executor
-from orchestration import expiry, rerouting
+from orchestration.housekeeping import expiry
 from orchestration.models import Execution
+from orchestration.scheduling import rerouting
 from orchestration.states import Outcome, Reason, Status
 from tests.support.engine import job
 

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from orchestration.misfires import CATCH_UP_LIMIT, plan
+from orchestration.scheduling.misfires import CATCH_UP_LIMIT, plan
 from triggers.schedules import BusinessCalendar, Cron, Every, Timetable, zone
 
 MONDAY = datetime(2027, 3, 1, tzinfo=UTC)

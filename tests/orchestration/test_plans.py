@@ -7,10 +7,12 @@ import pytest
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import activity, expiry, semaphores, sql
+from orchestration import semaphores
 from orchestration.alerts import troubles
 from orchestration.claiming import Claimer
+from orchestration.housekeeping import activity, expiry
 from orchestration.models import Execution
+from orchestration.runtime import sql
 from tests.support.engine import HANDLERS, job
 from triggers.models import Job
 

@@ -7,7 +7,8 @@ import psycopg
 import pytest
 from django.db import OperationalError, connection, connections
 
-from orchestration import finishing, sql
+from orchestration.completion import finishing
+from orchestration.runtime import sql
 from orchestration.short_way import Answer, Ask, ShortWay
 from orchestration.states import Outcome, Reason, Status
 from orchestration.worker import line

@@ -7,10 +7,12 @@ from django.db import connection, transaction
 
 from executors import presence
 from executors.clock import database_now
+from executors.limits import Limits
 from executors.models import Executor
-from orchestration import finishing, firing
 from orchestration.claiming import Claimer
+from orchestration.completion import finishing
 from orchestration.models import Execution
+from orchestration.scheduling import firing
 from orchestration.short_way import ShortWay
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
@@ -39,7 +41,7 @@ class Engine:
     def __init__(self):
         self.scheduler = Scheduler()
         self.boot = presence.register(
-            uuid.uuid4(), uuid.uuid4(), dead_boot=None, concurrency=4, handlers=HANDLERS
+            uuid.uuid4(), uuid.uuid4(), dead_boot=None, limits=Limits(4, 4), handlers=HANDLERS
         )
         # It never pings, and tests fire at times of their own choosing.
         for_ever = database_now() + timedelta(days=36500)

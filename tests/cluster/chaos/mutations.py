@@ -3,8 +3,10 @@
 import math
 import os
 
-from orchestration import gates, misfires, recovery, transitions
+from orchestration import gates, transitions
+from orchestration.housekeeping import recovery
 from orchestration.models import Execution
+from orchestration.scheduling import misfires
 from orchestration.worker import board
 
 

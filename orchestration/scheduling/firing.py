@@ -13,9 +13,11 @@ from django.db import connection
 
 from executors.locking import locking
 from executors.roster import Roster
-from orchestration import drafts, journal, misfires, sql, wakes
-from orchestration.misfires import Plan
-from orchestration.routing import Route, route
+from orchestration import wakes
+from orchestration.runtime import instrumentation, sql
+from orchestration.scheduling import drafts, misfires
+from orchestration.scheduling.misfires import Plan
+from orchestration.scheduling.routing import Route, route
 from orchestration.states import Cause, Reason
 from triggers.catalog import Overtaken
 from triggers.models import Misfire, Trigger, TriggerState
@@ -93,7 +95,7 @@ def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) 
         sql.advance_triggers(batch.next_fires)
         wakes.wake_for(batch.routes)
         time.sleep(max(commit_at - time.monotonic(), 0))
-    journal.fired(batch.rows)
+    instrumentation.fired(batch.rows)
     return batch.handled
 
 
@@ -112,7 +114,7 @@ def record_overtaken(overtaken: Iterable[Overtaken], now: datetime) -> None:
     ]
     sql.insert_executions(rows)
     if rows:
-        journal.fired(rows)
+        instrumentation.fired(rows)
 
 
 class _Batch:

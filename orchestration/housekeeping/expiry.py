@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Exists, OuterRef, Q
 
 from executors.locking import locking
-from orchestration import semaphores, sql, transitions
+from orchestration import semaphores, transitions
 from orchestration.models import Execution
+from orchestration.runtime import sql
 from orchestration.states import Outcome, Reason, Status
 from triggers.models import Overlap, Semaphore, WhenFull
 

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from orchestration.sql import instant
+from orchestration.runtime.sql import instant
 
 
 class Run(NamedTuple):

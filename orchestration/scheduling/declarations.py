@@ -11,9 +11,9 @@ from executors.clock import database_now
 from executors.errors import Refused
 from executors.locking import locking
 from executors.models import Executor
-from executors.presence import Boot
-from orchestration.firing import record_overtaken
+from executors.presence import OwnBoot
 from orchestration.models import Declaration
+from orchestration.scheduling.firing import record_overtaken
 from triggers import catalog, handlers
 from triggers.models import Job, Trigger
 from triggers.specs import Document
@@ -21,7 +21,7 @@ from triggers.specs import Document
 log = logging.getLogger(__name__)
 
 
-def sync(boot: Boot, *, watched_for: timedelta) -> None:
+def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     now = database_now()
     _report(boot, now)
     # Read before the declarations: a job that another executor registers meanwhile must not look an orphan.
@@ -53,7 +53,7 @@ def sync(boot: Boot, *, watched_for: timedelta) -> None:
         log.info("declaration.orphan_removed", extra={"job": job.name})
 
 
-def _report(boot: Boot, now: datetime) -> None:
+def _report(boot: OwnBoot, now: datetime) -> None:
     own = Declaration.objects.filter(executor_id=boot.executor_id)
     stored = {(row.company_id, row.name): row for row in own}
     for key, definition in _declared_here().items():

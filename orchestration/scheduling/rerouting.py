@@ -9,9 +9,11 @@ from django.db.models import QuerySet
 
 from executors.locking import locking
 from executors.roster import Roster
-from orchestration import drafts, journal, transitions, wakes
+from orchestration import transitions, wakes
 from orchestration.models import Execution
-from orchestration.routing import Route, route
+from orchestration.runtime import instrumentation
+from orchestration.scheduling import drafts
+from orchestration.scheduling.routing import Route, route
 from orchestration.states import Outcome, Reason, Status
 
 BATCH = 2000
@@ -49,14 +51,18 @@ def reroute(now: datetime) -> int:
 def _route(roster: Roster, facts: Sequence[Any]) -> Route | None:
     """None for a row whose job is gone."""
     company_id, _, _, _, trigger_tags, job_tags, fallback = facts
-    if job_tags is None or company_id not in roster.tenants:
+    if job_tags is None or company_id not in roster.companies:
         return None
     return route(roster, company_id, trigger_tags or job_tags, fallback)
 
 
 def _misplaced(roster: Roster, facts: Sequence[Any]) -> bool:
     chosen = _route(roster, facts)
-    return chosen is None or tuple(facts[1:4]) != (chosen.server and chosen.server.id, chosen.tag, chosen.why)
+    return chosen is None or tuple(facts[1:4]) != (
+        chosen.executor and chosen.executor.id,
+        chosen.tag,
+        chosen.why,
+    )
 
 
 def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
@@ -67,5 +73,5 @@ def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
         Execution.objects.filter(pk__in=ids).update(**drafts.routed(chosen))
         wakes.wake_for([chosen] * len(ids))
     if ids:
-        journal.rerouted(len(ids), chosen.server.name if chosen.server else "")
+        instrumentation.rerouted(len(ids), chosen.executor.name if chosen.executor else "")
     return len(ids)

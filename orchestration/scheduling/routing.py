@@ -7,7 +7,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import ExecutorStatus, executor_queue, tag_queue
-from executors.roster import Roster, Server, Tenant
+from executors.roster import CompanyState, ExecutorState, Roster
 from orchestration.states import Routing
 
 
@@ -28,43 +28,43 @@ class Passed(NamedTuple):
 
 class Route(NamedTuple):
     why: Routing
-    server: Server | None = None
+    executor: ExecutorState | None = None
     tag: str = ""
     queue: str = ""
     passed: tuple[Passed, ...] = ()
 
 
 def route(roster: Roster, company_id: int, tags: Sequence[str], fallback_to_primary: bool) -> Route:
-    tenant = roster.tenants[company_id]
+    company = roster.companies[company_id]
     if not roster.ha:
-        return _to_the_only_executor(roster, tenant)
+        return _to_the_only_executor(roster, company)
     passed: list[Passed] = []
     for name in tags:
-        binding = tenant.tags.get(name.casefold())
-        server = roster.servers.get(binding.executor_id) if binding else None
-        if obstacle := obstacle_of(server, tenant):
-            passed.append(Passed(name, server.name if server else "", obstacle.value))
-        elif binding and server:
-            queue = tag_queue(binding.tag_id) if binding.consumed else executor_queue(server.uuid)
-            return Route(Routing.TAG, server, binding.name, queue, tuple(passed))
-    primary = roster.servers.get(tenant.primary_id or 0)
-    if primary and not obstacle_of(primary, tenant) and (fallback_to_primary or not tags):
+        bound = company.tags.get(name.casefold())
+        executor = roster.executors.get(bound.executor_id) if bound else None
+        if obstacle := obstacle_of(executor, company):
+            passed.append(Passed(name, executor.name if executor else "", obstacle.value))
+        elif bound and executor:
+            queue = tag_queue(bound.tag_id) if bound.consumed else executor_queue(executor.uuid)
+            return Route(Routing.TAG, executor, bound.name, queue, tuple(passed))
+    primary = roster.executors.get(company.primary_id or 0)
+    if primary and not obstacle_of(primary, company) and (fallback_to_primary or not tags):
         why = Routing.FALLBACK if tags else Routing.PRIMARY
         return Route(why, primary, "", executor_queue(primary.uuid), tuple(passed))
     return Route(Routing.NOWHERE, passed=tuple(passed))
 
 
-def obstacle_of(server: Server | None, tenant: Tenant) -> Obstacle | None:
-    if server is None:
+def obstacle_of(executor: ExecutorState | None, company: CompanyState) -> Obstacle | None:
+    if executor is None:
         return Obstacle.UNBOUND
-    if not server.serves(tenant.slug):
+    if not executor.serves(company.slug):
         return Obstacle.NOT_SERVED
-    return None if server.status == ExecutorStatus.ONLINE else Obstacle[server.status]
+    return None if executor.status == ExecutorStatus.ONLINE else Obstacle[executor.status]
 
 
-def _to_the_only_executor(roster: Roster, tenant: Tenant) -> Route:
+def _to_the_only_executor(roster: Roster, company: CompanyState) -> Route:
     # A database that once had HA may hold others. The newest boot is the one that runs now.
-    server = next(reversed(list(roster.servers.values())), None)
-    if server and not obstacle_of(server, tenant):
-        return Route(Routing.SINGLE, server, tenant.slug, executor_queue(server.uuid))
+    executor = next(reversed(list(roster.executors.values())), None)
+    if executor and not obstacle_of(executor, company):
+        return Route(Routing.SINGLE, executor, company.slug, executor_queue(executor.uuid))
     return Route(Routing.NOWHERE)

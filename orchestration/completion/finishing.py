@@ -6,9 +6,10 @@ from uuid import UUID
 
 from executors.clock import database_now
 from executors.locking import locking
-from orchestration import chains, retries, transitions
+from orchestration import transitions
+from orchestration.completion import chains, retries
 from orchestration.models import Execution
-from orchestration.preparing import prepare_next_attempt
+from orchestration.scheduling.enqueueing import prepare_next_attempt
 from orchestration.states import Outcome, Status
 from triggers.models import Job
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
 
-from orchestration.metrics import tallies
-from orchestration.run import Ended, Run
+from orchestration.running.run import Ended, Run
+from orchestration.runtime import tallies
 from orchestration.states import Outcome, Status
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from uuid import UUID
 from django.db.models import Exists, F, OuterRef, Q
 
 from executors.models import Executor
-from orchestration import journal, semaphores
-from orchestration.finishing import finish
+from orchestration import semaphores
+from orchestration.completion.finishing import finish
 from orchestration.models import Execution
+from orchestration.runtime import instrumentation
 from orchestration.states import Outcome, Reason, Status
 
 
@@ -33,7 +34,7 @@ def close_runs_of(dead_boot: UUID) -> int:
 def close(execution: Execution, outcome: Outcome) -> bool:
     closed = finish(execution.pk, execution.boot_id, outcome)
     if closed:
-        journal.closed([execution.pk], outcome)
+        instrumentation.closed([execution.pk], outcome)
         semaphores.wake_waiters(execution.held or ())
     return closed
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from executors.roster import Roster
-from orchestration import drafts, wakes
+from orchestration import wakes
 from orchestration.models import Execution
-from orchestration.routing import Route, route
+from orchestration.scheduling import drafts
+from orchestration.scheduling.routing import Route, route
 from orchestration.states import Cause, Reason
 from triggers.models import Job, Trigger
 

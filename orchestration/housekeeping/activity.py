@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from orchestration import sql
+from orchestration.runtime import sql
 
 
 class Activity(NamedTuple):

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from orchestration.models import Execution
-from orchestration.preparing import prepare
+from orchestration.scheduling.enqueueing import prepare
 from orchestration.states import Cause
 from triggers.models import Link
 

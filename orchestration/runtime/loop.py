@@ -9,7 +9,7 @@ from contextlib import suppress
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from orchestration.forks import no_fork
+from orchestration.runtime.forks import no_fork
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,10 @@
-"""The columns of a new execution. Firing inserts them in bulk, and `preparing` one by one."""
+"""The columns of a new execution. Firing inserts them in bulk, and `enqueueing` one by one."""
 
 from datetime import datetime, timedelta
 from typing import Any
 
 from health.tracing import span
-from orchestration.routing import Route
+from orchestration.scheduling.routing import Route
 from orchestration.states import MISSES, Cause, Reason, Status, Values
 
 
@@ -42,8 +42,8 @@ def draft(
 
 def routed(route: Route) -> dict[str, Any]:
     return {
-        "executor_id": route.server.id if route.server else None,
-        "executor_name": route.server.name if route.server else "",
+        "executor_id": route.executor.id if route.executor else None,
+        "executor_name": route.executor.name if route.executor else "",
         "tag": route.tag,
         "routing": route.why.value,
         "passed_tags": [list(passed) for passed in route.passed] or None,

@@ -1,0 +1,1 @@
+"""Ending runs: their output and results, and the retries and chains that follow."""

@@ -1,0 +1,1 @@
+"""What the engine's loops stand on: their runner, SQL for both databases, and instrumentation."""

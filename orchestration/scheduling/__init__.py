@@ -1,0 +1,1 @@
+"""Making executions: firing, misfires, routing, runs by hand, replays and backfills."""
