@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
+from executors.features import FEATURE_LEVEL
+
 ENGINE_IDLE_TIMEOUT = 3
 
 
@@ -18,13 +20,14 @@ def locking(
     """
     nested = connection.in_atomic_block
     with transaction.atomic():
-        if connection.vendor == "postgresql" and not nested:
-            local = {
+        if connection.vendor == "postgresql":
+            # Without it, the feature floor takes whoever closes a lost run for version 0.1.0.
+            local: dict[str, int | str] = {"agenda.feature_level": FEATURE_LEVEL}
+            if not nested:
                 # The server ends a holder that goes silent, before those who wait for its rows give up.
-                "idle_in_transaction_session_timeout": idle_timeout * 1000,
-                "lock_timeout": (idle_timeout + 2) * 1000,
-                **(settings or {}),
-            }
+                local["idle_in_transaction_session_timeout"] = idle_timeout * 1000
+                local["lock_timeout"] = (idle_timeout + 2) * 1000
+                local.update(settings or {})
             with connection.cursor() as cursor:
                 cursor.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in local.items()))
         yield

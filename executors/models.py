@@ -71,6 +71,18 @@ class Boot(models.Model):
         return str(self.pk)
 
 
+class FeatureFloor(models.Model):
+    """A feature level that is in use. Triggers in the database refuse workers below the highest one.
+
+    It comes after `Executor` and `Boot`, so that `loaddata` stores their rows before it takes effect.
+    """
+
+    level = models.PositiveIntegerField(primary_key=True)
+
+    def __str__(self) -> str:
+        return str(self.level)
+
+
 def judge(
     now: datetime,
     responsive_until: datetime,

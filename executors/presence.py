@@ -16,13 +16,12 @@ from django.db.models.functions import Now
 
 from executors.clock import database_now
 from executors.errors import Refused
+from executors.features import FEATURE_LEVEL
 from executors.limits import Limits
 from executors.models import Boot, Executor
 
 log = logging.getLogger(__name__)
 
-# Raised by each version that stores something which an older one would misread. Version 0.1.0 counts as 0.
-FEATURE_LEVEL = 1
 _KEEP_ENDED_BOOTS = timedelta(days=1)
 
 
@@ -75,6 +74,11 @@ def register(
         "booted_at": now,
         **_ping_fields(consuming=False, draining=False),
     }
+    # First, since the feature floor reads it. Until the executor's row is taken, the boot counts as ended.
+    Boot.objects.get_or_create(
+        pk=boot_id,
+        defaults={"executor_id": 0, "feature_level": FEATURE_LEVEL, "pinged_at": now, "alive_until": now},
+    )
     if own is None:
         try:
             own = Executor.objects.create(earlier_boots_alive_until=now, **fields)
@@ -90,9 +94,7 @@ def register(
     _end_boot(dead_boot, now)
     Boot.objects.filter(alive_until__lt=now - _KEEP_ENDED_BOOTS).delete()
     lease = {"pinged_at": fields["pinged_at"], "alive_until": fields["alive_until"]}
-    Boot.objects.update_or_create(
-        pk=boot_id, defaults={"executor": own, "feature_level": FEATURE_LEVEL, **lease}
-    )
+    Boot.objects.filter(pk=boot_id).update(executor=own, **lease)
     return OwnBoot(boot_id, own.pk, uuid, config.executor_name)
 
 
