@@ -51,6 +51,10 @@ class Executor(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def process_limit(self) -> int:
+        return self.processes or self.concurrency
+
     def status(self, now: datetime) -> ExecutorStatus:
         return judge(
             now, self.responsive_until, self.alive_until, self.consuming, self.draining, self.maintenance

@@ -26,6 +26,10 @@ class ExecutorState(NamedTuple):
     def available(self) -> bool:
         return self.status == ExecutorStatus.ONLINE
 
+    @property
+    def process_limit(self) -> int:
+        return self.processes or self.concurrency
+
     def serves(self, slug: str) -> bool:
         return not self.companies or slug in self.companies
 

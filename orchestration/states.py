@@ -46,7 +46,7 @@ class Reason(models.TextChoices):
     """Stored as the code plus values; the label is the wording, filled in when it is shown."""
 
     # PREPARING
-    WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free process on %(executor)s.")
+    WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free place on %(executor)s.")
     WAITING_FOR_EXECUTOR = "waiting_for_executor", _("Waiting: no executor that may run it is available.")
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
     WAITING_FOR_PREVIOUS = "waiting_for_previous", _("Waiting for an earlier run of the same job to end.")

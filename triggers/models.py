@@ -15,6 +15,10 @@ class Kind(models.TextChoices):
     HTTP = "http", _("HTTP request")
 
 
+# The kinds whose runs each take one of an executor's `processes`.
+KINDS_IN_A_PROCESS = (Kind.PYTHON, Kind.TASK)
+
+
 class Overlap(models.TextChoices):
     FORBID = "forbid", _("Abort the new run")
     ALLOW = "allow", _("Run side by side")

@@ -17,7 +17,7 @@ from orchestration.models import Execution
 from orchestration.scheduling.routing import route
 from orchestration.states import Status
 from triggers.catalog.batches import batches
-from triggers.models import Calendar, Job, Link, Trigger
+from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger
 from triggers.schedules import Timetable
 from triggers.timetables import Schedule, timetable_for
 
@@ -60,7 +60,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     jobs, untimed = {}, set()
 
     def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
-        key, company_id, name, tags, fallback, overlap, *durations = job
+        key, company_id, name, kind, tags, fallback, overlap, *durations = job
         jobs[key] = (company_id, name)
         if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
             untimed.add(key)
@@ -75,6 +75,7 @@ def load(roster: Roster, until: datetime) -> Plan:
             tuple(semaphores.get(key, ())),
             timetable,
             after,
+            kind in KINDS_IN_A_PROCESS,
         )
 
     works = [
@@ -96,8 +97,9 @@ def _job_columns(path: str, recent: int) -> list[Any]:
         job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
     ).order_by("-prepared_at", "-id")
     durations = ended.values(took=F("finished_at") - F("started_at"))
+    columns = ("id", "company_id", "name", "kind", "tags", "fallback_to_primary", "overlap")
     return [
-        *(path + name for name in ("id", "company_id", "name", "tags", "fallback_to_primary", "overlap")),
+        *(path + name for name in columns),
         *(Subquery(durations[index : index + 1]) for index in range(recent)),
     ]
 

@@ -27,6 +27,7 @@ class Work:
     semaphores: tuple[int, ...] = ()
     timetable: Timetable | None = None
     after: frozenset[int] = frozenset()
+    takes_a_process: bool = False
 
 
 class Run(NamedTuple):
@@ -36,7 +37,7 @@ class Run(NamedTuple):
 
 
 class Stream(NamedTuple):
-    """Runs too many to play one by one: `runs` of them, keeping `load` processes busy on average."""
+    """Runs too many to play one by one: `runs` of them, keeping `load` places busy on average."""
 
     start: float
     end: float

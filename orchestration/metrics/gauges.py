@@ -13,9 +13,10 @@ from executors.roster import load_executors
 from orchestration.metrics.reading import brief_connection, time_limit
 from orchestration.models import Execution
 from orchestration.states import Status
-from triggers.models import Semaphore, Trigger, TriggerState
+from triggers.models import KINDS_IN_A_PROCESS, Semaphore, Trigger, TriggerState
 
 MOST_SEMAPHORES = 200
+MOST_EXECUTORS = 200
 
 
 class ClusterGauges:
@@ -30,7 +31,8 @@ class ClusterGauges:
 class BacklogGauges:
     def collect(self) -> list[Metric]:
         with brief_connection(), time_limit():
-            return [*_waiting(database_now()), *_running(), _dead_letters()]
+            now = database_now()
+            return [*_waiting(now), *_running(now), _dead_letters()]
 
 
 def _firing(now: datetime) -> Iterator[Metric]:
@@ -80,10 +82,35 @@ def _waiting(now: datetime) -> Iterator[Metric]:
     )
 
 
-def _running() -> Iterator[Metric]:
-    held = list(Execution.objects.filter(status=Status.RUNNING).values_list("held", flat=True))
-    yield GaugeMetricFamily("agenda_running_executions", "Executions that are running.", len(held))
-    yield from _semaphores(Counter(key for keys in held for key in keys or ()))
+def _running(now: datetime) -> Iterator[Metric]:
+    runs = Execution.objects.filter(status=Status.RUNNING).values_list("held", "executor_id", "job__kind")
+    yield GaugeMetricFamily("agenda_running_executions", "Executions that are running.", len(runs))
+    yield from _semaphores(Counter(key for held, _, _ in runs for key in held or ()))
+    yield from _executor_use(
+        now,
+        running=Counter(executor for _, executor, _ in runs),
+        in_processes=Counter(executor for _, executor, kind in runs if kind in KINDS_IN_A_PROCESS),
+    )
+
+
+def _executor_use(now: datetime, running: Counter[int], in_processes: Counter[int]) -> Iterator[Metric]:
+    """Of those that are not offline, the busiest first. Names may repeat, so the UUID is a label too."""
+    labels = ["executor", "uuid"]
+    families = [
+        GaugeMetricFamily(f"agenda_executor_{name}", meaning, labels=labels)
+        for name, meaning in (
+            ("runs", "Runs of all kinds on an executor."),
+            ("run_limit", "Runs that an executor takes at once: its concurrency."),
+            ("processes", "Python jobs and tasks running on an executor."),
+            ("process_limit", "Python jobs and tasks that an executor takes at once: its processes."),
+        )
+    ]
+    alive = [one for one in load_executors(now).values() if one.status != ExecutorStatus.OFFLINE]
+    for one in sorted(alive, key=lambda one: -running[one.id])[:MOST_EXECUTORS]:
+        values = (running[one.id], one.concurrency, in_processes[one.id], one.process_limit)
+        for family, value in zip(families, values, strict=True):
+            family.add_metric([one.name, str(one.uuid)], value)
+    yield from families
 
 
 def _semaphores(holders: Mapping[int, int]) -> Iterator[Metric]:

@@ -16,13 +16,16 @@ from scheduler_project.facade.explaining import Explanation
 @company_option
 @json_option
 def executors(scheduler: Scheduler, as_json: bool) -> None:
-    """List the executors, with their tags and the companies whose primary they are."""
+    """List the executors, with their tags and the companies whose primary they are.
+
+    RUNNING counts all runs against `concurrency`, and PROCESSES the Python jobs and tasks among them.
+    """
     views = scheduler.executors()
     if as_json:
         print_json(views)
         return
     print_table(
-        ("name", "status", "running", "waiting", "last ping", "tags", "primary of", "uuid"),
+        ("name", "status", "running", "processes", "waiting", "last ping", "tags", "primary of", "uuid"),
         map(_row, views),
         "No executor has started yet. Run `agenda up`.",
     )
@@ -75,7 +78,8 @@ def primary(scheduler: Scheduler, executor: str) -> None:
 
 def _row(one: ExecutorView) -> Sequence[object]:
     running, ping = f"{one.running}/{one.concurrency}", f"{one.ping_age:,.0f}s ago"
-    return one.name, one.status, running, one.waiting, ping, one.tags, one.primary_of, one.uuid
+    processes = f"{one.processes_in_use}/{one.processes}"
+    return one.name, one.status, running, processes, one.waiting, ping, one.tags, one.primary_of, one.uuid
 
 
 def _print_explanation(one: Explanation) -> None:

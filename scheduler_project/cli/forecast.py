@@ -70,8 +70,9 @@ def _in_words(warning: Overload) -> str:
     if warning.kind == "stranded":
         return f"{when}, no executor may run {jobs}."
     wait = format_duration(timedelta(seconds=ceil(warning.wait)))
+    kind, unit = ("executor", "processes") if warning.kind == "processes" else (warning.kind, "places")
     return (
-        f"{when}, the {warning.kind} {warning.name} is asked for {warning.peak:,} places"
+        f"{when}, the {kind} {warning.name} is asked for {warning.peak:,} {unit}"
         f" and has {warning.capacity:,}."
         + (f" Waits reach {wait}." if warning.wait else "")
         + (f" Heaviest: {jobs}." if jobs else "")

@@ -17,12 +17,16 @@ from orchestration.scheduling import rerouting
 from orchestration.states import Status
 from scheduler_project.facade.core import Core, View
 from triggers.catalog import Names
+from triggers.models import KINDS_IN_A_PROCESS
 from triggers.specs import Document, normalised
 from triggers.specs.text import is_storable
 
 
 class ExecutorView(View):
-    """`tags`, `primary_of`, `serves` and the counts cover only the companies that the actor may see."""
+    """`tags`, `primary_of`, `serves` and the counts cover only the companies that the actor may see.
+
+    `concurrency` limits its runs of all kinds, and `processes` those that are Python jobs or tasks.
+    """
 
     name: str
     uuid: UUID
@@ -33,6 +37,8 @@ class ExecutorView(View):
     version: str
     concurrency: int
     running: int
+    processes: int
+    processes_in_use: int
     waiting: int
     # Empty means all.
     serves: list[str]
@@ -63,6 +69,10 @@ class Cluster(Core):
         for status in (Status.PREPARING, Status.RUNNING):
             rows = Execution.objects.filter(status=status, company__in=companies).values_list("executor_id")
             load.update({(key, status): count for key, count in rows.annotate(count=Count("id"))})
+        in_processes = Execution.objects.filter(
+            status=Status.RUNNING, company__in=companies, job__kind__in=KINDS_IN_A_PROCESS
+        )
+        processes_in_use = Counter(in_processes.values_list("executor_id", flat=True))
         visible = {slug for slug, _ in slugs}
         return [
             ExecutorView(
@@ -75,6 +85,8 @@ class Cluster(Core):
                 version=row.version,
                 concurrency=row.concurrency,
                 running=load[row.pk, Status.RUNNING],
+                processes=row.process_limit,
+                processes_in_use=processes_in_use[row.pk],
                 waiting=load[row.pk, Status.PREPARING],
                 serves=[slug for slug in row.companies if self.actor.superuser or slug in visible],
                 maintenance=row.maintenance,

@@ -23,7 +23,7 @@ MOST_SEMAPHORES = 200
 _NOTABLE_WAIT = 1.0
 _NAMED_JOBS = 5
 
-Kind = Literal["executor", "semaphore", "stranded"]
+Kind = Literal["executor", "processes", "semaphore", "stranded"]
 _Shares = dict[tuple[Kind, int], tuple[list[Run], list[Stream]]]
 
 
@@ -39,7 +39,11 @@ class Load(View):
 
 
 class Lane(View):
-    """`capacity` is an executor's processes or a semaphore's limit. The stranded lane has nowhere to run."""
+    """`capacity` is an executor's `concurrency`, its `processes`, or a semaphore's limit.
+
+    A lane of the kind `processes` has an executor's Python jobs and tasks, if it has any and their limit is
+    the lower one. The stranded lane has nowhere to run.
+    """
 
     kind: Kind
     name: str
@@ -123,12 +127,12 @@ class Forecasting(Cluster):
 
     def _lane_heads(self, roster: Roster, shares: _Shares) -> list[tuple[Kind, int, str, int]]:
         """Each lane's kind, id, name and capacity."""
-        heads: list[tuple[Kind, int, str, int]] = [
-            ("executor", executor.id, executor.name, executor.concurrency)
-            for executor in sorted(roster.executors.values(), key=lambda executor: executor.name)
-            if executor.available
-            and any(executor.serves(company.slug) for company in roster.companies.values())
-        ]
+        heads: list[tuple[Kind, int, str, int]] = []
+        for executor in sorted(roster.executors.values(), key=lambda executor: executor.name):
+            if executor.available and any(executor.serves(one.slug) for one in roster.companies.values()):
+                heads.append(("executor", executor.id, executor.name, executor.concurrency))
+                if executor.process_limit < executor.concurrency and ("processes", executor.id) in shares:
+                    heads.append(("processes", executor.id, executor.name, executor.process_limit))
         used = Counter(
             {key: len(own[0]) + len(own[1]) for (kind, key), own in shares.items() if kind == "semaphore"}
         )
@@ -156,10 +160,14 @@ def _shared_out(runs: list[Run], streams: list[Stream]) -> _Shares:
 def _lanes_of(work: Work) -> list[tuple[Kind, int]]:
     if work.executor is None:
         return [("stranded", 0)]
-    return [("executor", work.executor), *(("semaphore", key) for key in work.semaphores)]
+    lanes: list[tuple[Kind, int]] = [("executor", work.executor)]
+    if work.takes_a_process:
+        lanes.append(("processes", work.executor))
+    return [*lanes, *(("semaphore", key) for key in work.semaphores)]
 
 
 def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: datetime, width: float) -> Lane:
+    brief_waits_pass = kind in ("executor", "processes")
     timeline = [
         Load(
             at=start + timedelta(seconds=index * width),
@@ -168,7 +176,7 @@ def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: da
             average=round(bucket.busy / width, 3),
             wait=round(bucket.wait, 1) if capacity else 0,
             over=bucket.peak > capacity
-            and (kind != "executor" or bucket.wait >= _NOTABLE_WAIT or bucket.busy / width > capacity),
+            and (not brief_waits_pass or bucket.wait >= _NOTABLE_WAIT or bucket.busy / width > capacity),
         )
         for index, bucket in enumerate(buckets)
     ]

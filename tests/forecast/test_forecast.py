@@ -121,3 +121,25 @@ def test_it_says_from_when_triggers_were_left_out(scheduler, monkeypatch):
     scheduler.apply({"jobs": [job("first", {"every": "1s"}), job("second", soon())]})
     found = scheduler.forecast()
     assert (found.averaged_jobs, found.incomplete_from) == (1, scheduler.job("second").next_run)
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "processes", "overloaded"),
+    [
+        ("python", 40, 32, {"processes"}),
+        ("task", 40, 32, {"processes"}),
+        ("command", 200, 32, set()),
+        ("command", 260, 32, {"executor"}),
+        ("python", 40, None, set()),  # As version 0.1.0 registers.
+    ],
+)
+def test_it_sees_both_limits_of_an_executor(scheduler, kind, count, processes, overloaded):
+    Executor.objects.update(concurrency=256, processes=processes)
+    at, names = soon(), [f"job-{number}" for number in range(count)]
+    scheduler.apply({"jobs": [{"name": name, kind: "work", "triggers": [at]} for name in names]})
+    for name in names:
+        took(name, 600)
+
+    assert warned(scheduler.forecast()) == {(kind, "server-a") for kind in overloaded}
+    said = "the executor server-a is asked for 40 processes and has 32. Waits reach 10m."
+    assert (said in CliRunner().invoke(command).stdout) == ("processes" in overloaded)

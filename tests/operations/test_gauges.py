@@ -80,6 +80,23 @@ def test_semaphores_in_use_come_first_within_the_bound(engine, monkeypatch):
     }
 
 
+@pytest.mark.parametrize(("processes", "limit"), [(2, 2), (None, 4)])
+def test_an_executors_use_is_given_against_both_limits(engine, processes, limit):
+    Executor.objects.update(processes=processes)
+    engine.apply(job("a"), job("b"), job("c", python="known"))
+    for name in "abc":
+        engine.run(name)
+        engine.claim()
+
+    seen, [view] = read(), engine.scheduler.executors()
+
+    names = ("runs", "run_limit", "processes", "process_limit")
+    assert [seen[f"agenda_executor_{name}", view.name, str(view.uuid)] for name in names] == [3, 4, 1, limit]
+    assert [view.running, view.concurrency, view.processes_in_use, view.processes] == [3, 4, 1, limit]
+    Executor.objects.update(alive_until=database_now())
+    assert ("agenda_executor_runs", view.name, str(view.uuid)) not in read()
+
+
 def test_a_dead_letter_counts_until_it_is_replayed_or_dismissed(engine):
     engine.apply(job("a"), job("b"))
     first, second = engine.run("a"), engine.run("b")
