@@ -17,7 +17,7 @@ from benchmarks.systems import SYSTEMS
 from benchmarks.systems.python_peer import PythonPeer
 from benchmarks.systems.quartz import JARS, QUARTZ_JAR
 from benchmarks.systems.system import PEER_PYTHON, ROOT
-from benchmarks.workloads import AGENDA_ALONE, SIDE_BY_SIDE
+from benchmarks.workloads import AGENDA_ALONE, SIDE_BY_SIDE, waiting
 from tests.support.servers import Postgres, Redis
 
 STEPS = [*SIDE_BY_SIDE, *AGENDA_ALONE, "report"]
@@ -35,8 +35,23 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--cap", default=45.0, type=POSITIVE, help="The seconds after which a job counts as not started."
 )
-@click.option("-w", "--workers", multiple=True, type=COUNT, help="Processes or threads. A burst tries each.")
-@click.option("--size", "sizes", multiple=True, type=COUNT, help="Jobs in a burst, or idle triggers.")
+@click.option(
+    "-w", "--workers", multiple=True, type=COUNT, help="A peer's processes or threads. A burst tries each."
+)
+@click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    type=COUNT,
+    help="Jobs due at once, idle triggers, or the mix's commands.",
+)
+@click.option(
+    "--kind",
+    "job_kinds",
+    multiple=True,
+    type=click.Choice(list(waiting.KINDS)),
+    help="Only these in `waiting`.",
+)
 @click.option("--soak-minutes", default=30.0, type=POSITIVE)
 @click.option(
     "--results", default=ROOT / "benchmarks/results.json", type=FILE, show_default="benchmarks/results.json"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchmarks import volley
 from benchmarks.results import NOISY_CORES, Results
 from benchmarks.systems import Agenda
+from benchmarks.systems.agenda import DEFAULT
 from tests.support.servers import Postgres, Redis
 
 SMALL_BURST, LARGE_BURST = 1000, 10_000
@@ -21,10 +22,15 @@ class Bench:
     cap: float
     workers: tuple[int, ...]
     sizes: tuple[int, ...]
+    job_kinds: tuple[str, ...]
     soak_minutes: float
 
     def size(self, usual):
         return self.sizes[-1] if self.sizes else usual
+
+    def worker_counts(self, kind):
+        """Those to try in a burst. Agenda is compared with its default settings only."""
+        return kind.worker_counts if issubclass(kind, Agenda) else self.workers or kind.worker_counts
 
     @contextmanager
     def installed(self, kind=Agenda, workers=None, **settings):
@@ -38,8 +44,9 @@ class Bench:
                 raise
 
     def warm_up(self, system):
-        """Start it, and let it open its connections, import and compile."""
-        system.start()
+        """Start it if need be, and let it open its connections, import and compile."""
+        if not system.processes:
+            system.start()
         jobs = system.warm_up_jobs
         if volley.fire(system, volley.all_at_once(jobs), _WARM_UP_CAP).started < jobs:
             raise RuntimeError(f"{system.title} did not finish its warm-up.")
@@ -69,8 +76,10 @@ class Bench:
         )
         foreign = last.get("foreign_cores", 0)
         noise = f"  BUSY MACHINE: {foreign:.1f} cores went to other programs" if foreign > NOISY_CORES else ""
-        print(f"{case} {system.name} x{system.workers} run {len(runs)}: {shown}{noise}", flush=True)
+        print(f"{case} {system.name} ({system.workers}) run {len(runs)}: {shown}{noise}", flush=True)
 
     def _usual_workers(self, kind):
+        if issubclass(kind, Agenda):
+            return DEFAULT
         best = (self.results.best_workers(f"burst-{size}", kind.name) for size in (LARGE_BURST, SMALL_BURST))
         return next(filter(None, [*self.workers, *best]), kind.worker_counts[0])

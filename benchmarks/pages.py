@@ -1,22 +1,24 @@
 """Times the screens and the API's lists over HTTP, as a signed-in admin and with a token."""
 
 import math
-import re
 import time
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 import httpx
 
-_CONSOLE, _API = "/admin/c/default/", "/api/v1/"
+from benchmarks.visitors import CONSOLE, sidebar, signed_in
+
+_API = "/api/v1/"
 # The first is a whole job file, and the second cannot be asked without naming jobs.
 _NOT_PLAIN_LISTS = ("/export", "/placements")
 
 
 def time_all(bench, agenda, rows):
     [(execution,)] = agenda.sql("SELECT min(id) FROM orchestration_execution WHERE dead_letter")
-    with httpx.Client(base_url=agenda.site.url, trust_env=False, timeout=bench.cap) as client:
-        _sign_in(client, agenda)
+    with signed_in(agenda, bench.cap) as client:
+        token = agenda.site.cli("tokens", "create", "bench", "--role", "admin").stdout.strip()
+        client.headers["Authorization"] = f"Bearer {token}"
         paths = [*_screens(client, agenda, execution), *_api_lists(client, agenda, execution)]
         paths = list(dict.fromkeys(paths))
         for path in paths:  # The first request to a view compiles its template.
@@ -30,19 +32,8 @@ def time_all(bench, agenda, rows):
         print(f"  {times[path] * 1000:6.0f} ms  {path}")
 
 
-def _sign_in(client, agenda):
-    client.get("/admin/login/").raise_for_status()
-    form = {"username": "admin", "password": agenda.site.admin_password}
-    answer = client.post("/admin/login/", data={**form, "csrfmiddlewaretoken": client.cookies["csrftoken"]})
-    if not answer.is_redirect:
-        raise RuntimeError(f"Signing in failed with status {answer.status_code}.")
-    token = agenda.site.cli("tokens", "create", "bench", "--role", "admin").stdout.strip()
-    client.headers["Authorization"] = f"Bearer {token}"
-
-
 def _screens(client, agenda, execution):
     """Whatever the sidebar leads to, and the screens and filters behind those."""
-    home = client.get(_CONSOLE).raise_for_status().text
     behind = [
         "jobs/?q=job-77",
         "jobs/?state=paused",
@@ -56,7 +47,7 @@ def _screens(client, agenda, execution):
         f"executions/{execution}/",
         f"executors/{agenda.site.uuid}/moves/",
     ]
-    return [*re.findall(rf'href="({_CONSOLE}[a-z/-]*)"', home), *(_CONSOLE + path for path in behind)]
+    return [*sidebar(client), *(CONSOLE + path for path in behind)]
 
 
 def _api_lists(client, agenda, execution):

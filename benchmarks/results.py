@@ -26,7 +26,11 @@ class Results:
 
     def save(self, case, system, runs):
         self._data = self._stored()
-        entry = {"measured": datetime.now(UTC).isoformat(timespec="seconds"), "runs": _plain(runs)}
+        entry = {
+            "measured": datetime.now(UTC).isoformat(timespec="seconds"),
+            "version": self.about[system.title],
+            "runs": _plain(runs),
+        }
         self._data["cases"].setdefault(case, {}).setdefault(system.name, {})[str(system.workers)] = entry
         self._store()
 
@@ -37,7 +41,7 @@ class Results:
         """The runs, by number of workers, the latest measured last."""
         entries = self._data["cases"].get(case, {}).get(system, {})
         in_order = sorted(entries.items(), key=lambda item: item[1]["measured"])
-        return {int(workers): entry["runs"] for workers, entry in in_order}
+        return {int(workers) if workers.isdigit() else workers: entry["runs"] for workers, entry in in_order}
 
     def best_workers(self, case, system):
         tried = self.tried(case, system)
@@ -50,10 +54,18 @@ class Results:
         """The number of workers and the runs, or two Nones."""
         return next(reversed(self.tried(case, system).items()), (None, None))
 
+    def versions(self, system):
+        """The cases that were measured on each version of the system."""
+        cases = {}
+        for case, systems in self._data["cases"].items():
+            for version in {entry["version"] for entry in systems.get(system, {}).values()}:
+                cases.setdefault(version, []).append(case)
+        return cases
+
     def disturbed(self):
         """What was measured while other programs kept the machine busy."""
         return [
-            f"{case} {system} x{workers}"
+            f"{case} {system} ({workers})"
             for case, systems in self._data["cases"].items()
             for system in systems
             for workers, runs in self.tried(case, system).items()

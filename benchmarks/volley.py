@@ -20,6 +20,7 @@ class Volley(NamedTuple):
     doubled: int
     usage: Usage
     cap: float
+    due: int
 
     @property
     def started(self):
@@ -46,7 +47,11 @@ def all_at_once(count):
 
 def fire(system, offsets, cap):
     """`offsets` has each job's whole seconds after the first is due. After a capped volley, `recover`."""
-    first = _arm(system, offsets)
+    return watch(system, offsets, arm(system, offsets), cap)
+
+
+def watch(system, offsets, first, cap):
+    """Wait for the starts of a volley that `arm` has made due at `first`."""
     time.sleep(max(first - _CALM / 2 - time.time(), 0))
     before = Usage.of(system)
     system.stamps.wait_for([*offsets, _CANARY], first + max(offsets.values()) + cap)
@@ -54,10 +59,10 @@ def fire(system, offsets, cap):
     started = system.stamps.started
     lateness = {name: started.get(name, math.inf) - first - offset for name, offset in offsets.items()}
     lateness = {name: late if late <= cap else math.inf for name, late in lateness.items()}
-    return Volley(lateness, system.stamps.doubled, usage, cap)
+    return Volley(lateness, system.stamps.doubled, usage, cap, first)
 
 
-def _arm(system, offsets):
+def arm(system, offsets):
     """Returns when the first is due. The time to store and load the jobs never counts as lateness."""
     for _ in range(_TRIES):
         notice = system.notice(len(offsets)) * system.slowness

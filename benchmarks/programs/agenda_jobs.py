@@ -1,3 +1,5 @@
+import time
+
 from stamping import stamp
 
 from scheduler_project import job
@@ -6,6 +8,12 @@ from scheduler_project import job
 @job("stamp")
 def stamp_job(ctx):
     stamp(ctx.job)
+
+
+@job("stamp_and_wait")
+def stamp_and_wait(ctx, seconds):
+    stamp(ctx.job)
+    time.sleep(seconds)
 
 
 @job("stamp_slot")

@@ -38,6 +38,11 @@ def _setting(results):
     about = results.about
     names = ["Python", "PostgreSQL", "Redis", *(system.title for system in SYSTEMS.values())]
     versions = ", ".join(f"{name} {about[name]}" for name in names if name in about)
-    return (
-        f"Measured on {about['machine']}, shared by the scheduler, the database and the broker.\n{versions}."
-    )
+    older = [
+        f"Measured on {system.title} {version} instead: {', '.join(f'`{case}`' for case in cases)}."
+        for system in SYSTEMS.values()
+        for version, cases in results.versions(system.name).items()
+        if version != about[system.title]
+    ]
+    machine = f"Measured on {about['machine']}, shared by the scheduler, the database and the broker."
+    return "\n".join([machine, f"{versions}.", *older])

@@ -6,6 +6,8 @@ from benchmarks.report.targets import page_times
 from benchmarks.report.wording import by_size, duration, lateness, megabytes, size_of, table
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
+from benchmarks.systems.agenda import DEFAULT
+from benchmarks.workloads.waiting import KINDS
 
 
 def bursts(results):
@@ -13,7 +15,7 @@ def bursts(results):
         [
             f"{size_of(case):,}",
             system.title,
-            f"{workers} {system.worker_noun[workers != 1]}",
+            "default settings" if workers == DEFAULT else f"{workers} {system.worker_noun[workers != 1]}",
             lateness(runs, "p50"),
             lateness(runs, "p99"),
             ", ".join(lateness([run], "p99") for run in runs),
@@ -24,6 +26,23 @@ def bursts(results):
         for workers, runs in sorted(results.tried(case, system.name).items())
     ]
     return table(["Jobs", "System", "Workers", "Median", "p99", "p99 of each run", "Started"], rows)
+
+
+def waiting(results):
+    cases = {"mix": "the mix", **{f"waiting-{kind}": title for kind, title in KINDS.items()}}
+    rows = [
+        [
+            f"{runs[0]['jobs']:,}",
+            title,
+            lateness(runs, "p50"),
+            lateness(runs, "p99"),
+            ", ".join(lateness([run], "worst") for run in runs),
+            _started(runs),
+        ]
+        for case, title in cases.items()
+        for runs in results.tried(case, "agenda").values()
+    ]
+    return table(["Jobs", "Kind", "Median", "p99", "Last start of each run", "Started"], rows)
 
 
 def idle(results):
@@ -97,6 +116,7 @@ def _started(runs):
 
 SECTIONS = {
     "Bursts": bursts,
+    "Jobs that wait": waiting,
     "Idle triggers": idle,
     "Where a peer is sooner": losses,
     "The slowest screens and lists": pages,

@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import history, idle
+from benchmarks.workloads import history, idle, mix, waiting
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -21,14 +21,29 @@ class NotMeasured(Exception):
 
 def rows(results):
     large, small = f"{LARGE_BURST:,} due at once", f"{SMALL_BURST:,} due at once"
-    waiting, among = f"{small}, under one semaphore", "One fire a second among idle triggers"
+    semaphore, among = f"{small}, under one semaphore", "One fire a second among idle triggers"
     companies, long_history = "1,000 companies and 100 tags", "2,000,000 rows of history"
+    mixed, resting = "100 commands, 100 requests and 20 Python jobs that wait 10 s", "An idle `agenda up`"
     targets = [
-        (large, "p99 4× better than Quartz", partial(_better, LARGE_BURST, ["quartz"], 4)),
+        (mixed, f"all started within {mix.START_TARGET} s", _mix_starts),
+        (mixed, "an every-second job at most 1 s late", _mix_short_job),
+        (mixed, "Agenda's processes under 800 MB", _mix_memory),
+        *(
+            (
+                f"{waiting.JOBS:,} {waiting.KINDS[kind]} that take 10 s",
+                f"p99 within {limit} s",
+                partial(_waiting, kind, limit),
+            )
+            for kind, limit in {"requests": 2, "commands": 5, "commands-as-user": 5}.items()
+        ),
+        (resting, "under 500 MB", _resting_memory),
+        (resting, "under 3% of a core", partial(_resting_cores, "resting")),
+        ("One `agenda up`, with the mix and busy screens", "at most 16 PostgreSQL connections", _connections),
+        (large, "p99 5× better than Quartz", partial(_better, LARGE_BURST, ["quartz"], 5)),
         (large, "3× better than the best Python peer", partial(_better, LARGE_BURST, PYTHON_PEERS, 3)),
         (small, "10× better than django-celery-beat", partial(_better, SMALL_BURST, PYTHON_PEERS[2:], 10)),
-        (f"{waiting} of 1", "at most 3× the plain burst", partial(_within, "semaphore-1", SMALL_BURST, 3)),
-        (f"{waiting} of 4", "at most 3× the plain burst", partial(_within, "semaphore-4", SMALL_BURST, 3)),
+        (f"{semaphore} of 1", "at most 3× the plain burst", partial(_within, "semaphore-1", SMALL_BURST, 3)),
+        (f"{semaphore} of 4", "at most 3× the plain burst", partial(_within, "semaphore-4", SMALL_BURST, 3)),
         (among, "flat from 1,000 to 1,000,000", partial(_flat, "idle", "p50", duration, FLAT, JITTER)),
         (among, "median within 2× of Quartz's", _beside_quartz),
         (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
@@ -36,7 +51,7 @@ def rows(results):
         ("A trigger saved", "takes effect within 0.25 s", partial(_at_most, "saved", "worst", 0.25)),
         (f"{large} in one company", "another's job at most 1 s late", _neighbour),
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
-        (companies, "an idle server under 5% of a core", _standing),
+        (companies, "an idle server under 3% of a core", partial(_resting_cores, "resting-companies")),
         (long_history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
         (long_history, "every screen and API list under 300 ms", _pages),
         ("30 minutes at 100 fires a second", "memory, connections and lateness flat", _soak),
@@ -78,9 +93,7 @@ def _better(size, peers, factor, results):
 
 
 def _within(case, size, factor, results):
-    """Against the plain burst with as many workers."""
-    workers, runs = results.latest(case, "agenda")
-    plain = _needed(results.tried(f"burst-{size}", "agenda").get(workers))
+    runs, plain = _ours(results, case), _ours(results, f"burst-{size}")
     if runs[0]["jobs"] != size or math.isinf(median(plain, "p99")):
         raise NotMeasured
     ratio = median(runs, "p99") / median(plain, "p99")
@@ -112,10 +125,68 @@ def _neighbour(results):
     return _at_most("neighbour", "other_worst", 1, results)
 
 
-def _standing(results):
-    runs = _ours(results, "standing")
+def _full_mix(results, case="mix"):
+    runs = _ours(results, case)
+    if runs[0]["jobs"] != sum(mix.counts().values()):
+        raise NotMeasured
+    return runs
+
+
+def _if_all_succeeded(runs, measured, met):
+    """A quick start counts only if every job of every run then succeeded, and none started twice."""
+    faults = {
+        "did not succeed": sum(run["jobs"] - run["succeeded"] for run in runs),
+        "started twice": sum(run.get("doubled", 0) for run in runs),
+    }
+    found = [f"{count:,} {fault}" for fault, count in faults.items() if count]
+    return "; ".join([measured, *found]), False if found else met
+
+
+def _mix_starts(results):
+    runs = _full_mix(results)
+    return _if_all_succeeded(
+        runs, f"the last after {lateness(runs, 'worst')}", median(runs, "worst") <= mix.START_TARGET
+    )
+
+
+def _mix_short_job(results):
+    runs = _full_mix(results)
+    measured = f"{lateness(runs, 'short_worst')} at worst"
+    if missed := sum(run["short_missed"] for run in runs):
+        return f"{measured}; {missed} of its slots did not start", False
+    return measured, median(runs, "short_worst") <= 1
+
+
+def _mix_memory(results):
+    peak = median(_full_mix(results), "memory")
+    return f"{megabytes(peak)} at the peak", peak < 800e6
+
+
+def _waiting(kind, limit, results):
+    runs = _needed(results.tried(f"waiting-{kind}", "agenda").get(waiting.JOBS))
+    return _if_all_succeeded(runs, lateness(runs, "p99"), median(runs, "p99") <= limit)
+
+
+def _resting_memory(results):
+    size = median(_ours(results, "resting"), "memory")
+    return megabytes(size), size < 500e6
+
+
+def _resting_cores(case, results):
+    runs = _ours(results, case)
     own, database = (statistics.mean(run[name] for run in runs) for name in ("own_cores", "database_cores"))
-    return f"{own:.1%}, and {database:.1%} in PostgreSQL", own < 0.05
+    return f"{own:.1%}, and {database:.1%} in PostgreSQL", own < 0.03
+
+
+def _connections(results):
+    """A limit, so the most of any run is judged and not the median."""
+    runs = _full_mix(results, "connections")
+    alone, busy = (max(run["connections"] for run in some) for some in (_full_mix(results), runs))
+    measured, met = f"{alone} in the mix alone, {busy} with the screens", max(alone, busy) <= 16
+    if failed := sum(run["fetches_failed"] for run in runs):
+        measured += f"; {failed:,} of {sum(run['fetched'] for run in runs):,} fetches failed"
+        met = met and None  # A request that was refused may have needed no connection.
+    return _if_all_succeeded(runs, measured, met)
 
 
 def _pages(results):

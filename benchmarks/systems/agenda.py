@@ -6,6 +6,9 @@ from importlib import metadata
 from benchmarks.systems.system import DAY, IDLE, PROGRAMS, System, columns_of
 from tests.support.site import Site
 
+# In place of a number of workers: `concurrency` is not set.
+DEFAULT = "default"
+
 _JOBS = """
 INSERT INTO triggers_job (company_id, name, description, kind, target, options, params, tags,
     fallback_to_primary, overlap, when_full, max_attempts, retry_delay, rerun_if_lost, paused,
@@ -32,7 +35,7 @@ _GIVEN = "unnest(%(names)s::text[], %(dues)s::bigint[], %(companies)s::bigint[])
 class Agenda(System):
     name = "agenda"
     title = "Agenda"
-    worker_counts = (16, 4)
+    worker_counts = (DEFAULT,)
     tables = ("triggers_job", "triggers_trigger")
     most_idle = 1_000_000
 
@@ -47,7 +50,7 @@ class Agenda(System):
             self.postgres,
             redis=self.redis,
             AGENDA_HA_ENABLED="true",
-            AGENDA_CONCURRENCY=self.workers,
+            AGENDA_CONCURRENCY=None if self.workers == DEFAULT else self.workers,
             AGENDA_JOB_MODULES="agenda_jobs",
             BENCH_STAMPS=self.stamps.path,
             PYTHONPATH=PROGRAMS,
@@ -112,3 +115,10 @@ class Agenda(System):
 
     def version(self):
         return metadata.version("agenda-scheduler")
+
+
+class AgendaUp(Agenda):
+    """The whole of `agenda up`: the supervisor, the web server, the worker and Beat."""
+
+    def start(self):
+        self.site.wait_for_worker(self.site.wait_for_web(self.launch("up", self.site.program, "up")))

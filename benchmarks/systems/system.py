@@ -23,7 +23,7 @@ class System:
     name: str
     title: str
     # The numbers of workers to try in a burst, and what a worker is.
-    worker_counts: tuple[int, ...]
+    worker_counts: tuple[int | str, ...]
     worker_noun = ("process", "processes")
     # The tables that hold jobs and triggers.
     tables = ()
@@ -33,6 +33,8 @@ class System:
     def __init__(self, postgres, redis, workers):
         self.postgres, self.redis, self.workers = postgres, redis, workers
         self.processes = {}
+        # The benchmark's own processes, which count neither as the system's nor as another program's.
+        self.instruments = []
         self.idle = 0
         # Grows when `notice` turns out too short.
         self.slowness = 1

@@ -1,8 +1,12 @@
-from benchmarks.workloads import bursts, companies, history, idle, saving, soak
+from benchmarks.workloads import bursts, companies, history, idle, mix, resting, saving, soak, waiting
 
 # Each of these takes the bench and the kind of system.
 SIDE_BY_SIDE = {"burst": bursts.burst, "idle": idle.idle}
 AGENDA_ALONE = {
+    "mix": mix.mix,
+    "waiting": waiting.waiting,
+    "resting": resting.resting,
+    "connections": mix.connections,
     "semaphore": bursts.semaphore,
     "saved": saving.saved,
     "neighbour": companies.neighbour,

@@ -7,7 +7,7 @@ SEMAPHORE_LIMITS = (1, 4)
 
 
 def burst(bench, kind):
-    for workers in bench.workers or kind.worker_counts:
+    for workers in bench.worker_counts(kind):
         with bench.installed(kind, workers) as system:
             bench.warm_up(system)
             # The small one first, so that the jobs of the large one do not weigh on it.

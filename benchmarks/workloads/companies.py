@@ -1,15 +1,12 @@
 """One company beside another's burst, and a thousand companies on one server."""
 
-import time
-
 from benchmarks.bench import LARGE_BURST
-from benchmarks.meter import Usage
+from benchmarks.systems import AgendaUp
 from benchmarks.volley import all_at_once
+from benchmarks.workloads.resting import rest
 from tests.support.waiting import wait_until
 
 COMPANIES, TAGS = 1000, 100
-# Three of them span one sync.
-_IDLE_SECONDS = 5
 
 
 def neighbour(bench):
@@ -28,15 +25,16 @@ def neighbour(bench):
 
 def companies(bench):
     jobs = all_at_once(bench.size(LARGE_BURST))
-    with bench.installed(MULTI_TENANT_ENABLED="true") as agenda:
+    with bench.installed(AgendaUp, MULTI_TENANT_ENABLED="true") as agenda:
         ids = [agenda.add_company(f"company-{number}") for number in range(COMPANIES)]
         agenda.owners = {name: ids[number % COMPANIES] for number, name in enumerate(jobs)}
         agenda.define(jobs)
-        bench.warm_up(agenda)
+        agenda.start()
         _bind_tags(agenda, ids[:TAGS])
+        # Before the burst, whose processes would take a while to go away.
+        rest(bench, agenda, "resting-companies")
+        bench.warm_up(agenda)
         bench.repeat("companies", agenda, jobs)
-        agenda.start_web()
-        _stand_idle(bench, agenda)
 
 
 def _bind_tags(agenda, ids):
@@ -51,20 +49,3 @@ def _bind_tags(agenda, ids):
         message="the worker has not taken its tags",
     )
     agenda.settle("executors_company", "executors_tag")
-
-
-def _stand_idle(bench, agenda):
-    agenda.settle("orchestration_execution", *agenda.tables)
-    runs = []
-    for _ in range(bench.runs):
-        before = Usage.of(agenda)
-        time.sleep(_IDLE_SECONDS)
-        used = Usage.of(agenda) - before
-        runs.append(
-            {
-                "own_cores": used.own_cpu / used.seconds,
-                "database_cores": used.database_cpu / used.seconds,
-                "foreign_cores": used.foreign_cores,
-            }
-        )
-        bench.record("standing", agenda, runs)

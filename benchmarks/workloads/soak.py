@@ -42,10 +42,6 @@ def _watch(bench, agenda, dues, seconds):
     used = meter.Usage.of(agenda) - before
     agenda.stamps.wait_for(slots, seconds.stop + bench.cap)
     lateness = [agenda.stamps.started.pop(name, math.inf) - second for name, second in slots.items()]
-    [(connections,)] = agenda.sql(
-        "SELECT count(*) FROM pg_stat_activity "
-        "WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
-    )
     return {
         "seconds": len(seconds),
         "p50": percentile(lateness, 0.5),
@@ -55,7 +51,7 @@ def _watch(bench, agenda, dues, seconds):
         "doubled": agenda.stamps.doubled - doubled,
         "cap": bench.cap,
         "memory": meter.memory(*agenda.processes.values()),
-        "connections": connections,
+        "connections": meter.connections(agenda),
         "row_bytes": (agenda.history_bytes() - size_before) / len(slots),
         "foreign_cores": used.foreign_cores,
         **used.per_job(len(slots)),

@@ -1,0 +1,73 @@
+"""Requests, commands and Python jobs that note their start, and then only wait."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import time
+
+from benchmarks.systems.system import PROGRAMS
+from tests.support.janitor import temporary_folder
+from tests.support.processes import Process
+
+SECONDS = 10
+
+_ENDED = """
+SELECT status, reason, count(*), min(reason_values::text) FROM orchestration_execution
+WHERE scheduled_at = to_timestamp(%(due)s) AND job_name = ANY(%(names)s) AND finished_at IS NOT NULL
+GROUP BY status, reason
+"""
+
+
+class WaitingJobs:
+    """Starts the receiver that stamps them, which ends together with `agenda`."""
+
+    def __init__(self, agenda):
+        self._agenda = agenda
+        folder = temporary_folder("pipe")
+        agenda.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        pipe = folder / "started"
+        os.mkfifo(pipe)
+        # A command that runs as another user writes to it too.
+        folder.chmod(0o711)
+        pipe.chmod(0o622)
+        program = [sys.executable, PROGRAMS / "receiver.py", pipe, SECONDS]
+        receiver = Process(program, agenda.folder / "receiver.log", env=agenda.environment())
+        agenda.cleanup.callback(receiver.close)
+        agenda.instruments.append(receiver)
+        self._port = receiver.wait_until(lambda: re.search(r"listening on (\d+)\n", receiver.log))[1]
+        self._command = f'echo "$JOB_NAME" > {shlex.quote(str(pipe))}; exec sleep {SECONDS}'
+
+    def define(self, kind, count):
+        """Make the jobs, with no trigger yet, and return them as a volley that is due all at once."""
+        names = [f"{kind}-{number}" for number in range(count)]
+        self._agenda.site.apply(json.dumps({"jobs": [{"name": n, **self._keys(kind, n)} for n in names]}))
+        return dict.fromkeys(names, 0)
+
+    def is_command(self, process):
+        """Whether this psutil process is a job's own shell, or the `sleep` that it became."""
+        words = process.cmdline()
+        return self._command in words or words == ["sleep", str(SECONDS)]
+
+    def await_successes(self, fired):
+        """Wait until the volley's runs have ended or are overdue, and count those that succeeded."""
+        names, deadline = list(fired.lateness), fired.due + fired.cap + SECONDS
+        while True:
+            ended = self._agenda.sql(_ENDED, due=fired.due, names=names)
+            if sum(count for _, _, count, _ in ended) >= len(names) or time.time() > deadline:
+                break
+            time.sleep(0.5)
+        for status, reason, count, example in ended:
+            if status != "SUCCESS":
+                print(f"  {count:,} ended as {status}: {reason} {example or ''}", flush=True)
+        return sum(count for status, _, count, _ in ended if status == "SUCCESS")
+
+    def _keys(self, kind, name):
+        return {
+            "requests": {"http": f"http://127.0.0.1:{self._port}/{name}"},
+            "commands": {"command": self._command},
+            "commands-as-user": {"command": self._command, "user": "nobody", "cwd": "/"},
+            "python": {"python": "stamp_and_wait", "args": [SECONDS]},
+        }[kind]
