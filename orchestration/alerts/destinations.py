@@ -36,7 +36,7 @@ class Message(NamedTuple):
 
 
 # Needs no database, and never raises: it returns what went wrong, or "".
-Courier = Callable[[Message], str]
+Send = Callable[[Message], str]
 
 
 def names_in(rule: AlertSpec) -> list[str]:
@@ -58,7 +58,7 @@ def problems(company: Company, destinations: Collection[str]) -> dict[str, str]:
     return found
 
 
-def courier_for(company: Company, destination: str) -> Courier:
+def sender_for(company: Company, destination: str) -> Send:
     try:
         target = _target(company, destination)
     except Refused as refusal:

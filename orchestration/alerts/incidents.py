@@ -19,7 +19,7 @@ from triggers.models import Job
 
 BATCH = 500
 # The least time between two alerts of one trouble, for a job that fails and recovers by turns.
-CALM = timedelta(minutes=5)
+QUIET_PERIOD = timedelta(minutes=5)
 REMIND_AFTER = timedelta(hours=12)
 # An execution may be committed this long after the time at which it says it was prepared.
 _COMMIT_LAG = timedelta(minutes=2)
@@ -89,7 +89,7 @@ def review(now: datetime) -> int:
     for row in incidents:
         of_executor = row.event == Event.EXECUTOR_OFFLINE
         exists = row.subject_id in (alive_until if of_executor else jobs)
-        # With a count of zero, its calm is over.
+        # With a count of zero, its quiet period is over.
         if row.count and exists and rules.audience(row.company_id, row.subject_id, row.event, row.threshold):
             ended = alive_until[row.subject_id] > now if of_executor else row.succeeded
             deliveries += _advance(row, ended, rules, slugs[row.company_id], now)
@@ -107,7 +107,7 @@ def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
     if not incident.count:
         incident.first_at = incident.last_at = trouble.at
         incident.search_from, incident.untold = trouble.search_from, True
-        incident.check_at = max(now, incident.told_at + CALM) if incident.told_at else now
+        incident.check_at = max(now, incident.told_at + QUIET_PERIOD) if incident.told_at else now
     elif not incident.untold:
         incident.untold = bool(incident.told_at and now - incident.told_at >= REMIND_AFTER)
         incident.check_at = min(incident.check_at, now + timedelta(seconds=1))
@@ -123,7 +123,7 @@ def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: d
         incident.untold, incident.told_at = False, now
     if ended:
         news.append(messages.recovery(company, incident))
-        incident.count, incident.check_at = 0, (incident.told_at or now) + CALM
+        incident.count, incident.check_at = 0, (incident.told_at or now) + QUIET_PERIOD
     else:
         # A fresh trouble is looked at every second, and an old one every minute.
         age = (now - incident.last_at).total_seconds()

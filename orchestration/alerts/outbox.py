@@ -27,7 +27,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 5, 900
 Queue = tuple[int, str]
 
 
-class Parcel(NamedTuple):
+class LeasedMessage(NamedTuple):
     """One message, leased to whoever claimed it. It stands for one delivery or, as a digest, for many."""
 
     company: Company
@@ -48,7 +48,7 @@ def due_queues(now: datetime, most: int, busy: Collection[Queue] = ()) -> list[Q
     return [queue for queue in rows if queue not in busy][:most]
 
 
-def claim(queue: Queue, now: datetime) -> Parcel | None:
+def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
     with locking():
         # The head is the lock of the whole queue.
         head = _pending(queue).order_by("id").values("id")[:1]
@@ -69,15 +69,15 @@ def claim(queue: Queue, now: datetime) -> Parcel | None:
         company = Company.objects.get(pk=queue[0])
     each = [Message(Event(row.event), row.title, row.body) for row in rows]
     message = messages.digest(company.slug, each) if each[1:] else each[0]
-    return Parcel(company, queue[1], message, keys, rows[0].attempts + 1, until)
+    return LeasedMessage(company, queue[1], message, keys, rows[0].attempts + 1, until)
 
 
-def settle(parcel: Parcel, error: str, now: datetime) -> None:
+def settle(leased: LeasedMessage, error: str, now: datetime) -> None:
     """Store how a send ended. A failure delays the destination's whole queue."""
     with locking():
-        own = _pending(parcel.queue).filter(pk__in=parcel.deliveries, leased_until=parcel.leased_until)
+        own = _pending(leased.queue).filter(pk__in=leased.deliveries, leased_until=leased.leased_until)
         if error:
-            delay = min(_FIRST_DELAY * 2 ** min(parcel.attempt - 1, 10), _LONGEST_DELAY)
+            delay = min(_FIRST_DELAY * 2 ** min(leased.attempt - 1, 10), _LONGEST_DELAY)
             settled = own.update(leased_until=None)
         else:
             delay = 0
@@ -86,11 +86,11 @@ def settle(parcel: Parcel, error: str, now: datetime) -> None:
             )
         if not settled:
             return  # The lease ran out, and another Beat has taken over.
-        _pending(parcel.queue).update(error=error, next_attempt_at=now + timedelta(seconds=delay))
+        _pending(leased.queue).update(error=error, next_attempt_at=now + timedelta(seconds=delay))
         if error:
-            stale = _pending(parcel.queue).filter(created_at__lte=now - GIVE_UP_AFTER)
+            stale = _pending(leased.queue).filter(created_at__lte=now - GIVE_UP_AFTER)
             stale.update(status=DeliveryStatus.FAILED, next_attempt_at=None)
-    fields = {"company": parcel.company.slug, "destination": parcel.destination, "alerts": settled}
+    fields = {"company": leased.company.slug, "destination": leased.destination, "alerts": settled}
     if error:
         log.warning("alert.not_sent", extra={**fields, "error": error, "retry_in": delay})
     else:

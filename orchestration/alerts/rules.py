@@ -1,4 +1,4 @@
-"""Who wants to hear of what."""
+"""Which destinations each event goes to."""
 
 from collections import defaultdict
 from collections.abc import Collection

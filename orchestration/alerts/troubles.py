@@ -18,7 +18,7 @@ from triggers.models import AlertRule
 
 _WHILE_PAUSED = timedelta(minutes=1)
 # Often enough to see each success before history's retention deletes it.
-_LONGEST_BETWEEN_LOOKS = timedelta(hours=1)
+_LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
 
 
 def unreported() -> QuerySet[Execution]:
@@ -79,7 +79,7 @@ def without_success(now: datetime) -> tuple[list[Trouble], int]:
         count__gt=0,
     )
     noted = set(open_.values_list("subject_id", "threshold"))
-    limits = {rule.pk: rule.spec.no_success_for or _LONGEST_BETWEEN_LOOKS for rule in rules}
+    limits = {rule.pk: rule.spec.no_success_for or _LONGEST_BETWEEN_CHECKS for rule in rules}
     unsettled = [rule for rule in rules if (rule.job_id, limits[rule.pk].total_seconds()) not in noted]
     successes = Execution.objects.filter(job=OuterRef("job"), status=Status.SUCCESS).order_by("-prepared_at")
     last = dict(
@@ -94,7 +94,7 @@ def without_success(now: datetime) -> tuple[list[Trouble], int]:
         since = now if job.paused else rule.quiet_since or now
         rule.quiet_since = since = max(since, last.get(rule.pk) or since)
         overdue = since + limit <= now
-        latest = now + (_WHILE_PAUSED if job.paused else _LONGEST_BETWEEN_LOOKS)
+        latest = now + (_WHILE_PAUSED if job.paused else _LONGEST_BETWEEN_CHECKS)
         rule.check_at = min((now if overdue else since) + limit, latest)
         if overdue and rule.pk in last:
             key = (rule.company_id, job.pk, Event.NO_SUCCESS, limit.total_seconds())

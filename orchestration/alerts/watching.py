@@ -13,47 +13,47 @@ from executors.locking import locking
 from orchestration.alerts import incidents, troubles
 from orchestration.alerts.incidents import BATCH, Trouble
 
-_LOOK_AROUND_EVERY = 3.0
+_FULL_CHECK_EVERY = 3.0
 _IDLE_TIMEOUT = 10
 _TURN = 0x4167_416C  # "AgAl": any number that no other advisory lock in the database uses.
 
 
 class Watcher:
-    def __init__(self, on_news: Callable[[], None] = lambda: None) -> None:
-        self._on_news = on_news
-        self._look_around_at = 0.0
+    def __init__(self, on_deliveries: Callable[[], None] = lambda: None) -> None:
+        self._on_deliveries = on_deliveries
+        self._full_check_at = 0.0
         self._connected_since: float | None = None
 
     def step(self) -> float | None:
         try:
             began, now = time.monotonic(), database_now()
             self._connected_since = self._connected_since or began
-            look_around = began >= self._look_around_at
-            if look_around:
-                self._look_around_at = began + _LOOK_AROUND_EVERY
+            full_check = began >= self._full_check_at
+            if full_check:
+                self._full_check_at = began + _FULL_CHECK_EVERY
             # After an outage of the database, every executor's ping is stale until it pings again.
             can_judge = began - self._connected_since >= settings.AGENDA.handover_after
-            looked_at = watch(now, look_around=look_around, judge_executors=can_judge)
+            looked_at = watch(now, full_check=full_check, judge_executors=can_judge)
         except Exception:
             self._connected_since = None
             raise
         if time.monotonic() - began > settings.AGENDA.handover_after:
             self._connected_since = None  # The database was frozen, or this process was.
         if looked_at:
-            self._on_news()
+            self._on_deliveries()
         return 0 if looked_at >= BATCH else None
 
 
-def watch(now: datetime, *, look_around: bool = True, judge_executors: bool = True) -> int:
+def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = True) -> int:
     """One batch of each kind of work, and the size of the largest. With none, it only reads."""
 
-    def in_sight() -> list[Trouble]:
+    def ongoing() -> list[Trouble]:
         offline = troubles.executors_offline(now) if judge_executors else ()
         return list(chain(troubles.running_long(now), offline))
 
     flagged = bool(troubles.unreported().values_list("id")[:1])
-    awaited = look_around and troubles.awaiting_success(now).exists()
-    seen = look_around and bool(in_sight())
+    awaited = full_check and troubles.awaiting_success(now).exists()
+    seen = full_check and bool(ongoing())
     if not (flagged or awaited or seen or incidents.due(now).exists()):
         return 0
     with locking(_IDLE_TIMEOUT):
@@ -62,7 +62,7 @@ def watch(now: datetime, *, look_around: bool = True, judge_executors: bool = Tr
         endings, taken = troubles.take_unreported(now) if flagged else ([], 0)
         silences, checked = troubles.without_success(now) if awaited else ([], 0)
         # Read again: another Beat may have noted them before this one had the turn.
-        incidents.record([*endings, *silences, *(in_sight() if seen else ())], now)
+        incidents.record([*endings, *silences, *(ongoing() if seen else ())], now)
         reviewed = incidents.review(now)
     return max(taken, checked, reviewed)
 

@@ -13,7 +13,7 @@ from executors.locking import locking
 from executors.models import Executor
 from executors.presence import OwnBoot
 from orchestration.models import Declaration
-from orchestration.scheduling.firing import record_overtaken
+from orchestration.scheduling import edits
 from triggers import catalog, handlers
 from triggers.models import Job, Trigger
 from triggers.specs import Document
@@ -48,8 +48,7 @@ def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     orphans = registered.keys() - newest.keys() - standing
     for job in Job.objects.filter(pk__in=[registered[key] for key in orphans]):
         with locking():
-            now = database_now()
-            record_overtaken(catalog.retire_declared(job, now), now)
+            edits.retire_declared(job, database_now())
         log.info("declaration.orphan_removed", extra={"job": job.name})
 
 
@@ -91,8 +90,7 @@ def _register(declaration: Declaration) -> None:
             catalog.lock(declaration.company_id)
             now = database_now()
             document = Document.parse({"jobs": [declaration.definition]})
-            applied = catalog.apply(declaration.company, document, now, declared_in_code=True)
-            record_overtaken(applied.overtaken, now)
+            applied = edits.apply(declaration.company, document, now, declared_in_code=True)
             # Whoever wrote last says so, and a later sync sets right a write that came out of turn.
             rivals.exclude(pk=declaration.pk).update(in_force=False)
             rivals.filter(pk=declaration.pk, declared_at=declaration.declared_at).update(in_force=True)

@@ -1,6 +1,6 @@
 """Executions that no tick makes: run now, further attempts, chains and backfill. Call in a transaction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -51,14 +51,14 @@ def prepare_next_attempt(
 
 
 def prepare_backfill(
-    trigger: Trigger, slots: Mapping[datetime, Execution | None], now: datetime, caused_by: str
+    slots: Sequence[tuple[Trigger, datetime, Execution | None]], now: datetime, caused_by: str
 ) -> list[Execution]:
-    """`slots` has each slot's latest attempt, if it has had one."""
-    chosen = route_of(trigger.job, trigger, now)
+    """Each slot comes with its latest attempt, if it has had one. They start in this order, by their ids."""
+    routes = {trigger: route_of(trigger.job, trigger, now) for trigger in {slot[0] for slot in slots}}
     executions = [
         _attempt(
             trigger.job,
-            chosen,
+            routes[trigger],
             Cause.BACKFILL,
             now,
             scheduled_at=slot,
@@ -68,9 +68,10 @@ def prepare_backfill(
             attempt=latest.attempt + 1 if latest else 1,
             caused_by=caused_by,
         )
-        for slot, latest in slots.items()
+        for trigger, slot, latest in slots
     ]
-    return _insert(executions, chosen, now)
+    wakes.wake_for(routes[trigger] for trigger, _, _ in slots)
+    return Execution.objects.bulk_create(executions, batch_size=500)
 
 
 def _attempt(

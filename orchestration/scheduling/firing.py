@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -15,11 +15,10 @@ from executors.locking import locking
 from executors.roster import Roster
 from orchestration import wakes
 from orchestration.runtime import instrumentation, sql
-from orchestration.scheduling import drafts, misfires
+from orchestration.scheduling import drafts, misfires, spans
 from orchestration.scheduling.misfires import Plan
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Cause, Reason
-from triggers.catalog import Overtaken
 from triggers.models import Misfire, Trigger, TriggerState
 from triggers.schedules import Slot
 from triggers.timetables import Schedule, timetable_for
@@ -91,30 +90,13 @@ def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) 
             batch.add(due)
             if len(batch.rows) >= _MOST_ROWS or time.monotonic() > deadline:
                 break
+        batch.narrow_spans(triggers)
         sql.insert_executions(batch.rows)
         sql.advance_triggers(batch.next_fires)
         wakes.wake_for(batch.routes)
         time.sleep(max(commit_at - time.monotonic(), 0))
     instrumentation.fired(batch.rows)
     return batch.handled
-
-
-def record_overtaken(overtaken: Iterable[Overtaken], now: datetime) -> None:
-    """Account for the slots that were already due when their trigger was edited, paused or removed."""
-    rows = [
-        drafts.skipped(
-            drafts.draft(
-                o.company_id, o.job_id, o.job_name, o.trigger_id, slot.scheduled_at, slot.due_at, now
-            ),
-            reason,
-            values,
-        )
-        for o in overtaken
-        for slot, reason, values in misfires.unfired(o.timetable, o.next_fire_at, now, Reason.RESCHEDULED)
-    ]
-    sql.insert_executions(rows)
-    if rows:
-        instrumentation.fired(rows)
 
 
 class _Batch:
@@ -145,6 +127,10 @@ class _Batch:
         self.rows += rows
         self.routes += [chosen] * len(plan.run)
         self.next_fires[due.trigger_id] = plan.next_due
+
+    def narrow_spans(self, triggers: list[Due]) -> None:
+        schedules = {due.trigger_id: due.schedule for due in triggers}
+        self.rows = spans.without_recorded_slots(self.rows, lambda key: timetable_for(schedules[key]))
 
     def _plan(self, due: Due) -> Plan:
         key = (due.schedule, due.next_fire_at, due.misfire)

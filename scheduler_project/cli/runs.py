@@ -7,13 +7,13 @@ from typing import NoReturn
 
 import click
 
+from orchestration.scheduling.backfill import USUAL_LIMIT
 from orchestration.states import Cause, Status
 from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
-from scheduler_project.facade.backfill import USUAL_LIMIT
 from scheduler_project.facade.execution_views import ExecutionView
 
 

@@ -7,9 +7,9 @@ from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils.translation import gettext as _
 
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import address
 from scheduler_project.console.routes import SECTION_OF
+from scheduler_project.console.scheduler import ConsoleScheduler
 
 MOST_IN_SWITCHER = 12
 
@@ -21,12 +21,12 @@ class Entry(NamedTuple):
     current: bool
 
 
-def navigation(request: HttpRequest, desk: Desk) -> dict[str, Any]:
+def navigation(request: HttpRequest, scheduler: ConsoleScheduler) -> dict[str, Any]:
     name = (request.resolver_match and request.resolver_match.url_name) or ""
     section = SECTION_OF.get(name, "now" if name == "index" else "")
 
     def entry(route: str, label: str, icon: str) -> Entry:
-        return Entry(label, icon, address(desk, route), route == section)
+        return Entry(label, icon, address(scheduler, route), route == section)
 
     daily = [
         entry("now", _("Now"), "monitor_heart"),
@@ -42,14 +42,14 @@ def navigation(request: HttpRequest, desk: Desk) -> dict[str, Any]:
         entry("calendars", _("Calendars"), "calendar_month"),
     ]
     administration = [entry("companies", _("Companies"), "domain"), entry("audit", _("Audit"), "fact_check")]
-    if desk.may_define:
+    if scheduler.may_define:
         administration.append(entry("tokens", _("API tokens"), "key"))
-    if desk.actor.superuser:
+    if scheduler.actor.superuser:
         administration += _superusers_entries(request)
-    companies = desk.companies()
+    companies = scheduler.companies()
     return {
-        "desk": desk,
-        "company": next(one for one in companies if one.slug == desk.company),
+        "scheduler": scheduler,
+        "company": next(one for one in companies if one.slug == scheduler.company),
         "switcher": companies[:MOST_IN_SWITCHER] if settings.AGENDA.multi_tenant_enabled else [],
         "section": section if section not in ("", "tokens") else "now",
         "menu": [("", daily), (_("Resources"), resources), (_("Administration"), administration)],

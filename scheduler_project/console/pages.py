@@ -14,17 +14,17 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from executors.errors import Forbidden, Refused
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.refusals import in_words
+from scheduler_project.console.scheduler import ConsoleScheduler
 
 
 def language() -> str:
     return get_language() or "en"
 
 
-def address(desk: Desk, route: str, /, *arguments: object, **query: object) -> str:
+def address(scheduler: ConsoleScheduler, route: str, /, *arguments: object, **query: object) -> str:
     """Names go in the query, since they may hold slashes and dots."""
-    path = reverse(f"admin:{route}", args=[desk.company, *arguments])
+    path = reverse(f"admin:{route}", args=[scheduler.company, *arguments])
     given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path
 
@@ -33,8 +33,8 @@ def page(request: HttpRequest, template: str, title: str, /, **context: Any) -> 
     return TemplateResponse(request, f"console/{template}.html", {"title": title, **context})
 
 
-def go_to(desk: Desk, route: str, /, *arguments: object, **query: object) -> HttpResponse:
-    return HttpResponseRedirect(address(desk, route, *arguments, **query))
+def go_to(scheduler: ConsoleScheduler, route: str, /, *arguments: object, **query: object) -> HttpResponse:
+    return HttpResponseRedirect(address(scheduler, route, *arguments, **query))
 
 
 def refusal_page(request: HttpRequest, refusal: Exception, status: int) -> HttpResponse:
@@ -48,9 +48,9 @@ def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpRespo
     """For a button. What it returns, or its refusal, is told on the page that the button was on."""
 
     @wraps(change)
-    def view(request: HttpRequest, desk: Desk, **arguments: Any) -> HttpResponse:
+    def view(request: HttpRequest, scheduler: ConsoleScheduler, **arguments: Any) -> HttpResponse:
         try:
-            outcome = change(request, desk, **arguments)
+            outcome = change(request, scheduler, **arguments)
         except Forbidden:
             raise
         except Refused as refusal:
@@ -61,7 +61,7 @@ def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpRespo
             messages.success(request, outcome)
         back = request.POST.get("back", "")
         is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, None) and back.isprintable()
-        return HttpResponseRedirect(back) if is_ours else go_to(desk, "now")
+        return HttpResponseRedirect(back) if is_ours else go_to(scheduler, "now")
 
     return view
 

@@ -21,11 +21,11 @@ from executors.companies import DEFAULT
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from scheduler_project.console import accounts
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.login import LoginForm, may_enter
 from scheduler_project.console.navigation import navigation
 from scheduler_project.console.pages import refusal_page
 from scheduler_project.console.routes import ROUTES, View
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.console.views.now import now
 from triggers.schedules import ScheduleError, zone
 
@@ -64,42 +64,42 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
 
         return super().admin_view(in_viewers_zone, cacheable)
 
-    def each_context(self, request: HttpRequest, desk: Desk | None = None) -> dict[str, Any]:
+    def each_context(self, request: HttpRequest, scheduler: ConsoleScheduler | None = None) -> dict[str, Any]:
         context: dict[str, Any] = super().each_context(request)
         if context["has_permission"]:
             with suppress(NotFound, CircuitOpen):
-                desk = desk or _desk(request, None)
-                context |= navigation(request, desk)
+                scheduler = scheduler or _scheduler_for(request, None)
+                context |= navigation(request, scheduler)
         return context | {"ha": settings.AGENDA.ha_enabled, "zone": timezone.get_current_timezone_name()}
 
     def _screen(self, view: View) -> Callable[..., HttpResponse]:
         def screen(request: HttpRequest, company: str | None, **arguments: Any) -> HttpResponse:
-            desk = None
+            scheduler = None
             try:
-                desk = _desk(request, company)
-                response = view(request, desk, **arguments)
+                scheduler = _scheduler_for(request, company)
+                response = view(request, scheduler, **arguments)
             except (Refused, CircuitOpen) as refusal:
                 response = refusal_page(request, refusal, _status_of(refusal))
             if isinstance(response, TemplateResponse):
                 request.current_app = self.name
-                response.context_data = self.each_context(request, desk) | (response.context_data or {})
+                response.context_data = self.each_context(request, scheduler) | (response.context_data or {})
             return response
 
         return screen
 
 
-def _desk(request: HttpRequest, company: str | None) -> Desk:
+def _scheduler_for(request: HttpRequest, company: str | None) -> ConsoleScheduler:
     """The company is in each URL, so that two tabs cannot act on each other's. Raises NotFound."""
     actor = Actor.of_user(request.user)  # type: ignore[arg-type]
     if company is None:
-        own = [one.slug for one in Desk(actor=actor).companies()]
+        own = [one.slug for one in ConsoleScheduler(actor=actor).companies()]
         company = next(
             (slug for slug in (request.session.get(_LAST_COMPANY), DEFAULT, *own) if slug in own), None
         )
-    desk = Desk(company, actor=actor)
-    if request.session.get(_LAST_COMPANY) != desk.company and "X-Refresh" not in request.headers:
-        request.session[_LAST_COMPANY] = desk.company
-    return desk
+    scheduler = ConsoleScheduler(company, actor=actor)
+    if request.session.get(_LAST_COMPANY) != scheduler.company and "X-Refresh" not in request.headers:
+        request.session[_LAST_COMPANY] = scheduler.company
+    return scheduler
 
 
 def _status_of(refusal: Exception) -> int:

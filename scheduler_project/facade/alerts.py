@@ -128,9 +128,9 @@ class Alerts(Definitions):
                 for name in self._to_test(destination, now)
             )
             self._audit_each(("alert.tested", row.destination, ()) for row in rows)
-        couriers = [destinations.courier_for(self._company, row.destination) for row in rows]
+        couriers = [destinations.sender_for(self._company, row.destination) for row in rows]
         with ThreadPoolExecutor(len(rows)) as threads:
-            errors = list(threads.map(lambda courier: courier(message), couriers))
+            errors = list(threads.map(lambda send: send(message), couriers))
         for row, error in zip(rows, errors, strict=True):
             row.error = error
             if not error:

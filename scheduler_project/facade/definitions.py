@@ -11,7 +11,7 @@ from executors.errors import phrase
 from executors.models import Role
 from orchestration.alerts import destinations
 from orchestration.models import AuditEntry
-from orchestration.scheduling.firing import record_overtaken
+from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from triggers import catalog, handlers
@@ -43,13 +43,12 @@ class Definitions(Core):
         prune: bool = False,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
-        applied = catalog.apply(self._company, document, now, prune=prune, on_progress=on_progress)
+        applied = edits.apply(self._company, document, now, prune=prune, on_progress=on_progress)
         for change in applied.changes:
             if change.reaches_server:
                 self._require_server_access(phrase("What the job {name!r} runs", name=change.name))
         if applied.new_alert_urls:
             self._require_server_access(phrase("An alert to a URL"))
-        record_overtaken(applied.overtaken, now)
         self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
         # Not validated, which would turn each warning's phrase into plain text.
         return ApplyResult.model_construct(

@@ -19,7 +19,7 @@ from triggers.catalog import Names
 from triggers.specs import normalised
 from triggers.specs.text import is_storable
 
-_LOOK_EVERY = 0.1
+_POLL_INTERVAL = 0.1
 
 
 class AuditView(View):
@@ -100,7 +100,7 @@ class History(Core):
             elif deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"Execution {execution_id} is still {row.status}.")
             else:
-                time.sleep(_LOOK_EVERY)
+                time.sleep(_POLL_INTERVAL)
 
     def output(self, execution_id: int, position: int = 0) -> OutputView:
         """What the run has printed, from that position on."""
@@ -129,7 +129,7 @@ class History(Core):
             if output.text:
                 yield output.text
             elif not output.complete:
-                time.sleep(_LOOK_EVERY)
+                time.sleep(_POLL_INTERVAL)
 
     def audit(self, *, limit: int = 50, before: int | None = None) -> list[AuditView]:
         """Newest first. A superuser also sees what was done to the executors, which all companies share."""

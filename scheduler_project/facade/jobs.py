@@ -13,7 +13,7 @@ from django.utils.translation import get_language
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
-from orchestration.scheduling.firing import record_overtaken
+from orchestration.scheduling import edits
 from scheduler_project.facade.definitions import faults_within
 from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources
@@ -100,7 +100,7 @@ class Jobs(JobFiles, JobResources):
         with self._defining(Role.ADMIN) as now:
             jobs = self._each(job)
             _refuse_if_declared(jobs, phrase("deleted"))
-            record_overtaken(catalog.delete_jobs(jobs, now), now)
+            edits.delete_jobs(jobs, now)
             self._audit_each(("job.deleted", one.name, ()) for one in jobs)
             return [one.name for one in jobs]
 
@@ -118,12 +118,12 @@ class Jobs(JobFiles, JobResources):
             jobs = self._each(names)
             if trigger is None:
                 jobs = [job for job in jobs if job.paused != paused]
-                record_overtaken(catalog.set_paused(jobs, paused, now), now)
+                edits.set_paused(jobs, paused, now)
                 self._audit_each((f"job.{verb}", job.name, ()) for job in jobs)
                 return [job.name for job in jobs]
             rows = [row for job in jobs if (row := _find_trigger(job, str(trigger))).paused != paused]
             for row in rows:
-                record_overtaken(catalog.set_trigger_paused(row, paused, now), now)
+                edits.set_trigger_paused(row, paused, now)
                 self._audit(f"trigger.{verb}", row.job.name, trigger=str(row))
             return [row.job.name for row in rows]
 

@@ -45,7 +45,7 @@ class Run(NamedTuple):
         return self.usual is not None and self.elapsed > max(1.5 * self.usual, self.usual + 10)
 
 
-class Line(NamedTuple):
+class SemaphoreQueue(NamedTuple):
     """Who holds a semaphore, and the first of those that wait for it."""
 
     holders: list[ExecutionView]
@@ -115,21 +115,21 @@ class Overview(History, Activity):
         due = {view.name: view.next_run for view in views if view.next_run}
         return sorted((view for view in views if view.name in due), key=lambda view: due[view.name])[:limit]
 
-    def semaphore_lines(self, limit: int) -> dict[str, Line]:
+    def semaphore_queues(self, limit: int) -> dict[str, SemaphoreQueue]:
         names = dict(self._company.semaphores.values_list("id", "name"))
-        lines = {name: Line([], []) for name in names.values()}
+        queues = {name: SemaphoreQueue([], []) for name in names.values()}
         if not names:
-            return lines
+            return queues
         holding = list(self._executions().filter(status=Status.RUNNING, held__isnull=False).order_by("id"))
         for row, view in zip(holding, self._views(holding), strict=True):
             for key in names.keys() & set(row.held or ()):
-                lines[names[key]].holders.append(view)
+                queues[names[key]].holders.append(view)
         gates = {f"semaphore:{key}": name for key, name in names.items()}
-        turned_away = self._executions().filter(status=Status.PREPARING, gate__in=gates)
-        waiting = list(turned_away.order_by("due_at", "id")[:limit])
+        at_a_gate = self._executions().filter(status=Status.PREPARING, gate__in=gates)
+        waiting = list(at_a_gate.order_by("due_at", "id")[:limit])
         for row, view in zip(waiting, self._views(waiting), strict=True):
-            lines[gates[row.gate]].waiters.append(view)
-        return lines
+            queues[gates[row.gate]].waiters.append(view)
+        return queues
 
     def preview(self, trigger: Mapping[str, Any], count: int, language: str) -> Preview:
         """A trigger that is not saved yet, before any spread. Raises Invalid."""

@@ -11,7 +11,8 @@ from executors.models import Role
 from orchestration import transitions
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
-from orchestration.states import LIVE, Cause, Outcome, Reason, Status
+from orchestration.scheduling.replay import replay
+from orchestration.states import Cause, Outcome, Reason, Status
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import History
 from triggers import catalog
@@ -89,34 +90,8 @@ class Runs(History):
         return [self._execution(key, lock=True) for key in sorted(set(execution_ids))]
 
     def _replay(self, execution_id: int, now: datetime) -> Execution:
-        row = self._execution(execution_id, lock=True)
-        if row.status in LIVE:
-            raise Refused(phrase("Execution {id} has not ended yet.", id=row.pk))
-        Execution.objects.filter(pk=row.pk).update(dead_letter=False)
-        while following := Execution.objects.filter(previous=row).select_for_update().first():
-            # A retry that was skipped leaves the failure before it as the one to replay.
-            if following.status in LIVE or following.started_at or not following.retries:
-                raise Refused(
-                    phrase(
-                        "Execution {id} already has a next attempt, execution {next}.",
-                        id=row.pk,
-                        next=following.pk,
-                    )
-                )
-            row = following
-        job = Job.objects.filter(pk=row.job_id or 0).first()
-        if job is None:
-            raise Refused(
-                phrase(
-                    "Execution {id} cannot run again: its job, {job}, was deleted.",
-                    id=row.pk,
-                    job=row.job_name,
-                )
-            )
-        attempt = enqueueing.prepare_next_attempt(
-            row, job, Cause.REPLAY, now, caused_by=self.actor.name[:200]
-        )
-        self._audit("execution.replayed", job.name, execution=row.pk, attempt=attempt.pk)
+        attempt = replay(self._execution(execution_id, lock=True), now, self.actor.name[:200])
+        self._audit("execution.replayed", attempt.job_name, execution=attempt.previous_id, attempt=attempt.pk)
         return attempt
 
     def _other_params(self, job: Job, params: Mapping[str, Any]) -> dict[str, Any] | None:

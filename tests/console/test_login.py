@@ -18,7 +18,7 @@ def sign_in(name, password, **headers):
 def test_a_member_who_is_not_staff_lands_in_their_company_in_portuguese(members):
     home = sign_in("first", "right")
 
-    assert home.context["desk"].company == "acme"
+    assert home.context["scheduler"].company == "acme"
     assert "Agora | Agenda de Execuções" in home.text
 
 
@@ -34,7 +34,7 @@ def test_five_failures_lock_that_name_and_no_other(members):
 
     assert statuses == [200, 200, 200, 200, 429]
     assert (locked.status_code, "Aguarde dez minutos" in locked.text) == (429, True)
-    assert sign_in("second", "right").context["desk"].company == "acme"
+    assert sign_in("second", "right").context["scheduler"].company == "acme"
 
 
 def test_the_deployment_check_is_clean_behind_a_tls_proxy(make_site):

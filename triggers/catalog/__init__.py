@@ -2,7 +2,7 @@
 
 The caller holds the transaction, so that it can add its own rows, or roll back for a dry run. Every change
 takes the company's lock first. No change ever fires a trigger: its next slot is computed from `now`, and the
-slots that were already due come back as `Overtaken`, for history.
+slots that were already due come back as `Overtaken`, which `orchestration.scheduling.edits` records.
 """
 
 from triggers.catalog.applying import Progress, apply

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from ninja import Header, Query
 from pydantic import Field
 
+from orchestration.scheduling.backfill import USUAL_LIMIT
 from scheduler_project.api.access import Request
 from scheduler_project.api.shapes import (
     USUAL_PAGE,
@@ -19,7 +20,7 @@ from scheduler_project.api.shapes import (
     page,
     whole,
 )
-from scheduler_project.facade.backfill import USUAL_LIMIT, BackfillSlot
+from scheduler_project.facade.backfill import BackfillSlot
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.explaining import Explanation
 from scheduler_project.facade.job_views import ApplyResult, JobView

@@ -5,7 +5,6 @@ from django import forms
 from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.base import Form, without_blanks
 from scheduler_project.console.forms.fields import (
     Json,
@@ -19,6 +18,7 @@ from scheduler_project.console.forms.fields import (
     unix_lines,
 )
 from scheduler_project.console.forms.trigger import TriggerForm
+from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.models import Kind, Overlap, WhenFull
 from triggers.specs import JobSpec, KeyPath
 from triggers.specs.job import MOST_ATTEMPTS, MOST_TRIGGERS, OPTIONS
@@ -84,17 +84,17 @@ class JobForm(Form):
     )
     paused = flag(_("Save it paused"))
 
-    def __init__(self, data: QueryDict | None, desk: Desk, stored: JobSpec | None) -> None:
-        usual_kind = Kind.COMMAND if desk.grant.server_access else Kind.PYTHON
+    def __init__(self, data: QueryDict | None, scheduler: ConsoleScheduler, stored: JobSpec | None) -> None:
+        usual_kind = Kind.COMMAND if scheduler.grant.server_access else Kind.PYTHON
         super().__init__(data, initial=_initial_of(stored) if stored else {"kind": usual_kind})
         self.stored = stored
-        self.fields["semaphores"].choices = [(one.name, one.name) for one in desk.semaphores()]  # type: ignore[attr-defined]
+        self.fields["semaphores"].choices = [(one.name, one.name) for one in scheduler.semaphores()]  # type: ignore[attr-defined]
         triggers = [TriggerForm.initial_of(*one) for one in enumerate(stored.triggers)] if stored else [{}]
         self.triggers = TriggerForms(
             data,
             prefix="triggers",
             initial=None if data else triggers,
-            form_kwargs={"calendars": [one.name for one in desk.calendars()]},
+            form_kwargs={"calendars": [one.name for one in scheduler.calendars()]},
         )
 
     @property

@@ -1,9 +1,9 @@
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from orchestration.scheduling.backfill import HIGHEST_LIMIT, USUAL_LIMIT
 from scheduler_project.console.forms.base import Form
 from scheduler_project.console.forms.fields import Json, flag, moment
-from scheduler_project.facade.backfill import HIGHEST_LIMIT, USUAL_LIMIT
 
 
 class RunForm(Form):

@@ -6,9 +6,9 @@ from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Role
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.base import Form
 from scheduler_project.console.forms.fields import flag
+from scheduler_project.console.scheduler import ConsoleScheduler
 
 
 class TokenForm(Form):
@@ -26,7 +26,7 @@ class TokenForm(Form):
     )
     server_access = flag(_("server access"))
 
-    def __init__(self, data: QueryDict | None, desk: Desk, **kwargs: Any) -> None:
+    def __init__(self, data: QueryDict | None, scheduler: ConsoleScheduler, **kwargs: Any) -> None:
         super().__init__(data, **kwargs)
-        if not desk.grant.server_access:
+        if not scheduler.grant.server_access:
             del self.fields["server_access"]

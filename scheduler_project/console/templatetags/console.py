@@ -12,7 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 
-from scheduler_project.console import looks
+from scheduler_project.console import display
 from scheduler_project.console.pages import address
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.activity import Result
@@ -24,7 +24,7 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
 
 @register.simple_tag(takes_context=True)
 def to(context: RequestContext, route: str, /, *arguments: object, **query: object) -> str:
-    return address(context["desk"], route, *arguments, **query)
+    return address(context["scheduler"], route, *arguments, **query)
 
 
 @register.simple_tag(takes_context=True)
@@ -40,16 +40,16 @@ def button(
     label: str,
     *arguments: object,
     symbol: str = "",
-    look: str = "",
+    variant: str = "",
     confirm: str = "",
     **fields: object,
 ) -> SafeString:
-    """A form of one button. With the look "bare" it shows only its symbol."""
+    """A form of one button. With the variant "bare" it shows only its symbol."""
     return format_html(
         '<form method="post" action="{}">{}{}<button class="btn {}" title="{}" data-confirm="{}">'
         "{}<span>{}</span></button></form>",
         *(to(context, route, *arguments), posting(context), _hidden(**fields)),
-        *(look, label, confirm, icon(symbol) if symbol else "", label),
+        *(variant, label, confirm, icon(symbol) if symbol else "", label),
     )
 
 
@@ -61,14 +61,14 @@ def icon(name: str) -> SafeString:
 @register.filter
 def state(code: str) -> SafeString:
     """A symbol and a word, so that colour is never all that tells."""
-    look = looks.of(code)
-    return format_html('<span class="state {}">{}{}</span>', look.tone, icon(look.symbol), look.label)
+    style = display.style_of(code)
+    return format_html('<span class="state {}">{}{}</span>', style.tone, icon(style.symbol), style.label)
 
 
 @register.filter
 def mark(code: str) -> SafeString:
-    look = looks.of(code)
-    return format_html('<span class="mark {}" aria-hidden="true">{}</span>', look.tone, look.sign)
+    style = display.style_of(code)
+    return format_html('<span class="mark {}" aria-hidden="true">{}</span>', style.tone, style.sign)
 
 
 @register.filter
@@ -79,7 +79,7 @@ def in_language(message: str) -> str:
 
 @register.filter
 def wording(code: str, vocabulary: str) -> Any:
-    return looks.WORDS[vocabulary].get(code, code)
+    return display.WORDS[vocabulary].get(code, code)
 
 
 @register.filter
@@ -97,8 +97,8 @@ def without_password(target: str) -> str:
 def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
     # A page shows a thousand of these, so what they share is worked out once.
     before, after = to(context, "execution", 0).rsplit("0", 1)
-    known = {code: looks.of(code) for code in {one.status for one in results}}
-    labels = {code: str(look.label) for code, look in known.items()}
+    known = {code: display.style_of(code) for code in {one.status for one in results}}
+    labels = {code: str(style.label) for code, style in known.items()}
     counts = (f"{label}: {sum(one.status == code for one in results)}" for code, label in labels.items())
     marks = format_html_join(
         "",

@@ -1,1 +1,1 @@
-"""One module a screen. A view takes the request and the `Desk` of the company in its URL."""
+"""One module a screen. A view takes the request and the `ConsoleScheduler` of the company in its URL."""

@@ -10,13 +10,13 @@ from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused
 from executors.models import Role
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.calendar import DAY_NAMES, CalendarForm
 from scheduler_project.console.pages import action, go_to, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.specs import CalendarSpec, folded
 
 
-def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
+def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     now = timezone.now()
     rows = [
         {
@@ -25,14 +25,14 @@ def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
             "closures": _next_closures(one.spec),
             "blackouts": [window for window in one.spec.blackouts if window.end > now][:3],
         }
-        for one in desk.calendars()
+        for one in scheduler.calendars()
     ]
     return page(request, "calendars", _("Calendars"), rows=rows)
 
 
-def edit(request: HttpRequest, desk: Desk) -> HttpResponse:
-    desk.require(Role.ADMIN)
-    name, known = request.GET.get("name", ""), {folded(one.name): one for one in desk.calendars()}
+def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    scheduler.require(Role.ADMIN)
+    name, known = request.GET.get("name", ""), {folded(one.name): one for one in scheduler.calendars()}
     stored = known.get(folded(name))
     if name and stored is None:
         raise NotFound(_("There is no such calendar."))
@@ -41,15 +41,15 @@ def edit(request: HttpRequest, desk: Desk) -> HttpResponse:
         with form.showing_refusals():
             if stored is None and folded(form.cleaned_data["name"]) in known:
                 raise Refused(_("There is already a calendar of that name."))
-            desk.save_calendar(form.cleaned_data["name"], form.as_data())
+            scheduler.save_calendar(form.cleaned_data["name"], form.as_data())
             messages.success(request, _("Saved. The next runs of its triggers have moved with it."))
-            return go_to(desk, "calendars")
+            return go_to(scheduler, "calendars")
     return page(request, "calendar", stored.name if stored else _("New calendar"), form=form)
 
 
 @action
-def delete(request: HttpRequest, desk: Desk) -> str:
-    desk.delete_calendar(typed(request, "name"))
+def delete(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    scheduler.delete_calendar(typed(request, "name"))
     return _("Removed.")
 
 

@@ -7,59 +7,59 @@ from django.utils.translation import gettext as _
 
 from executors.errors import Refused
 from executors.models import Role
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.job import JobForm
 from scheduler_project.console.forms.trigger import TriggerForm
 from scheduler_project.console.pages import go_to, language, page, typed
 from scheduler_project.console.refusals import in_words, translated
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.job_views import JobView
 from triggers.schedules.zones import known_zones
 
 PREVIEWED_RUNS = 10
 
 
-def new(request: HttpRequest, desk: Desk) -> HttpResponse:
-    return _editor(request, desk, None)
+def new(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    return _editor(request, scheduler, None)
 
 
-def edit(request: HttpRequest, desk: Desk) -> HttpResponse:
-    return _editor(request, desk, desk.job(request.GET.get("name", "")))
+def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    return _editor(request, scheduler, scheduler.job(request.GET.get("name", "")))
 
 
-def preview(request: HttpRequest, desk: Desk) -> HttpResponse:
-    calendars = [one.name for one in desk.calendars()]
+def preview(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    calendars = [one.name for one in scheduler.calendars()]
     form = TriggerForm(request.POST, prefix=typed(request, "prefix"), calendars=calendars)
     context: dict[str, object] = {}
     if not form.is_valid():
         context["fault"] = next(iter(form.errors.values()))[0]
     else:
         try:
-            context["preview"] = desk.preview(form.as_data(), PREVIEWED_RUNS, language())
+            context["preview"] = scheduler.preview(form.as_data(), PREVIEWED_RUNS, language())
             context["spread"] = form.cleaned_data["spread"]
         except Refused as refusal:
             context["fault"] = in_words(refusal)
     return render(request, "console/parts/preview.html", context)
 
 
-def _editor(request: HttpRequest, desk: Desk, job: JobView | None) -> HttpResponse:
-    desk.require(Role.ADMIN)
-    form = JobForm(request.POST or None, desk, job.spec if job else None)
+def _editor(request: HttpRequest, scheduler: ConsoleScheduler, job: JobView | None) -> HttpResponse:
+    scheduler.require(Role.ADMIN)
+    form = JobForm(request.POST or None, scheduler, job.spec if job else None)
     if form.is_valid():
         with form.showing_refusals():
-            saved = desk.save_job(
+            saved = scheduler.save_job(
                 form.as_data(), rename_from=job.name if job else None, must_be_new=job is None
             )
             messages.success(request, _("Saved."))
             for warning in saved.warnings:
                 messages.warning(request, translated(warning))
-            return go_to(desk, "job", name=form.cleaned_data["name"])
+            return go_to(scheduler, "job", name=form.cleaned_data["name"])
     return page(
         request,
         "editor",
         _("Edit %(name)s") % {"name": job.name} if job else _("New job"),
         job=job,
         form=form,
-        handlers=desk.offered_handlers(),
-        tags=desk.tags(),
+        handlers=scheduler.offered_handlers(),
+        tags=scheduler.tags(),
         zones=known_zones(),
     )

@@ -7,17 +7,17 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import action, go_to, number, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import usual_duration
 
 
-def detail(request: HttpRequest, desk: Desk, key: int) -> HttpResponse:
-    execution, attempts = desk.execution(key), desk.attempts(key)
+def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
+    execution, attempts = scheduler.execution(key), scheduler.attempts(key)
     job = usual = None
     with suppress(NotFound):
-        job = desk.job(execution.job)
-        usual = usual_duration(desk.recent_results([job.id])[job.id])
+        job = scheduler.job(execution.job)
+        usual = usual_duration(scheduler.recent_results([job.id])[job.id])
     started = execution.started_at
     return page(
         request,
@@ -30,22 +30,22 @@ def detail(request: HttpRequest, desk: Desk, key: int) -> HttpResponse:
         elapsed=(timezone.now() - started).total_seconds() if started and execution.live else None,
         attempts=attempts,
         attempts_go_on=attempts[-1].live,
-        parents=desk.parents(execution),
+        parents=scheduler.parents(execution),
         is_last=attempts[-1].id == key,
         # The page's own refreshes leave the output to `output`, which sends only what is new.
-        output=None if "X-Refresh" in request.headers else desk.output(key),
+        output=None if "X-Refresh" in request.headers else scheduler.output(key),
     )
 
 
-def output(request: HttpRequest, desk: Desk, key: int) -> HttpResponse:
-    return JsonResponse(desk.output(key, number(typed(request, "position") or "0")).model_dump())
+def output(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
+    return JsonResponse(scheduler.output(key, number(typed(request, "position") or "0")).model_dump())
 
 
 @action
-def stop(request: HttpRequest, desk: Desk, key: int) -> str:
-    return _("Its executor was asked to stop it.") if desk.stop(key).live else _("It will not run.")
+def stop(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> str:
+    return _("Its executor was asked to stop it.") if scheduler.stop(key).live else _("It will not run.")
 
 
 @action
-def run_again(request: HttpRequest, desk: Desk, key: int) -> HttpResponse:
-    return go_to(desk, "execution", desk.replay(key)[0].id)
+def run_again(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
+    return go_to(scheduler, "execution", scheduler.replay(key)[0].id)

@@ -5,17 +5,17 @@ from django.utils import timezone
 from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import number, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.forecast import Lane
 
 MOST_LANES = 30
 MOST_WARNINGS = 20
 
 
-def timeline(request: HttpRequest, desk: Desk) -> HttpResponse:
+def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     hours = number(typed(request, "hours") or "24")
-    forecast = desk.forecast(hours=hours, without=typed(request, "without") or None)
+    forecast = scheduler.forecast(hours=hours, without=typed(request, "without") or None)
     # The stranded lane comes last, and is the one that must not be cut off.
     lanes = sorted(forecast.lanes, key=lambda lane: lane.kind != "stranded")[:MOST_LANES]
     moments = [timezone.localtime(load.at) for load in lanes[0].timeline] if lanes else []
@@ -26,7 +26,7 @@ def timeline(request: HttpRequest, desk: Desk) -> HttpResponse:
         _("Forecast"),
         forecast=forecast,
         hours=hours,
-        executors=desk.executors(),
+        executors=scheduler.executors(),
         lanes=[(lane, _bars(lane, labels), lane.capacity / _top(lane)) for lane in lanes],
         ticks=moments[::12],
         warnings=forecast.warnings[:MOST_WARNINGS],

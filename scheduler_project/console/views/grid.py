@@ -8,8 +8,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from orchestration.states import Status
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.console.views.now import last_hours
 from scheduler_project.facade.activity import MOST_IN_GRID
 
@@ -30,14 +30,14 @@ class Cell(NamedTuple):
     uncounted: bool
 
 
-def grid(request: HttpRequest, desk: Desk) -> HttpResponse:
+def grid(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     is_week = typed(request, "span") == "week"
     edges = last_hours(28, 6) if is_week else last_hours(24)
-    found = desk.jobs(search=typed(request, "q"), after=typed(request, "after"), limit=PAGE_SIZE + 1)
+    found = scheduler.jobs(search=typed(request, "q"), after=typed(request, "after"), limit=PAGE_SIZE + 1)
     jobs = found[:PAGE_SIZE]
     walls = [f"{timezone.localtime(edge):%Y-%m-%dT%H:%M}" for edge in edges]
     bounds = [f"since={start}&until={end}" for start, end in pairwise(walls)]
-    counts = desk.grid([job.id for job in jobs], edges)
+    counts = scheduler.grid([job.id for job in jobs], edges)
     return page(
         request,
         "grid",

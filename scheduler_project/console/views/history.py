@@ -9,9 +9,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from executors.errors import Refused
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.history import HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.execution_views import ExecutionView
 
 PAGE_SIZE = 50
@@ -22,22 +22,24 @@ _COLUMNS = (
 )
 
 
-def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
-    form = HistoryFilter(request.GET, [one.name for one in desk.executors()])
+def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    form = HistoryFilter(request.GET, [one.name for one in scheduler.executors()])
     found = []
     if form.is_valid():
         with form.showing_refusals():
-            found = desk.history(**form.cleaned_data, before=typed(request, "before"), limit=PAGE_SIZE + 1)
+            found = scheduler.history(
+                **form.cleaned_data, before=typed(request, "before"), limit=PAGE_SIZE + 1
+            )
     return _page_of(request, "history", found, form=form, most_exported=MOST_EXPORTED)
 
 
-def dead_letters(request: HttpRequest, desk: Desk) -> HttpResponse:
+def dead_letters(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     return _page_of(
-        request, "dead_letters", desk.dead_letters(before=typed(request, "before"), limit=PAGE_SIZE + 1)
+        request, "dead_letters", scheduler.dead_letters(before=typed(request, "before"), limit=PAGE_SIZE + 1)
     )
 
 
-def export(request: HttpRequest, desk: Desk) -> HttpResponse:
+def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     form = HistoryFilter(request.GET, [])
     if not form.is_valid():
         raise Refused(_("The filter is not valid. Go back and correct it."))
@@ -45,26 +47,26 @@ def export(request: HttpRequest, desk: Desk) -> HttpResponse:
         # Without the mark, Excel reads UTF-8 as the system's code page.
         "\ufeff",
         content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": f'attachment; filename="history-{desk.company}.csv"'},
+        headers={"Content-Disposition": f'attachment; filename="history-{scheduler.company}.csv"'},
     )
     writer = csv.writer(response, quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
-    for row in desk.history(**form.cleaned_data, limit=MOST_EXPORTED):
+    for row in scheduler.history(**form.cleaned_data, limit=MOST_EXPORTED):
         writer.writerow(_cell(getattr(row, column)) for column in _COLUMNS)
     return response
 
 
 @action
-def replay(request: HttpRequest, desk: Desk) -> str:
-    count = len(desk.replay(*map(number, chosen(request, "execution"))))
+def replay(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    count = len(scheduler.replay(*map(number, chosen(request, "execution"))))
     return ngettext("%(count)s execution will run again.", "%(count)s executions will run again.", count) % {
         "count": count
     }
 
 
 @action
-def dismiss(request: HttpRequest, desk: Desk) -> str:
-    count = desk.dismiss(*map(number, chosen(request, "execution")))
+def dismiss(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    count = scheduler.dismiss(*map(number, chosen(request, "execution")))
     return ngettext("%(count)s dead letter dismissed.", "%(count)s dead letters dismissed.", count) % {
         "count": count
     }

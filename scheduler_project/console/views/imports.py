@@ -6,24 +6,24 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.imports import ImportForm
 from scheduler_project.console.pages import page
+from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.schedules.zones import known_zones
 
 
-def review(request: HttpRequest, desk: Desk) -> HttpResponse:
-    desk.require_right_to_import()
+def review(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    scheduler.require_right_to_import()
     form = ImportForm(
         request.POST or None,
         request.FILES or None,
         initial={"timezone": settings.AGENDA.timezone},
-        with_celery_beat=desk.actor.superuser,
+        with_celery_beat=scheduler.actor.superuser,
     )
     report = None
     if form.is_valid():
         with form.showing_refusals():
-            report = desk.import_jobs(**form.arguments(), dry_run="confirm" not in request.POST)
+            report = scheduler.import_jobs(**form.arguments(), dry_run="confirm" not in request.POST)
     verdicts = Counter(entry.verdict for entry in report.entries) if report else Counter()
     return page(
         request,

@@ -8,16 +8,16 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import action, chosen, go_to, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import usual_duration
 from triggers.models import Kind
 
 PAGE_SIZE = 50
 
 
-def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
-    found = desk.jobs(
+def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    found = scheduler.jobs(
         search=typed(request, "q"),
         kind=typed(request, "kind"),
         paused={"paused": True, "active": False}.get(typed(request, "state")),
@@ -26,8 +26,8 @@ def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
     )
     jobs = found[:PAGE_SIZE]
     results, places = (
-        desk.recent_results([job.id for job in jobs]),
-        desk.placements([job.name for job in jobs]),
+        scheduler.recent_results([job.id for job in jobs]),
+        scheduler.placements([job.name for job in jobs]),
     )
     return page(
         request,
@@ -39,13 +39,13 @@ def listing(request: HttpRequest, desk: Desk) -> HttpResponse:
     )
 
 
-def names(request: HttpRequest, desk: Desk) -> HttpResponse:
-    return JsonResponse({"names": desk.job_names(typed(request, "q"), 20)})
+def names(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    return JsonResponse({"names": scheduler.job_names(typed(request, "q"), 20)})
 
 
-def detail(request: HttpRequest, desk: Desk) -> HttpResponse:
-    job = desk.job(typed(request, "name"))
-    results = desk.recent_results([job.id])[job.id]
+def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    job = scheduler.job(typed(request, "name"))
+    results = scheduler.recent_results([job.id])[job.id]
     return page(
         request,
         "job",
@@ -53,58 +53,58 @@ def detail(request: HttpRequest, desk: Desk) -> HttpResponse:
         job=job,
         results=results,
         usual=usual_duration(results),
-        executions=desk.history(job.name, limit=12),
-        upcoming=desk.upcoming(job.name),
-        explanations=desk.explain(job.name),
-        changes=desk.job_audit(job.name, 5),
+        executions=scheduler.history(job.name, limit=12),
+        upcoming=scheduler.upcoming(job.name),
+        explanations=scheduler.explain(job.name),
+        changes=scheduler.job_audit(job.name, 5),
     )
 
 
 @action
-def pause(request: HttpRequest, desk: Desk) -> str:
+def pause(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     trigger = typed(request, "trigger") or None
-    changed = len(desk.pause(chosen(request, "job"), trigger=trigger))
+    changed = len(scheduler.pause(chosen(request, "job"), trigger=trigger))
     if trigger:
         return _("The trigger is paused.")
     return ngettext("%(count)s job paused.", "%(count)s jobs paused.", changed) % {"count": changed}
 
 
 @action
-def resume(request: HttpRequest, desk: Desk) -> str:
+def resume(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     trigger = typed(request, "trigger") or None
-    changed = len(desk.resume(chosen(request, "job"), trigger=trigger))
+    changed = len(scheduler.resume(chosen(request, "job"), trigger=trigger))
     if trigger:
         return _("The trigger is resumed.")
     return ngettext("%(count)s job resumed.", "%(count)s jobs resumed.", changed) % {"count": changed}
 
 
 @action
-def clone(request: HttpRequest, desk: Desk) -> str | HttpResponse:
+def clone(request: HttpRequest, scheduler: ConsoleScheduler) -> str | HttpResponse:
     copies = []
     with transaction.atomic():
         for job in chosen(request, "job"):
-            copies.append(_free_name(desk, desk.job(job).name))
-            desk.clone(job, copies[-1])
+            copies.append(_free_name(scheduler, scheduler.job(job).name))
+            scheduler.clone(job, copies[-1])
     told = ngettext(
         "%(count)s copy made. It is paused.", "%(count)s copies made. They are paused.", len(copies)
     )
     if copies[1:]:
         return told % {"count": len(copies)}
     messages.success(request, told % {"count": 1})
-    return go_to(desk, "edit_job", name=copies[0])
+    return go_to(scheduler, "edit_job", name=copies[0])
 
 
 @action
-def delete(request: HttpRequest, desk: Desk) -> HttpResponse:
-    deleted = len(desk.delete(chosen(request, "job")))
+def delete(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    deleted = len(scheduler.delete(chosen(request, "job")))
     told = ngettext(
         "%(count)s job deleted. History stays.", "%(count)s jobs deleted. History stays.", deleted
     )
     messages.success(request, told % {"count": deleted})
-    return go_to(desk, "jobs")
+    return go_to(scheduler, "jobs")
 
 
-def _free_name(desk: Desk, name: str) -> str:
+def _free_name(scheduler: ConsoleScheduler, name: str) -> str:
     stem = _("%(name)s-copy") % {"name": name[:180]}
-    taken = set(desk.job_names(stem, 1000))
+    taken = set(scheduler.job_names(stem, 1000))
     return next(copy for n in count(1) if (copy := f"{stem}-{n}" if n > 1 else stem) not in taken)

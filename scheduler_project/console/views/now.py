@@ -7,33 +7,33 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from executors.models import ExecutorStatus
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.pages import language, page
+from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import MOST_COUNTED
 
 ROWS = 8
 MOST_DEAD_LETTERS = 100
 
 
-def now(request: HttpRequest, desk: Desk) -> HttpResponse:
-    executors, edges = desk.executors(), last_hours(24)
-    serving = [one for one in executors if not one.serves or desk.company in one.serves]
-    periods, lines = desk.periods(edges), desk.semaphore_lines(MOST_DEAD_LETTERS)
+def now(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    executors, edges = scheduler.executors(), last_hours(24)
+    serving = [one for one in executors if not one.serves or scheduler.company in one.serves]
+    periods, queues = scheduler.periods(edges), scheduler.semaphore_queues(MOST_DEAD_LETTERS)
     return page(
         request,
         "now",
         _("Now"),
-        has_jobs=bool(desk.job_names("", 1)),
+        has_jobs=bool(scheduler.job_names("", 1)),
         no_executor=not any(one.status == ExecutorStatus.ONLINE for one in serving),
-        stalled_since=desk.stalled_since(),
-        faulty=desk.faulty_triggers(ROWS),
-        troubles=desk.trouble(timezone.now() - timedelta(hours=24), ROWS),
-        late=desk.late(ROWS),
-        runs=desk.running(2 * ROWS),
-        next_jobs=desk.next_jobs(ROWS, language()),
+        stalled_since=scheduler.stalled_since(),
+        faulty=scheduler.faulty_triggers(ROWS),
+        troubles=scheduler.trouble(timezone.now() - timedelta(hours=24), ROWS),
+        late=scheduler.late(ROWS),
+        runs=scheduler.running(2 * ROWS),
+        next_jobs=scheduler.next_jobs(ROWS, language()),
         executors=serving,
-        semaphores=[(one, lines.get(one.name)) for one in desk.semaphores()[:ROWS]],
-        dead_letters=len(desk.dead_letters(limit=MOST_DEAD_LETTERS)),
+        semaphores=[(one, queues.get(one.name)) for one in scheduler.semaphores()[:ROWS]],
+        dead_letters=len(scheduler.dead_letters(limit=MOST_DEAD_LETTERS)),
         most_dead_letters=MOST_DEAD_LETTERS,
         periods=periods,
         tallest=max(period.total for period in periods) or 1,

@@ -7,39 +7,39 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from executors.models import Role
-from scheduler_project.console.desk import Desk
 from scheduler_project.console.forms.runs import BackfillForm, RunForm
 from scheduler_project.console.pages import action, chosen, go_to, page, typed
+from scheduler_project.console.scheduler import ConsoleScheduler
 
 
 @action
-def run(request: HttpRequest, desk: Desk) -> str | HttpResponse:
+def run(request: HttpRequest, scheduler: ConsoleScheduler) -> str | HttpResponse:
     with transaction.atomic():
-        started = [desk.run(job) for job in chosen(request, "job")]
+        started = [scheduler.run(job) for job in chosen(request, "job")]
     if started[1:]:
         return _("%(count)s jobs were asked to run.") % {"count": len(started)}
-    return go_to(desk, "execution", started[0].id)
+    return go_to(scheduler, "execution", started[0].id)
 
 
-def run_with(request: HttpRequest, desk: Desk) -> HttpResponse:
-    desk.require(Role.OPERATOR)
-    job = desk.job(typed(request, "name"))
+def run_with(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    scheduler.require(Role.OPERATOR)
+    job = scheduler.job(typed(request, "name"))
     form = RunForm(request.POST or None, initial={"params": job.spec.params})
     if form.is_valid():
         with form.showing_refusals():
-            return go_to(desk, "execution", desk.run(job.name, form.cleaned_data["params"]).id)
+            return go_to(scheduler, "execution", scheduler.run(job.name, form.cleaned_data["params"]).id)
     return page(request, "run_with", _("Run with other parameters"), job=job, form=form)
 
 
-def backfill(request: HttpRequest, desk: Desk) -> HttpResponse:
-    desk.require(Role.OPERATOR)
-    job, form, slots = desk.job(typed(request, "name")), BackfillForm(request.POST or None), None
+def backfill(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    scheduler.require(Role.OPERATOR)
+    job, form, slots = scheduler.job(typed(request, "name")), BackfillForm(request.POST or None), None
     if form.is_valid():
         with form.showing_refusals():
-            slots = desk.backfill(job.name, **form.cleaned_data, dry_run="confirm" not in request.POST)
+            slots = scheduler.backfill(job.name, **form.cleaned_data, dry_run="confirm" not in request.POST)
     runs = sum(slot.will_run for slot in slots or ())
     if slots is not None and "confirm" in request.POST:
         told = ngettext("%(count)s slot will be run.", "%(count)s slots will be run.", runs)
         messages.success(request, told % {"count": runs})
-        return go_to(desk, "history", job=job.name)
+        return go_to(scheduler, "history", job=job.name)
     return page(request, "backfill", _("Backfill"), job=job, form=form, slots=slots, runs=runs)

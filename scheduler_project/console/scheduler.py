@@ -4,7 +4,7 @@ from scheduler_project.facade import Scheduler
 from scheduler_project.facade.overview import Overview
 
 
-class Desk(Scheduler, Overview):
+class ConsoleScheduler(Scheduler, Overview):
     """The facade as the screens see it: for one user, in one company."""
 
     @property

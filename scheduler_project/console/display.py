@@ -11,7 +11,7 @@ from orchestration.states import Cause, Status
 from triggers.models import Kind, Overlap, TriggerState
 
 
-class Look(NamedTuple):
+class StateStyle(NamedTuple):
     """`symbol` names an icon. `sign` is for where there is room for one character."""
 
     label: Any
@@ -20,9 +20,9 @@ class Look(NamedTuple):
     sign: str = ""
 
 
-_LOOKS = {
-    code.value: Look(code.label, *look)
-    for code, look in (
+_STYLES = {
+    code.value: StateStyle(code.label, *style)
+    for code, style in (
         (Status.PREPARING, ("quiet", "hourglass_empty", "·")),
         (Status.RUNNING, ("busy", "play_circle", "▸")),
         (Status.SUCCESS, ("good", "check_circle", "")),
@@ -47,10 +47,10 @@ _LOOKS = {
         (DeliveryStatus.FAILED, ("bad", "cancel", "")),
     )
 } | {
-    TriggerState.BLOCKED.value: Look(_("Blocked: running"), "busy", "play_circle"),
-    "imported": Look(_("Accepted"), "good", "check_circle"),
-    "paused": Look(_("Accepted, paused"), "warn", "pause_circle"),
-    "refused": Look(_("Refused"), "bad", "cancel"),
+    TriggerState.BLOCKED.value: StateStyle(_("Blocked: running"), "busy", "play_circle"),
+    "imported": StateStyle(_("Accepted"), "good", "check_circle"),
+    "paused": StateStyle(_("Accepted, paused"), "warn", "pause_circle"),
+    "refused": StateStyle(_("Refused"), "bad", "cancel"),
 }
 
 _ACTIONS = {
@@ -105,6 +105,6 @@ WORDS: Mapping[str, Mapping[str, Any]] = {
 }
 
 
-def of(code: str) -> Look:
+def style_of(code: str) -> StateStyle:
     """A code that a later version wrote is shown as it is."""
-    return _LOOKS.get(code) or Look(code, "quiet", "help", "?")
+    return _STYLES.get(code) or StateStyle(code, "quiet", "help", "?")

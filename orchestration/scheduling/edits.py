@@ -1,0 +1,67 @@
+"""Changes to definitions, each with the record of the due slots that it overtook. Call in a transaction.
+
+Whatever can touch a trigger goes through here: ruff refuses `triggers.catalog`'s own versions elsewhere.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from executors.models import Company
+from orchestration.runtime import instrumentation, sql
+from orchestration.scheduling import drafts, misfires, spans
+from orchestration.states import Reason
+from triggers import catalog
+from triggers.catalog import Applied, Overtaken, Progress
+from triggers.models import Job, Trigger
+from triggers.specs import Document
+
+
+def apply(
+    company: Company,
+    document: Document,
+    now: datetime,
+    *,
+    prune: bool = False,
+    declared_in_code: bool = False,
+    on_progress: Progress | None = None,
+) -> Applied:
+    applied = catalog.apply(
+        company, document, now, prune=prune, declared_in_code=declared_in_code, on_progress=on_progress
+    )
+    _record(applied.overtaken, now)
+    return applied
+
+
+def delete_jobs(jobs: Iterable[Job], now: datetime) -> None:
+    _record(catalog.delete_jobs(jobs, now), now)
+
+
+def retire_declared(job: Job, now: datetime) -> None:
+    _record(catalog.retire_declared(job, now), now)
+
+
+def set_paused(jobs: Iterable[Job], paused: bool, now: datetime) -> None:
+    _record(catalog.set_paused(jobs, paused, now), now)
+
+
+def set_trigger_paused(trigger: Trigger, paused: bool, now: datetime) -> None:
+    _record(catalog.set_trigger_paused(trigger, paused, now), now)
+
+
+def _record(overtaken: list[Overtaken], now: datetime) -> None:
+    """Account for the slots that were already due when their trigger was edited, paused or removed."""
+    rows = [
+        drafts.skipped(
+            drafts.draft(
+                o.company_id, o.job_id, o.job_name, o.trigger_id, slot.scheduled_at, slot.due_at, now
+            ),
+            reason,
+            values,
+        )
+        for o in overtaken
+        for slot, reason, values in misfires.unfired(o.timetable, o.next_fire_at, now, Reason.RESCHEDULED)
+    ]
+    timetables = {one.trigger_id: one.timetable for one in overtaken}
+    if rows := spans.without_recorded_slots(rows, timetables.__getitem__):
+        sql.insert_executions(rows)
+        instrumentation.fired(rows)

@@ -1,0 +1,40 @@
+"""Running an ended execution's slot again, as a further attempt. Call in a transaction."""
+
+from datetime import datetime
+
+from executors.errors import Refused, phrase
+from orchestration.models import Execution
+from orchestration.scheduling import enqueueing
+from orchestration.states import LIVE, Cause
+from triggers.models import Job
+
+
+def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
+    """The caller has locked `execution`. It leaves the dead letters, and the new attempt is returned."""
+    if execution.status in LIVE:
+        raise Refused(phrase("Execution {id} has not ended yet.", id=execution.pk))
+    last = _last_attempt(execution)
+    job = Job.objects.filter(pk=last.job_id or 0).first()
+    if job is None:
+        raise Refused(
+            phrase(
+                "Execution {id} cannot run again: its job, {job}, was deleted.", id=last.pk, job=last.job_name
+            )
+        )
+    Execution.objects.filter(pk=execution.pk).update(dead_letter=False)
+    return enqueueing.prepare_next_attempt(last, job, Cause.REPLAY, now, caused_by=caused_by)
+
+
+def _last_attempt(row: Execution) -> Execution:
+    """A retry that was skipped leaves the failure before it as the one to replay."""
+    while following := Execution.objects.filter(previous=row).select_for_update().first():
+        if following.status in LIVE or following.started_at or not following.retries:
+            raise Refused(
+                phrase(
+                    "Execution {id} already has a next attempt, execution {next}.",
+                    id=row.pk,
+                    next=following.pk,
+                )
+            )
+        row = following
+    return row
