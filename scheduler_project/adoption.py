@@ -15,13 +15,17 @@ from scheduler_project.config import ConfigError, load_config
 from scheduler_project.config.database import POSTGRES_OPTIONS, SQLITE_OPTIONS
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.sources import read_settings
+from scheduler_project.config.zone import wanted_tz
 
 _ENGINE_APPS = (
     *("django.contrib.auth", "django.contrib.contenttypes"),
     *("django_celery_beat", "executors", "triggers", "orchestration"),
 )
 # The screens take these from the project, and all else that Agenda sets from Agenda.
-_THE_PROJECTS = ("DATABASES", "SECRET_KEY", "DEFAULT_AUTO_FIELD", "AUTH_PASSWORD_VALIDATORS")
+_THE_PROJECTS = (
+    *("DATABASES", "SECRET_KEY", "DEFAULT_AUTO_FIELD", "AUTH_PASSWORD_VALIDATORS"),
+    *("TIME_ZONE", "AGENDA_TZ"),
+)
 # Made for the project's address and files, these would break a site that is served elsewhere.
 _OF_THE_PROJECTS_SITE = ("SECURE_", "SESSION_COOKIE_", "CSRF_", "STATIC", "FORCE_SCRIPT_NAME", "LOGOUT_")
 _CONNECTION_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "service", "passfile")
@@ -60,7 +64,11 @@ def adopt(project: dict[str, Any]) -> None:
     )
     own = list(project.get("INSTALLED_APPS", ()))
     added = _missing(_ENGINE_APPS, own)
-    project.update(AGENDA=config, INSTALLED_APPS=own + added, AGENDA_ADDED_APPS=added)
+    # The project's code may count on Django's habit of making TIME_ZONE the zone of the process.
+    tz = None if "timezone" in given else project.get("TIME_ZONE") or shared.get("timezone")
+    project.update(
+        AGENDA=config, INSTALLED_APPS=own + added, AGENDA_ADDED_APPS=added, AGENDA_TZ=tz or wanted_tz(config)
+    )
 
 
 def added_apps() -> list[str] | None:

@@ -7,6 +7,7 @@ import django_stubs_ext
 from health.redaction import keep_secret
 from scheduler_project.config import Config, hosts, load_config
 from scheduler_project.config.database import database_settings
+from scheduler_project.config.zone import wanted_tz, zone_for_django
 from scheduler_project.console.theme import unfold_settings
 from scheduler_project.logs import logging_settings
 
@@ -45,7 +46,8 @@ DATABASES = {"default": database_settings(AGENDA)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 USE_TZ = True
-TIME_ZONE = "UTC"
+TIME_ZONE = zone_for_django(AGENDA)  # The database's sessions, and all that is stored, stay in UTC.
+AGENDA_TZ = wanted_tz(AGENDA)
 LANGUAGE_CODE = "pt-br"
 LANGUAGES = [("pt-br", "Português (Brasil)"), ("en", "English")]
 

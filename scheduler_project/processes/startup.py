@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 import django
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
-from scheduler_project.adoption import use_agendas_screens
+from scheduler_project.adoption import added_apps, use_agendas_screens
 from scheduler_project.config import Config, ConfigError
 from scheduler_project.config.schema import VARIABLES
+from scheduler_project.config.zone import set_process_zone
 
 OWN_SETTINGS = "scheduler_project.settings"
 
@@ -23,7 +24,7 @@ def load_settings() -> Config:
     if module != OWN_SETTINGS and not settings.configured:
         sys.path.append(str(Path.cwd()))  # Where manage.py and celery would find the project.
     try:
-        return settings.AGENDA
+        config: Config = settings.AGENDA
     except (AttributeError, ModuleNotFoundError) as error:
         if module == OWN_SETTINGS:
             raise
@@ -31,11 +32,15 @@ def load_settings() -> Config:
             f"{ENVIRONMENT_VARIABLE} names {module}, which does not give Agenda's settings ({error}). "
             "Unset it, or end that module with `scheduler_project.adopt(globals())`."
         ) from None
+    if added_apps() is None:  # A project's own web server comes here too, and must keep its zone.
+        set_process_zone(settings.AGENDA_TZ, config)
+    return config
 
 
 def start_django(*, screens: bool = False) -> Config:
     """`screens` is for a process that serves Agenda's site, or makes its tables."""
     config = load_settings()
+    set_process_zone(settings.AGENDA_TZ, config)
     if screens:
         use_agendas_screens()
     django.setup()
