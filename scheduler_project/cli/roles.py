@@ -1,7 +1,7 @@
 """The commands that run Agenda's processes.
 
 Each imports what it runs only once the settings are checked: those modules need Django, and
-prometheus_client must not be imported before the role has its metrics folder.
+prometheus_client must not be imported before the role has its metrics folder. `up` never loads them.
 """
 
 import signal
@@ -11,11 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from health.metrics_folder import share_metrics
-from scheduler_project.config.hosts import browser_url
 from scheduler_project.processes.listening import listen
-from scheduler_project.processes.startup import load_settings, start_django
-from scheduler_project.processes.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from scheduler_project.processes.migration import Admin
@@ -29,28 +25,25 @@ def up(no_web: bool) -> None:
     Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
-    config = start_django(screens=True)
-    from scheduler_project.processes.migration import migrate_when_reachable
-    from scheduler_project.processes.preparation import refusing_cleanly
-    from triggers.handlers import import_job_modules
+    from logging.config import dictConfig
 
-    # Better now than after the other roles have started, and have to drain.
-    with listen(config.host, config.health_port, "health_port (HEALTH_PORT)"):
-        if not no_web:
-            listen(config.host, config.port, "server_address (SERVER_ADDRESS)").close()
-    migrate_when_reachable(_show_admin)
-    with refusing_cleanly():  # Or each role would give the same message.
-        import_job_modules()
-    roles = ["worker", "beat"]
+    from scheduler_project.logs import logging_settings
+    from scheduler_project.processes.supervisor import Supervisor, run_preflight
+
+    roles = ["worker", "beat"] if no_web else ["worker", "beat", "web"]
+    settings = run_preflight(roles)
+    dictConfig(logging_settings(settings.log_level, settings.log_format))
     if not no_web:
-        roles.append("web")
-        click.echo(f"Agenda is starting at {browser_url(config)}/")
-    Supervisor(config, roles).run()
+        click.echo(f"Agenda is starting at {settings.url}/")
+    Supervisor(settings, roles).run()
 
 
 @click.command()
 def web() -> None:
     """Run the web server: the screens, the API and the health routes."""
+    from health.metrics_folder import share_metrics
+    from scheduler_project.processes.startup import load_settings, start_django
+
     config = load_settings()
     listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
     share_metrics(config.home / "metrics" / f"web-{config.port}")
@@ -63,6 +56,8 @@ def web() -> None:
 @click.command()
 def worker() -> None:
     """Run this server's executor: a Celery worker that runs the jobs."""
+    from scheduler_project.processes.startup import load_settings
+
     load_settings()
     from celery.bin.celery import celery
 
@@ -76,22 +71,26 @@ def worker() -> None:
 @click.command()
 def beat() -> None:
     """Run Celery Beat, which fires the triggers. Any number may run at once."""
+    from scheduler_project.processes.startup import load_settings, start_django
+
     load_settings()
     from scheduler_project.celery import app
 
     # Celery imports the scheduler under a SIGTERM handler that needs it, so a stop just then would crash.
     start_django()
     import_module(app.conf.beat_scheduler.partition(":")[0])
-    app.start(["--quiet", "beat"])
+    app.Beat(quiet=True).run()  # Celery's command line would load an interactive shell's libraries, 7 MB.
 
 
 @click.command()
 def migrate() -> None:
     """Bring the database up to date, and make the first admin. Servers may run this at the same time."""
+    from scheduler_project.processes.startup import start_django
+
     start_django(screens=True)
     from scheduler_project.processes.migration import migrate_database
 
-    applied = migrate_database(_show_admin)
+    applied = migrate_database(show_admin)
     click.echo(f"Migrations applied: {applied}." if applied else "The database is up to date.")
 
 
@@ -99,13 +98,15 @@ def migrate() -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(arguments: tuple[str, ...]) -> None:
     """Run one of Django's management commands, as manage.py does in a checkout."""
+    from scheduler_project.processes.startup import load_settings
+
     load_settings()
     from django.core.management import execute_from_command_line
 
     execute_from_command_line(["agenda manage", *arguments])
 
 
-def _show_admin(admin: "Admin") -> None:
+def show_admin(admin: "Admin") -> None:
     click.echo(
         "\nThe first admin, shown this once:\n"
         f"  User:     {admin.username}\n"

@@ -1,9 +1,11 @@
 import signal
 
 import psutil
+import pytest
 
 from scheduler_project.processes.supervisor import restart_delay
 from tests.support.janitor import is_alive
+from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
 ROLES = ("worker", "beat", "web")
@@ -63,3 +65,29 @@ def test_a_role_that_refuses_to_run_stops_the_others(sqlite_site):
     assert up.log.count("role.started") == len(ROLES)
     assert "Traceback" not in up.log
     wait_until(lambda: not up.tree())
+
+
+def test_the_supervisor_loads_neither_django_nor_the_settings(sqlite_site):
+    up = sqlite_site.start("up", "--no-web")
+    up.wait_for_log("role.started")
+
+    libraries = " ".join(mapped.path for mapped in psutil.Process(up.pid).memory_maps())
+
+    assert "python" in libraries
+    assert [name for name in ("pydantic", "psycopg", "_sqlite3", "_asyncio") if name in libraries] == []
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 1), (signal.SIGKILL, -9)]
+)
+def test_a_signal_ends_the_wait_for_the_database(make_site, number, status):
+    site = make_site(migrated=False, DATABASE_URL=f"postgres://agenda@127.0.0.1:{free_port()}/agenda")
+    up = site.start("up")
+    up.wait_for_log("database.waiting")
+
+    up.signal(number)
+
+    assert up.wait() == status
+    wait_until(lambda: not up.tree())
+    assert "Traceback" not in up.log
+    assert "role.started" not in up.log
