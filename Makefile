@@ -10,7 +10,7 @@ DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
 	--custom-compile-command "make lock"
 
-.PHONY: help messages run test test-slow cluster chaos failover bench lint lock tools
+.PHONY: help messages run quick test test-slow cluster chaos failover bench lint lock tools
 .NOTPARALLEL:
 
 help: ## List these commands
@@ -18,6 +18,9 @@ help: ## List these commands
 
 run: .venv/.runtime ## Set up and start Agenda, with example jobs the first time
 	@exec scripts/run
+
+quick: tools lint ## Run the checks, and the tests that start no Agenda process and no browser
+	$(PYTEST) --quick
 
 test: tools lint ## Install what is missing, then run every check and test
 	$(PYTEST) --durations 10
