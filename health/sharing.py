@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import mmap
+import os
 import threading
 import weakref
 from collections.abc import Iterator
@@ -40,3 +41,26 @@ class SharedLock:
                 yield
             finally:
                 fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+
+class SharedTurns:
+    """A `SharedLock` that may be held for long, and while others are taken. Waiters go roughly in order.
+
+    `lockf` counts all threads of a process as one owner, and would report deadlocks that are none.
+    """
+
+    def __init__(self) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        os.fchmod(self._file.fileno(), 0o444)  # The process may yet change its user.
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        # Opened anew, since `flock` belongs to one opening of a file.
+        descriptor = os.open(f"/dev/fd/{self._file.fileno()}", os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing would not do, if a fork has copied it.
+            os.close(descriptor)

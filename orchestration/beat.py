@@ -1,4 +1,4 @@
-"""The Celery Beat scheduler. Its tick only fires triggers; all that could be slow has a thread of its own."""
+"""The Celery Beat scheduler. Its tick only fires triggers; what could be slow has two other threads."""
 
 import gc
 import logging
@@ -13,7 +13,7 @@ from django_celery_beat.schedulers import DatabaseScheduler
 from orchestration import wakes
 from orchestration.alerts.loops import alert_loops
 from orchestration.housekeeping import activity, expiry, retention
-from orchestration.runtime.loop import Loop
+from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.scheduling.firing import LONGEST_SLEEP, Firer
 
 log = logging.getLogger(__name__)
@@ -26,10 +26,10 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._firing = Loop("firing", Firer().step, LONGEST_SLEEP)
-        self._loops = [
+        # Each thread keeps a connection. Periodic tasks have their own, since they may wait for the broker.
+        self._loops: list[Loop | LoopGroup] = [
             Loop("periodic-tasks", self._tick_periodic_tasks, 1),
-            Loop("housekeeping", self._keep_house, 1),
-            *alert_loops(),
+            LoopGroup("chores", [Loop("housekeeping", self._keep_house, 1), *alert_loops()]),
         ]
         self._started = self._loaded = False
         self._tidy_at = 0.0

@@ -1,4 +1,4 @@
-"""Alerting's two threads in Beat."""
+"""Alerting's two loops in Beat."""
 
 from orchestration.alerts.sending import Sender
 from orchestration.alerts.watching import Watcher

@@ -10,7 +10,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from executors.clock import database_now
 from executors.models import Company, ExecutorStatus, Tag
 from executors.roster import load_executors
-from orchestration.metrics.reading import brief_connection, time_limit
+from health.sharing import SharedTurns
+from orchestration.metrics.reading import brief_connection, time_limit, turn_among
 from orchestration.models import Execution
 from orchestration.states import Status
 from triggers.models import KINDS_IN_A_PROCESS, Semaphore, Trigger, TriggerState
@@ -29,8 +30,12 @@ class ClusterGauges:
 
 
 class BacklogGauges:
+    def __init__(self) -> None:
+        # Only one at a time queues for the connection, so that the other gauges wait for one count at most.
+        self._counts = SharedTurns()
+
     def collect(self) -> list[Metric]:
-        with brief_connection(), time_limit():
+        with turn_among(self._counts), brief_connection(), time_limit():
             now = database_now()
             return [*_waiting(now), *_running(now), _dead_letters()]
 

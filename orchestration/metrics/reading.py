@@ -1,11 +1,16 @@
-"""How a probe or a scrape, each on a thread of its own, uses the database."""
+"""How a probe or a scrape, each on a thread of its own, uses the database.
+
+On PostgreSQL all processes of a role have one connection at a time for probes, and one for scrapes. These are
+apart so that a slow count cannot make a server look unready.
+"""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from django.db import connection, transaction
 
+from health.sharing import SharedTurns
 from orchestration.runtime.forks import no_fork
 from orchestration.runtime.loop import drop_connection
 
@@ -13,10 +18,18 @@ from orchestration.runtime.loop import drop_connection
 TIME_LIMIT = 1.5
 _SQLITE_STEPS = 50_000
 
+PROBES = SharedTurns()
+SCRAPES = SharedTurns()
+
+
+def turn_among(turns: SharedTurns) -> AbstractContextManager[None]:
+    """Waits without a limit. The caller has a deadline, and `health.runner` bounds the threads that wait."""
+    return turns.held() if connection.vendor == "postgresql" else nullcontext()
+
 
 @contextmanager
-def brief_connection() -> Iterator[None]:
-    with no_fork():
+def brief_connection(turns: SharedTurns = SCRAPES) -> Iterator[None]:
+    with turn_among(turns), no_fork():
         try:
             yield
         finally:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from django.db import Error as DatabaseError
@@ -27,6 +27,7 @@ class Loop:
         self._interval = interval
         self._uses_database = uses_database
         self._poked = threading.Event()
+        self.on_poke: Callable[[], None] = lambda: None
         self._stopped = False
         self._complained_at: float | None = None
 
@@ -36,6 +37,13 @@ class Loop:
     def poke(self) -> None:
         """Run the step again at once."""
         self._poked.set()
+        self.on_poke()
+
+    def take_poke(self) -> bool:
+        """Whether it was poked since the last call. For a `LoopGroup`, which does this loop's sleeping."""
+        if poked := self._poked.is_set():
+            self._poked.clear()
+        return poked
 
     def stop(self) -> None:
         """Does not wait: the step may be stuck on a frozen server."""
@@ -75,6 +83,29 @@ class Loop:
             log.error(
                 "loop.failed", extra=fields, exc_info=None if isinstance(error, DatabaseError) else error
             )
+
+
+class LoopGroup:
+    """Loops that take turns on one thread, and so on one connection. One that fails holds up no other."""
+
+    def __init__(self, name: str, loops: Sequence[Loop]) -> None:
+        self._due_at = dict.fromkeys(loops, 0.0)
+        self._runner = Loop(name, self._step, 0, uses_database=False)
+        for loop in loops:
+            loop.on_poke = self._runner.poke
+
+    def start(self) -> None:
+        self._runner.start()
+
+    def stop(self) -> None:
+        self._runner.stop()
+
+    def _step(self) -> float:
+        for loop, due_at in self._due_at.items():
+            if loop.take_poke() or due_at <= time.monotonic():
+                delay = loop.turn()
+                self._due_at[loop] = time.monotonic() + delay
+        return max(min(self._due_at.values()) - time.monotonic(), 0)
 
 
 def drop_connection() -> None:

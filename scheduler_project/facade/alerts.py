@@ -12,6 +12,7 @@ from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.alerts import destinations, messages
 from orchestration.models.alerts import Delivery, DeliveryStatus, Event
+from orchestration.runtime.connection_pool import give_back
 from scheduler_project.facade.core import View
 from scheduler_project.facade.definitions import Definitions, faults_within
 from scheduler_project.facade.job_views import ApplyResult
@@ -129,6 +130,7 @@ class Alerts(Definitions):
             )
             self._audit_each(("alert.tested", row.destination, ()) for row in rows)
         couriers = [destinations.sender_for(self._company, row.destination) for row in rows]
+        give_back()
         with ThreadPoolExecutor(len(rows)) as threads:
             errors = list(threads.map(lambda send: send(message), couriers))
         for row, error in zip(rows, errors, strict=True):

@@ -7,6 +7,7 @@ from django.db import connections
 
 from health.dependencies import dependency_name, probe_for_url
 from health.probes import Check, Probe, registered_probes
+from orchestration.metrics.reading import PROBES
 from orchestration.runtime.forks import no_fork
 from scheduler_project.config import Config, ConfigError
 
@@ -16,9 +17,8 @@ def own_probes(config: Config) -> list[Probe]:
     database, broker = (
         probe_for_url(dependency_name(url), url) for url in (config.database_url, config.broker_url)
     )
-    if database.name == "sqlite":
-        database = replace(database, run=no_fork()(database.run))
-    return [database, broker]
+    guard = no_fork() if database.name == "sqlite" else PROBES.held()
+    return [replace(database, run=guard(database.run)), broker]
 
 
 def added_probes(config: Config, *, taken: Set[str]) -> Callable[[], list[Probe]]:

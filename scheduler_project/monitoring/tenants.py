@@ -19,7 +19,8 @@ from health.dependencies import probe_for_url
 from health.endpoints import TENANT_MANAGER, Tenancy, TenantNotFound
 from health.probes import Check, Probe
 from health.redaction import MASK, redact
-from orchestration.metrics.reading import brief_connection
+from health.sharing import SharedTurns
+from orchestration.metrics.reading import PROBES, brief_connection, turn_among
 
 _SEE_THE_TENANT = Check("n/a", reason="multi-tenant: see /readyz/tenant/:id")
 _EXECUTOR = "executor"
@@ -30,6 +31,8 @@ class Tenants:
         self._shared = (database, broker)
         self._tls = database.tls
         self._breaker = companies.breaker()
+        # Anybody can ask about any company. One such lookup at a time queues with the server's own probes.
+        self._lookups = SharedTurns()
 
     def global_probes(self) -> list[Probe]:
         return [
@@ -43,7 +46,7 @@ class Tenants:
 
     def _resolve_default(self) -> Check:
         try:
-            with brief_connection():
+            with brief_connection(PROBES):
                 self._resolve(companies.DEFAULT)
         except Exception as error:
             return self._described(check_for_error(error))
@@ -66,7 +69,7 @@ class Tenants:
     def _probes_of(self, slug: str) -> list[Probe]:
         if not slug.strip():  # To `resolve`, that means the default company.
             raise TenantNotFound
-        with brief_connection():
+        with turn_among(self._lookups), brief_connection(PROBES):
             try:
                 company = self._resolve(slug)
             except NotFound:

@@ -24,12 +24,14 @@ from scheduler_project.config import Config
 from scheduler_project.config.hosts import browser_url
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_web
+from scheduler_project.processes.page_connections import with_pooled_connections
 from scheduler_project.processes.preparation import refusing_cleanly
 
 log = logging.getLogger(__name__)
 
 PROCESSES = 2
-THREADS = 8
+# Made as needed. Under load most wait for a database connection, and a health route needs a free one.
+THREADS = 250
 # A terminal or a service manager may signal every process of the server. Only the main one obeys, and
 # it tells the others to finish with this signal instead.
 FINISH = signal.SIGUSR2
@@ -40,7 +42,7 @@ def serve(listener: socket.socket, config: Config) -> None:
     forks.expect_forks()  # This process reads the gauges that telemetry sends.
     with refusing_cleanly():
         health = monitor_web(drain.is_set)
-    application = health.wsgi(get_wsgi_application())
+    application = health.wsgi(with_pooled_connections(get_wsgi_application()))
     _ = get_resolver().url_patterns  # Imports every view once, before the fork.
     connections.close_all()
     gc.freeze()  # A full collection of all that was imported would hold up a request.

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from executors.errors import Refused
+from orchestration.runtime.connection_pool import give_back
 from scheduler_project.console.forms.history import HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
@@ -51,7 +52,9 @@ def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     )
     writer = csv.writer(response, quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
-    for row in scheduler.history(**form.cleaned_data, limit=MOST_EXPORTED):
+    rows = scheduler.history(**form.cleaned_data, limit=MOST_EXPORTED)
+    give_back()
+    for row in rows:
         writer.writerow(_cell(getattr(row, column)) for column in _COLUMNS)
     return response
 
