@@ -38,6 +38,10 @@ class Handler:
     company: str | None
     definition: dict[str, Any] | None
 
+    def serves(self, company_slug: str) -> bool:
+        """A handler that names a company is that company's alone."""
+        return self.company in (None, company_slug)
+
 
 _handlers: dict[str, Handler] = {}
 
@@ -47,10 +51,13 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
 
     With a schedule (`cron`, `every`, `at`, `business_day` or `triggers`) this also declares a job of that
     name, in `company`. The other keys of a job or a trigger in the job file may be given too.
+
+    Given a `company`, only that company's jobs may name the handler.
     """
     if not isinstance(name, str) or not name.strip():
         raise TypeError('@job needs a name, as in @job("reports.daily")')
     name = unicodedata.normalize("NFC", name.strip())
+    slug = company.strip().lower() if company else None
     definition = _definition(name, keys)
 
     def register(function: Function) -> Function:
@@ -59,7 +66,7 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
         taken = _handlers.get(name)
         if taken and _origin(taken.function) != _origin(function):
             raise ValueError(f"The handler name {name!r} is already taken by {_origin(taken.function)}.")
-        _handlers[name] = Handler(name, function, company, definition)
+        _handlers[name] = Handler(name, function, slug, definition)
         return function
 
     return register

@@ -1,10 +1,16 @@
-"""Which jobs and alerts are handed a secret."""
+"""Which jobs and alerts are handed a secret, and which only seem to be."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from executors.errors import phrase
 from executors.models import Company
 from triggers.models import Kind, Trigger
+from triggers.references import mistaken_in, secret_names
+from triggers.specs import JobSpec
+
+_LONGEST_SHOWN_PREFIX = 20
 
 
 def job_that_reaches_out_with(company: Company, secret: str) -> str | None:
@@ -28,7 +34,39 @@ def alerts_go_to(company: Company, secret: str) -> bool:
     return any(_names(dict(enumerate(to)), wanted) for to in lists.iterator())
 
 
+def mistaken_references(job: JobSpec) -> Iterator[str]:
+    """A warning for each `{secret: NAME}` inside text, where it is not replaced."""
+    for key, value in {**job.env, **(job.http.headers if job.http else {})}.items():
+        if isinstance(value, str) and (meant := mistaken_in(value)):
+            # A long prefix may hold a credential of its own.
+            shown = meant.prefix if len(meant.prefix) <= _LONGEST_SHOWN_PREFIX else "…"
+            prefix = f", prefix: {json.dumps(shown, ensure_ascii=False)}" if shown else ""
+            yield phrase(
+                "In the job {job!r}, {key} is text, so the letters {{secret: {name}}} are passed on as they "
+                "are. For the secret's value, write it with no quotes around it: {form}",
+                job=job.name,
+                key=key,
+                name=meant.name,
+                form=f"{{secret: {meant.name}{prefix}}}",
+            )
+    elsewhere = {
+        "command": job.command,
+        "stdin": job.stdin,
+        "args": job.args,
+        "params": [one for one in (job.params, *(trigger.params for trigger in job.triggers)) if one],
+        "url": job.http and job.http.url,
+        "body": job.http and job.http.body,
+    }
+    for key, content in elsewhere.items():
+        if content and (meant := mistaken_in(json.dumps(content, ensure_ascii=False))):
+            yield phrase(
+                "In the job {job!r}, `{key}` has the letters {{secret: {name}}}, which are passed on as they "
+                "are. A secret replaces only a whole value of `env`, `headers` or `params`.",
+                job=job.name,
+                key=key,
+                name=meant.name,
+            )
+
+
 def _names(values: Mapping[Any, Any], secret: str) -> bool:
-    return any(
-        isinstance(value, dict) and str(value.get("secret")).casefold() == secret for value in values.values()
-    )
+    return secret in map(str.casefold, secret_names(values))

@@ -17,6 +17,7 @@ from executors.models import Company
 from health.redaction import MASK, redact
 from orchestration.models.alerts import Event
 from triggers.alert_urls import service_for
+from triggers.references import reference_in
 from triggers.specs import AlertSpec
 from triggers.specs.alert import checked_url, is_url
 
@@ -40,7 +41,7 @@ Send = Callable[[Message], str]
 
 
 def names_in(rule: AlertSpec) -> list[str]:
-    return [one["secret"] if isinstance(one, dict) else one for one in rule.to if not is_url(one)]
+    return [found.name if (found := reference_in(one)) else str(one) for one in rule.to if not is_url(one)]
 
 
 def is_address(destination: str) -> bool:

@@ -14,7 +14,7 @@ from executors.models import Executor
 from executors.presence import OwnBoot
 from orchestration.models import Declaration
 from orchestration.scheduling import edits
-from triggers import catalog, handlers
+from triggers import catalog, handler_access, handlers
 from triggers.models import Job, Trigger
 from triggers.specs import Document
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     now = database_now()
+    handler_access.report_owners(boot.executor_id)
     _report(boot, now)
     # Read before the declarations: a job that another executor registers meanwhile must not look an orphan.
     registered = {
@@ -69,7 +70,7 @@ def _report(boot: OwnBoot, now: datetime) -> None:
 def _declared_here() -> dict[tuple[int, str], dict[str, Any]]:
     served, declared = settings.AGENDA.companies, {}
     for handler in handlers.registered().values():
-        slug = (handler.company or companies.DEFAULT).strip().lower()
+        slug = handler.company or companies.DEFAULT
         if handler.definition and (not served or slug in served):
             try:
                 declared[companies.ensure(slug)[0].pk, handler.name] = handler.definition

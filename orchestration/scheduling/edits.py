@@ -10,7 +10,7 @@ from executors.models import Company
 from orchestration.runtime import instrumentation, sql
 from orchestration.scheduling import drafts, misfires, spans
 from orchestration.states import Reason
-from triggers import catalog
+from triggers import catalog, feature_levels, handler_access
 from triggers.catalog import Applied, Overtaken, Progress
 from triggers.models import Job, Trigger
 from triggers.specs import Document
@@ -25,6 +25,8 @@ def apply(
     declared_in_code: bool = False,
     on_progress: Progress | None = None,
 ) -> Applied:
+    handler_access.check(company.slug, document.jobs)
+    feature_levels.require_for(document)
     applied = catalog.apply(
         company, document, now, prune=prune, declared_in_code=declared_in_code, on_progress=on_progress
     )

@@ -45,11 +45,25 @@ def _not_json(word: str) -> NoReturn:
     callback=_params,
     help="A parameter for this run. VALUE is JSON if it reads as JSON, or else text. May be repeated.",
 )
+@click.option(
+    "--data",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_params,
+    help="As --param, but never read as a reference to a secret.",
+)
 @company_option
 @json_option
-def run(scheduler: Scheduler, job: str, wait: bool, params: dict[str, object], as_json: bool) -> None:
+def run(
+    scheduler: Scheduler,
+    job: str,
+    wait: bool,
+    params: dict[str, object],
+    data: dict[str, object],
+    as_json: bool,
+) -> None:
     """Run JOB now, through its gates, even if it is paused."""
-    execution = scheduler.run(job, params)
+    execution = scheduler.run(job, params, data=data)
     if not as_json:
         (remark if wait else say)(_standing(execution))
     if wait:

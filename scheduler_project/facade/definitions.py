@@ -1,6 +1,6 @@
 """The one way in which the facade changes definitions: its rights, warnings and audit entries."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -14,7 +14,7 @@ from orchestration.models import AuditEntry
 from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
-from triggers import catalog, handlers
+from triggers import catalog, handlers, references, secret_uses
 from triggers.specs import Document, Invalid, JobSpec
 
 
@@ -60,6 +60,7 @@ class Definitions(Core):
                 *_unknown_handlers(document),
                 *_unused_params(document),
                 *self._unknown_secrets(document),
+                *(warning for job in document.jobs for warning in secret_uses.mistaken_references(job)),
                 *self._undeliverable(document),
             ),
         )
@@ -128,8 +129,7 @@ def _unused_params(document: Document) -> list[str]:
 
 
 def _secrets_of(job: JobSpec) -> Iterator[str]:
-    headers = job.http.headers if job.http else {}
-    for values in (job.env, job.params, headers, *(trigger.params for trigger in job.triggers)):
-        for value in values.values():
-            if isinstance(value, Mapping) and value.keys() == {"secret"}:
-                yield value["secret"]
+    options = job.options
+    holders = (options.get("env", {}), options.get("headers", {}), job.params)
+    for values in (*holders, *(trigger.params for trigger in job.triggers)):
+        yield from sorted(references.secret_names(values))

@@ -9,6 +9,7 @@ from orchestration.models import Execution
 from orchestration.scheduling.routing import Obstacle
 from orchestration.states import LIVE, Reason, Routing, Status, Values, in_words
 from scheduler_project.facade.core import View
+from triggers import references
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -99,7 +100,7 @@ class ExecutionView(View):
             caused_by=row.caused_by or None,
             caused_by_executions=row.caused_by_executions or [],
             previous=row.previous_id,
-            params=row.params or {},
+            params=references.written(row.params or {}),
             routing=row.routing or None,
             why_there=str(Routing(row.routing).label) if row.routing else None,
             passed_tags=[PassedTag.of(passed) for passed in row.passed_tags or ()],

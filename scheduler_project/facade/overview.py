@@ -9,13 +9,13 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from executors.clock import database_now
-from executors.models import Executor
 from orchestration.models import AuditEntry, Execution
 from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.activity import UNSUCCESSFUL, Activity, usual_duration
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import AuditView, History
 from scheduler_project.facade.job_views import JobView, job_views
+from triggers import handler_access
 from triggers.catalog.columns import schedule_columns
 from triggers.models import Trigger, TriggerState
 from triggers.schedules import ScheduleError
@@ -166,12 +166,7 @@ class Overview(History, Activity):
 
     def offered_handlers(self) -> Mapping[str, Sequence[str]]:
         """By kind of job: what the code of this company's executors offers."""
-        offered: dict[str, set[str]] = {"python": set(), "task": set()}
-        for serves, handlers in Executor.objects.values_list("companies", "handlers"):
-            if not serves or self.company in serves:
-                for kind, names in offered.items():
-                    names.update(handlers.get(kind, ()))
-        return {kind: sorted(names) for kind, names in offered.items()}
+        return handler_access.offered_to(self.company)
 
     def _triggers(self) -> QuerySet[Trigger]:
         return Trigger.objects.filter(job__company=self._company).order_by()

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import IntegrityError, transaction
 
+from executors import features
 from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration import transitions
@@ -15,9 +16,9 @@ from orchestration.scheduling.replay import replay
 from orchestration.states import Cause, Outcome, Reason, Status
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import History
-from triggers import catalog
+from triggers import catalog, references
 from triggers.models import Job, Kind
-from triggers.specs import checked_params
+from triggers.specs import checked_data, checked_params
 from triggers.specs.text import is_storable
 
 LONGEST_KEY = 200
@@ -25,9 +26,17 @@ LONGEST_KEY = 200
 
 class Runs(History):
     def run(
-        self, job: str, params: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+        self,
+        job: str,
+        params: Mapping[str, Any] | None = None,
+        *,
+        data: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
     ) -> ExecutionView:
         """Run it now, through its gates, even if it is paused. `params` are laid over the job's own.
+
+        In `params`, `{"secret": NAME}` hands over that secret. `data` are parameters too, but reach the job
+        just as they are: use it for whatever comes from your users.
 
         A key that the job has been run with before gives that execution again, and starts nothing.
         """
@@ -36,7 +45,7 @@ class Runs(History):
             raise Refused(f"An idempotency key is text of up to {LONGEST_KEY} characters.")
         with self._changing(Role.OPERATOR) as now:
             found = catalog.find_job(self._company, job)
-            own = self._other_params(found, params or {})
+            own = self._other_params(found, params or {}, data or {})
             try:
                 with transaction.atomic():
                     fields = {"params": own, "caused_by": self.actor.name[:200], "idempotency_key": key}
@@ -94,8 +103,13 @@ class Runs(History):
         self._audit("execution.replayed", attempt.job_name, execution=attempt.previous_id, attempt=attempt.pk)
         return attempt
 
-    def _other_params(self, job: Job, params: Mapping[str, Any]) -> dict[str, Any] | None:
-        own = checked_params(dict(params)) if params else {}
+    def _other_params(
+        self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
+        own, literal = checked_params(dict(params)), checked_data(dict(data))
+        if twice := own.keys() & literal.keys():
+            raise Refused(f"{min(twice)[:60]!r} is in both `params` and `data`. Keep one.")
+        own |= literal
         changed = {
             key: value for key, value in own.items() if key not in job.params or job.params[key] != value
         }
@@ -104,6 +118,8 @@ class Runs(History):
         if changed and job.kind == Kind.TASK:
             self._require_server_access(phrase("Changing a Celery task's parameters"))
         # Or an operator could have a handler that prints its arguments fetch any secret of the company.
-        if any(isinstance(value, dict) and value.keys() == {"secret"} for value in changed.values()):
+        if references.secret_names(changed):
             self._require(Role.ADMIN)
+        if references.needs_feature_level_1(own):
+            features.require(1, phrase("Data that has the shape of a secret's reference"))
         return own or None

@@ -16,6 +16,14 @@ AWKWARD = {
     "http": {
         "http": {"url": "https://erp.example/", "headers": {"X-Key": {"secret": "KEY"}}, "body": {"a": 1}}
     },
+    "http-checks": {
+        "http": {
+            "url": "https://erp.example/",
+            "headers": {"Authorization": {"secret": "KEY", "prefix": 'Token "a", } '}},
+            "success": [200, 302],
+            "verify": False,
+        }
+    },
     "http-text": {"http": {"url": "https://erp.example/", "method": "PUT", "body": "{}"}},
     "task": {"task": "shop.recount", "args": [1, "é"], "params": {"items": [1.5, None]}},
 }

@@ -7,6 +7,7 @@ from typing import Any, cast
 from django.conf import settings
 
 from executors.models import Company, Executor
+from triggers import references
 from triggers.catalog.batches import batches
 from triggers.catalog.columns import NO_RETRIES
 from triggers.catalog.stored import StoredJob, load
@@ -105,6 +106,10 @@ def _job(stored: StoredJob, triggers: list[TriggerSpec]) -> JobSpec:
 
 def _what_runs(job: Job) -> dict[str, Any]:
     options = dict(job.options)
+    for key in options.keys() & {"env", "headers"}:
+        options[key] = references.written(options[key])
+    if "success" in options:
+        options["success"] = tuple(options["success"])
     if job.kind == Kind.HTTP:
         if options.get("method") == usual_method(options.get("body")):
             del options["method"]

@@ -11,6 +11,7 @@ from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from triggers.importers.celery_crontab import expression_of
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
 from triggers.importers.passwords import Vault
+from triggers.references import has_reference_shape
 from triggers.specs import CalendarSpec, JobSpec, TriggerSpec
 
 _ROUTING = ("queue", "exchange", "routing_key", "priority")
@@ -55,7 +56,7 @@ def _entry(row: PeriodicTask, destination: Destination) -> Entry:
         trigger = TriggerSpec.parse({"at": upcoming[0], "timezone": trigger.timezone})
         upcoming, calendars = upcoming[:1], {}
     vault, params = Vault(), _json(row, "kwargs", dict)
-    if any(isinstance(value, dict) and value.keys() == {"secret"} for value in params.values()):
+    if any(map(has_reference_shape, params.values())):
         raise ValueError(
             'One of its kwargs is {"secret": ...}, which Agenda would take for a secret\'s name.'
         )

@@ -8,6 +8,7 @@ from executors import secrets
 from executors.errors import Refused
 from executors.models import Company, Secret
 from triggers.importers.entries import Candidate
+from triggers.references import reference_in
 from triggers.specs import CalendarSpec, JobSpec, folded
 from triggers.specs.text import LONGEST_NAME
 
@@ -88,7 +89,8 @@ class Belongings:
 
 
 def _secret_in(value: object) -> str | None:
-    return value["secret"] if isinstance(value, dict) and value.keys() == {"secret"} else None
+    found = reference_in(value)
+    return found.name if found else None
 
 
 def _numbered(wish: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from triggers.specs.document import Document
 from triggers.specs.faults import Fault, Invalid, KeyPath
 from triggers.specs.http import HttpSpec
 from triggers.specs.job import JobSpec, RetrySpec
-from triggers.specs.payloads import checked_params
+from triggers.specs.payloads import checked_data, checked_params
 from triggers.specs.spec import Spec
 from triggers.specs.text import Bare, folded, normalised
 from triggers.specs.trigger import TriggerSpec
@@ -28,6 +28,7 @@ __all__ = [
     "RetrySpec",
     "Spec",
     "TriggerSpec",
+    "checked_data",
     "checked_params",
     "folded",
     "normalised",

@@ -10,6 +10,7 @@ from django.core.validators import validate_email
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from executors.errors import phrase
+from triggers.references import has_reference_shape, reference_in
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import LONGEST_URL
 from triggers.specs.payloads import TextOrSecret
@@ -22,7 +23,7 @@ MOST_RULES = 20
 MOST_DESTINATIONS = 20
 _LONGEST_ADDRESS = 254
 
-AlertEvent = Literal["failed", "missed", "recovered", "executor_offline"]
+AlertEvent = Literal["failed", "missed", "aborted", "recovered", "executor_offline"]
 
 # These show a pop-up, write a log, print or run a program on the server itself.
 _LOCAL_SCHEMES = frozenset(
@@ -115,11 +116,11 @@ class AlertSpec(Spec):
 
     @property
     def secrets(self) -> list[str]:
-        return [destination["secret"] for destination in self.to if isinstance(destination, dict)]
+        return [found.name for destination in self.to if (found := reference_in(destination))]
 
     @classmethod
     def _spelled_out(cls, data: object) -> object:
-        is_destination = isinstance(data, str) or (isinstance(data, Mapping) and data.keys() == {"secret"})
+        is_destination = isinstance(data, str) or has_reference_shape(data)
         return {"to": data} if is_destination else data
 
     @model_validator(mode="after")

@@ -4,12 +4,13 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from executors.errors import phrase
 from triggers.specs.payloads import Headers, Json
 from triggers.specs.spec import Spec
-from triggers.specs.text import Text
+from triggers.specs.text import Text, text
+from triggers.specs.values import FLAGS, Whole, keyword, listed
 
 LONGEST_URL = 8000
 
@@ -37,16 +38,56 @@ def _method(typed: str) -> str:
     return method
 
 
+def _status(status: int) -> int:
+    if not 200 <= status <= 599:
+        raise ValueError(
+            phrase("{status} is not a final HTTP status. Give one from 200 to 599.", status=status)
+        )
+    return status
+
+
+def _statuses(statuses: tuple[int, ...]) -> tuple[int, ...]:
+    if not statuses:
+        raise ValueError(phrase("No status would end it well. Give one, or leave `success` out for any 2xx."))
+    return tuple(sorted(set(statuses)))
+
+
+def _verify(value: object) -> bool | str:
+    typed = text(value).strip()
+    if keyword(typed) in FLAGS:
+        return FLAGS[keyword(typed)]
+    if not re.search("[/.]", typed) or not typed.isprintable():
+        raise ValueError(
+            phrase("Expected false, or the path of a file of certificates, such as /etc/ssl/erp-ca.pem.")
+        )
+    return typed
+
+
+Statuses = Annotated[
+    tuple[Annotated[Whole, AfterValidator(_status)], ...], BeforeValidator(listed), AfterValidator(_statuses)
+]
+
+
 class HttpSpec(Spec):
-    """A `body` that is text is sent as it is, and any other as JSON."""
+    """A `body` that is text is sent as it is, and any other as JSON.
+
+    `success` has the statuses that end it well, by default any 2xx. `verify` is false, or the path on the
+    executor of the certificates to trust in place of the system's.
+    """
 
     example = "{url: https://example.com/path, method: POST}"
-    hints = {"json": "Did you mean 'body'?", "data": "Did you mean 'body'?"}
+    hints = {
+        **dict.fromkeys(("json", "data"), "Did you mean 'body'?"),
+        **dict.fromkeys(("status", "status_code", "expect"), "Did you mean 'success'?"),
+        **dict.fromkeys(("insecure", "cacert", "ca"), "Did you mean 'verify'?"),
+    }
 
     url: Annotated[Text, AfterValidator(_url)]
     method: Annotated[Text, AfterValidator(_method)] | None = None
     headers: Headers = Field(default_factory=dict)
     body: Json = None
+    success: Statuses | None = None
+    verify: Annotated[bool | str, BeforeValidator(_verify)] = True
 
     @classmethod
     def _spelled_out(cls, data: object) -> object:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from executors.errors import phrase
+from triggers import references
 from triggers.specs.alert import JobAlerts
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import HttpSpec, usual_method
@@ -95,10 +96,13 @@ class JobSpec(Spec):
         """The keys of its kind that are set, as `Job.options` stores them."""
         if self.http:
             sent = {key: value for key, value in self.http.as_data().items() if key != "url"}
+            if self.http.headers:
+                sent["headers"] = references.stored(self.http.headers)
             return {"method": usual_method(self.http.body), **sent}
         if self.args:
             return {"args": list(self.args)}
-        return {key: value for key in OPTIONS["command"] if (value := getattr(self, key))}
+        options = {key: value for key in OPTIONS["command"] if (value := getattr(self, key))}
+        return {**options, "env": references.stored(self.env)} if self.env else options
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:

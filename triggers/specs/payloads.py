@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from executors.errors import phrase
+from triggers.references import as_data, has_reference_shape
 from triggers.specs.faults import Fault, Invalid, WrongKey
 from triggers.specs.text import meant, name, text
 from triggers.specs.values import keyed, keyword, under
@@ -71,15 +72,24 @@ def _json(value: object) -> Any:
 def _params(value: object) -> dict[str, Any]:
     params: dict[str, Any] = _json(keyed(value, text))
     for key, item in keyed(value, text).items():
-        if isinstance(item, Mapping) and item.keys() == {"secret"}:
+        if has_reference_shape(item):
             params[key] = under(key, _text_or_secret, item)
     return params
 
 
 def checked_params(value: object) -> dict[str, Any]:
     """Parameters given outside a job's definition, held to the same rules. Raises Invalid."""
+    return _checked("params", _params, value)
+
+
+def checked_data(value: object) -> dict[str, Any]:
+    """As `checked_params`, but in the stored form that makes none of them a reference."""
+    return as_data(_checked("data", lambda given: _json(keyed(given, text)), value))
+
+
+def _checked(key: str, read: Callable[[object], dict[str, Any]], value: object) -> dict[str, Any]:
     try:
-        return under("params", _params, value)
+        return under(key, read, value)
     except WrongKey as error:
         raise Invalid([Fault(error.path, str(error))]) from None
 
@@ -93,9 +103,15 @@ def _args(value: object) -> Any:
 def _text_or_secret(value: object) -> TextOrSecret:
     if not isinstance(value, Mapping):
         return "" if value is None else text(value)
-    if [keyword(str(key)) for key in value] != ["secret"]:
-        raise ValueError("Expected text, or {secret: NAME}. If it is text with braces, put it in quotes.")
-    return {"secret": under("secret", name, *value.values())}
+    given = {keyword(str(key)): item for key, item in value.items()}
+    if len(given) != len(value) or given.keys() - {"prefix"} != {"secret"}:
+        raise ValueError(
+            "Expected text, or {secret: NAME}, which may have a `prefix`. "
+            "If it is text with braces, put it in quotes."
+        )
+    reference = {"secret": under("secret", name, given["secret"])}
+    prefix = "" if meant(given.get("prefix")) is None else under("prefix", text, given["prefix"])
+    return {**reference, "prefix": prefix} if prefix else reference
 
 
 def _variable(value: object) -> str:
@@ -116,11 +132,11 @@ def _header_name(value: object) -> str:
 
 def _header_value(value: object) -> TextOrSecret:
     content = _text_or_secret(value)
-    if not isinstance(content, str):
-        return content
-    if not re.fullmatch(r"[\t -~]*", content.strip()):
+    if not re.fullmatch(
+        r"[\t -~]*", content.strip() if isinstance(content, str) else content.get("prefix", "")
+    ):
         raise ValueError(phrase("A header's value is one line of ASCII. Percent-encode anything else."))
-    return content.strip()
+    return content.strip() if isinstance(content, str) else content
 
 
 def _headers(value: object) -> dict[str, TextOrSecret]:

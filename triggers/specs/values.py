@@ -13,7 +13,7 @@ from triggers.specs.text import Name, meant, name, text
 
 T = TypeVar("T")
 
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def keyword(typed: str) -> str:
@@ -64,8 +64,8 @@ def _choice(choices: Collection[str], value: object) -> str:
 
 def _flag(value: object) -> bool:
     typed = text(value)[:60]
-    if keyword(typed) in _FLAGS:
-        return _FLAGS[keyword(typed)]
+    if keyword(typed) in FLAGS:
+        return FLAGS[keyword(typed)]
     raise ValueError(f"{typed!r} is neither true nor false.")
 
 

@@ -32,6 +32,9 @@ routes = Routes(tags=["jobs"])
 
 class RunRequest(Body):
     params: dict[str, Any] = Field(default_factory=dict, description="Laid over the job's own.")
+    data: dict[str, Any] = Field(
+        default_factory=dict, description="Parameters too, but never read as references to secrets."
+    )
 
 
 class BackfillRequest(Body):
@@ -80,7 +83,8 @@ def run_job(
     key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
 ) -> ExecutionView:
     """Run it now, through its gates. A key that was used before gives that execution, and starts none."""
-    return request.auth.run(name, body.params if body else None, idempotency_key=key)
+    body = body or RunRequest()
+    return request.auth.run(name, body.params, data=body.data, idempotency_key=key)
 
 
 @routes.post("/jobs/{path:name}/pause", response=JobView)

@@ -10,7 +10,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-_SECRET = re.compile(r"\{\s*secret\s*:\s*(.+?)\s*\}", re.IGNORECASE)
+_SECRET = re.compile(r"\{\s*secret\s*:(.+?)(?:,\s*prefix\s*:(.*))?\}", re.IGNORECASE)
 
 
 def line(label: Any, hint: Any = "", example: str = "", **attrs: str) -> forms.CharField:
@@ -125,7 +125,13 @@ def read_json(text: str) -> Any:
 def read_value(text: str) -> str | dict[str, str]:
     text = text.strip()
     if secret := _SECRET.fullmatch(text):
-        return {"secret": secret[1]}
+        prefix = (secret[2] or "").strip()
+        prefix = prefix[1:-1] if prefix[:1] == prefix[-1:] == "'" else _unquoted(prefix)
+        return {"secret": secret[1].strip(), **({"prefix": prefix} if prefix else {})}
+    return _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
     if text.startswith('"'):
         with suppress(ValueError):
             return str(json.loads(text))
@@ -134,7 +140,8 @@ def read_value(text: str) -> str | dict[str, str]:
 
 def written_value(value: str | dict[str, str]) -> str:
     if isinstance(value, dict):
-        return f"{{secret: {value['secret']}}}"
+        prefix = f", prefix: {json.dumps(value['prefix'], ensure_ascii=False)}" if "prefix" in value else ""
+        return f"{{secret: {value['secret']}{prefix}}}"
     return (
         value if value.isprintable() and read_value(value) == value else json.dumps(value, ensure_ascii=False)
     )

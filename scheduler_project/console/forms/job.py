@@ -29,7 +29,7 @@ _SHARED = (
 )
 # The parts that are folded away until one of their fields is set or wrong.
 _FOLDS = {
-    "options": ("env", "stdin", "cwd", "user", "args", "headers", "body"),
+    "options": ("env", "stdin", "cwd", "user", "args", "headers", "body", "success", "verify"),
     "gates": ("semaphores", "overlap"),
     "failure": ("timeout", "start_deadline", "attempts", "rerun_if_lost", "delay"),
     "after": ("after",),
@@ -39,7 +39,7 @@ TriggerForms = forms.formset_factory(TriggerForm, extra=0, can_delete=True, max_
 
 class JobForm(Form):
     field_of = {
-        **{("http", key): key for key in ("url", "method", "headers", "body")},
+        **{("http", key): key for key in ("url", "method", "headers", "body", "success", "verify")},
         **{("retries", key): key for key in ("attempts", "delay")},
         ("http",): "url",
     }
@@ -52,9 +52,17 @@ class JobForm(Form):
     task = line(_("Task name"), example="shop.tasks.recount", list="task-handlers")
     url = line("URL", example="https://erp.example/sync")
     method = line(_("Method"), example="GET", list="methods")
-    headers = Pairs(": ", _("Headers"), _("One a line. For a secret: Authorization: {secret: NAME}"))
+    headers = Pairs(
+        ": ", _("Headers"), _('One a line. For a secret: Authorization: {secret: NAME, prefix: "Bearer "}')
+    )
     body = Text(_("Body"))
     body_is_json = flag(_("Send the body as JSON"))
+    success = line(_("Statuses that mean success"), _("Left empty, any 2xx."), "200, 302")
+    verify = line(
+        _("Certificates to trust"),
+        _("A file on the executor, or false for no check. Left empty, the system's."),
+        "/etc/ssl/erp-ca.pem",
+    )
     env = Pairs("=", _("Environment"), _("One a line. For a secret: PASSWORD={secret: NAME}"), "NAME=value")
     stdin = Text(_("Standard input"))
     cwd = line(_("Working folder"))
@@ -125,7 +133,9 @@ class JobForm(Form):
         kind = given["kind"]
         data = {key: given[key] for key in (*_SHARED, *OPTIONS[kind])}
         if kind == Kind.HTTP:
-            request = without_blanks({key: given[key] for key in ("url", "method", "headers")})
+            request = without_blanks({key: given[key] for key in ("url", "method", "headers", "verify")})
+            if statuses := given["success"].replace(",", " ").split():
+                request["success"] = statuses
             data[kind] = request | ({} if given["body"] == "" else {"body": given["body"]})
         else:
             data[kind] = given[kind]
@@ -163,6 +173,9 @@ class JobForm(Form):
 def _initial_of(spec: JobSpec) -> dict[str, Any]:
     data = spec.as_data()
     data |= {"kind": spec.kind, "paused": False, **data.pop("http", {}), **data.pop("retries", {})}
+    data["success"] = ", ".join(map(str, data.get("success", ())))
+    if data.get("verify") is False:
+        data["verify"] = "false"
     if not isinstance(data.get("body"), str | None):
         data |= {"body": json.dumps(data["body"], indent=2, ensure_ascii=False), "body_is_json": True}
     return data

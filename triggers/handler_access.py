@@ -1,0 +1,69 @@
+"""Which handlers a company may name. One whose `@job` names a company is that company's alone.
+
+The process that saves a job may not have the code, so each executor reports whose its handlers are.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from executors.errors import phrase
+from executors.models import Executor
+from triggers import handlers
+from triggers.specs import Fault, Invalid, JobSpec
+from triggers.specs.faults import MOST_FAULTS
+
+# In `Executor.handlers`, beside the kinds of job: the company of each handler that has one.
+_OWNERS = "owners"
+
+
+def report_owners(executor_id: int) -> None:
+    owners = {name: handler.company for name, handler in handlers.registered().items() if handler.company}
+    if not owners:
+        return
+    own = Executor.objects.filter(pk=executor_id)
+    for reported in own.values_list("handlers", flat=True):
+        if reported.get(_OWNERS) != owners:
+            own.update(handlers={**reported, _OWNERS: owners})
+
+
+def offered_to(company: str) -> dict[str, list[str]]:
+    """By kind of job: what the code of this company's executors offers it."""
+    reports = _reports_for(company)
+    python, tasks = ({name for one in reports for name in one.get(kind, ())} for kind in ("python", "task"))
+    return {"python": sorted(python - _closed_to(company, reports)), "task": sorted(tasks)}
+
+
+def check(company: str, jobs: Sequence[JobSpec]) -> None:
+    """Raises Invalid for the jobs that name another company's handler. It does not say whose that is."""
+    if not any(job.python for job in jobs):
+        return
+    closed = _closed_to(company, _reports_for(company))
+    faults = [
+        Fault(
+            ("jobs", index, "python"),
+            phrase("The handler {name!r} belongs to another company. Choose another.", name=job.python),
+        )
+        for index, job in enumerate(jobs)
+        if job.python in closed
+    ]
+    if faults:
+        raise Invalid(faults[:MOST_FAULTS])
+
+
+def _reports_for(company: str) -> list[dict[str, Any]]:
+    rows = Executor.objects.values_list("companies", "handlers")
+    return [report for serves, report in rows if not serves or company in serves]
+
+
+def _closed_to(company: str, reports: list[dict[str, Any]]) -> set[str]:
+    """Servers may run different code, so one that gives the handler to this company is enough."""
+    owners = defaultdict(set)
+    for report in reports:
+        for name, owner in report.get(_OWNERS, {}).items():
+            owners[name].add(owner)
+    handlers.import_job_modules()
+    for name, handler in handlers.registered().items():
+        # For a handler that is open here, a report may only be that of older code. The call checks again.
+        owners[name].add(handler.company or company)
+    return {name for name, companies in owners.items() if company not in companies}

@@ -1,0 +1,90 @@
+"""The one reader of references: values in `env`, `headers` and `params` that stand for something else.
+
+It needs no Django. Only a whole top-level value can be a reference, and it is stored as one of these:
+
+    {"secret": "NAME"}                                 the secret
+    {"secret": {"name": "NAME", "prefix": "Bearer "}}  the prefix, and then the secret
+    {"secret": {"literal": X}}                         no reference, but the data {"secret": X}
+
+Every other shape is data. Users cannot write the last two: they are made by `stored` and `as_data`. So a
+job file's `{secret: NAME, prefix: …}` is a reference in `env` and `headers`, and stays data in `params`.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeGuard
+
+_IN_TEXT = re.compile(r"\{\s*secret\s*:\s*([\w.-]{1,200})\s*\}", re.IGNORECASE)
+
+
+class Reference(NamedTuple):
+    name: str
+    prefix: str = ""
+
+
+def secret_names(values: Mapping[Any, Any]) -> set[str]:
+    return {found.name for value in values.values() if (found := reference_in(value))}
+
+
+def resolved(values: Mapping[str, Any], secrets: Mapping[str, str]) -> dict[str, Any]:
+    """What a run is handed. `secrets` has each of `secret_names(values)`, spelled as it is there."""
+    return {
+        key: found.prefix + secrets[found.name] if (found := reference_in(value)) else _written(value)
+        for key, value in values.items()
+    }
+
+
+def reference_in(value: object) -> Reference | None:
+    if not has_reference_shape(value):
+        return None
+    if not isinstance(inner := value["secret"], Mapping):
+        return Reference(inner)
+    return None if "literal" in inner else Reference(inner["name"], inner["prefix"])
+
+
+def has_reference_shape(value: object) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(value, Mapping) and value.keys() == {"secret"}
+
+
+def as_data(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored form of values that must reach the run as they are, whatever their shape."""
+    return {
+        key: {"secret": {"literal": value["secret"]}} if has_reference_shape(value) else value
+        for key, value in values.items()
+    }
+
+
+def stored(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored form of a job file's `env` or `headers`."""
+    return {
+        key: {"secret": {"name": value["secret"], "prefix": value["prefix"]}}
+        if isinstance(value, Mapping) and "prefix" in value
+        else value
+        for key, value in values.items()
+    }
+
+
+def written(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The opposite of `stored` and of `as_data`: the values as their author gave them."""
+    return {key: _written(value) for key, value in values.items()}
+
+
+def needs_feature_level_1(values: Mapping[str, Any]) -> bool:
+    """Whether a stored value has a shape that version 0.1.0 would misread."""
+    return any(
+        has_reference_shape(value) and isinstance(value["secret"], Mapping) for value in values.values()
+    )
+
+
+def mistaken_in(text: str) -> Reference | None:
+    """The reference that was probably meant by text such as `Bearer {secret: TOKEN}`, which is only text."""
+    found = _IN_TEXT.search(text)
+    return Reference(found[1], text[: found.start()]) if found else None
+
+
+def _written(value: Any) -> Any:
+    if not has_reference_shape(value) or not isinstance(inner := value["secret"], Mapping):
+        return value
+    if "literal" in inner:
+        return {"secret": inner["literal"]}
+    return {"secret": inner["name"], "prefix": inner["prefix"]}
