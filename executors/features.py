@@ -40,6 +40,11 @@ def require(level: int, what: str) -> None:
         FeatureFloor.objects.get_or_create(level=level)
 
 
+def in_use(level: int) -> Exists:
+    """An SQL test that no server below `level` can run any more, for a value that one would misread."""
+    return Exists(FeatureFloor.objects.filter(level__gte=level))
+
+
 def _block_pings_below(level: int) -> None:
     """Until the transaction ends, so that no older worker comes back between the check and the commit."""
     if connection.vendor == "postgresql":  # A transaction on SQLite locks the whole database.

@@ -15,6 +15,7 @@ from executors import secrets
 from executors.errors import Refused, phrase
 from executors.models import Company
 from health.redaction import MASK, redact
+from orchestration.alerts.redirects import refusing_to_drop_the_body
 from orchestration.models.alerts import Event
 from triggers.alert_urls import service_for
 from triggers.references import reference_in
@@ -99,16 +100,19 @@ def _notify(url: str, message: Message) -> str:
 
     sender = apprise.Apprise()
     sender.add(service)
-    result = sender.notify(
-        message.body,
-        message.title,
-        _TONES.get(message.event, "warning"),
-        body_format="text",
-        timeout=_SEND_TIMEOUT,
-        log_level=logging.WARNING,
-    )
+    with refusing_to_drop_the_body() as refusals:
+        result = sender.notify(
+            message.body,
+            message.title,
+            _TONES.get(message.event, "warning"),
+            body_format="text",
+            timeout=_SEND_TIMEOUT,
+            log_level=logging.WARNING,
+        )
     if result:
         return ""
+    if refusals:
+        return refusals[0]
     said = dict.fromkeys(entry.message for one in result.results for entry in one.logs())
     return " ".join(said) or f"The service did not take the message ({result.status.name.lower()})."
 

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from executors.models import Company, Executor
 from orchestration.alerts import messages
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Delivery, Event, Incident
 from orchestration.models.execution import Execution
-from orchestration.states import Status
+from orchestration.states import Cause, Status
 from triggers.models import Job
 
 BATCH = 500
@@ -23,8 +24,10 @@ QUIET_PERIOD = timedelta(minutes=5)
 REMIND_AFTER = timedelta(hours=12)
 # An execution may be committed this long after the time at which it says it was prepared.
 _COMMIT_LAG = timedelta(minutes=2)
+# Never for a slot of long ago, although a calendar may have moved it past a later one.
+_OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL)
 _KEY = ("company_id", "subject_id", "event", "threshold")
-_STATE = ("subject", "count", "first_at", "last_at", "execution_id", "detail", "untold", "told_at")
+_STATE = ("subject", "count", "first_at", "last_at", "execution_id", "detail", "slot", "untold", "told_at")
 
 
 class Trouble(NamedTuple):
@@ -39,6 +42,7 @@ class Trouble(NamedTuple):
     search_from: datetime
     detail: str
     execution_id: int | None = None
+    slot: datetime | None = None
 
 
 def record(troubles: Sequence[Trouble], now: datetime) -> None:
@@ -68,7 +72,10 @@ def review(now: datetime) -> int:
     """Tell of the incidents that are new and of those that have ended. Returns how many it looked at."""
     of_job = Execution.objects.filter(job_id=OuterRef("subject_id"))
     successes = of_job.filter(
-        status=Status.SUCCESS, prepared_at__gte=OuterRef("search_from"), finished_at__gte=OuterRef("last_at")
+        Q(cause__in=_OF_THE_PRESENT) | Q(scheduled_at__gte=Coalesce(OuterRef("slot"), "scheduled_at")),
+        status=Status.SUCCESS,
+        prepared_at__gte=OuterRef("search_from"),
+        finished_at__gte=OuterRef("last_at"),
     )
     # Where runs may overlap, the others' successes say nothing of the one that hangs.
     hanging = Execution.objects.filter(pk=OuterRef("execution_id"), finished_at__isnull=True)
@@ -106,7 +113,7 @@ def review(now: datetime) -> int:
 def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
     if not incident.count:
         incident.first_at = incident.last_at = trouble.at
-        incident.search_from, incident.untold = trouble.search_from, True
+        incident.search_from, incident.untold, incident.slot = trouble.search_from, True, None
         incident.check_at = max(now, incident.told_at + QUIET_PERIOD) if incident.told_at else now
     elif not incident.untold:
         incident.untold = bool(incident.told_at and now - incident.told_at >= REMIND_AFTER)
@@ -115,6 +122,7 @@ def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
     incident.last_at = max(incident.last_at, trouble.at)
     incident.subject, incident.detail = trouble.subject, trouble.detail
     incident.execution_id = trouble.execution_id
+    incident.slot = max(filter(None, (incident.slot, trouble.slot)), default=None)
 
 
 def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: datetime) -> list[Delivery]:

@@ -17,6 +17,7 @@ _LISTED = 15
 _TITLES = {
     Event.FAILED: "{subject} failed",
     Event.MISSED: "{subject} missed a run",
+    Event.ABORTED: "{subject} was aborted before it could start",
     Event.RUNNING_LONG: "{subject} has been running for over {threshold}",
     Event.NO_SUCCESS: "{subject} has had no success for {threshold}",
     Event.EXECUTOR_OFFLINE: "The executor {subject} is offline",
@@ -24,6 +25,7 @@ _TITLES = {
 _ENDED = {
     Event.FAILED: "It had failed {times}, first at {first}.",
     Event.MISSED: "It had missed a run {times}, first at {first}.",
+    Event.ABORTED: "It had been aborted {times}, first at {first}.",
     Event.RUNNING_LONG: "It had been running for over {threshold} at {first}.",
     Event.NO_SUCCESS: "By {first} it had had no success for {threshold}.",
     Event.EXECUTOR_OFFLINE: "It had been offline since {first}.",

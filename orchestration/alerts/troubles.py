@@ -13,9 +13,14 @@ from orchestration.alerts.messages import moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
-from orchestration.states import Status, in_words
+from orchestration.states import Reason, Status, in_words
 from triggers.models import AlertRule
 
+_EVENTS: dict[str, Event] = {
+    Status.SKIPPED: Event.MISSED,
+    Status.ABORTED_RED_SEMAPHORE: Event.ABORTED,
+    Status.PARALLEL_ABORTED: Event.ABORTED,
+}
 _WHILE_PAUSED = timedelta(minutes=1)
 # Often enough to see each success before history's retention deletes it.
 _LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
@@ -124,9 +129,11 @@ def executors_offline(now: datetime) -> Iterator[Trouble]:
 
 
 def _of_ending(row: Execution, job_id: int, now: datetime) -> Trouble:
-    event = Event.MISSED if row.status == Status.SKIPPED else Event.FAILED
+    event = _EVENTS.get(row.status, Event.FAILED)
     attempt = f", attempt {row.attempt}" if row.attempt > 1 else ""
     place = f", on {row.executor_name}" if row.started_at else ""
     detail = f"Slot {moment(row.scheduled_at)}{attempt}{place}.\n{in_words(row.reason, row.reason_values)}"
     key = (row.company_id, job_id, event, 0)
-    return Trouble(*key, row.job_name, row.finished_at or now, row.prepared_at, detail, row.pk)
+    last = (row.reason_values or {}).get("last") if row.reason == Reason.MISSED_SPAN else None
+    slot = datetime.fromisoformat(last) if last else row.scheduled_at
+    return Trouble(*key, row.job_name, row.finished_at or now, row.prepared_at, detail, row.pk, slot)

@@ -8,6 +8,7 @@ from executors.models import Company
 class Event(models.TextChoices):
     FAILED = "failed", _("Failed")
     MISSED = "missed", _("Missed")
+    ABORTED = "aborted", _("Aborted at a gate")
     RUNNING_LONG = "running_long", _("Running too long")
     NO_SUCCESS = "no_success", _("No recent success")
     EXECUTOR_OFFLINE = "executor_offline", _("Executor offline")
@@ -32,6 +33,8 @@ class Incident(models.Model):
     last_at = models.DateTimeField()
     execution_id = models.BigIntegerField(null=True)
     detail = models.TextField(blank=True)
+    # The newest slot that went wrong. The success of a backfilled or replayed older one is no recovery.
+    slot = models.DateTimeField(null=True)
 
     untold = models.BooleanField(default=False)
     told_at = models.DateTimeField(null=True)

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 
 import click
 
+from scheduler_project import terminal
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, say
@@ -57,7 +58,12 @@ def history(
 @company_option
 def logs(scheduler: Scheduler, execution: int, follow: bool) -> None:
     """Print the output of an execution."""
-    print_output(scheduler.follow(execution) if follow else [scheduler.logs(execution)])
+    if follow:
+        print_output(scheduler.follow(execution))
+    elif sys.stdout.isatty():
+        _print_as_it_ended_up(scheduler.logs(execution))
+    else:
+        print_output([scheduler.logs(execution)])
 
 
 @click.group("dead-letters", cls=Listing)
@@ -93,12 +99,23 @@ def dismiss(scheduler: Scheduler, ids: Sequence[int]) -> None:
 
 
 def print_output(pieces: Iterable[str]) -> None:
-    """A pipe gets it as it is. A terminal gets it without anything that it would act on."""
-    for piece in pieces:
-        shown = (
-            inert(click.unstyle(piece).replace("\r\n", "\n"), lines=True) if sys.stdout.isatty() else piece
-        )
-        click.echo(shown.encode(), nl=False)
+    """Live output. A pipe gets it as it is, and a terminal only what colours it or moves within it."""
+    if not sys.stdout.isatty():
+        for piece in pieces:
+            click.echo(piece.encode(), nl=False)
+        return
+    live = terminal.LiveFilter()
+    try:
+        for piece in pieces:
+            parts = (one if isinstance(one, str) else inert(one.text, lines=True) for one in live.feed(piece))
+            click.echo("".join(parts).encode(), nl=False)
+    finally:
+        click.echo(live.end().encode(), nl=False)
+
+
+def _print_as_it_ended_up(output: str) -> None:
+    spans = terminal.rendered(output)
+    click.echo("".join(style.render(inert(text, lines=True)) for text, style in spans).encode(), nl=False)
 
 
 def _print_executions(executions: Sequence[ExecutionView], as_json: bool, when_empty: str) -> None:

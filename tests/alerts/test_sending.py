@@ -3,6 +3,7 @@ import logging
 from datetime import timedelta
 
 import pytest
+import requests
 from click.testing import CliRunner
 
 from executors import companies, secrets
@@ -188,3 +189,20 @@ def test_the_command_lists_tests_and_shows_deliveries(webhook):
     assert run(alerts, ["test", "hook"]).exit_code == 0
     assert "1 of 2 could not be sent" in run(alerts, ["test"]).stderr
     assert "Set smtp_url" in run(alerts, ["deliveries", "--status", "failed"]).stdout
+
+
+@pytest.mark.parametrize("options", ["", "?method=put&redirect=yes"])
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_no_redirect_drops_the_message_unless_the_server_says_that_it_has_it(webhook, status, options):
+    secrets.store(companies.resolve(), "hook", webhook.url + options)
+    with Webhook() as moved:
+        webhook.status, webhook.location = status, f"http://127.0.0.1:{moved.server_port}/new?k=unknown-token"
+        delivery = post()
+        step_until(lambda: all_sent() or has_error())
+        # Others who use requests in this process get what they always did.
+        assert requests.post(webhook.url.replace("json", "http", 1), json={"title": "theirs"}).ok
+
+    delivery.refresh_from_db()
+    assert ("sync failed" in moved.titles) == (status >= 307)
+    assert delivery.status == ("PENDING" if status < 303 else "SENT")
+    assert (f":{moved.server_port}/new, and following" in delivery.error) == (status < 303)

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from executors import companies
+from executors import companies, features
 from executors.clock import database_now
 from executors.models import Executor
 from orchestration.alerts import incidents
@@ -239,3 +239,41 @@ def test_racing_beats_make_each_alert_once(transactional_db, monkeypatch):
     incidents.review(database_now())
     assert sorted(Delivery.objects.values_list("subject", flat=True)) == names
     assert list(Incident.objects.values_list("count", flat=True)) == [2] * 6
+
+
+@pytest.mark.parametrize("older_one_fails_too", [False, True])
+def test_a_backfilled_old_slot_is_no_recovery_from_a_newer_failure(engine, older_one_fails_too):
+    now = database_now().replace(microsecond=0)
+    oldest, older, today = (now - timedelta(days=days, minutes=1) for days in (2, 1, 0))
+    daily = {"every": "24h", "start": oldest.isoformat(), "timezone": "UTC"}
+    engine.apply(job("sync", daily), alerts=[OPS], now=today - timedelta(hours=1))
+
+    def backfill(slot, outcome):
+        engine.scheduler.backfill("sync", slot, slot)
+        assert len(engine.work(outcome)) == 1
+
+    engine.fire()
+    engine.work(FAILURE)
+    assert told() == [("failed", "sync", OPS)]
+    if older_one_fails_too:
+        backfill(oldest, FAILURE)
+    backfill(older, SUCCESS)
+    assert told(seconds=2) + told(seconds=4) == []
+    backfill(today, SUCCESS)
+    assert told(seconds=8) == [("recovered", "sync", OPS)]
+
+
+@pytest.mark.parametrize("gate", [{"overlap": "forbid"}, {"overlap": "allow", "semaphores": ["erp"]}])
+def test_an_abort_is_told_only_to_those_who_ask_for_it(engine, gate):
+    asks = {"to": "ana@example.com", "events": ["aborted", "recovered"]}
+    engine.apply(job("sync", **gate), semaphores={"erp": 1}, alerts=[OPS])
+    engine.scheduler.save_alerts([OPS, asks])
+    engine.run("sync")
+    first, second = engine.claim(), engine.run("sync")
+    assert engine.claim() is None
+    Execution.objects.filter(pk=second).update(unreported=features.in_use(1))
+
+    assert told() == [("aborted", "sync", "ana@example.com")]
+    engine.finish(first)
+    play(engine, "sync", SUCCESS)
+    assert told(seconds=2) == [("recovered", "sync", "ana@example.com")]

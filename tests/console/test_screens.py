@@ -8,6 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from orchestration.models import OutputChunk
 from scheduler_project.console.routes import ROUTES
 from scheduler_project.facade import activity
 from tests.console.conftest import an_execution, an_executor, url
@@ -214,3 +215,17 @@ def test_with_ha_off_executors_and_tags_are_read_only_and_say_why(signed_in, con
         page = client.get(url(path)).text
         assert "High availability is off" in page
         assert not re.search('action="/admin/c/', page)
+
+
+def test_output_is_shown_as_on_a_terminal_also_while_it_comes(acme, signed_in):
+    key, client = acme.run("backup").id, signed_in("viewer")
+
+    def news(position, text, **query):
+        OutputChunk.objects.create(execution_id=key, position=position, text=text)
+        return client.get(url(f"executions/{key}/output/"), {"position": position, **query}).json()
+
+    assert news(0, "10%") == {"text": "10%", "position": 3, "complete": False}
+    assert news(3, "\r99%\r")["html"] == "99%"
+    assert news(8, "<ok>", styled=1)["html"] == "&lt;ok&gt;"
+    assert 'data-styled="1">\n&lt;ok&gt;</pre>' in client.get(url(f"executions/{key}/")).text
+    assert acme.logs(key) == "10%\r99%\r<ok>"

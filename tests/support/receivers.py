@@ -20,12 +20,16 @@ class _Serving:
 
 
 class Webhook(_Serving, ThreadingHTTPServer):
-    """Answers with `status`. While `answering` is cleared, it takes a request and hangs."""
+    """Answers with `status`. While `answering` is cleared, it takes a request and hangs.
+
+    It answers any GET with 200. With a `location`, it sends that along.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Post)
         self.url = f"json://127.0.0.1:{self.server_port}/hooks/t0ken-in-the-path"
         self.status, self.received, self.answering = 200, [], threading.Event()
+        self.location = None
         self.answering.set()
 
     @property
@@ -42,6 +46,14 @@ class _Post(BaseHTTPRequestHandler):
         self.server.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.server.answering.wait(60)
         self.send_response(self.server.status)
+        if self.server.location:
+            self.send_header("Location", self.server.location)
+        self.end_headers()
+
+    do_PUT = do_POST
+
+    def do_GET(self):
+        self.send_response(200)
         self.end_headers()
 
     def log_message(self, *args):

@@ -10,6 +10,7 @@ from triggers.specs import AlertSpec
 from triggers.specs.alert import MOST_RULES
 
 _EVENTS = (Event.FAILED, Event.MISSED, Event.RECOVERED)
+_OFFERED = (Event.FAILED, Event.MISSED, Event.ABORTED, Event.RECOVERED)
 
 
 class RuleForm(Form):
@@ -26,7 +27,7 @@ class RuleForm(Form):
 
     def __init__(self, *args: Any, of_a_job: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        events = _EVENTS if of_a_job else (*_EVENTS, Event.EXECUTOR_OFFLINE)
+        events = _OFFERED if of_a_job else (*_OFFERED, Event.EXECUTOR_OFFLINE)
         self.fields["events"].choices = [(event.value, event.label) for event in events]  # type: ignore[attr-defined]
         if not of_a_job:
             del self.fields["no_success_for"]

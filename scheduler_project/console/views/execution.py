@@ -7,6 +7,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound
+from scheduler_project import terminal
+from scheduler_project.console.output_html import output_html
 from scheduler_project.console.pages import action, go_to, number, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import usual_duration
@@ -19,6 +21,8 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         job = scheduler.job(execution.job)
         usual = usual_duration(scheduler.recent_results([job.id])[job.id])
     started = execution.started_at
+    # The page's own refreshes leave the output to `output`.
+    printed = None if "X-Refresh" in request.headers else scheduler.output(key)
     return page(
         request,
         "execution",
@@ -32,13 +36,20 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         attempts_go_on=attempts[-1].live,
         parents=scheduler.parents(execution),
         is_last=attempts[-1].id == key,
-        # The page's own refreshes leave the output to `output`, which sends only what is new.
-        output=None if "X-Refresh" in request.headers else scheduler.output(key),
+        output=printed,
+        output_html=output_html(printed.text) if printed else "",
+        output_is_plain=printed and terminal.is_plain(printed.text),
     )
 
 
 def output(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
-    return JsonResponse(scheduler.output(key, number(typed(request, "position") or "0")).model_dump())
+    """What is new, to append. Once there are colours or overwritten lines, `html` replaces the whole."""
+    new = scheduler.output(key, number(typed(request, "position") or "0"))
+    if not new.text or (terminal.is_plain(new.text) and not typed(request, "styled")):
+        return JsonResponse(new.model_dump())
+    whole = scheduler.output(key)
+    answer = {"position": whole.position, "complete": whole.complete, "html": output_html(whole.text)}
+    return JsonResponse(new.model_dump() | answer)
 
 
 @action

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+import tty
 from datetime import datetime, timedelta
 from pathlib import Path
 from uuid import uuid4
@@ -170,8 +171,8 @@ def test_run_history_and_stop(agenda, daily):
 
 @pytest.mark.parametrize(("status", "code"), [("SUCCESS", 0), ("FAIL", 1)])
 def test_waiting_shows_the_output_and_exits_by_the_outcome(agenda, daily, monkeypatch, status, code):
-    def run_and_end(*arguments, run=Scheduler.run):
-        execution = run(*arguments)
+    def run_and_end(*arguments, run=Scheduler.run, **options):
+        execution = run(*arguments, **options)
         end(execution.id, status, "hello\n")
         return execution
 
@@ -187,12 +188,32 @@ def test_users_text_cannot_act_on_the_terminal(agenda, daily, monkeypatch):
     assert agenda("history").stdout.endswith("Raised [red]\\x1b]0;title\\x07\\x1b[2J\\nnext\n")
     assert agenda("logs", key, "--follow").stdout == text
 
+    for options in ([], ["--follow"]):
+        assert on_a_terminal(monkeypatch, "logs", key, *options) == "[red]\nnext"
+
+
+def test_a_terminal_gets_colours_and_progress_bars_and_a_pipe_gets_all(agenda, daily, monkeypatch):
+    text = "10%\r\x1b[K\x1b[32mdone\x1b[0m\n\x1b[9Aup\u202e"
+    end(key := agenda("run", "daily", "--json")["id"], "FAIL", text)
+
+    assert on_a_terminal(monkeypatch, "logs", key) == "up\\u202e\x1b[32me\x1b[0m\n"
+    live = "10%\r\x1b[0K\x1b[32mdone\x1b[0m\n\x1b[1Aup\\u202e\x1b[1B\x1b[0m"
+    assert on_a_terminal(monkeypatch, "logs", key, "--follow") == live
+    assert agenda("logs", key).stdout_bytes == text.encode()
+
+
+def on_a_terminal(monkeypatch, *arguments):
     screen, terminal = pty.openpty()
+    tty.setraw(terminal)
     with os.fdopen(terminal, "w") as stdout, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", stdout)
-        main(["logs", str(key)], standalone_mode=False)
-        assert os.read(screen, 18) == b"[red]\\x1b]0;title\\"
+        main(list(map(str, arguments)), standalone_mode=False)
+        print("$", end="", flush=True)
+        shown = b""
+        while not shown.endswith(b"$"):
+            shown += os.read(screen, 1000)
     os.close(screen)
+    return shown[:-1].decode()
 
 
 def test_dead_letters_are_replayed_or_dismissed(agenda, daily):

@@ -17,13 +17,9 @@
     return response;
   }
 
-  function isInUse(region) {
-    const selection = getSelection();
-    return (
-      region.querySelector(":focus-visible, :active, .menu[open], [form=bulk]:checked") ||
-      (!selection.isCollapsed && selection.containsNode(region, true))
-    );
-  }
+  const isSelected = (region) => !getSelection().isCollapsed && getSelection().containsNode(region, true);
+  const isInUse = (region) =>
+    region.querySelector(":focus-visible, :active, .menu[open], [form=bulk]:checked") || isSelected(region);
 
   async function keepFresh(main) {
     while (main.dataset.refresh) {
@@ -51,16 +47,23 @@
 
   async function follow(log) {
     let output = { position: log.dataset.position, complete: false };
+    let { styled } = log.dataset;
+    let took = 0;
     while (!output.complete) {
-      await sleep(0.5);
+      // Styled output is drawn afresh each time, which costs the server more the longer it is.
+      await sleep(Math.max(0.5, 4 * took));
+      if (document.hidden || (styled && isSelected(log))) continue;
       try {
-        output = await (await get(`${log.dataset.output}?position=${output.position}`)).json();
+        const began = performance.now();
+        output = await (await get(`${log.dataset.output}?position=${output.position}&styled=${styled}`)).json();
+        took = (performance.now() - began) / 1000;
       } catch {
         await sleep(3);
         continue;
       }
       const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
-      if (output.text) log.append(output.text);
+      if ("html" in output) [log.innerHTML, styled] = [output.html, "1"];
+      else if (output.text) log.append(output.text);
       if (atEnd) log.scrollTop = log.scrollHeight;
     }
   }
