@@ -31,7 +31,7 @@ def up(no_web: bool) -> None:
     from scheduler_project.processes.supervisor import Supervisor, run_preflight
 
     roles = ["worker", "beat"] if no_web else ["worker", "beat", "web"]
-    settings = run_preflight(roles)
+    settings = run_preflight(web=not no_web)
     dictConfig(logging_settings(settings.log_level, settings.log_format))
     if not no_web:
         click.echo(f"Agenda is starting at {settings.url}/")

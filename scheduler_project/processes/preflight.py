@@ -18,7 +18,7 @@ from scheduler_project.processes.startup import start_django
 from scheduler_project.processes.supervisor import SupervisorSettings, longest_stop
 
 
-def prepare_for(roles: tuple[str, ...]) -> SupervisorSettings:
+def prepare(*, web: bool) -> SupervisorSettings:
     config = start_django(screens=True)
     from scheduler_project.processes.migration import migrate_when_reachable
     from scheduler_project.processes.preparation import refusing_cleanly
@@ -26,7 +26,7 @@ def prepare_for(roles: tuple[str, ...]) -> SupervisorSettings:
 
     # Better now than after the other roles have started, and have to drain.
     with listen(config.host, config.health_port, "health_port (HEALTH_PORT)"):
-        if "web" in roles:
+        if web:
             listen(config.host, config.port, "server_address (SERVER_ADDRESS)").close()
     migrate_when_reachable(show_admin)
     with refusing_cleanly():  # Or each role would give the same message.
@@ -38,13 +38,13 @@ def prepare_for(roles: tuple[str, ...]) -> SupervisorSettings:
 
 @click.command()
 @click.argument("descriptor", type=int)
-@click.argument("roles", nargs=-1)
-def main(descriptor: int, roles: tuple[str, ...]) -> None:
+@click.option("--no-web", is_flag=True)
+def main(descriptor: int, no_web: bool) -> None:
     """Writes the supervisor's settings to that file descriptor, as JSON."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     os.set_inheritable(descriptor, False)
     try:
-        settings = prepare_for(roles)
+        settings = prepare(web=not no_web)
     except Exception as error:
         if failure := failure_for(error):
             raise failure from None

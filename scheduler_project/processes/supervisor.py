@@ -50,10 +50,14 @@ class SupervisorSettings(NamedTuple):
     stop_grace: float
 
 
-def run_preflight(roles: Sequence[str]) -> SupervisorSettings:
+def run_preflight(*, web: bool) -> SupervisorSettings:
     """Runs `preflight` as a child. If that fails, it has said why, and this process exits with its status."""
     with TemporaryFile() as answer:
-        module = ["scheduler_project.processes.preflight", str(answer.fileno()), *roles]
+        module = [
+            "scheduler_project.processes.preflight",
+            str(answer.fileno()),
+            *([] if web else ["--no-web"]),
+        ]
         child = RoleProcess("preflight", module, pass_fds=[answer.fileno()])
         try:
             status = child.wait() or 0

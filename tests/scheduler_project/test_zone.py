@@ -1,11 +1,16 @@
 """Every role and every job sees the host's zone, or the setting where it is given."""
 
 import json
+import os
 import shutil
+import subprocess
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from scheduler_project.config import zone
 from tests.scheduler_project.test_adoption import recipe
 from tests.support.remote import Remote
 from tests.support.site import PROGRAMS
@@ -42,8 +47,8 @@ def zones_seen(site, process):
     return {"trigger": declared["timezone"], **offsets}
 
 
-def all_in(zone):
-    return {"trigger": zone, **dict.fromkeys(("python", "django", "command", "agenda"), OFFSETS[zone])}
+def all_in(name):
+    return {"trigger": name, **dict.fromkeys(("python", "django", "command", "agenda"), OFFSETS[name])}
 
 
 @pytest.mark.parametrize(
@@ -71,6 +76,20 @@ def test_a_host_with_no_tz_variable_hands_on_none(make_site):
     site = make_site(TZ=None, AGENDA_TIMEZONE=None)
     shown = site.cli("manage", "shell", "-v0", "-c", "import os; print(os.environ.get('TZ'))")
     assert shown.stdout == "None\n"
+
+
+def test_a_zone_that_the_system_lacks_is_read_from_the_tzdata_package(configure, monkeypatch, tmp_path):
+    config = configure(timezone="Brazil/East")
+    monkeypatch.setattr(zone, "_SYSTEM_ZONES", tmp_path)
+    try:
+        with mock.patch.dict(os.environ):
+            os.environ.pop("TZDIR", None)
+            zone.set_process_zone(config.timezone, config)
+            assert Path(os.environ["TZDIR"], config.timezone).is_file()
+            assert subprocess.check_output(["date", "+%z"], text=True) == "-0300\n"
+    finally:
+        time.tzset()
+    assert zone.zone_for_django(config) == "UTC"
 
 
 @pytest.mark.parametrize(
