@@ -123,11 +123,36 @@ class LiveFilter:
         return f"\x1b[{abs(rows)}{'A' if rows < 0 else 'B'}" if rows else ""
 
 
+class _Line:
+    """Its characters, and the style of each."""
+
+    def __init__(self) -> None:
+        self.characters: list[str] = []
+        self.styles: list[Style] = []
+
+    def __len__(self) -> int:
+        return len(self.characters)
+
+    def write(self, column: int, text: str, style: Style) -> None:
+        self.characters[column : column + len(text)] = text
+        self.styles[column : column + len(text)] = [style] * len(text)
+
+    def erase_from(self, column: int) -> None:
+        del self.characters[column:], self.styles[column:]
+
+    def spans(self) -> Iterator[Span]:
+        text, start = "".join(self.characters), 0
+        for style, alike in groupby(self.styles):
+            end = start + len(list(alike))
+            yield Span(text[start:end], style)
+            start = end
+
+
 class _Screen:
     """As wide and as tall as the output needs. A character takes one column, and a line feed returns too."""
 
     def __init__(self) -> None:
-        self._lines: list[list[tuple[str, Style]]] = [[]]
+        self._lines = [_Line()]
         self._row = self._column = 0
         self._style = PLAIN
         self._padding_left = _MOST_PADDING
@@ -140,7 +165,7 @@ class _Screen:
             case "\n":
                 self._row, self._column = self._row + 1, 0
                 if self._row == len(self._lines):
-                    self._lines.append([])
+                    self._lines.append(_Line())
             case "m":
                 self._style = _restyled(self._style, action.text)
             case "A":
@@ -154,28 +179,23 @@ class _Screen:
             case "G" | "\r":
                 self._column = max(number - 1, 0)
             case "K" if number == 1:
-                erased = min(self._column + 1, len(line), _COLUMNS)
-                line[:erased] = [(" ", PLAIN)] * erased
+                line.write(0, " " * min(self._column + 1, len(line), _COLUMNS), PLAIN)
             case "K":
-                del line[0 if number else self._column :]
+                line.erase_from(0 if number else self._column)
             case "J" if number == 0:  # Clearing the whole screen would hide what a log is kept for.
-                del line[self._column :], self._lines[self._row + 1 :]
+                line.erase_from(self._column)
+                del self._lines[self._row + 1 :]
 
     def spans(self) -> list[Span]:
-        cells = (cell for line in self._lines for cell in (("\n", PLAIN), *line))
-        next(cells)
-        return [
-            Span("".join([character for character, _ in alike]), style)
-            for style, alike in groupby(cells, key=lambda cell: cell[1])
-        ]
+        return [span for line in self._lines for span in (Span("\n", PLAIN), *line.spans())][1:]
 
-    def _write(self, line: list[tuple[str, Style]], text: str) -> None:
-        padding = min(max(self._column - len(line), 0), self._padding_left)
-        self._padding_left -= padding
-        line += [(" ", PLAIN)] * padding
+    def _write(self, line: _Line, text: str) -> None:
+        if padding := min(max(self._column - len(line), 0), self._padding_left):
+            self._padding_left -= padding
+            line.write(len(line), " " * padding, PLAIN)
         start = min(self._column, len(line))
+        line.write(start, text, self._style)
         self._column = start + len(text)
-        line[start : self._column] = [(character, self._style) for character in text]
 
 
 @lru_cache(maxsize=1024)

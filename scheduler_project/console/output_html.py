@@ -35,5 +35,7 @@ def output_html(output: str) -> SafeString:
 
 @lru_cache(maxsize=1024)
 def _css(style: Style) -> str:
+    if style.bgcolor and not style.bgcolor.is_default and not style.reverse:
+        return style.get_html_style()  # The usual palette, since ours has no black and no dark colour.
     # rich swaps only the colours that were given.
     return (_BOX + style if style.reverse else style).get_html_style(_THEME)

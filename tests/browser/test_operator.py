@@ -1,5 +1,6 @@
 """What an operator does, with no manual at hand."""
 
+import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -137,3 +138,24 @@ def test_importing_a_file_and_resuming_in_bulk_on_a_phone(page):
 
     expect(page.get_by_role("status")).to_contain_text("2 jobs retomados.")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_progress_bar_is_redrawn_while_it_runs(page, cluster):
+    wait_for = "until [ -e {} ]; do sleep 0.1; done".format
+    steps = [
+        "printf 10%%",
+        wait_for("half"),
+        r"printf '\r50%%'",
+        wait_for("all"),
+        r"printf '\r\033[32mpronto'",
+    ]
+    cluster.apply(json.dumps({"jobs": [{"name": "barra", "command": "; ".join(steps)}]}))
+    page.goto(f"/admin/c/default/executions/{cluster.json('run', 'barra')['id']}/")
+    output = page.get_by_role("log")
+
+    expect(output).to_have_text("10%")
+    cluster.write("half", "")
+    expect(output).to_have_text("50%")
+    cluster.write("all", "")
+    expect(output).to_have_text("pronto")
+    expect(output.locator("span")).to_have_css("color", "rgb(86, 199, 136)")

@@ -6,6 +6,7 @@ from typing import NoReturn
 import yaml
 
 from triggers.jobfile.tree import DEEPEST, refuse
+from triggers.references import mistaken_in
 
 _NO_BREAK_SPACE = re.compile(r"^[ -]*\xa0|:\xa0")
 
@@ -40,6 +41,9 @@ def _advice(line: str, column: int, problem: str) -> str:
         return "Indent with spaces, not tabs."
     if line.startswith("```"):
         return "Remove the Markdown fence around the file."
+    if (meant := mistaken_in(line.partition(": ")[2])) and re.fullmatch(r"\w{1,20} ", meant.prefix.lstrip()):
+        form = f'{{secret: {meant.name}, prefix: "{meant.prefix.lstrip()}"}}'
+        return f"A secret replaces a whole value. To put text before it, write {form}."
     if "alias" in problem:
         return "Put a value that starts with `*`, such as a cron expression, in quotes."
     if line[column : column + 1] == "@":

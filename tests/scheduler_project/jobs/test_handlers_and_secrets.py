@@ -133,3 +133,8 @@ def test_what_version_0_1_0_would_misread_waits_until_it_is_gone(engine, use):
 )
 def test_a_reference_inside_text_gets_a_warning(scheduler, keys, said):
     assert any(said in warning for warning in scheduler.save_job(job("a", **keys)).warnings)
+
+
+def test_unquoted_it_is_no_yaml_and_the_fault_shows_the_right_form(scheduler):
+    with pytest.raises(Invalid, match='write {secret: X, prefix: "Bearer "}'):
+        scheduler.apply("jobs:\n- name: a\n  command: x\n  env:\n    A: Bearer {secret: X}\n")
