@@ -136,5 +136,5 @@ def test_a_reference_inside_text_gets_a_warning(scheduler, keys, said):
 
 
 def test_unquoted_it_is_no_yaml_and_the_fault_shows_the_right_form(scheduler):
-    with pytest.raises(Invalid, match='write {secret: X, prefix: "Bearer "}'):
+    with pytest.raises(Invalid, match=r'write \{secret: X, prefix: "Bearer "\}'):
         scheduler.apply("jobs:\n- name: a\n  command: x\n  env:\n    A: Bearer {secret: X}\n")
