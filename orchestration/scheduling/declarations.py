@@ -17,6 +17,7 @@ from orchestration.scheduling import edits
 from triggers import catalog, handler_access, handlers
 from triggers.models import Job, Trigger
 from triggers.specs import Document
+from triggers.specs.surprises import surprises
 
 log = logging.getLogger(__name__)
 
@@ -100,3 +101,5 @@ def _register(declaration: Declaration) -> None:
     else:
         if applied.changes:
             log.info("declaration.registered", extra={"job": declaration.name})
+            for found in surprises(document, settings.AGENDA.timezone):
+                log.warning("declaration.surprising", extra={"job": declaration.name, "hint": found.message})

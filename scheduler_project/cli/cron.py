@@ -9,6 +9,8 @@ import tzlocal
 from scheduler_project.cli.options import after_option, count_option, json_option
 from scheduler_project.cli.output import print_instants, remark
 from triggers.schedules import Cron, ScheduleError, Timetable, zone
+from triggers.schedules.surprises import cron_surprises, zone_surprises
+from triggers.schedules.zones import zone_label
 from triggers.specs.times import placed
 
 
@@ -29,8 +31,10 @@ def next_(
         since = placed(after, timetable.zone) if after else datetime.now(UTC)
     except ScheduleError as error:
         raise click.ClickException(str(error)) from None
+    for warning in (*cron_surprises(cron[0]), *(zone_surprises(timezone) if timezone else ())):
+        remark(f"Warning: {warning}")
     if sys.stdout.isatty() and not as_json:
-        remark(f"{timetable.describe('en')} ({timetable.zone.key})")
+        remark(f"{timetable.describe('en')} ({zone_label(timetable.zone.key)})")
     instants = timetable.upcoming(since, count)
     print_instants(instants, as_json)
     if not instants:

@@ -14,13 +14,14 @@ from scheduler_project.facade import Scheduler
 from scheduler_project.facade.imports import IMPORT_KINDS, ImportedEntry, ImportReport
 from triggers.importers.decoding import LARGEST_FILE
 
+_DETAILS = ("schedule", "zone", "user", "command", "handler", "task")
 _COLOURS = {"imported": "green", "paused": "yellow", "refused": "red"}
 
 
 @click.command("import")
 @click.argument("kind", type=click.Choice(IMPORT_KINDS, case_sensitive=False))
 @click.argument("file", type=click.File("rb"), required=False)
-@click.option("--dry-run", is_flag=True, help="Give every entry its verdict, and save nothing.")
+@click.option("--dry-run", is_flag=True, help="Show how each entry is read, and save nothing.")
 @click.option("--paused", is_flag=True, help="Import everything paused, while the old scheduler still runs.")
 @click.option("--timezone", metavar="ZONE", help="The old server's time zone. Default: the setting timezone.")
 @click.option("--system", is_flag=True, help="The crontab has a user column, as /etc/crontab does.")
@@ -44,15 +45,19 @@ def import_(scheduler: Scheduler, kind: str, file: BinaryIO | None, as_json: boo
         print_json(report.entries)
     else:
         for entry in report.entries:
-            _print_entry(entry)
+            _print_entry(entry, in_detail=report.dry_run)
     for line in _summary(report):
         (remark if as_json else say)(line)
 
 
-def _print_entry(entry: ImportedEntry) -> None:
+def _print_entry(entry: ImportedEntry, *, in_detail: bool) -> None:
     source = f"line {entry.source}" if isinstance(entry.source, int) else entry.source
     verdict = click.style(f"{entry.verdict:<8}", fg=_COLOURS[entry.verdict])
     click.echo(f"{verdict}  " + inert(f"{source} -> {entry.job['name']}" if entry.job else source))
+    details = entry.details if in_detail else {}
+    for key in _DETAILS:
+        if value := details.get(key, "the worker's" if key == "user" and "command" in details else ""):
+            say(f"{'':<10}{key.capitalize()}: {value}")
     fires = ", ".join(moment.isoformat(timespec="seconds") for moment in entry.next_fires)
     for detail in filter(None, [fires and f"Next: {fires}", entry.reason]):
         say(f"{'':<10}{detail}")

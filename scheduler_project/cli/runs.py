@@ -15,6 +15,7 @@ from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView
+from triggers.specs.surprises import number_surprise
 
 
 def _params(ctx: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[str, object]:
@@ -27,6 +28,9 @@ def _params(ctx: click.Context, option: click.Parameter, pairs: Sequence[str]) -
             params[key.strip()] = json.loads(typed, parse_constant=_not_json)
         except (ValueError, RecursionError):
             params[key.strip()] = typed
+        number = params[key.strip()]
+        if isinstance(number, float) and (why := number_surprise(typed.strip(), number)):
+            remark(f"Warning: {why} In a shell: --param '{key.strip()}=\"{typed.strip()}\"'")
     return params
 
 

@@ -8,6 +8,7 @@ from scheduler_project.cli.output import print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.tokens import TokenView
 from triggers.schedules import parse_duration
+from triggers.schedules.surprises import duration_surprises
 
 
 @click.group(cls=Listing)
@@ -58,6 +59,8 @@ def create(
         life = None if expires_in is None else parse_duration(expires_in)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires-in") from None
+    for warning in duration_surprises(expires_in) if expires_in else ():
+        remark(f"Warning: {warning}")
     made = scheduler.create_token(
         name, role, server_access=server_access, superuser=superuser, expires_in=life
     )

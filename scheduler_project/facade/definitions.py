@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
+from django.conf import settings
 from django.db import transaction
 
 from executors.clock import database_now
@@ -15,7 +16,8 @@ from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from triggers import catalog, handlers, references, secret_uses
-from triggers.specs import Document, Invalid, JobSpec
+from triggers.specs import Document, Invalid, JobSpec, Spec
+from triggers.specs.surprises import surprises
 
 
 class Definitions(Core):
@@ -104,6 +106,11 @@ def faults_within(*prefix: str | int) -> Iterator[None]:
         yield
     except Invalid as invalid:
         raise invalid.within(*prefix) from None
+
+
+def warnings_about(spec: Spec) -> list[str]:
+    """For one thing that is saved by itself. A file's warnings have lines: see `JobFile.warnings`."""
+    return list(dict.fromkeys(found.message for found in surprises(spec, settings.AGENDA.timezone)))
 
 
 def _unknown_handlers(document: Document) -> list[str]:

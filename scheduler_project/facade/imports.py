@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from pydantic import Field
 
 from executors.errors import Refused, phrase, suggestion
 from executors.models import Role
@@ -14,10 +15,14 @@ from triggers.importers import celery_beat
 from triggers.importers.crontab import read_crontab
 from triggers.importers.decoding import check_size, decoded
 from triggers.importers.entries import Destination, Verdict
+from triggers.importers.passwords import without_passwords
 from triggers.importers.quartz import read_quartz
 from triggers.importers.saving import Action, Outcome, save
 from triggers.schedules import ScheduleError, zone
-from triggers.specs import CalendarSpec, Document
+from triggers.schedules.surprises import zone_surprises
+from triggers.schedules.zones import zone_label
+from triggers.specs import CalendarSpec, Document, TriggerSpec
+from triggers.specs.trigger import RULES
 
 IMPORT_KINDS = ("crontab", "quartz", "celery-beat")
 
@@ -31,6 +36,23 @@ class ImportedEntry(View):
     job: dict[str, Any] | None
     next_fires: tuple[datetime, ...]
     action: Action | None
+    # Which of the job's triggers the entry is. JSON has them all in `job`.
+    trigger: TriggerSpec | None = Field(None, exclude=True)
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What a person checks before importing: when, as whom and what it runs. Passwords are masked."""
+        job, trigger = self.job or {}, self.trigger.as_data() if self.trigger else {}
+        rules = (f"{key} {trigger[key]}".removeprefix("cron ") for key in RULES if key in trigger)
+        found = {
+            "schedule": next(rules, ""),
+            "zone": zone_label(trigger.get("timezone", "")),
+            "user": job.get("user", ""),
+            "command": without_passwords(job.get("command", "")),
+            "handler": job.get("python", ""),
+            "task": job.get("task", ""),
+        }
+        return {key: value for key, value in found.items() if value}
 
 
 class ImportReport(View):
@@ -95,6 +117,7 @@ class Imports(Definitions):
             self._audit_each(("secret.set", name, ()) for name in saved.secrets)
             self._audit_each(("periodic_task.disabled", row.name, ()) for row in moved)
         notes = saved.notes + ([f"Rows disabled in django-celery-beat: {len(moved)}."] if moved else [])
+        notes += zone_surprises(timezone) if timezone else ()
         return ImportReport(
             entries=entries, notes=tuple(notes), secrets=tuple(saved.secrets), dry_run=dry_run
         )
@@ -131,4 +154,5 @@ def _view(outcome: Outcome) -> ImportedEntry:
         job=entry.candidate.spec.as_data() if entry.candidate else None,
         next_fires=entry.upcoming,
         action=outcome.action,
+        trigger=entry.trigger,
     )

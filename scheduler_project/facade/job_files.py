@@ -33,16 +33,39 @@ class JobFiles(Definitions):
         `prune` deletes the jobs, semaphores and calendars that it leaves out. `on_progress` is called with
         the number of jobs done and the number in all. A fault raises `Invalid`, with its line and key.
         """
-        file = _read(source)
+        try:
+            file = _read(source)
+        except jobfile.PartlyValid as partly:
+            faults = [*partly.faults, *self._faults_in(partly.rest, prune)]
+            raise Invalid(sorted(faults, key=lambda fault: fault.line or 0)) from None
+        result = self._apply(file, dry_run=dry_run, prune=prune, on_progress=on_progress)
+        return result.with_warnings(file.warnings(settings.AGENDA.timezone))
+
+    def export(self) -> Document:
+        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`."""
+        return catalog.export(self._company)
+
+    def _apply(
+        self,
+        file: jobfile.JobFile,
+        *,
+        dry_run: bool,
+        prune: bool,
+        on_progress: catalog.Progress | None = None,
+    ) -> ApplyResult:
         with file.locating_faults(), self._undoable(dry_run):
             target = self._for_company(file.document.company)
             with target._defining(Role.ADMIN) as now:
                 document = target._with_permitted_tags(file.document)
                 return target._define(document, now, dry_run=dry_run, prune=prune, on_progress=on_progress)
 
-    def export(self) -> Document:
-        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`."""
-        return catalog.export(self._company)
+    def _faults_in(self, file: jobfile.JobFile, prune: bool) -> tuple[Fault, ...]:
+        """Those that only the database can show, such as an unknown calendar."""
+        try:
+            self._apply(file, dry_run=True, prune=prune)
+        except Refused as refusal:
+            return refusal.faults if isinstance(refusal, Invalid) else ()
+        return ()
 
     def _for_company(self, named: str | None) -> Self:
         """A fresh facade, so that this one never remembers a company that a rollback took back."""
@@ -86,4 +109,4 @@ def _read(source: Source) -> jobfile.JobFile:
         raise Refused(f"Text is taken as a job file's content. To read that file, pass Path({source!r}).")
     if isinstance(source, str | bytes):
         return jobfile.read(source)
-    return jobfile.JobFile(source if isinstance(source, Document) else Document.parse(source))
+    return jobfile.JobFile(source) if isinstance(source, Document) else jobfile.read_data(source)

@@ -10,7 +10,7 @@ from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.models import Execution
 from orchestration.states import Status
-from scheduler_project.facade.definitions import Definitions, faults_within
+from scheduler_project.facade.definitions import Definitions, faults_within, warnings_about
 from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
 from triggers.catalog import Names
 from triggers.models import Job
@@ -33,7 +33,8 @@ class JobResources(Definitions):
         """Make it, or change its limit. Runs that hold it go on, also above a lower limit."""
         name = normalised(name)
         with self._defining(Role.ADMIN) as now, faults_within("semaphores", name):
-            return self._define(Document.parse({"semaphores": {name: limit}}), now)
+            document = Document.parse({"semaphores": {name: limit}})
+            return self._define(document, now).with_warnings(warnings_about(document))
 
     def delete_semaphore(self, name: str) -> None:
         with self._defining(Role.ADMIN):
@@ -53,7 +54,8 @@ class JobResources(Definitions):
         """Make or replace it. The next fires of its triggers move with it."""
         name = normalised(name)
         with self._defining(Role.ADMIN) as now, faults_within("calendars", name):
-            return self._define(Document.parse({"calendars": {name: spec}}), now)
+            document = Document.parse({"calendars": {name: spec}})
+            return self._define(document, now).with_warnings(warnings_about(document))
 
     def delete_calendar(self, name: str) -> None:
         with self._defining(Role.ADMIN):

@@ -42,6 +42,9 @@ class ApplyResult(View):
     warnings: tuple[str, ...]
     dry_run: bool
 
+    def with_warnings(self, warnings: Iterable[str]) -> "ApplyResult":
+        return self.model_copy(update={"warnings": (*warnings, *self.warnings)})
+
 
 class _Defined(View):
     @field_serializer("spec", when_used="json", check_fields=False)

@@ -14,7 +14,7 @@ from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
 from orchestration.scheduling import edits
-from scheduler_project.facade.definitions import faults_within
+from scheduler_project.facade.definitions import faults_within, warnings_about
 from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources
 from scheduler_project.facade.job_views import ApplyResult, ChangeView, JobView, job_views
@@ -87,7 +87,8 @@ class Jobs(JobFiles, JobResources):
                 self._refuse_taken(wanted.name)
             renamed = self._rename(old, wanted.name) if old and old.name != wanted.name else ()
             result = self._define(Document.model_construct(jobs=(wanted,)), now, dry_run=dry_run)
-            return result.model_copy(update={"changes": (*renamed, *result.changes)})
+            result = result.model_copy(update={"changes": (*renamed, *result.changes)})
+            return result.with_warnings(warnings_about(wanted))
 
     def clone(self, job: str, name: str) -> ApplyResult:
         """A copy under a new name. It starts paused, so that the same work does not run twice."""

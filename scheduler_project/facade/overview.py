@@ -12,6 +12,7 @@ from executors.clock import database_now
 from orchestration.models import AuditEntry, Execution
 from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.activity import UNSUCCESSFUL, Activity, usual_duration
+from scheduler_project.facade.definitions import warnings_about
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import AuditView, History
 from scheduler_project.facade.job_views import JobView, job_views
@@ -56,6 +57,7 @@ class Preview(NamedTuple):
     words: str
     timezone: str
     runs: list[datetime]
+    warnings: list[str]
 
 
 class Overview(History, Activity):
@@ -143,7 +145,8 @@ class Overview(History, Activity):
             timetable.check(now)
         except ScheduleError as error:
             raise Invalid([Fault.of_schedule((), error)]) from None
-        return Preview(timetable.describe(language), row.timezone, timetable.upcoming(now, count))
+        runs = timetable.upcoming(now, count)
+        return Preview(timetable.describe(language), row.timezone, runs, warnings_about(spec))
 
     def parents(self, execution: ExecutionView) -> list[ExecutionView]:
         """The successes that started it by a chain, as far as history still has them."""

@@ -164,3 +164,17 @@ def test_the_docs_page_needs_nothing_from_the_internet(client):
         link for link in links if not link.startswith("/static/") or client.get(link).status_code != 200
     ] == []
     assert '"validatorUrl": null' in page
+
+
+def test_a_surprising_value_is_saved_with_a_warning(api):
+    job = {"name": "monthly", "command": "x", "triggers": [{"every": "1M"}]}
+    for method, path, body in (("POST", "/jobs", job), ("POST", "/apply", {"jobs": [job]})):
+        (warning,) = api(method, path, body).json()["warnings"]
+        assert "'1M' is read as 1m" in warning
+
+
+def test_an_unknown_key_in_a_body_hides_no_other_fault(api):
+    answer = api("POST", "/jobs", {"name": "a", "command": "x", "note": "y", "timeout": "soon"})
+    assert answer.status_code == 422
+    assert "Unknown key 'note'" in answer.text
+    assert "is not a duration" in answer.text

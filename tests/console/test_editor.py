@@ -166,3 +166,27 @@ def test_an_alert_rule_is_changed_or_removed_while_the_new_one_stays_blank(acme,
 
     assert signed_in("admin").post(url("alerts/edit/"), sent).status_code == 302
     assert [rule.destinations for rule in acme.alerts() if rule.job is None] == left
+
+
+def test_a_surprising_value_is_explained_while_typed_and_on_saving(signed_in):
+    client = signed_in("admin", language="pt-br")
+    typed = {"triggers-0-rule": "every", "triggers-0-every": "1M", "triggers-0-timezone": "GMT-3"}
+    preview = client.post(url("jobs/preview/"), typed | {"prefix": "triggers-0"}).text
+    assert "é lido como 1m" in preview
+    assert "Etc/GMT+3 = UTC-03:00" in preview
+    assert "é lido como 1m" in client.get(new_job(client, **typed).url).text
+
+
+def test_a_calendar_names_optional_holidays(acme, signed_in):
+    client, editor = signed_in("admin"), url("calendar/?name=br")
+
+    def save(**changes):
+        return client.post(editor, filled_in(client.get(editor)) | changes)
+
+    save(optional_names="corpus christi\r\nCarnaval")
+    assert save().status_code == 302
+    assert "one of the two" in save(optional="on").text
+    assert (
+        "not an optional holiday" in save(optional_names="Natal").context["form"].errors["optional_names"][0]
+    )
+    assert acme.calendars()[0].spec.optional == ("Carnaval", "Corpus Christi")

@@ -57,3 +57,16 @@ def test_a_file_is_known_again_by_its_path(tmp_path, monkeypatch):
 def test_no_file_and_an_empty_pipe_is_a_mistake():
     done = agenda_import("crontab", input="")
     assert (done.exit_code, done.stderr) == (1, "Error: Give the crontab file to import.\n")
+
+
+def test_a_dry_run_shows_how_each_entry_is_read():
+    piped = "0 6 * * * shop mysqldump -phunter2 db | curl -u 'app:hunter2' https://a:hunter2@h.example/\n"
+    done = agenda_import("crontab", "--system", "--dry-run", "--timezone", "GMT-3", input=piped)
+    assert [line.strip() for line in done.stdout.splitlines()[:4]] == [
+        "imported  line 1 -> mysqldump",
+        "Schedule: 0 6 * * *",
+        "Zone: Etc/GMT+3 = UTC-03:00",
+        "User: shop",
+    ]
+    assert "Command: mysqldump -p*** db | curl" in done.stdout
+    assert "hunter2" not in done.output

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from executors import features
+from executors.errors import phrase
 from executors.models import Company
 from triggers.catalog.batches import BATCH, batches
 from triggers.catalog.outcomes import Applied, Change, Overtaken
@@ -20,6 +22,9 @@ def save_calendars(
     new = []
     for name, spec in wanted.items():
         definition = spec.as_data()
+        if isinstance(spec.optional, tuple):
+            # Version 0.1.0 cannot read such a calendar, and would put its triggers in ERROR.
+            features.require(1, phrase("Naming optional holidays"))
         if name not in stored:
             stored[name] = Calendar(company=company, name=name, definition=definition)
             new.append(stored[name])

@@ -9,10 +9,12 @@ from health.redaction import redact
 from triggers.importers import shell
 from triggers.importers.crontab_lines import Line, entry_in, setting_in, starts_like_an_entry
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
+from triggers.importers.job_names import name_for
 from triggers.importers.mailto import Recipients, recipients_in
 from triggers.importers.passwords import Vault, warnings_about
-from triggers.schedules import zone
+from triggers.schedules.zones import is_offset, named_zone
 from triggers.specs import JobSpec, TriggerSpec
+from triggers.specs.surprises import command_surprises
 
 # Cron reads these itself, and does not let a crontab set LOGNAME.
 _NOT_FOR_THE_COMMAND = ("CRON_TZ", "MAILTO", "RANDOM_DELAY", "LOGNAME")
@@ -94,7 +96,7 @@ class _Reader:
         command, inline = vault.hide_leading(line.command)
         broken = line.stdin is not None and shell.is_cut_short(command)
         job: dict[str, Any] = {
-            "name": shell.program_of(command),
+            "name": name_for(command, env),
             "description": "\n".join(comments),
             "command": command,
             "env": env | inline,
@@ -103,22 +105,37 @@ class _Reader:
             "user": line.user,
             "overlap": "allow",
             "alerts": self._recipients.alerts,
-            "paused": commented or broken or None,
+            "paused": commented or broken or bool(line.likely_user) or None,
             "triggers": [trigger],
         }
         candidate = Candidate(JobSpec.parse(job), json.dumps([line.user, command, line.stdin]), vault.secrets)
-        remarks = (*self._remarks(line, commented, broken), *warnings_about(command))
+        remarks = (
+            *self._remarks(line, commented, broken),
+            *warnings_about(command),
+            *command_surprises(command),
+        )
         return Entry(number, remarks, candidate, trigger, upcoming)
 
     def _zone(self) -> str:
+        typed = self._settings.get("CRON_TZ") or self._destination.timezone
+        if is_offset(typed):
+            raise ValueError(
+                f"CRON_TZ: cron does not read {typed!r} as people do: to it, GMT-3 is 3 hours ahead of UTC. "
+                "Write the name of the zone, such as America/Sao_Paulo."
+            )
         try:
-            return zone(self._settings.get("CRON_TZ") or self._destination.timezone).key
+            return named_zone(typed).key
         except ValueError as error:
             raise ValueError(f"CRON_TZ: {error}") from None
 
     def _remarks(self, line: Line, commented: bool, broken: bool) -> Iterator[str]:
         if commented:
             yield "It is commented out."
+        if line.likely_user:
+            yield (
+                f"{line.likely_user[:60]} looks like a user, not a program. If the crontab has a user "
+                "column, import it with --system. If not, resume the job."
+            )
         if broken:
             yield "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
         elif line.stdin:

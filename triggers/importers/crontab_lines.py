@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from triggers.importers.user_column import can_be_a_user, is_surely_a_user, seems_a_user
 from triggers.schedules import Cron
 from triggers.schedules.cron_fields import DAYS, HOURS, MINUTES, MONTHS, UNIX_WEEKDAYS, Field
 
@@ -21,16 +22,17 @@ _FIELD = re.compile(rf"(?:[0-9*?~]|{_NAME}|L(?![a-z])|LW)(?:{_NAME}|[0-9*?~,/#LW
 _SIXTH_FIELD = re.compile(r"[*?]|[0-9*][0-9,/#L-]*|(?:(?:SUN|MON|TUE|WED|THU|FRI|SAT)[,-]?)+")
 _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?P<step>/[0-9]+)?")
 _SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s="'#]+)\s*=\s*(.*)""", re.DOTALL)
-_USER = re.compile(r"[^\W\d][\w.@-]*\$?")
-_SYSTEM_USERS = ("root", "www-data", "nobody")
 _UP_TO_PERCENT = re.compile(r"((?:[^\\%]|\\.?)*+)(%?)", re.DOTALL)
 
 
 class Line(NamedTuple):
+    """`likely_user` is the command's first word, if it looks like the user column of a system crontab."""
+
     cron: str
     user: str | None
     command: str
     stdin: str | None
+    likely_user: str | None
 
 
 def setting_in(text: str) -> tuple[str, str | None] | None:
@@ -58,13 +60,13 @@ def entry_in(text: str, *, system: bool) -> Line:
     first, after_first = _first_word(rest)
     user = None
     if system:
-        if not _USER.fullmatch(first) or not after_first:
+        if not can_be_a_user(first, after_first):
             raise ValueError(
                 "A system crontab has a user and then a command after the time. "
                 "If this is a user's crontab, leave out --system."
             )
         user, rest = first, after_first
-    elif first in _SYSTEM_USERS and after_first:
+    elif is_surely_a_user(first, after_first):
         raise ValueError(
             f"The user {first} stands before the command. Import a system crontab with --system."
         )
@@ -73,7 +75,8 @@ def entry_in(text: str, *, system: bool) -> Line:
     if not command.strip():
         raise ValueError("There is no command after the time.")
     stdin = "\n".join(lines)
-    return Line(cron, user, command.strip(), stdin.removesuffix("\n") + "\n" if stdin else None)
+    likely_user = first if not system and seems_a_user(first, after_first) else None
+    return Line(cron, user, command.strip(), stdin.removesuffix("\n") + "\n" if stdin else None, likely_user)
 
 
 def _first_word(text: str) -> tuple[str, str]:

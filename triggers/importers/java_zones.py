@@ -1,10 +1,12 @@
-"""Time zones as Java spells them."""
+"""Time zones as Java spells them, and as .NET does on Windows."""
 
 import re
 from functools import cache
 from importlib.resources import files
 
 from triggers.schedules import ScheduleError, zone
+from triggers.schedules.zone_suggestions import windows_zone
+from triggers.schedules.zones import named_zone
 
 _SHORT_IDS = {
     "ACT": "Australia/Darwin", "AET": "Australia/Sydney", "AGT": "America/Argentina/Buenos_Aires",
@@ -16,19 +18,16 @@ _SHORT_IDS = {
     "PNT": "America/Phoenix", "PRT": "America/Puerto_Rico", "PST": "America/Los_Angeles",
     "SST": "Pacific/Guadalcanal", "VST": "Asia/Ho_Chi_Minh",
 }  # fmt: skip
-# Etc/ has whole hours only. These places keep one offset all year.
-_PART_HOURS = {
-    "-9:30": "Pacific/Marquesas", "+3:30": "Asia/Tehran", "+4:30": "Asia/Kabul", "+5:30": "Asia/Kolkata",
-    "+5:45": "Asia/Kathmandu", "+6:30": "Asia/Yangon", "+8:45": "Australia/Eucla",
-    "+9:30": "Australia/Darwin",
-}  # fmt: skip
-_OFFSET = re.compile(r"GMT([+-])([0-9]{1,2})(?::?([0-9]{2}))?")
+_OFFSET = re.compile(r"GMT[+-][0-9]{1,2}(?::?[0-9]{2})?")
 
 
-def iana_name(typed: str) -> str:
+def iana_name(typed: str, *, windows_too: bool = False) -> str:
     """Raises ValueError for a name that Java does not know, since Quartz then ran the trigger in GMT."""
-    if found := _OFFSET.fullmatch(typed):
-        return _at_offset(typed, *found.groups("00"))
+    if _OFFSET.fullmatch(typed):
+        return "UTC" if (key := zone(typed).key).startswith("GMT") else key
+    if windows_too:
+        name = named_zone(windows_zone(typed) or typed).key
+        return _current_names().get(name, name)
     name = _SHORT_IDS.get(typed, typed)
     try:
         meant = zone(name).key
@@ -40,15 +39,6 @@ def iana_name(typed: str) -> str:
             f"Write GMT to keep those times, or the zone you meant, such as {meant or 'America/Sao_Paulo'}."
         )
     return _current_names().get(name, name)
-
-
-def _at_offset(typed: str, sign: str, hours: str, minutes: str) -> str:
-    if int(minutes) == 0 and int(hours) <= (14 if sign == "+" else 12):
-        # The signs under Etc/ are POSIX's, the opposite of Java's.
-        return f"Etc/GMT{-int(sign + hours):+d}" if int(hours) else "UTC"
-    if name := _PART_HOURS.get(f"{sign}{int(hours)}:{minutes}"):
-        return name
-    raise ValueError(f"No time zone stays at {typed} all year. Write the name of the place's zone.")
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from health.redaction import redact
+from health.redaction import MASK, redact
 
 _SECRET_WORD = re.compile(
     r"password|passwd|passphrase|secret|senha|credential|webhook|token(?!s|iz)"
@@ -14,8 +14,8 @@ _SECRET_WORD = re.compile(
 _WHERE_IT_IS_KEPT = re.compile(r"(?:file|path|dir)$")
 _LEADING_ASSIGNMENT = re.compile(r"""(\w+)=('[^']*'|"[^"$`\\]*"|[^\s'"$`\\;&|<>()~]+)[ \t]+""")
 _PASSWORD_OPTION = re.compile(
-    r"""\b(?:mysql|mariadb)\w*\b[^|;&]{0,500}\s-p["']?[^\s$"']|\s(?:-u|--user)[ =]["']?[\w.@-]+:[^\s$]"""
-    r"""|\bsshpass\s+-p|\s--(?:password|token|senha)\s+["']?[^\s$"'-]"""
+    r"""(\b(?:mysql|mariadb)\w*\b[^|;&]{0,500}?\s-p|\s(?:-u|--user)[ =]["']?[\w.@-]+:|\bsshpass\s+-p\s*"""
+    r"""|\s--(?:password|token|senha)\s+(?!-))(?:'[^']+'|"[^"$][^"]*"|["']?[^\s$"']\S*)"""
 )
 
 
@@ -68,3 +68,8 @@ def warnings_about(command: str) -> list[str]:
     if redact(literal) == literal and not _PASSWORD_OPTION.search(literal):
         return []
     return ["The command seems to hold a password, which all who see the job can read: move it to a secret."]
+
+
+def without_passwords(command: str) -> str:
+    """For showing. What `warnings_about` recognises is masked."""
+    return redact(_PASSWORD_OPTION.sub(rf"\1{MASK}", command))

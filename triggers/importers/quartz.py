@@ -1,6 +1,7 @@
 """Reads quartz_jobs.xml: each trigger is an entry, and the triggers of one job stay together."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from triggers.importers.quartz_xml import Key, Node, root_of
 from triggers.specs import JobSpec
 
 NATIVE_JOB = "org.quartz.jobs.NativeJob"
+_DOTNET_NATIVE_JOBS = ("Quartz.Job.NativeJob", "Quartz.Jobs.NativeJob")
 
 _KNOWN = ("name", "group", "description", "job-class", "volatility", "durability", "recover", "job-data-map")
 
@@ -35,7 +37,7 @@ def read_quartz(data: bytes, destination: Destination, *, encoding: str | None =
             if not (job := jobs.get(node.key("job-"))):
                 raise ValueError(f"Its job {node.key('job-')} is not defined in this file.")
             translation = translated(node, destination)
-            apart = job.get("job-class") == NATIVE_JOB and _command(job, node) != _command(job)
+            apart = _is_native(job) and _command(job, node) != _command(job)
             usable[job.key(), node if apart else None][node] = translation
         except ValueError as error:
             entries[node] = Entry.refused(str(node.key()), error)
@@ -70,8 +72,8 @@ def _entries(
 def _candidate(
     job: Node, own: Node | None, translations: dict[Node, Translation], destination: Destination
 ) -> tuple[Candidate, list[str]]:
-    if not (java_class := job.get("job-class")):
-        raise ValueError(f"The job {job.key()} has no <job-class>.")
+    if not (job_class := _class_of(job)):
+        raise ValueError(f"The job {job.key()} has no <job-class> or <job-type>.")
     vault, remarks = Vault(), job.left_out(_KNOWN)
     described = [f"{n.key().short}: {words}" for n in translations if (words := n.get("description"))]
     triggers = [found.trigger.as_data() for found in translations.values()]
@@ -82,22 +84,34 @@ def _candidate(
         "rerun_if_lost": (job.get("recover") or "").lower() in ("true", "1"),
         "triggers": triggers,
     }
-    if java_class == NATIVE_JOB:
+    if _is_native(job):
         if not (command := _command(job, own)):
             raise ValueError(f"The NativeJob {job.key()} has no `command` in its data map.")
         keys["command"], keys["env"] = vault.hide_leading(command)
         remarks += warnings_about(keys["command"]) + _unused_data(job, *translations)
+        if job_class in _DOTNET_NATIVE_JOBS:
+            keys["paused"] = True
+            remarks.insert(0, "It may be written for Windows. Check that /bin/sh can run it, and resume it.")
         if own:
             remarks.append("Its data map changes the command, so it has a job of its own.")
     else:
-        keys |= {"python": java_class, "params": vault.hide(job.data_map())}
+        keys |= {"python": job_class, "params": vault.hide(job.data_map())}
         for trigger, node in zip(triggers, translations, strict=True):
             trigger["params"] = vault.hide(node.data_map())
-        if not destination.knows("python", java_class):
+        if not destination.knows("python", job_class):
             keys["paused"] = True
-            remarks.insert(0, f'It needs a handler: write @job("{java_class}"), and import again.')
+            remarks.insert(0, f'It needs a handler: write @job("{job_class}"), and import again.')
     identity = json.dumps([job.key(), own.key() if own else None])
     return Candidate(JobSpec.parse(keys), identity, vault.secrets), remarks
+
+
+def _class_of(job: Node) -> str:
+    """Without the assembly that Quartz.NET names after a comma."""
+    return re.sub(r",[^\]]*$", "", job.get("job-class") or "").strip()
+
+
+def _is_native(job: Node) -> bool:
+    return _class_of(job) in (NATIVE_JOB, *_DOTNET_NATIVE_JOBS)
 
 
 def _command(job: Node, trigger: Node | None = None) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from triggers.importers.entries import Destination, first_fires
 from triggers.importers.java_zones import iana_name
+from triggers.importers.quartz_cron import as_quartz_read
 from triggers.importers.quartz_xml import Node
 from triggers.schedules import zone
 from triggers.specs import TriggerSpec
@@ -47,7 +48,10 @@ def translated(node: Node, destination: Destination) -> Translation:
     keys["end"] = end if end and end < _END_OF_TIME else None
     remarks = node.left_out(_KNOWN)
     if node.tag == "cron":
-        keys |= _cron(node)
+        keys["cron"], slips = as_quartz_read(node.get("cron-expression") or "")
+        remarks += slips
+        if typed_zone := node.get("time-zone"):
+            keys["timezone"] = iana_name(typed_zone, windows_too=node.is_dotnet)
     elif node.tag in ("simple", "calendar-interval", "date-interval"):
         keys |= _repeating(node, start, keys["end"])
     else:
@@ -68,20 +72,6 @@ def translated(node: Node, destination: Destination) -> Translation:
         remarks.append(f"The days of the calendar {name!r} are not in the file. Define it, and import again.")
     trigger = TriggerSpec.parse(keys)
     return Translation(trigger, first_fires(trigger, destination.now, calendar), remarks)
-
-
-def _cron(node: Node) -> dict[str, Any]:
-    expression = node.get("cron-expression") or ""
-    if len(expression.split()) not in (6, 7):
-        raise ValueError(
-            f"{expression[:60]!r} is not a Quartz expression: it needs 6 or 7 fields, seconds first."
-        )
-    if found := re.search(r"[A-Za-z]{3}/[0-9]+", expression):
-        raise ValueError(
-            f"Quartz ignores a step after a name, as in {found[0]}. List the values that you mean."
-        )
-    typed_zone = node.get("time-zone")
-    return {"cron": expression} | ({"timezone": iana_name(typed_zone)} if typed_zone else {})
 
 
 def _repeating(node: Node, start: datetime | None, end: datetime | None) -> dict[str, Any]:
@@ -108,7 +98,9 @@ def _repeating(node: Node, start: datetime | None, end: datetime | None) -> dict
 
 
 def _misfire(node: Node) -> str:
-    name = (node.get("misfire-instruction") or "SMART_POLICY").upper().removeprefix("MISFIRE_INSTRUCTION_")
+    # Quartz.NET writes FIRE_ONCE_NOW as FireOnceNow.
+    typed = re.sub("(?<=[a-z])(?=[A-Z])", "_", node.get("misfire-instruction") or "SMART_POLICY")
+    name = typed.upper().removeprefix("MISFIRE_INSTRUCTION_").replace("INSTRUCTION_NOT_SET", "SMART_POLICY")
     if name not in _MISFIRES:
         raise ValueError(f"Quartz has no misfire instruction {name[:80]!r}. It has {', '.join(_MISFIRES)}.")
     if name == "SMART_POLICY" and node.tag == "simple" and _whole(node, "repeat-count") == _FOREVER:
@@ -118,6 +110,8 @@ def _misfire(node: Node) -> str:
 
 def _whole(node: Node, tag: str) -> int:
     typed = node.get(tag) or "0"
+    if tag == "repeat-count" and typed.replace("_", "").upper() == "REPEATINDEFINITELY":
+        return _FOREVER
     if not re.fullmatch(r"\+?[0-9]{1,18}" + ("|-1" if tag == "repeat-count" else ""), typed):
         raise ValueError(f"<{tag}> has {typed[:60]!r}. Write a whole number, in digits.")
     return int(typed)

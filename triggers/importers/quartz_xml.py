@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, SubElement
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
@@ -11,6 +11,9 @@ from executors.errors import Refused
 from triggers.importers.decoding import decoded
 
 DEFAULT_GROUP = "DEFAULT"
+
+# What Quartz.NET, and Quartz before 1.8, call these elements.
+_OTHER_NAMES = {"job-type": "job-class", "durable": "durability", "volatile": "volatility"}
 
 
 class Key(NamedTuple):
@@ -30,7 +33,12 @@ class Node:
 
     def __init__(self, element: Element) -> None:
         self._element = element
-        self.tag = element.tag.rpartition("}")[2]
+        tag = element.tag.rpartition("}")[2]
+        self.tag = _OTHER_NAMES.get(tag, tag)
+
+    @property
+    def is_dotnet(self) -> bool:
+        return "quartznet" in self._element.tag
 
     @property
     def text(self) -> str:
@@ -60,7 +68,7 @@ def root_of(data: bytes, encoding: str | None) -> Node:
     with suppress(UnicodeDecodeError):
         document = document if encoding else data.decode("utf-8-sig")
     try:
-        root = Node(fromstring(document.lstrip(), forbid_dtd=True))
+        element = fromstring(document.lstrip(), forbid_dtd=True)
     except DefusedXmlException:
         raise Refused(
             "The file has a DOCTYPE. Entities are never read: write them out, and remove it."
@@ -68,9 +76,31 @@ def root_of(data: bytes, encoding: str | None) -> Node:
     except (ParseError, LookupError, ValueError) as error:
         hint = "" if isinstance(document, str) else " If its encoding is the cause, name it with --encoding."
         raise Refused(f"The file is not well-formed XML: {error}.{hint}") from None
+    root = Node(element)
+    if root.tag == "quartz":
+        return Node(_in_todays_layout(element))
     if root.tag != "job-scheduling-data":
         raise Refused(
-            f"The file starts with <{root.tag[:60]}>. Agenda reads quartz_jobs.xml of schemas 1.8 and 2.0, "
-            "which starts with <job-scheduling-data>."
+            f"The file starts with <{root.tag[:60]}>. Agenda reads quartz_jobs.xml, which starts with "
+            "<job-scheduling-data> or <quartz>."
         )
+    return root
+
+
+def _in_todays_layout(old: Element) -> Element:
+    """Before schema 1.8, each <job> held a <job-detail> and its triggers."""
+    root = Element("job-scheduling-data")
+    schedule = SubElement(root, "schedule")
+    for part in old:
+        details = part.findall("{*}job-detail") if Node(part).tag == "job" else []
+        if not details:
+            schedule.append(part)
+            continue
+        for kind in part.iterfind("{*}trigger/*"):
+            if not Node(kind).get("job-name"):
+                job = Node(details[0]).key()
+                SubElement(kind, "job-name").text, SubElement(kind, "job-group").text = job.name, job.group
+        for detail in details:
+            detail.tag = detail.tag.removesuffix("-detail")
+        schedule.extend(part)
     return root

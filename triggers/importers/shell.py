@@ -2,59 +2,62 @@
 
 import re
 import shlex
-from itertools import groupby
 from pathlib import PurePosixPath
 
 # Enough to find the program in, and shlex is slow on more.
-_WORTH_READING = 2000
-_PREPARES = {
-    "cd",
-    "sleep",
-    "test",
-    "[",
-    "[[",
-    ".",
-    "source",
-    "export",
-    "set",
-    "umask",
-    "command",
-    "if",
-    "expr",
-}
-_RUNS_ANOTHER = re.compile(
-    r"flock|nice|ionice|timeout|nohup|env|exec|chronic|sudo|time|then|run-parts|(?:ba|z|da)?sh"
-    r"|(?:python|php|perl|ruby|node|java)[0-9.]*|manage\.py|artisan|[{!]"
+WORTH_READING = 2000
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+KEYWORDS = _set("{ } ! if then else elif fi do done while until esac")
+# They prepare for the work, or decide whether it is done.
+BUILTINS = _set(
+    "cd pushd sleep test [ [[ . source export set unset umask ulimit command type hash which expr for case "
+    "exit true false : wait trap pgrep pidof mountpoint on_ac_power"
 )
-_NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[0-9.]+[smhd]?|.*\.(?:lock|lck|pid)|.*/locks?/.*", re.DOTALL)
-_SCRIPT_ENDING = re.compile(r"\.(?:sh|bash|py|php|pl|rb|js|jar)$")
+# They are the work only where nothing else is.
+SMALL_TOOLS = _set("echo printf date mkdir touch cat grep tee logger mail ping")
+# They run the command, script or task that follows.
+WRAPPERS = _set(
+    "flock setlock nice ionice timeout nohup setsid env exec eval chronic cronic run-one sudo doas su "
+    "runuser time chroot chrt taskset stdbuf ssh systemd-cat run-parts sh bash zsh dash ksh bundle poetry "
+    "pipenv uv npx manage.py artisan django-admin"
+)
+INTERPRETERS = _set("python php perl ruby node java Rscript")
+WITH_SUBCOMMANDS = _set(
+    "apt apt-get aws borg certbot composer console docker docker-compose drush git kubectl npm occ podman "
+    "rails rake rclone restic service snap supervisorctl systemctl wp yarn"
+)
+SCRIPT_ENDING = re.compile(r"\.(?:sh|bash|py|php|pl|rb|js|jar|R)$")
 
 
-def program_of(command: str) -> str:
-    """A name for the job: the first program that does more than prepare for, or wrap, another."""
+def program_in(word: str) -> str:
+    """Without its folder or version: python for /usr/bin/python3.11."""
+    name = PurePosixPath(word).name
+    return unnumbered if (unnumbered := name.rstrip("0123456789.")) in INTERPRETERS else name
+
+
+def is_script(word: str) -> bool:
+    return "/" in word or bool(SCRIPT_ENDING.search(word))
+
+
+def words_of(command: str) -> list[str]:
+    """Operators such as && are words too. With a quote left open, it is split at spaces."""
     try:
-        words = _words(command[:_WORTH_READING])
+        return _words(command)
     except ValueError:
-        words = command[:_WORTH_READING].split()
-    steps = [list(step) for between, step in groupby(words, lambda w: not w.strip("();&|")) if not between]
-    programs = [
-        name
-        for step in steps
-        if step[0] not in _PREPARES
-        for word in step
-        if not _NOT_A_PROGRAM.fullmatch(word)
-        and not _RUNS_ANOTHER.fullmatch(name := PurePosixPath((word.split() or [""])[0]).name)
-    ]
-    names = (re.sub(r"[^\w.-]+", "-", _SCRIPT_ENDING.sub("", p)).strip("-.")[:60] for p in programs + words)
-    return next(filter(None, names), "job")
+        return command.split()
 
 
 def is_cut_short(command: str) -> bool:
     """Whether it ends inside quotes or a substitution, or where `date +` expects its format."""
     try:
-        _words(command[:_WORTH_READING])
+        _words(command[:WORTH_READING])
     except ValueError:
-        return len(command) <= _WORTH_READING
+        return len(command) <= WORTH_READING
     return command.count("$(") > command.count(")") or command.count("`") % 2 == 1 or command.endswith(" +")
 
 

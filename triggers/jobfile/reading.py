@@ -2,15 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import yaml
 
+from triggers.jobfile.odd_spaces import odd_spaces
+from triggers.jobfile.salvage import salvaged
 from triggers.jobfile.syntax_faults import refuse_character, refuse_syntax
 from triggers.jobfile.tree import Builder, line_of, refuse
-from triggers.specs import Document, Invalid
+from triggers.specs import Document, Fault, Invalid
+from triggers.specs.faults import MOST_FAULTS
+from triggers.specs.surprises import surprises
 
 LARGEST_FILE = 32 * 2**20
 
@@ -21,23 +25,59 @@ _JSON_ESCAPE = re.compile(r"(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.", re
 class JobFile:
     document: Document
     _tree: object = None
+    _surprises_of_yaml: tuple[Fault, ...] = ()
 
     @contextmanager
     def locating_faults(self) -> Iterator[None]:
         """Adds line numbers to what is found wrong with the document later, such as an unknown calendar."""
-        with _located(self._tree):
+        try:
             yield
+        except Invalid as invalid:
+            raise Invalid(_located(self._tree, invalid.faults)) from None
+
+    def warnings(self, usual_zone: str) -> list[str]:
+        """Values that may not mean what their author thinks, each with its line and key."""
+        found = _located(self._tree, [*self._surprises_of_yaml, *surprises(self.document, usual_zone)])
+        more = [f"There are more warnings than these {MOST_FAULTS}."] if found[MOST_FAULTS:] else []
+        return [*map(str, found[:MOST_FAULTS]), *more]
+
+
+class PartlyValid(Invalid):
+    """A faulty file. `rest` is the file without its faults, only fit for finding more of them."""
+
+    rest: JobFile
 
 
 def read(content: str | bytes) -> JobFile:
     """Raises Invalid."""
     if len(content) > LARGEST_FILE:
         refuse(None, f"The file is larger than {LARGEST_FILE // 2**20} MiB. Split it.")
-    tree = _parse(_without_surrogate_pairs(_decoded(content)))
-    if tree is None:
-        refuse(None, "The file is empty. To define no jobs at all, write `jobs: []`.")
-    with _located(tree):
+    text = _without_surrogate_pairs(_decoded(content))
+    spaces = odd_spaces(text)
+    try:
+        tree, surprises_of_yaml = _parse(text)
+        if tree is None:
+            refuse(None, "The file is empty. To define no jobs at all, write `jobs: []`.")
+        return JobFile(read_data(tree).document, tree, (*spaces, *surprises_of_yaml))
+    except Invalid as invalid:
+        if not spaces:
+            raise
+        # They come first, since they are the likely cause of the others.
+        lines = {fault.line for fault in spaces}
+        raise Invalid([*spaces, *(fault for fault in invalid.faults if fault.line not in lines)]) from None
+
+
+def read_data(tree: object) -> JobFile:
+    """From lists and mappings. Raises Invalid."""
+    try:
         return JobFile(Document.parse(tree), tree)
+    except Invalid as invalid:
+        faults = _located(tree, invalid.faults)
+    if len(faults) < MOST_FAULTS and (rest := salvaged(tree, faults)):
+        partly_valid = PartlyValid(faults)
+        partly_valid.rest = JobFile(rest, tree)
+        raise partly_valid
+    raise Invalid(faults)
 
 
 def _decoded(content: str | bytes) -> str:
@@ -57,9 +97,10 @@ def _without_surrogate_pairs(text: str) -> str:
     return _JSON_ESCAPE.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
 
 
-def _parse(text: str) -> object:
+def _parse(text: str) -> tuple[object, list[Fault]]:
     try:
-        return Builder(text).document()
+        builder = Builder(text)
+        return builder.document(), builder.surprises
     except yaml.MarkedYAMLError as error:
         refuse_syntax(text, error)
     except yaml.reader.ReaderError as error:
@@ -68,10 +109,7 @@ def _parse(text: str) -> object:
         refuse_character(text.count("\n", 0, error.start) + 1)
 
 
-@contextmanager
-def _located(tree: object) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as invalid:
-        faults = [replace(fault, line=line_of(tree, fault.path)) for fault in invalid.faults]
-        raise Invalid(sorted(faults, key=lambda fault: fault.line or 0)) from None
+def _located(tree: object, faults: Iterable[Fault]) -> list[Fault]:
+    """In the order of the file."""
+    located = [replace(fault, line=fault.line or line_of(tree, fault.path)) for fault in faults]
+    return sorted(located, key=lambda fault: fault.line or 0)

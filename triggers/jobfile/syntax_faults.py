@@ -8,8 +8,6 @@ import yaml
 from triggers.jobfile.tree import DEEPEST, refuse
 from triggers.references import mistaken_in
 
-_NO_BREAK_SPACE = re.compile(r"^[ -]*\xa0|:\xa0")
-
 
 def refuse_character(line: int) -> NoReturn:
     refuse(line, "This line holds a control character or broken text. Remove it, and save the file as UTF-8.")
@@ -18,20 +16,21 @@ def refuse_character(line: int) -> NoReturn:
 def refuse_syntax(text: str, error: yaml.MarkedYAMLError) -> NoReturn:
     mark, opening = error.problem_mark, error.context_mark
     assert mark is not None
-    lines = text.splitlines()[: mark.line + 1]
-    # These two are read as text, so the parser stumbles only on a later line.
-    for number, line in list(enumerate(lines, 1))[-2:]:
-        if _NO_BREAK_SPACE.search(line):
-            refuse(
-                number, "This line has a no-break space, as text from a web page does. Type an ordinary one."
-            )
-        if line.lstrip().startswith("//"):
-            refuse(number, "A comment starts with #, not with //.")
+    # Only two lines are cut out: a list of all of them could take gigabytes.
+    number, start = mark.line + 1, mark.index - mark.column
+    line = text[start : mark.index + 3]
+    previous = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
+    if start >= len(text) and number > 1:  # It gave up at the end of the file.
+        number, line = number - 1, previous
+    # A comment like this is read as text, so the parser may stumble only on the next line.
+    for place, typed in ((number, line), (number - 1, previous)):
+        if typed.lstrip().startswith("//"):
+            refuse(place, "A comment starts with #, not with //.")
     since = (
         f" ({error.context} from line {opening.line + 1})" if opening and opening.line != mark.line else ""
     )
-    advice = _advice(lines[-1], mark.column, f"{error.context} {error.problem}")
-    refuse(len(lines), f"This is not valid YAML: {error.problem}{since}. {advice}")
+    advice = _advice(line, mark.column, f"{error.context} {error.problem}")
+    refuse(number, f"This is not valid YAML: {error.problem}{since}. {advice}")
 
 
 def _advice(line: str, column: int, problem: str) -> str:

@@ -4,20 +4,33 @@ Built from libyaml's events: that is many times as fast as a loader, and lets de
 before anything is expanded.
 """
 
+import re
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import yaml
 
 from triggers.jobfile.scalars import resolve
 from triggers.specs import Bare, Fault, Invalid, KeyPath, folded
+from triggers.specs.document import MOST_JOBS
+from triggers.specs.faults import MOST_FAULTS
 from triggers.specs.values import keyword
 
 DEEPEST = 32
 # What aliases may add to a file, counted in characters plus _NODE for each value.
 ALIAS_ALLOWANCE = 1_000_000
 ALIAS_FACTOR = 20
+# A few bytes of text can take a hundred times as much memory, so these are counted while reading.
+MOST_VALUES = 4_000_000
+MOST_COLLECTIONS = 1_000_000
+# No list or mapping of a valid file is longer: a job's parameters end at as many characters.
+MOST_MEMBERS = 256_000
 
 _NODE = 10
+_COMMENT = re.compile(r"[ \t]+#")
+_COLON = re.compile(r"\s*:")
+# An apostrophe inside a word opens nothing.
+_OPEN_QUOTE = re.compile(r"""(?:[^"']|(?<=\w)'|"[^"]*+"|'[^']*+')*+["']""")
 _NOTHING = Bare("", None)
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float", "map", "seq")}
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
@@ -57,7 +70,12 @@ class Builder:
     def __init__(self, text: str) -> None:
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, tuple[object, int]] = {}
-        self._size = 0
+        self._text = text
+        # Keys and values that recur share one object.
+        self._resolve = lru_cache(maxsize=1024)(resolve)
+        self._size = self._values = self._collections = 0
+        # What YAML reads in a way that may surprise, and the tree no longer shows.
+        self.surprises: list[Fault] = []
         self._alias_room = ALIAS_ALLOWANCE + ALIAS_FACTOR * len(text)
 
     def document(self) -> object:
@@ -75,8 +93,11 @@ class Builder:
                 root = node
         return root
 
-    def _node(self, event: Any, depth: int) -> object:
+    def _node(self, event: Any, depth: int, *, is_job_list: bool = False) -> object:
         kind, size_before = type(event), self._size
+        self._values += 1
+        if self._values > MOST_VALUES:
+            refuse(_line(event), f"The file has more than {MOST_VALUES:,} keys and values. Split it.")
         if kind is yaml.AliasEvent:
             return self._alias(event)
         if event.tag and event.tag not in _TAGS and event.tag not in _TEXT_TAGS:
@@ -90,8 +111,12 @@ class Builder:
             node = self._scalar(event)
         elif depth == DEEPEST:
             refuse(_line(event), f"The file is nested more than {DEEPEST} levels deep.")
+        elif self._collections == MOST_COLLECTIONS:
+            refuse(_line(event), f"The file has more than {MOST_COLLECTIONS:,} lists and mappings. Split it.")
         else:
-            node = self._map(depth + 1) if kind is yaml.MappingStartEvent else self._seq(depth + 1)
+            self._collections += 1
+            is_map = kind is yaml.MappingStartEvent
+            node = self._map(depth + 1, event.flow_style) if is_map else self._seq(depth + 1, is_job_list)
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - size_before
         return node
@@ -100,7 +125,16 @@ class Builder:
         if event.tag == "!" and not event.style:
             refuse(_line(event), "YAML would drop this `!`. Put the text in quotes.")
         is_text = event.tag in _TEXT_TAGS if event.tag else event.style
-        return event.value if is_text else resolve(event.value)
+        if not event.style and self._follows(event, _COMMENT) and _OPEN_QUOTE.match(event.value):
+            self._warn(event, "YAML takes ` #` for a comment, which cuts this text short. Quote all of it.")
+        return event.value if is_text else self._resolve(event.value)
+
+    def _follows(self, event: Any, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.match(self._text, event.end_mark.index))
+
+    def _warn(self, event: Any, message: str) -> None:
+        if len(self.surprises) <= MOST_FAULTS:
+            self.surprises.append(Fault((), message, line=_line(event)))
 
     def _alias(self, event: Any) -> object:
         if event.anchor not in self._anchors:
@@ -116,29 +150,35 @@ class Builder:
             )
         return node
 
-    def _seq(self, depth: int) -> Seq:
+    def _seq(self, depth: int, is_job_list: bool) -> Seq:
         items = Seq()
         items.lines = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
+            if is_job_list and len(items) == MOST_JOBS:
+                refuse(_line(event), f"A file takes at most {MOST_JOBS:,} jobs. Split it.")
+            _check_room(items, event)
             items.lines.append(_line(event))
             items.append(self._node(event, depth))
         return items
 
-    def _map(self, depth: int) -> Map:
+    def _map(self, depth: int, in_braces: bool) -> Map:
         entries = Map()
         entries.lines = {}
         merged: list[Map] = []
         while type(event := self._next()) is not yaml.MappingEndEvent:
+            _check_room(entries, event)
             key, line = self._node(event, depth), _line(event)
             key = key.typed if isinstance(key, Bare) else key
             if not isinstance(key, str):
                 refuse(line, "A key must be plain text. If a value starts with `{{`, put it in quotes.")
             if key in entries:
                 refuse(line, f"The key {key[:60]!r} is already on line {entries.lines[key]}. Keep one.")
-            value = self._node(self._next(), depth)
+            value = self._node(self._next(), depth, is_job_list=depth == 1 and keyword(key) == "jobs")
             is_bare = not getattr(event, "style", None)
             if is_bare and ":" in key and value == _NOTHING:
                 refuse(line, "A key and its value have run together. Put a space after the colon.")
+            if in_braces and entries and value == _NOTHING and not self._follows(event, _COLON):
+                self._warn(event, "Between braces a comma ends a value, and starts a key. Quote the value.")
             if is_bare and key == "<<":
                 merged += _mappings(value, line)
             else:
@@ -148,6 +188,11 @@ class Builder:
                 if key not in entries:
                     entries[key], entries.lines[key] = source[key], source.lines[key]
         return entries
+
+
+def _check_room(members: Map | Seq, event: Any) -> None:
+    if len(members) == MOST_MEMBERS:
+        refuse(_line(event), f"A list or mapping has more than {MOST_MEMBERS:,} entries. Split it.")
 
 
 def _mappings(value: object, line: int) -> list[Map]:

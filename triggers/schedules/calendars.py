@@ -5,7 +5,14 @@ from datetime import date, datetime
 
 from triggers.schedules.clock import in_utc
 from triggers.schedules.errors import ScheduleError
-from triggers.schedules.public_holidays import country_code, holidays_of, market_code, subdivision_code
+from triggers.schedules.public_holidays import (
+    country_code,
+    has_optional_holidays,
+    holidays_of,
+    market_code,
+    optional_holiday,
+    subdivision_code,
+)
 
 MOST_DAYS = 5000
 MOST_BLACKOUTS = 500
@@ -40,12 +47,15 @@ class Blackout:
 
 @dataclass(frozen=True, slots=True)
 class BusinessCalendar:
-    """`workweek` counts from Monday as 0. The company's own `open` and `closed` days beat all else."""
+    """`workweek` counts from Monday as 0. The company's own `open` and `closed` days beat all else.
+
+    `optional` closes all of the country's optional holidays, or those that it names.
+    """
 
     country: str = ""
     subdivision: str = ""
     market: str = ""
-    optional: bool = False
+    optional: bool | frozenset[str] = False
     workweek: frozenset[int] = frozenset(range(5))
     closed: frozenset[date] = frozenset()
     open: frozenset[date] = frozenset()
@@ -53,9 +63,14 @@ class BusinessCalendar:
 
     def __post_init__(self) -> None:
         country = self.country.strip() and country_code(self.country)
+        subdivision = self.subdivision.strip() and subdivision_code(country, self.subdivision)
+        optional = self.optional
+        if not isinstance(optional, bool):
+            optional = frozenset(optional_holiday(country, subdivision, n) for n in sorted(optional)) or False
         cleaned = {
             "country": country,
-            "subdivision": self.subdivision.strip() and subdivision_code(country, self.subdivision),
+            "subdivision": subdivision,
+            "optional": optional,
             "market": self.market.strip() and market_code(self.market),
             "workweek": frozenset(self.workweek),
             "closed": frozenset(self.closed),
@@ -65,6 +80,10 @@ class BusinessCalendar:
         for name, value in cleaned.items():
             object.__setattr__(self, name, value)
         self._check()
+
+    @property
+    def has_optional_holidays(self) -> bool:
+        return bool(self.country) and has_optional_holidays(self.country)
 
     def closure(self, day: date) -> Closure | None:
         """Why that day is closed, or None if it is a business day. Blackouts close times, not days."""

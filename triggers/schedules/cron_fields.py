@@ -48,7 +48,11 @@ class Field:
             last = self.value(match["last"])
         step = int(match["step"] or 1)
         if step == 0:
-            raise self.error(term, "a step must be 1 or more.", "o passo deve ser 1 ou mais.")
+            raise self.error(
+                term,
+                "a step must be 1 or more. For a single value, leave the step out.",
+                "o passo deve ser 1 ou mais. Para um só valor, tire o passo.",
+            )
         if not self.cycle:
             if last < first:
                 raise self.error(term, "put the earlier year first.", "ponha o ano menor primeiro.")

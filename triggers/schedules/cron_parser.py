@@ -92,6 +92,11 @@ def parse(typed: str) -> Pattern:
     return pattern
 
 
+def with_weekday_names(field: str, sunday: int) -> str:
+    """A day-of-week field with names for its numbers, where Sunday has the number `sunday`."""
+    return _WEEKDAY_NUMBER.sub(lambda n: fields.DAY_NAMES[(int(n[0]) - sunday) % 7][:3].upper(), field)
+
+
 def _cleaned(typed: str) -> str:
     if len(typed) > LONGEST_EXPRESSION:
         raise ScheduleError(
@@ -128,8 +133,7 @@ def _refuse_ambiguous_numbers(parts: list[str]) -> None:
         return
 
     def spelled(sunday: int) -> str:
-        named = _WEEKDAY_NUMBER.sub(lambda n: fields.DAY_NAMES[(int(n[0]) - sunday) % 7][:3].upper(), weekday)
-        return repr(" ".join([*parts[:3], "?", parts[4], named, *parts[6:]]))
+        return repr(" ".join([*parts[:3], "?", parts[4], with_weekday_names(weekday, sunday), *parts[6:]]))
 
     readings = [spelled(0)] if 0 in numbers else [spelled(1), spelled(0)]
     raise fields.QUARTZ_WEEKDAYS.error(

@@ -1,6 +1,6 @@
 """Holidays of countries and markets. `holidays` is slow to import, so it is loaded on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -10,6 +10,10 @@ from triggers.schedules.spelling import plain, unknown_name
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
+
+_OPTIONAL = "optional"
+# Fixed, so that a name which was accepted once does not become unknown as the years pass.
+_YEARS_SEARCHED = range(2020, 2036)
 
 
 def country_code(typed: str) -> str:
@@ -42,16 +46,78 @@ def subdivision_code(country: str, typed: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def holidays_of(year: int, code: str, subdivision: str = "", optional: bool = False) -> Mapping[date, str]:
-    """A country's or market's holidays in one year, named in its own language."""
-    source = _source(code)
-    categories = {source.default_category}
-    if optional and "optional" in source.supported_categories:
-        categories.add("optional")
-    found = type(source)(
-        years=year, subdiv=subdivision or None, categories=categories, language=source.default_language
+def holidays_of(
+    year: int, code: str, subdivision: str = "", optional: bool | frozenset[str] = False
+) -> Mapping[date, str]:
+    """A country's or market's holidays in one year, named in its own language.
+
+    `optional` adds all of its optional holidays, or those with these names.
+    """
+    categories = {_source(code).default_category}
+    if optional is True and has_optional_holidays(code):
+        categories.add(_OPTIONAL)
+    found = dict(_listed(code, subdivision, [year], categories))
+    if isinstance(optional, frozenset):
+        others = _listed(code, subdivision, [year], {_OPTIONAL})
+        for day in others:
+            for name in others.get_list(day):
+                # A day off in place of one that falls on a weekend is "Boxing Day (observed)".
+                if name in optional or name.rpartition(" (")[0] in optional:
+                    found.setdefault(day, name)
+    return found
+
+
+def has_optional_holidays(country: str) -> bool:
+    return _OPTIONAL in _source(country).supported_categories
+
+
+def optional_holiday(country: str, subdivision: str, typed: str) -> str:
+    """Its name in the country's own language. It may be typed in any that the `holidays` package has."""
+    if not country:
+        raise ScheduleError(
+            "country",
+            "An optional holiday needs its country, such as BR.",
+            "Um ponto facultativo precisa do seu país, como BR.",
+        )
+    source, known = _source(country), {}
+    if has_optional_holidays(country):
+        known = _optional_names(country, subdivision, source.default_language)
+        for language in (source.default_language, *source.supported_languages):
+            if name := _optional_names(country, subdivision, language).get(plain(typed)):
+                return name
+    place, typed = f"{country}-{subdivision}" if subdivision else country, typed.strip()[:60]
+    names = ", ".join(sorted(known.values())[:30])
+    raise ScheduleError(
+        "optional",
+        f"{typed!r} is not an optional holiday of {place}, which has {names or 'none on record'}. "
+        "Write true for all, or put other dates in `closed`.",
+        f"{typed!r} não é um ponto facultativo de {place}, que tem {names or 'nenhum cadastrado'}. "
+        "Ponha outras datas nos dias fechados.",
     )
-    return dict(found)
+
+
+@lru_cache(maxsize=256)
+def _optional_names(country: str, subdivision: str, language: str | None) -> dict[str, str]:
+    """The country's own name of each optional holiday, by its plain spelling in that language."""
+    own = _listed(country, subdivision, _YEARS_SEARCHED, {_OPTIONAL})
+    if language == _source(country).default_language:
+        return {plain(name): name for day in own for name in own.get_list(day)}
+    translated = _listed(country, subdivision, _YEARS_SEARCHED, {_OPTIONAL}, language)
+    # The names of one day are in alphabetical order, which differs by language.
+    return {plain(translated[day]): own[day] for day in own if len(own.get_list(day)) == 1}
+
+
+def _listed(
+    code: str, subdivision: str, years: Iterable[int], categories: set[str], language: str | None = None
+) -> "HolidayBase":
+    source = _source(code)
+    return type(source)(
+        years=years,
+        expand=False,
+        subdiv=subdivision or None,
+        categories=categories,
+        language=language or source.default_language,
+    )
 
 
 def _code(field: str, typed: str, known: Mapping[str, str], noun: tuple[str, str], examples: str) -> str:

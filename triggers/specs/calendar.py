@@ -1,5 +1,6 @@
 """Which days are business days."""
 
+from contextlib import suppress
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -9,10 +10,11 @@ from triggers.schedules import Blackout, BusinessCalendar
 from triggers.schedules.calendars import MOST_BLACKOUTS, MOST_DAYS
 from triggers.specs.faults import WrongKey
 from triggers.specs.spec import Spec
-from triggers.specs.text import Label, folded, text
+from triggers.specs.text import Label, folded, name, text
 from triggers.specs.times import Day, Instant
-from triggers.specs.values import Flag, listed
+from triggers.specs.values import flag, listed, under
 
+MOST_OPTIONAL_HOLIDAYS = 100
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 _IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -37,6 +39,16 @@ def _weekday(typed: str) -> int:
     raise ValueError(f"{typed[:60]!r} is not a day of the week.{advice}")
 
 
+def _optional(value: object) -> bool | tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        with suppress(ValueError):
+            return flag(value)
+        value = text(value).split(",")
+    if len(value) > MOST_OPTIONAL_HOLIDAYS:
+        raise ValueError(f"It takes at most {MOST_OPTIONAL_HOLIDAYS} names. Write true for all.")
+    return tuple(under(index, name, item) for index, item in enumerate(value))
+
+
 class BlackoutSpec(Spec):
     example = "{start: 2027-03-06T22:00-03:00, end: 2027-03-07T04:00-03:00, reason: Upgrade}"
 
@@ -59,7 +71,7 @@ class CalendarSpec(Spec):
     country: Label = ""
     subdivision: Label = ""
     market: Label = ""
-    optional: Flag = False
+    optional: Annotated[bool | tuple[str, ...], BeforeValidator(_optional)] = False
     workweek: Annotated[tuple[str, ...], BeforeValidator(_workweek)] = WEEKDAYS[:5]
     closed: Days = ()
     open: Days = ()
@@ -72,7 +84,7 @@ class CalendarSpec(Spec):
             self.country,
             self.subdivision,
             self.market,
-            self.optional,
+            self.optional if isinstance(self.optional, bool) else frozenset(self.optional),
             frozenset(map(WEEKDAYS.index, self.workweek)),
             frozenset(self.closed),
             frozenset(self.open),
@@ -83,10 +95,12 @@ class CalendarSpec(Spec):
     def _in_one_spelling(self) -> Self:
         """So that `br` for `BR`, or the same days in another order, is not a change."""
         calendar = self.business_calendar()
+        optional = calendar.optional
         vars(self).update(
             country=calendar.country,
             subdivision=calendar.subdivision,
             market=calendar.market,
+            optional=optional if isinstance(optional, bool) else tuple(sorted(optional)),
             closed=tuple(sorted(calendar.closed)),
             open=tuple(sorted(calendar.open)),
         )

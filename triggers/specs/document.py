@@ -1,16 +1,18 @@
 """A whole job file."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from triggers.specs.alert import CompanyAlerts
 from triggers.specs.calendar import CalendarSpec
-from triggers.specs.faults import WrongKey
+from triggers.specs.faults import MOST_FAULTS, WrongKey
 from triggers.specs.job import JobSpec
 from triggers.specs.spec import Spec
-from triggers.specs.text import Name
-from triggers.specs.values import Whole, keyed
+from triggers.specs.text import Name, meant, name
+from triggers.specs.values import Whole, keyed, keyword
 
 MOST_JOBS = 100_000
 MOST_NAMES = 10_000
@@ -47,11 +49,24 @@ class Document(Spec):
     alerts: CompanyAlerts | None = None
     jobs: Annotated[tuple[JobSpec, ...], BeforeValidator(_jobs)] = ()
 
-    @model_validator(mode="after")
-    def _names_jobs_once(self) -> Self:
-        seen = set()
-        for index, job in enumerate(self.jobs):
-            if job.name in seen:
-                raise WrongKey(f"Two jobs are named {job.name!r}. Rename one.", "jobs", index, "name")
-            seen.add(job.name)
-        return self
+    @classmethod
+    def _faults_across(cls, typed: Mapping[str, object]) -> list[WrongKey]:
+        jobs, seen, faults = typed.get("jobs"), set(), []
+        for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
+            if (name := name_of(job)) and name in seen:
+                faults.append(WrongKey(f"Two jobs are named {name!r}. Rename one.", "jobs", index, "name"))
+                if len(faults) == MOST_FAULTS:
+                    break
+            seen.add(name)
+        return faults
+
+
+def name_of(job: object) -> str | None:
+    """The name of a job that has not been read yet, if it has a valid one."""
+    if isinstance(job, JobSpec):
+        return job.name
+    for key, value in job.items() if isinstance(job, Mapping) else ():
+        if key == "name" or keyword(str(key)) == "name":
+            with suppress(ValueError):
+                return None if meant(value) is None else name(value)
+    return None

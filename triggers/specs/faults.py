@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, InitErrorDetails
 
 from executors.errors import Refused
 from triggers.schedules import ScheduleError
@@ -31,6 +31,7 @@ class Fault:
     message: str
     portuguese: str = ""
     line: int | None = None
+    is_unknown_key: bool = False
 
     @classmethod
     def of_schedule(cls, path: KeyPath, error: ScheduleError) -> Self:
@@ -79,13 +80,27 @@ class WrongKey(ValueError):
         self.path = path
 
 
+class UnknownKey(WrongKey):
+    """The mapping would be read the same without this key."""
+
+
+def as_details(error: ValueError) -> ErrorDetails:
+    return ErrorDetails(type="value_error", loc=(), msg=str(error), input=None, ctx={"error": error})
+
+
+def joined(title: str, errors: Iterable[ErrorDetails]) -> ValidationError:
+    """One error for a validator to raise, which pydantic takes apart again. It holds no input."""
+    lines = [InitErrorDetails(type=e["type"], loc=e["loc"], input=None, ctx=e.get("ctx", {})) for e in errors]
+    return ValidationError.from_exception_data(title, lines, hide_input=True)
+
+
 def _fault(details: ErrorDetails) -> Fault:
     path, context = details["loc"], details.get("ctx", {})
     match context.get("error"):
         case ScheduleError() as error:
             return Fault.of_schedule(path, error)
         case WrongKey() as error:
-            return Fault((*path, *error.path), str(error))
+            return Fault((*path, *error.path), str(error), is_unknown_key=isinstance(error, UnknownKey))
         case ValueError() as error:
             return Fault(path, str(error))
     wording = _WORDING.get(details["type"])

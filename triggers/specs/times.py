@@ -1,6 +1,7 @@
 """Durations, dates and times."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -15,16 +16,18 @@ from triggers.specs.text import text
 FIRST_YEAR = 1970
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# Python alone reads more, and wrongly: 09.30 as 09:00:00.3, and 2027-03-01-03:00 as 3 in the morning.
+_DATE_AND_TIME = re.compile(
+    rf"{_DATE.pattern}(?:[^-+0-9][0-9]{{2}}(?::?[0-9]{{2}}(?::?[0-9]{{2}}(?:[.,][0-9]+)?)?)?"
+    r"(?: ?(?:Z|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9]){0,2}))?)?"
+)
 _TIME = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
 
 
 def instant(value: object, *, whole_day: time | None = None) -> datetime:
     """Naive if it was typed without an offset. A date alone stands for that day at `whole_day`, if given."""
     typed = value.isoformat() if isinstance(value, date) else text(value).strip()
-    try:
-        moment = datetime.fromisoformat(typed.upper()) if _DATE.match(typed) else None
-    except ValueError:
-        moment = None
+    moment = _read(typed.upper())
     if moment is None:
         raise ValueError(
             f"{typed[:60]!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00."
@@ -36,6 +39,15 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
     if whole_day is None:
         raise ValueError(f"{typed} has no time of day. Add one, as in {typed}T09:00.")
     return datetime.combine(moment, whole_day)
+
+
+def _read(typed: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(typed)
+    except ValueError:
+        return None
+    # The second form is how stored calendars have their blackouts, whatever the offset.
+    return moment if _DATE_AND_TIME.fullmatch(typed) or typed == moment.isoformat() else None
 
 
 def placed(moment: datetime, zone: ZoneInfo) -> datetime:
@@ -56,10 +68,11 @@ def _end(value: object) -> datetime:
 
 def _day(value: object) -> date:
     typed = value.isoformat() if isinstance(value, date) else text(value).strip()
-    try:
-        return date.fromisoformat(typed)
-    except ValueError:
-        raise ValueError(f"{typed[:60]!r} is not a date. Write year, month and day: 2027-01-25.") from None
+    # Python would take a whole week, 2027-W04, for its Monday.
+    if not re.fullmatch("[0-9]{4}-?W[0-9]{2}", typed):
+        with suppress(ValueError):
+            return date.fromisoformat(typed)
+    raise ValueError(f"{typed[:60]!r} is not a date. Write year, month and day: 2027-01-25.")
 
 
 def _time(value: object) -> time:

@@ -62,7 +62,7 @@ def _choice(choices: Collection[str], value: object) -> str:
     raise ValueError(f"{typed!r} is not one of {', '.join(choices)}.{suggestion(typed, choices)}")
 
 
-def _flag(value: object) -> bool:
+def flag(value: object) -> bool:
     typed = text(value)[:60]
     if keyword(typed) in FLAGS:
         return FLAGS[keyword(typed)]
@@ -78,6 +78,6 @@ def _whole(value: object) -> int:
     raise ValueError(phrase("{typed!r} is not a whole number.", typed=typed[:60]))
 
 
-Flag = Annotated[bool, BeforeValidator(_flag)]
+Flag = Annotated[bool, BeforeValidator(flag)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]

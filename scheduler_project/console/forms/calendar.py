@@ -26,11 +26,18 @@ BlackoutForms = forms.formset_factory(BlackoutForm, can_delete=True)
 
 
 class CalendarForm(Form):
+    field_of = {("optional",): "optional_names"}
+
     name = forms.CharField(label=_("Name"))
     country = line(_("Country"), _("Its public holidays are closed."), "BR")
     subdivision = line(_("State or region"), example="SP")
     market = line(_("Market"), _("An exchange's holidays."), "BVMF")
-    optional = flag(_("Also close on optional holidays, such as Carnaval"))
+    optional = flag(_("Also close on all optional holidays"))
+    optional_names = Lines(
+        _("Or only on these optional holidays"),
+        _("One name a line. Brazil's banks close on Carnaval and Corpus Christi."),
+        "Carnaval",
+    )
     workweek = forms.MultipleChoiceField(
         label=_("Working week"), choices=DAY_NAMES, initial=WEEKDAYS[:5], widget=forms.CheckboxSelectMultiple
     )
@@ -39,12 +46,20 @@ class CalendarForm(Form):
 
     def __init__(self, data: QueryDict | None, stored: CalendarView | None) -> None:
         super().__init__(data, initial=stored and {"name": stored.name, **stored.spec.as_data()})
+        if stored and isinstance(stored.spec.optional, tuple):
+            self.initial = {**self.initial, "optional": False, "optional_names": stored.spec.optional}
         self.fields["name"].disabled = stored is not None
         windows = [dict(window) for window in stored.spec.blackouts] if stored else []
         self.blackouts = BlackoutForms(data, prefix="blackouts", initial=windows)
 
     def is_valid(self) -> bool:
         return all([super().is_valid(), self.blackouts.is_valid()])
+
+    def clean_optional_names(self) -> list[str]:
+        names: list[str] = self.cleaned_data["optional_names"]
+        if names and self.cleaned_data["optional"]:
+            raise forms.ValidationError(_("Choose all optional holidays, or name some: one of the two."))
+        return names
 
     def clean_closed(self) -> list[date]:
         return _dates(self.cleaned_data["closed"])
@@ -58,7 +73,8 @@ class CalendarForm(Form):
             for form in self.blackouts
             if (given := form.cleaned_data) and not given["DELETE"]
         ]
-        return without_blanks({key: self.cleaned_data[key] for key in _KEYS} | {"blackouts": windows})
+        data = {key: self.cleaned_data[key] for key in _KEYS} | {"blackouts": windows}
+        return without_blanks(data | {"optional": self.cleaned_data["optional_names"] or data["optional"]})
 
 
 def _dates(lines: list[str]) -> list[date]:

@@ -12,6 +12,7 @@ from executors.errors import NotFound, Refused
 from executors.models import Role
 from scheduler_project.console.forms.calendar import DAY_NAMES, CalendarForm
 from scheduler_project.console.pages import action, go_to, page, typed
+from scheduler_project.console.refusals import translated
 from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.specs import CalendarSpec, folded
 
@@ -41,8 +42,10 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         with form.showing_refusals():
             if stored is None and folded(form.cleaned_data["name"]) in known:
                 raise Refused(_("There is already a calendar of that name."))
-            scheduler.save_calendar(form.cleaned_data["name"], form.as_data())
+            saved = scheduler.save_calendar(form.cleaned_data["name"], form.as_data())
             messages.success(request, _("Saved. The next runs of its triggers have moved with it."))
+            for warning in saved.warnings:
+                messages.warning(request, translated(warning))
             return go_to(scheduler, "calendars")
     return page(request, "calendar", stored.name if stored else _("New calendar"), form=form)
 

@@ -13,7 +13,7 @@ from scheduler_project.console.pages import go_to, language, page, typed
 from scheduler_project.console.refusals import in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.job_views import JobView
-from triggers.schedules.zones import known_zones
+from triggers.schedules.zones import known_zones, zone_label
 
 PREVIEWED_RUNS = 10
 
@@ -34,7 +34,9 @@ def preview(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         context["fault"] = next(iter(form.errors.values()))[0]
     else:
         try:
-            context["preview"] = scheduler.preview(form.as_data(), PREVIEWED_RUNS, language())
+            context["preview"] = found = scheduler.preview(form.as_data(), PREVIEWED_RUNS, language())
+            context["zone"] = zone_label(found.timezone)
+            context["warnings"] = list(map(translated, found.warnings))
             context["spread"] = form.cleaned_data["spread"]
         except Refused as refusal:
             context["fault"] = in_words(refusal)

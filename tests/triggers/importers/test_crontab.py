@@ -211,19 +211,57 @@ def test_only_the_comments_right_above_an_entry_describe_it():
     assert descriptions == ["Backups\n2 copies of 3 sets a day", None]
 
 
+def sample(name, *, system):
+    return crontab((SAMPLES / f"{name}.crontab").read_text(), system=system).entries
+
+
+def test_jobs_are_named_for_their_programs():
+    names = [job_of(entry)["name"] for entry in sample("job-names", system=True)]
+    assert names == ["nightly", "renew", "export"]
+
+
+def test_users_with_no_home_folder_are_imported():
+    found = [(entry.verdict, job_of(entry)["user"]) for entry in sample("no-home", system=True)]
+    assert found == [("imported", "nobody"), ("imported", "www-data")]
+
+
 @pytest.mark.parametrize(
-    ("command", "name"),
+    ("name", "system", "verdict"), [("user-column", False, "paused"), ("no-user-column", True, "refused")]
+)
+def test_a_crontab_of_the_other_kind_names_the_option(name, system, verdict):
+    (entry,) = sample(name, system=system)
+    assert entry.verdict == verdict
+    assert "--system" in entry.reason
+
+
+@pytest.mark.parametrize(
+    ("rest", "as_users", "as_system"),
     [
-        ("flock -n /tmp/x.lock nice -n 10 /opt/bin/sync.sh --all", "sync"),
-        ("cd /app && .venv/bin/python manage.py clearsessions", "clearsessions"),
-        ('[ "$(date +\\%d)" = 01 ] && LANG=C close-month', "close-month"),
-        ("bash -c 'rotate /var/log'", "rotate"),
-        ("sleep 5", "sleep"),
-        (":", "job"),
+        ("ana.lima cd /srv && ./close.sh", "paused", "imported"),
+        ("shop LANG=C close", "paused", "imported"),
+        ("shop [ -x /opt/a ] && /opt/a", "paused", "imported"),
+        ("shop php poll.php", "paused", "imported"),
+        ("postgres ls -l", "paused", "imported"),
+        ("php /srv/poll.php", "imported", "refused"),
+        ("python3.11 poll.py", "imported", "refused"),
+        ("find /tmp -delete", "imported", "refused"),
+        ("backup.sh daily", "imported", "refused"),
+        ("vacuumdb --all", "imported", "refused"),
+        ("report > /tmp/out", "imported", "refused"),
+        ("certbot renew", "imported", "refused"),
+        ("git pull", "imported", "refused"),
     ],
 )
-def test_a_job_is_named_for_its_program(command, name):
-    assert job_of(only(crontab(f"@daily {command}")))["name"] == name
+def test_a_user_is_told_from_a_program(rest, as_users, as_system):
+    verdicts = [only(crontab(f"@daily {rest}", system=system)).verdict for system in (False, True)]
+    assert verdicts == [as_users, as_system]
+
+
+@pytest.mark.parametrize(("typed", "cause"), [("GMT-3", "ahead of UTC"), ("BRT", "America/Sao_Paulo")])
+def test_a_zone_that_cron_read_otherwise_is_refused(typed, cause):
+    entry = only(crontab(f"CRON_TZ={typed}", "@daily run"))
+    assert entry.verdict == "refused"
+    assert cause in entry.reason
 
 
 @pytest.mark.parametrize(
@@ -303,3 +341,7 @@ def test_no_line_is_dropped_without_a_word(words, system):
     entries = crontab(line, system=system).entries
     assert len(entries) == 1 or not line or line.startswith("#") or "=" in line
     assert all(entry.reason or len(entry.upcoming) == 3 for entry in entries)
+
+
+def test_a_no_break_space_in_a_command_is_pointed_out():
+    assert "U+00A0" in only(crontab("@daily ls\xa0-l")).reason

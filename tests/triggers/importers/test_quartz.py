@@ -95,7 +95,7 @@ def test_a_file_as_another_editor_saves_it_gives_the_same(data, encoding):
         (SAMPLE[:900], "line 2[0-9]"),
         (b"<a>\xe7</a>", "--encoding"),
         (b'<?xml version="1.0" encoding="klingon"?><a>\xe7</a>', "--encoding"),
-        (b"<quartz><job/></quartz>", "starts with <quartz>"),
+        (b"<beans><job/></beans>", "starts with <beans>"),
         (b'<!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>', "DOCTYPE"),
     ],
 )
@@ -250,3 +250,60 @@ def test_delete_commands_are_reported():
         "<delete-jobs-in-group> *",
         "<delete-trigger> G.old",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "handler", "cron"),
+    [
+        ("quartz-1.5", "com.example.Report", "0 0 7 ? * *"),
+        ("quartz-net", "Shop.Report", "0 0 7 ? * *"),
+        ("glued-year", "com.example.Mail", "0 0/10 * * * ?"),
+    ],
+)
+def test_older_dotnet_and_sloppy_files_give_their_job(name, handler, cron):
+    entry = only(read_quartz((SAMPLES / f"{name}.xml").read_bytes(), HERE))
+    assert (entry.verdict, job_of(entry)["python"], entry.trigger.cron) == ("paused", handler, cron)
+    assert entry.reason.startswith("It needs a handler")
+
+
+@pytest.mark.parametrize(
+    ("typed", "read_as"),
+    [
+        ("0/0 0/0 * * * ?", "0 0 * * * ?"),
+        ("0 */0 5-9/0,12 * * ?", "0 * 5,12 * * ?"),
+        ("0 0 6 ?* * MON", "0 0 6 ? * MON"),
+    ],
+)
+def test_a_slip_is_read_as_quartz_read_it(typed, read_as):
+    entry = one_trigger(cron_expression=typed)
+    assert entry.trigger.cron == read_as
+    assert f"Quartz read {typed!r} as {read_as!r}" in entry.reason
+
+
+def dotnet(job_type, trigger):
+    detail = f"<name>a</name><group>G</group><job-type>{job_type}</job-type><durable>true</durable>"
+    detail += f"<job-data-map>{data_map(command='run.bat')}</job-data-map>"
+    job = f"<job><job-detail>{detail}</job-detail><trigger>{trigger}</trigger></job>"
+    return read_quartz(
+        f'<quartz xmlns="http://quartznet.sourceforge.net/JobSchedulingData">{job}</quartz>'.encode(), MAPPED
+    )
+
+
+def test_quartz_nets_own_spellings():
+    trigger = (
+        "<cron><name>t</name><misfire-instruction>DoNothing</misfire-instruction>"
+        "<cron-expression>0 0 6 * * ?</cron-expression>"
+        "<time-zone>E. South America Standard Time</time-zone></cron>"
+    )
+    entry = only(dotnet("Shop.Report, Shop, Version=1.0.0.0", trigger))
+    assert (entry.verdict, entry.reason, job_of(entry)["python"]) == ("imported", "", "Shop.Report")
+    assert (entry.trigger.misfire, entry.trigger.timezone) == ("skip", "America/Sao_Paulo")
+
+
+def test_quartz_nets_native_job_waits_to_be_checked():
+    trigger = (
+        "<simple><name>t</name><repeat-count>RepeatIndefinitely</repeat-count>"
+        "<repeat-interval>60000</repeat-interval></simple>"
+    )
+    entry = only(dotnet("Quartz.Job.NativeJob, Quartz", trigger))
+    assert (entry.verdict, job_of(entry)["command"], entry.trigger.every.seconds) == ("paused", "run.bat", 60)

@@ -1,11 +1,14 @@
 import json
+import tracemalloc
+from contextlib import suppress
 from random import Random
 
 import pytest
 
 from triggers import jobfile
 from triggers.jobfile.reading import LARGEST_FILE
-from triggers.specs import Invalid
+from triggers.specs import Invalid, JobSpec, TriggerSpec
+from triggers.specs.times import instant
 
 SAMPLE = """\
 semaphores: {erp: 2}
@@ -172,4 +175,108 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes():
             refused += 1
         else:
             assert read(jobfile.dump(document)) == document
+            assert all(one.startswith("line ") for one in jobfile.read(text).warnings("UTC"))
     assert 0 < refused < 1500
+
+
+def faults(content):
+    with pytest.raises(Invalid) as caught:
+        read(content)
+    return [fault.key for fault in caught.value.faults]
+
+
+def test_an_unknown_key_hides_no_other_fault():
+    content = (
+        "version: 2\n"
+        "jobs:\n"
+        "- {name: a, command: x, owner: me, colour: red, timeout: soon, triggers: [{cron: x, note: y}]}\n"
+        "- {name: b, owner: me}\n"
+        "- {name: a, command: x}\n"
+    )
+    assert set(faults(content)) == {
+        *("version", "jobs[0].owner", "jobs[0].colour", "jobs[0].timeout", "jobs[0].triggers[0].note"),
+        *("jobs[0].triggers[0].cron", "jobs[1].owner", "jobs[1]", "jobs[2].name"),
+    }
+
+
+@pytest.mark.parametrize("job", ["{nme: a, command: x}", "{name: a, command: x, triggers: [{interval: 5}]}"])
+def test_a_misspelt_key_is_not_also_reported_as_missing(job):
+    assert len(faults(f"jobs: [{job}]")) == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "space"),
+    [
+        ("semaphores:\n  erp:\xa02\njobs: []\n", 2, "a no-break space"),
+        ("jobs:\n-\xa0name: a\n  command: x\n", 2, "a no-break space"),
+        ("jobs:\n- name: a\n\xa0\xa0command: x\n", 3, "a no-break space"),
+        ("jobs: [{name:\u2003a, command: x}]", 1, "an em space"),
+        ('{"jobs":\xa0[]}', 1, "a no-break space"),
+    ],
+)
+def test_a_space_that_yaml_takes_for_text_is_named_first(content, line, space):
+    assert refusal(content).startswith(f"line {line}: This line has {space}")
+
+
+@pytest.mark.parametrize(
+    ("start", "item", "expected"),
+    [
+        ("jobs: [", "{},", "at most 100,000 jobs"),
+        ("jobs: [{triggers: [", "{},", "more than 256,000 entries"),
+        ("jobs: [", "[" + "[]," * 1000 + "],", "more than 1,000,000 lists and mappings"),
+    ],
+    ids=["jobs", "one list", "many lists"],
+)
+def test_a_huge_file_is_refused_before_its_end_is_read(start, item, expected):
+    # Its brackets are never closed, which would be the fault if it were all read.
+    assert expected in refusal(start + item * (4_000_000 // len(item)))
+
+
+def test_values_are_counted_while_reading(monkeypatch):
+    monkeypatch.setattr("triggers.jobfile.tree.MOST_VALUES", 100)
+    assert "more than 100 keys and values" in refusal("jobs: [" + "[1, 2]," * 50)
+
+
+def test_jobs_after_the_twentieth_fault_are_not_read(monkeypatch):
+    seen = []
+    monkeypatch.setattr(JobSpec, "_spelled_out", lambda data: seen.append(data) or data)
+    assert faults("jobs: [" + "{}," * 1000 + "]") == [f"jobs[{n}].name" for n in range(20)]
+    assert len(seen) == 20
+
+
+def test_triggers_after_the_twentieth_fault_are_not_read(monkeypatch):
+    seen = []
+    monkeypatch.setattr(TriggerSpec, "_spelled_out", lambda data: seen.append(data) or data)
+    assert len(faults("jobs: [{name: a, command: x, triggers: [" + "{}," * 400 + "]}]")) == len(seen) == 20
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["T09.30", " 09,30", "T09:30.5", "-03:00", "+03:00", "T09h30", "T09:00-03:75", "T09:00+23", "T09:30P-03"],
+)
+def test_a_time_that_would_be_read_as_another_is_refused(typed):
+    assert "is not a date and time" in refusal(
+        f"jobs: [{{name: a, command: x, triggers: [{{at: '2027-03-01{typed}'}}]}}]"
+    )
+
+
+def test_a_time_is_read_as_the_minute_that_was_typed_or_refused():
+    random, accepted = Random(1), 0
+    for _ in range(3000):
+        hour, minute = random.randrange(24), random.randrange(60)
+        typed = f"2027-03-01{random.choice('Tt _-+/')}{hour:02}{random.choice([*':::.,h ', ''])}{minute:02}"
+        typed += random.choice(["", ":15", ":15.250", ".15"]) + random.choice(["", "z", " -03:00", "+0530"])
+        with suppress(ValueError):
+            assert instant(typed).timetuple()[3:5] == (hour, minute), typed
+            accepted += 1
+    assert accepted > 500
+
+
+def test_a_syntax_fault_after_many_lines_takes_little_memory():
+    content = "jobs: [" + "\n" * 1_000_000 + "}"
+    tracemalloc.start()
+    try:
+        assert refusal(content).startswith("line 1000001: This is not valid YAML")
+        assert tracemalloc.get_traced_memory()[1] < 6 * len(content)
+    finally:
+        tracemalloc.stop()

@@ -130,3 +130,30 @@ def test_a_blackout_closes_the_slots_due_from_its_start_up_to_its_end():
     timetable = Timetable(Cron("@hourly"), SAO_PAULO, calendar=BusinessCalendar(blackouts=(window,)))
     closures = [slot.closure for slot in islice(timetable.slots(at("2027-01-04T23:30Z")), 4)]
     assert closures == [None, Closure("blackout", "ERP upgrade"), Closure("blackout", "ERP upgrade"), None]
+
+
+def closed_weekdays(calendar, year):
+    days = (date(year, 1, 1) + timedelta(days=n) for n in range(365))
+    return {f"{day:%m-%d}" for day in days if day.weekday() < 5 and calendar.closure(day)}
+
+
+def test_brazils_banks_close_on_two_of_the_optional_holidays():
+    banks = BusinessCalendar("BR", optional=frozenset({"Carnaval", "Corpus Christi"}))
+    assert closed_weekdays(banks, 2027) == {
+        *("01-01", "02-08", "02-09", "03-26", "04-21", "05-27", "09-07", "10-12", "11-02", "11-15")
+    }
+    assert banks.closure(date(2060, 3, 2)).name == "Carnaval"
+
+
+@pytest.mark.parametrize("typed", ["Véspera de Natal", " vespera de natal", "Christmas Eve"])
+def test_an_optional_holiday_has_one_spelling(typed):
+    assert BusinessCalendar("BR", optional=frozenset({typed})).optional == {"Véspera de Natal"}
+
+
+@pytest.mark.parametrize(
+    ("country", "cause"),
+    [("BR", "which has Carnaval, Corpus Christi"), ("US", "none on record"), ("", "needs its country")],
+)
+def test_an_unknown_optional_holiday_is_refused(country, cause):
+    with pytest.raises(ScheduleError, match=cause):
+        BusinessCalendar(country, optional=frozenset({"Natal"}))

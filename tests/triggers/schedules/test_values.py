@@ -1,10 +1,12 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from triggers.schedules import ScheduleError, format_duration, parse_duration, stable_offset, zone
+from triggers.schedules.zone_suggestions import _ALSO_CALLED
+from triggers.schedules.zones import known_zones
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -75,3 +77,53 @@ def test_offsets_use_every_whole_second_of_the_spread_and_no_other():
 def test_an_offset_never_changes():
     # The SHA-256 of "abc" starts with these eight bytes.
     assert stable_offset("abc", timedelta(hours=1)) == timedelta(seconds=0xBA7816BF8F01CFEA % 3600)
+
+
+@pytest.mark.parametrize(
+    ("typed", "minutes"),
+    [
+        *(
+            (typed, -180)
+            for typed in ("GMT-3", "utc-03:00", "-03:00", "-0300", "-3", "GMT \u22123", "UTC-3h")
+        ),
+        ("UTC+14", 840),
+        ("GMT+5:30", 330),
+        ("+00:00", 0),
+        ("GMT-0", 0),
+        ("Etc/GMT-3", 180),
+    ],
+)
+def test_an_offset_is_taken_as_people_mean_it(typed, minutes):
+    found = zone(typed)
+    assert {datetime(2027, n, 1, tzinfo=found).utcoffset() for n in (1, 7)} == {timedelta(minutes=minutes)}
+    assert found.key in known_zones()  # Which is all that version 0.1.0 reads.
+
+
+@pytest.mark.parametrize("typed", ["GMT-13", "+15", "-03:30", "UTC+01:75"])
+def test_an_offset_that_no_zone_keeps_is_refused(typed):
+    with pytest.raises(ScheduleError, match="No time zone stays at"):
+        zone(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((typed, "America/Sao_Paulo") for typed in ("BRT", "Brasília", "America/Brasilia", "Sao-Paulo")),
+        ("Horário de Brasília", "America/Sao_Paulo"),
+        ("(UTC-03:00) Brasília", "America/Sao_Paulo"),
+        ("E. South America Standard Time", "America/Sao_Paulo"),
+        ("Brazil/Salvador", "America/Bahia"),
+        ("Lisboa", "Europe/Lisbon"),
+        ("PST", "America/Los_Angeles"),
+        ("CST", "America/Chicago or Asia/Shanghai"),
+        *((typed, None) for typed in ("XRT", "GMT3", "GMT-3.5", "Etc/GMT-03", "Londrina", "Santos", "local")),
+    ],
+)
+def test_a_zone_is_suggested_only_if_it_is_the_one_meant(typed, meant):
+    with pytest.raises(ScheduleError) as caught:
+        zone(typed)
+    assert (f"Did you mean {meant}?" if meant else "Use a name such as") in str(caught.value)
+
+
+def test_every_zone_that_may_be_suggested_exists():
+    assert {*_ALSO_CALLED} <= {*known_zones()}
