@@ -1,7 +1,6 @@
 """From a slug to its company. Requests, jobs and probes all come this way, behind one breaker."""
 
 import re
-import time
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeVar
@@ -10,7 +9,7 @@ from django.conf import settings
 
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company
-from health.breaker import CircuitBreaker, CircuitOpen
+from health.breaker import CircuitBreaker
 
 T = TypeVar("T")
 
@@ -34,17 +33,6 @@ def behind_breaker(look_up: Callable[[], T]) -> T:
     if not settings.AGENDA.multi_tenant_enabled:
         return look_up()
     return breaker().call(look_up, harmless=(NotFound,))
-
-
-def resolve_patiently(slug: str) -> Company:
-    """For a job. It was just claimed, so the database is back: it waits for the breaker's next trial."""
-    give_up_at = time.monotonic() + settings.AGENDA.multi_tenant_circuit_breaker_timeout_sec + 1
-    while time.monotonic() < give_up_at:
-        try:
-            return resolve(slug)
-        except CircuitOpen:
-            time.sleep(0.1)
-    return resolve(slug)
 
 
 def ensure(slug: str, name: str = "") -> tuple[Company, bool]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from importlib.metadata import version
@@ -41,7 +41,7 @@ def register(
     *,
     dead_boot: UUID | None,
     limits: Limits,
-    handlers: Mapping[str, Sequence[str]],
+    handlers: Mapping[str, Any],
     maybe_a_copy: bool = False,
 ) -> OwnBoot:
     """Take over the executor's row. `dead_boot` is the boot, if any, that is proven to have ended.

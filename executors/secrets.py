@@ -2,8 +2,8 @@
 
 import re
 from base64 import urlsafe_b64encode
+from collections.abc import Iterable
 from functools import cache
-from urllib.parse import unquote
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -16,7 +16,6 @@ from health.dependencies import check_url
 
 LONGEST_VALUE = 65_536
 _NAME = re.compile(r"\w[\w.-]{0,199}")
-_URL_PASSWORD = re.compile(r"[\w+]+://[^:/@]*:(.+)@")
 # A connection is probed from the server, where these would name its own files.
 _LOCAL_SCHEMES = ("sqlite:", "filesystem:")
 
@@ -62,10 +61,8 @@ def reveal(secret: Secret) -> str:
     return decrypt(secret.ciphertext, secret.name)
 
 
-def sensitive_parts(value: str) -> set[str]:
-    """The value and, if it is a URL, its password, which a client's error may show on its own."""
-    found = _URL_PASSWORD.match(value)
-    return {value, found[1], unquote(found[1])} if found else {value}
+def reveal_all(company: Company, names: Iterable[str]) -> dict[str, str]:
+    return {name: reveal(find(company, name)) for name in names}
 
 
 def encrypt(value: str) -> str:

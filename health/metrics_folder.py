@@ -5,12 +5,15 @@ A metric chooses its storage when it is made, so the folder has to be set before
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 _VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _KINDS = ("counter", "gauge", "histogram", "summary")
 
 _main_pid: int | None = None
+_names: dict[int, str] = {}
 
 
 def share_metrics(folder: str | os.PathLike[str]) -> None:
@@ -25,11 +28,17 @@ def share_metrics(folder: str | os.PathLike[str]) -> None:
             stale.unlink()
     os.environ[_VARIABLE] = str(path)
     _main_pid = os.getpid()
-    if values := sys.modules.get("prometheus_client.values"):  # A project's settings may have imported it.
-        values.ValueClass = values.get_value_class()  # type: ignore[attr-defined]
+    # Not before the variable is set: the library looks for it when it is first imported.
+    values: Any = import_module("prometheus_client.values")
+    values.ValueClass = values.MultiProcessValue(lambda: _names.get(os.getpid(), os.getpid()))
 
 
-def forget_process(pid: int) -> None:
+def write_as(name: str) -> None:
+    """Have this process carry on the files of that name, so that replacing processes adds no files."""
+    _names[os.getpid()] = name
+
+
+def forget_process(pid: int | str) -> None:
     """Drop the live gauges of a process that has ended. What it counted stays in the totals."""
     if folder := shared_folder():
         for gauges in folder.glob(f"gauge_live*_{pid}.db"):

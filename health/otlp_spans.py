@@ -13,7 +13,7 @@ from opentelemetry.util import types
 
 from health.forking import in_forked_child
 from health.redaction import redact
-from health.tracing import Attributes, Span
+from health.tracing import Attributes, OpenSpan, Span
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -28,6 +28,10 @@ class OpenTelemetryTracer:
         with self._tracer.start_as_current_span(name, under, attributes=attributes) as span:
             yield _Span(span)
 
+    def open_span(self, name: str, *, parent: str, attributes: Attributes) -> OpenSpan:
+        under = _W3C.extract({"traceparent": parent}, context.Context())
+        return _Span(self._tracer.start_span(name, under, attributes=attributes))
+
 
 class _Span:
     def __init__(self, span: trace.Span) -> None:
@@ -41,6 +45,11 @@ class _Span:
 
     def fail(self, message: str) -> None:
         self._span.set_status(trace.StatusCode.ERROR, message)
+
+    def end(self, failure: str | None) -> None:
+        if failure:
+            self.fail(failure)
+        self._span.end()
 
 
 class RedactingExporter(SpanExporter):

@@ -16,6 +16,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from health.forking import in_forked_child
 from health.metrics_folder import main_pid
 
+_parents: list[psutil.Process] = []
+
+
+def include_children_of(pid: int) -> None:
+    """For a child that forks processes on the main one's behalf."""
+    _parents[:] = [psutil.Process(pid)]
+
 
 class ProcessFamilyCollector:
     """The main process and its children, added up."""
@@ -24,7 +31,11 @@ class ProcessFamilyCollector:
         main = psutil.Process(main_pid())
         cpu = 0.0
         resident = virtual = open_files = 0
-        for process in [main, *main.children()]:
+        family = [main, *main.children()]
+        for parent in _parents:
+            with suppress(psutil.Error):
+                family += parent.children()
+        for process in family:
             with suppress(psutil.Error), process.oneshot():  # A child may end at any moment.
                 times = process.cpu_times()
                 cpu += times.user + times.system + times.children_user + times.children_system

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
 
@@ -21,6 +21,7 @@ _NAMED_SECRETS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_URL_PASSWORD = re.compile(r"[\w+]+://[^:/@]*:(.+)@")
 _AFTER_SCHEME = re.compile(r"://(\S+)")
 
 _secrets: set[str] = set()
@@ -33,6 +34,12 @@ def keep_secret(value: str) -> None:
         _secrets.update(
             [value, quote(encoded, safe=""), quote_plus(encoded), json.dumps(value)[1:-1], repr(value)[1:-1]]
         )
+
+
+def sensitive_parts(value: str) -> set[str]:
+    """The value and, if it is a URL, its password, which a client's error may show on its own."""
+    found = _URL_PASSWORD.match(value)
+    return {value, found[1], unquote(found[1])} if found else {value}
 
 
 def redact(text: str) -> str:

@@ -16,7 +16,18 @@ class Span(Protocol):
         """Mark the span as failed. An exception that leaves the block does so too."""
 
 
+class OpenSpan(Protocol):
+    """A span that belongs to no thread and no block."""
+
+    @property
+    def traceparent(self) -> str: ...
+
+    def end(self, failure: str | None) -> None: ...
+
+
 class Tracer(Protocol):
+    def open_span(self, name: str, *, parent: str, attributes: Attributes) -> OpenSpan: ...
+
     def span(
         self, name: str, *, parent: str = "", attributes: Attributes | None = None
     ) -> AbstractContextManager[Span]: ...
@@ -26,6 +37,9 @@ class _NoSpan:
     traceparent = ""
 
     def fail(self, message: str) -> None:
+        pass
+
+    def end(self, failure: str | None) -> None:
         pass
 
 
@@ -40,6 +54,10 @@ def span(
     if _tracer is None:
         return _NO_SPAN
     return _tracer.span(name, parent=parent, attributes=attributes)
+
+
+def open_span(name: str, *, parent: str, attributes: Attributes) -> OpenSpan:
+    return _tracer.open_span(name, parent=parent, attributes=attributes) if _tracer else _NoSpan()
 
 
 def use_tracer(tracer: Tracer | None) -> None:

@@ -25,6 +25,7 @@ class Status(models.TextChoices):
 LIVE = (Status.PREPARING, Status.RUNNING)
 # Work that ends so, with no further attempt, waits among the dead letters.
 DEAD = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)
+ABORTS = (Status.ABORTED_RED_SEMAPHORE, Status.PARALLEL_ABORTED)
 
 
 class Cause(models.TextChoices):
@@ -39,7 +40,7 @@ class Cause(models.TextChoices):
 
 
 # These wait at a gate where the job's own policy would abort, or they would abort each other.
-PATIENT = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
+NEVER_ABORTED = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
 
 
 class Reason(models.TextChoices):
@@ -53,6 +54,10 @@ class Reason(models.TextChoices):
     WAITING_TO_RETRY = "waiting_to_retry", _("Waiting out the delay before this retry.")
     # RUNNING and SUCCESS
     STARTED = "started", _("Running on %(executor)s.")
+    UNKILLABLE = (
+        "unkillable",
+        _("Being stopped, but these cannot be killed: %(processes)s. Its gates stay shut until they end."),
+    )
     COMPLETED = "completed", _("Finished without error.")
     # FAIL
     RAISED = "raised", _("Raised %(error)s")
@@ -122,6 +127,14 @@ class Routing(models.TextChoices):
     NOWHERE = "nowhere", _("No executor that may run it is available.")
 
 
+class RetryRequest(NamedTuple):
+    """A Celery task's own wish to be tried again."""
+
+    delay: float
+    # Its arguments, encrypted, if they are to be other than the job's.
+    call: str | None = None
+
+
 class Outcome(NamedTuple):
     """How an execution ends."""
 
@@ -129,9 +142,11 @@ class Outcome(NamedTuple):
     reason: Reason
     values: Values | None = None
     exit_code: int | None = None
+    retry: RetryRequest | None = None
 
 
 SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
+ISOLATED = Outcome(Status.INTERRUPTED, Reason.ISOLATED)
 
 
 def in_words(reason: str, values: Values | None = None) -> str:

@@ -5,71 +5,84 @@ normal result, and a final state never changes.
 """
 
 import json
-import os
+import secrets
+import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from executors import features
 from executors.presence import OwnBoot
 from orchestration.models import Execution
-from orchestration.running.run import Ended, Run
+from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
-from orchestration.states import DEAD, MISSES, Cause, Outcome, Reason, Status, Values
+from orchestration.runtime.sql import CLOCK, either, one_of, table_from
+from orchestration.states import ABORTS, DEAD, MISSES, Cause, Outcome, Reason, Status, Values
+
+# The guards say `status || ''` so that they match no partial index. Statistics taken between bursts show
+# those as empty, and the planner would walk a whole one instead of going by the primary key.
+_START = f"""
+UPDATE orchestration_execution
+SET status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {CLOCK},
+    boot_id = %(boot)s, claim_token = %(token)s, "exclusive" = id {one_of("exclusive")}, held = %(held)s
+WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s
+RETURNING id, CAST(started_at AS text) AS started_text
+"""
+
+_SUCCEED = f"""
+UPDATE orchestration_execution
+SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
+    finished_at = {either("LEAST", "MIN")}(ended.at, {CLOCK})
+FROM {table_from("ended", execution="bigint", token="bigint", at="timestamptz", code="int")}
+WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
+  AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
+RETURNING id, claim_token
+"""
 
 
-def start(run: Run, boot: OwnBoot) -> Run | None:
-    """PREPARING to RUNNING, for a row that has passed its gates."""
-    held = json.dumps(run.held) if run.held else None
-    owner: dict[str, Any] = {"executor": boot.executor_id, "boot": boot.id, "pid": os.getpid()}
-    rows = sql.run(sql.START, id=run.id, exclusive=bool(run.exclusive), held=held, **owner)
-    return run._replace(started_text=rows[0][0]) if rows else None
-
-
-def succeed(ended: Ended, boot: OwnBoot) -> bool:
-    """RUNNING to SUCCESS, unless other jobs follow this one."""
-    return bool(sql.run(sql.SUCCEED, id=ended.id, exit_code=ended.exit_code, boot=boot.id))
-
-
-def succeed_and_start(
-    ended: Sequence[Ended], idle_pids: Sequence[int], limit: int, semaphore: int, search: Mapping[str, Any]
-) -> list[tuple[int, int | None, Run | None]]:
-    """On PostgreSQL: `succeed` each, and `start` a row for up to `limit` processes that are then free.
-
-    Gives each free process's pid, its candidate's company, and the run unless a gate concerns the candidate.
-    """
+def start(runs: Sequence[Run], boot: OwnBoot, held: tuple[int, ...] = ()) -> list[Run]:
+    """PREPARING to RUNNING, for locked rows that have passed their gates. `held` are semaphores' ids."""
+    if not runs:
+        return []
+    token = secrets.randbits(63)
     rows = sql.run(
-        sql.SUCCEED_AND_HAND_OVER if semaphore else sql.SUCCEED_AND_START,
-        succeeded=sql.array([one.id for one in ended]),
-        exit_codes=sql.array([one.exit_code for one in ended]),
-        limit=limit,
-        idle=sql.array(idle_pids),
-        semaphore=semaphore,
-        **search,
+        _START,
+        ids=sql.numbers(run.id for run in runs),
+        exclusive=sql.numbers(run.id for run in runs if run.exclusive),
+        held=json.dumps(held) if held else None,
+        token=token,
+        executor=boot.executor_id,
+        boot=boot.id,
     )
+    started, now = dict(rows), time.monotonic()
     return [
-        (pid, company, Run._make([*run, (semaphore,) if holds else ()]) if run[0] else None)
-        for pid, company, holds, *run in rows
+        run._replace(held=held, token=token, started_text=started[run.id], claimed_at=now)
+        for run in runs
+        if run.id in started
     ]
 
 
-def end_run(
-    execution_id: int, boot_id: UUID | None, outcome: Outcome, at: datetime, *, retried: bool
-) -> bool:
+def succeed(ended: Sequence[Mapping[str, Any]]) -> set[tuple[int, int]]:
+    """RUNNING to SUCCESS, for those of the runs that no other job follows. Gives their ids and tokens."""
+    rows = sql.run(_SUCCEED, ended=sql.records(ended), ids=sql.numbers(one["execution"] for one in ended))
+    return {(row.id, row.claim_token) for row in rows}
+
+
+def end_run(claimed: QuerySet[Execution], outcome: Outcome, at: datetime, *, retried: bool) -> bool:
     """RUNNING to SUCCESS, FAIL, INTERRUPTED or UNABLE_TO_DETERMINE."""
-    running = Execution.objects.filter(pk=execution_id, status=Status.RUNNING, boot_id=boot_id)
+    running = claimed.filter(status=Status.RUNNING)
     return bool(running.update(finished_at=at, **_ending(outcome, for_good=not retried)))
 
 
-def note_late_result(execution_id: int, boot_id: UUID, outcome: Outcome) -> bool:
-    given_up = Execution.objects.filter(pk=execution_id, status=Status.UNABLE_TO_DETERMINE, boot_id=boot_id)
+def note_late_result(claimed: QuerySet[Execution], outcome: Outcome) -> bool:
+    given_up = claimed.filter(status=Status.UNABLE_TO_DETERMINE)
     return bool(given_up.update(late_result=[outcome.status, outcome.reason, outcome.values]))
 
 
-def turn_away(execution_ids: Collection[int], outcome: Outcome) -> int:
+def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
     """PREPARING to SKIPPED, NO_JOBINFO or one of the aborts. The caller has locked the rows."""
     waiting = Execution.objects.filter(pk__in=execution_ids, status=Status.PREPARING)
     rows = list(waiting.values_list("id", "cause", "previous_id"))
@@ -83,13 +96,18 @@ def turn_away(execution_ids: Collection[int], outcome: Outcome) -> int:
 
 
 def hold(
-    rows: QuerySet[Execution], gate: str, reason: Reason, values: Values | None, *, asked_for: bool
+    execution_ids: Collection[int], gate: str, reason: Reason, values: Values | None, *, asked_for: bool
 ) -> int:
     """Still PREPARING, and now says at which gate. A wait that the job asked for never makes it late."""
     never_late = {"late_at": None} if asked_for else {}
-    return rows.filter(status=Status.PREPARING).update(
+    return Execution.objects.filter(pk__in=execution_ids, status=Status.PREPARING).update(
         gate=gate, reason=reason, reason_values=values, **never_late
     )
+
+
+def explain_running(claimed: QuerySet[Execution], reason: Reason, values: Values) -> bool:
+    """Still RUNNING, and now says why."""
+    return bool(claimed.filter(status=Status.RUNNING).update(reason=reason, reason_values=values))
 
 
 def request_stop(execution_id: int, reason: Reason, values: Values) -> bool:
@@ -100,11 +118,13 @@ def request_stop(execution_id: int, reason: Reason, values: Values) -> bool:
 
 def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
     went_wrong = outcome.status in DEAD or outcome.reason == Reason.TIMEOUT
+    to_report = for_good and (went_wrong or outcome.reason in MISSES)
     return {
         "status": outcome.status,
         "reason": outcome.reason,
         "reason_values": outcome.values,
         "exit_code": outcome.exit_code,
         "dead_letter": for_good and outcome.status in DEAD,
-        "unreported": for_good and (went_wrong or outcome.reason in MISSES),
+        # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
+        "unreported": features.in_use(1) if outcome.status in ABORTS else to_report,
     }

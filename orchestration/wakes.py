@@ -1,25 +1,23 @@
 """Messages that tell an executor to look in the database. They carry nothing, so losing one loses nothing."""
 
 import logging
-import math
 import os
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from celery import Celery
-from django.db import Error as DatabaseError
 from django.db import transaction
 from kombu import Connection, Exchange, Producer, Queue
 
 from executors.models import executor_queue
 from executors.roster import ExecutorState
-from orchestration.runtime import sql
-from orchestration.scheduling.routing import Route
+
+if TYPE_CHECKING:
+    from orchestration.scheduling.routing import Route
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +26,12 @@ TASK = "agenda.wake"
 _SEND_TIMEOUT = 1
 _QUIET_SPELL = 2.0
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
-_STILL_AWAKE = 2.0
-_all_woken_at: dict[int, float] = {}
+
+
+class Wake(NamedTuple):
+    executor_id: int
+    queue: str
+    messages: int
 
 
 def queue_named(name: str) -> Queue:
@@ -46,43 +48,34 @@ def route_wake(
     return {"queue": queue_named(options.pop("chosen_queue"))}
 
 
-def wake_for(routes: Iterable[Route]) -> None:
-    """Once the transaction commits, wake a process for each row, as far as its executor has idle ones."""
-    queues: defaultdict[ExecutorState, list[str]] = defaultdict(list)
+def wake_for(routes: Iterable["Route"]) -> None:
+    """Once the transaction commits, wake the executor of each of these new rows."""
+    queues = defaultdict(list)
     for route in routes:
         if route.executor:
             queues[route.executor].append(route.queue)
-    if queues:
-        transaction.on_commit(partial(_wake_the_idle, queues))
-
-
-def _wake_the_idle(queues: Mapping[ExecutorState, list[str]]) -> None:
-    wanted: Counter[str] = Counter()
     for executor, own in queues.items():
-        if len(own) > executor.concurrency:
-            if _is_behind(executor, len(own)):
-                continue
-            _all_woken_at[executor.id] = time.monotonic()
-        wanted.update(own[: executor.concurrency])
-    if wanted:
-        send(wanted)
+        wake(executor, len(own), own[0])
 
 
-def _is_behind(executor: ExecutorState, new_rows: int) -> bool:
-    """All its processes were just woken, and earlier rows still wait for each. More wakes would slow it."""
-    if time.monotonic() - _all_woken_at.get(executor.id, -math.inf) < _STILL_AWAKE:
-        with suppress(DatabaseError):
-            beyond = new_rows + executor.concurrency
-            return bool(sql.run(sql.BACKLOG_BEYOND, prepare=False, executor=executor.id, rows=beyond))
-    return False
+def wake(executor: ExecutorState, rows: int = 1, queue: str = "") -> None:
+    # On version 0.1.0 a message wakes one process.
+    count = 1 if executor.processes else min(rows, executor.concurrency)
+    transaction.on_commit(lambda: _deliver(Wake(executor.id, queue or executor_queue(executor.uuid), count)))
 
 
-def wake(executor: ExecutorState, count: int = 1) -> None:
-    transaction.on_commit(partial(send, {executor_queue(executor.uuid): min(count, executor.concurrency)}))
+def deliver_with(deliver: Callable[[Wake], None]) -> None:
+    """For a worker, which needs no broker to wake itself, and must not wait for one to wake others."""
+    global _deliver
+    _deliver = deliver
+
+
+def _send_now(wake: Wake) -> None:
+    send({wake.queue: wake.messages})
 
 
 def send(queues: Mapping[str, int]) -> bool:
-    """False if the broker did not take them. The executor then wakes itself at a later ping."""
+    """False if the broker did not take them. The executor then finds the rows by its own timer."""
     return _sender.send(queues)
 
 
@@ -153,11 +146,13 @@ class _Sender:
 
 
 def _start_afresh() -> None:
-    global _sender
+    global _sender, _deliver
+    _deliver = _send_now
     _inherited.append(_sender)  # Collecting it would close the socket that the parent still uses.
     _sender = _Sender(_sender.app)
 
 
 _sender = _Sender(None)
+_deliver: Callable[[Wake], None] = _send_now
 _inherited: list[_Sender] = []
 os.register_at_fork(after_in_child=_start_afresh)

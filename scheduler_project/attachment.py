@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 from celery import Celery, signals
 
 WAKE_TASK = "agenda.wake"
-_FOR_EVER = 10**8
+_PROCESS = "scheduler_project.processes.worker"
 _WORKER = "scheduler_project.processes.metered_worker:MeteredWorker"
 
 
 def attach(app: Celery) -> None:
-    """Call it once the app is configured. It sets the broker, router, Beat scheduler and pool size."""
+    """Call it once the app is configured. It sets the broker, router, Beat scheduler and worker."""
     from scheduler_project.processes.startup import load_settings
 
     config, conf = load_settings(), app.conf
@@ -22,35 +22,19 @@ def attach(app: Celery) -> None:
             *(routes if isinstance(routes, list | tuple) else [routes]),
         ],
         beat_scheduler="orchestration.beat:AgendaScheduler",
-        worker_consumer="scheduler_project.processes.consumer:PatientConsumer",
-        worker_concurrency=conf.worker_concurrency or config.limits().processes,
+        worker_consumer="scheduler_project.processes.consumer:ReconnectingConsumer",
         worker_enable_prefetch_count_reduction=False,
         worker_proc_alive_timeout=60,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        # Else the connection is closed around every wake. Ordinary tasks get theirs checked in `worker`.
-        CELERY_DB_REUSE_MAX=_FOR_EVER,
         **broker_settings(config.broker_url, conf.broker_transport_options),
     )
-    app.steps["worker"].add("scheduler_project.processes.worker:ExecutorStep")
+    app.steps["worker"].add(f"{_PROCESS}:ExecutorStep")
     vars(app)["Worker"] = app.subclass_with_self(_WORKER, name="Worker")  # type: ignore[arg-type]
 
-    # A time limit meant for the project's tasks would cover a whole shift, and end whichever job was running.
-    limit: Any = _FOR_EVER if conf.task_time_limit or conf.task_soft_time_limit else None
-
-    @app.task(
-        name=WAKE_TASK,
-        Request="scheduler_project.processes.wake_request:WakeRequest",
-        shared=False,
-        ignore_result=True,
-        acks_late=False,
-        time_limit=limit,
-        soft_time_limit=limit,
-    )
+    @app.task(name=WAKE_TASK, Strategy=f"{_PROCESS}:wake_strategy", shared=False, ignore_result=True)
     def wake() -> None:
-        from scheduler_project.processes import worker
-
-        worker.work_a_shift()
+        """Never called: the worker's main process takes each of these messages itself."""
 
     def import_job_modules(sender: Celery, **_: object) -> None:
         if sender is app:

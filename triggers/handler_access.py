@@ -17,14 +17,11 @@ from triggers.specs.faults import MOST_FAULTS
 _OWNERS = "owners"
 
 
-def report_owners(executor_id: int) -> None:
-    owners = {name: handler.company for name, handler in handlers.registered().items() if handler.company}
-    if not owners:
-        return
-    own = Executor.objects.filter(pk=executor_id)
-    for reported in own.values_list("handlers", flat=True):
-        if reported.get(_OWNERS) != owners:
-            own.update(handlers={**reported, _OWNERS: owners})
+def report(tasks: Sequence[str]) -> dict[str, Any]:
+    """What this process's code offers, as `Executor.handlers` has it."""
+    registered = handlers.registered()
+    owners = {name: handler.company for name, handler in registered.items() if handler.company}
+    return {"python": sorted(registered), "task": sorted(tasks), _OWNERS: owners}
 
 
 def offered_to(company: str) -> dict[str, list[str]]:
@@ -53,14 +50,14 @@ def check(company: str, jobs: Sequence[JobSpec]) -> None:
 
 def _reports_for(company: str) -> list[dict[str, Any]]:
     rows = Executor.objects.values_list("companies", "handlers")
-    return [report for serves, report in rows if not serves or company in serves]
+    return [one for serves, one in rows if not serves or company in serves]
 
 
 def _closed_to(company: str, reports: list[dict[str, Any]]) -> set[str]:
     """Servers may run different code, so one that gives the handler to this company is enough."""
     owners = defaultdict(set)
-    for report in reports:
-        for name, owner in report.get(_OWNERS, {}).items():
+    for one in reports:
+        for name, owner in one.get(_OWNERS, {}).items():
             owners[name].add(owner)
     handlers.import_job_modules()
     for name, handler in handlers.registered().items():

@@ -6,6 +6,7 @@ from orchestration.states import Cause, Outcome, Reason, Status
 from triggers.models import Job
 
 LONGEST_BACK_OFF = 3600.0
+LONGEST_OWN_DELAY = 3650 * 86400.0
 JITTER = 0.2
 # A job that kills its own process would otherwise be rerun for ever.
 MOST_RERUNS = 3
@@ -15,6 +16,8 @@ _LOST = (Reason.SHUTDOWN, Reason.ISOLATED)
 
 def next_attempt(job: Job, outcome: Outcome, retries: int) -> tuple[Cause, float] | None:
     """`retries` is how many automatic attempts this slot has already had."""
+    if outcome.retry:  # The task has checked its own `max_retries`.
+        return Cause.RETRY, min(outcome.retry.delay, LONGEST_OWN_DELAY)
     if outcome.status == Status.FAIL or outcome.reason == Reason.TIMEOUT:
         return (Cause.RETRY, back_off(job.retry_delay, retries)) if retries + 1 < job.max_attempts else None
     lost = outcome.status == Status.UNABLE_TO_DETERMINE or outcome.reason in _LOST

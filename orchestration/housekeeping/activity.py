@@ -4,6 +4,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestration.runtime import sql
+from orchestration.runtime.times import instant
+
+# Each order is that of a partial index. Without it, statistics from a burst would tempt a scan of history.
+_ACTIVITY = f"""
+SELECT {sql.NOW} AS now,
+  (SELECT 1 FROM orchestration_execution WHERE status = 'PREPARING'
+   ORDER BY executor_id, company_id LIMIT 1) AS waiting,
+  (SELECT 1 FROM orchestration_execution WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1) AS running
+"""
 
 
 class Activity(NamedTuple):
@@ -15,5 +24,5 @@ class Activity(NamedTuple):
 
 
 def look() -> Activity:
-    [(now, waiting, running)] = sql.run(sql.ACTIVITY, prepare=False)
-    return Activity(sql.instant(now), bool(waiting), bool(running))
+    [(now, waiting, running)] = sql.run(_ACTIVITY, prepare=False)
+    return Activity(instant(now), bool(waiting), bool(running))

@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Exists, OuterRef, Q
 
 from executors.locking import locking
-from orchestration import semaphores, transitions
+from orchestration import transitions
+from orchestration.claiming import semaphore_queue
+from orchestration.claiming.gates.deadline import OVERDUE
 from orchestration.models import Execution
 from orchestration.runtime import sql
 from orchestration.states import Outcome, Reason, Status
@@ -17,6 +19,12 @@ BATCH = 1000
 BACKLOG_LIMIT = 10_000
 # Longer than the pause between two calls of `excuse_waits`, so that it always comes before a row is late.
 _LOOK_AHEAD = timedelta(seconds=3)
+
+_LOCK_OVERDUE = f"""
+SELECT e.id, {OVERDUE} AS reason FROM orchestration_execution e
+WHERE e.status = 'PREPARING' AND (e.late_at <= {sql.NOW} OR e.expires_at <= {sql.NOW}) AND {OVERDUE} <> ''
+LIMIT %(limit)s {sql.either("FOR UPDATE OF e SKIP LOCKED")}
+"""
 
 
 def excuse_waits(now: datetime) -> None:
@@ -30,8 +38,8 @@ def excuse_waits(now: datetime) -> None:
     running = Exists(Execution.objects.filter(job_id=OuterRef("job_id"), status=Status.RUNNING))
     excused = Q(running, job__overlap=Overlap.QUEUE)
     for semaphore in Semaphore.objects.filter(jobs__in=soon_late.values("job_id")).distinct():
-        queue = semaphores.queue_for(semaphore.pk, semaphore.company_id, semaphore.capacity)
-        if sum(claimant.executor_id is None for claimant in queue) >= semaphore.capacity:
+        queue = semaphore_queue.ahead(semaphore.pk, semaphore.company_id, semaphore.capacity)
+        if sum(claimant.holds for claimant in queue) >= semaphore.capacity:
             excused |= Q(job__in=semaphore.jobs.filter(when_full=WhenFull.WAIT))
     with locking():
         rows = soon_late.filter(excused).select_for_update(skip_locked=True, of=["self"])
@@ -41,12 +49,12 @@ def excuse_waits(now: datetime) -> None:
 def skip_overdue() -> bool:
     """One batch of those past their start deadline, or late with a policy that drops them. True if full."""
     with locking():
-        rows = sql.run(sql.OVERDUE, prepare=False, limit=BATCH)
+        rows = sql.run(_LOCK_OVERDUE, prepare=False, limit=BATCH)
         by_reason = defaultdict(list)
         for key, reason in rows:
             by_reason[reason].append(key)
         for reason, ids in by_reason.items():
-            transitions.turn_away(ids, Outcome(Status.SKIPPED, Reason(reason)))
+            transitions.reject(ids, Outcome(Status.SKIPPED, Reason(reason)))
     return len(rows) == BATCH
 
 
@@ -58,4 +66,4 @@ def trim_backlogs(limit: int = BACKLOG_LIMIT) -> None:
                 waiting.filter(job_id=job_id).order_by("due_at", "id").select_for_update(skip_locked=True)
             )
             ids = list(oldest.values_list("id", flat=True)[: min(count - limit, BATCH)])
-            transitions.turn_away(ids, Outcome(Status.SKIPPED, Reason.BACKLOG_FULL, {"limit": limit}))
+            transitions.reject(ids, Outcome(Status.SKIPPED, Reason.BACKLOG_FULL, {"limit": limit}))

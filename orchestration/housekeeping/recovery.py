@@ -5,9 +5,9 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q
 
-from executors.models import Executor
-from orchestration import semaphores
-from orchestration.completion.finishing import finish
+from executors.models import Boot, Executor
+from orchestration.claiming import semaphore_queue
+from orchestration.completion.finishing import claimed_row, finish
 from orchestration.models import Execution
 from orchestration.runtime import instrumentation
 from orchestration.states import Outcome, Reason, Status
@@ -19,12 +19,15 @@ def close_lost_runs(now: datetime, *, watched_for: timedelta) -> int:
     Before a whole threshold has passed, the silence may be the database's fault and not the executor's.
     """
     # One statement: an executor that returns, or restarts, after its snapshot cannot lose a newer run to it.
+    its_boot = Boot.objects.filter(pk=OuterRef("boot_id"))
     its_executor = Executor.objects.filter(pk=OuterRef("executor_id"))
-    offline = its_executor.filter(
-        boot_id=OuterRef("boot_id"), alive_until__lte=now, pinged_at__gte=F("alive_until") - watched_for
+    silent = Q(alive_until__lte=now, pinged_at__gte=F("alive_until") - watched_for)
+    # A boot of version 0.1.0 has no row, and is judged by its executor's.
+    current = Q(boot_id=OuterRef("boot_id"))
+    judged_lost = its_executor.filter(current & silent | ~current & Q(earlier_boots_alive_until__lte=now))
+    return _close(
+        Q(~Exists(its_executor)) | Exists(its_boot.filter(silent)) | Q(~Exists(its_boot), Exists(judged_lost))
     )
-    restarted = its_executor.filter(~Q(boot_id=OuterRef("boot_id")), earlier_boots_alive_until__lte=now)
-    return _close(Q(~Exists(its_executor)) | Exists(offline) | Exists(restarted))
 
 
 def close_runs_of(dead_boot: UUID) -> int:
@@ -32,17 +35,24 @@ def close_runs_of(dead_boot: UUID) -> int:
 
 
 def close(execution: Execution, outcome: Outcome) -> bool:
-    closed = finish(execution.pk, execution.boot_id, outcome)
+    closed = finish(claimed_row(execution.pk, execution.claim_token), outcome)
     if closed:
         instrumentation.closed([execution.pk], outcome)
-        semaphores.wake_waiters(execution.held or ())
+        semaphore_queue.wake_waiters(execution.held or ())
     return closed
 
 
 def _close(lost: Q, reason: Reason | None = None) -> int:
     restarted = Executor.objects.filter(~Q(boot_id=OuterRef("boot_id")), pk=OuterRef("executor_id"))
-    count = 0
+    count, failure = 0, None
     for run in Execution.objects.filter(lost, status=Status.RUNNING).annotate(restarted=Exists(restarted)):
         why = reason or (Reason.EXECUTOR_RESTARTED if run.restarted else Reason.EXECUTOR_OFFLINE)
-        count += close(run, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": run.executor_name}))
+        try:
+            count += close(run, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": run.executor_name}))
+        except (
+            Exception
+        ) as error:  # Such as a row that someone keeps locked. The others must not wait for it.
+            failure = error
+    if failure:
+        raise failure
     return count

@@ -45,6 +45,8 @@ class Execution(models.Model):
     idempotency_key = models.CharField(max_length=200, blank=True, db_default="")
     # Laid over the job's own: the trigger's, or those of a "run now".
     params = models.JSONField(null=True)
+    # The arguments, encrypted, with which a Celery task asked for this retry, if they differ from the job's.
+    retry_call = models.TextField(null=True)  # noqa: DJ001
 
     status = models.CharField(_("status"), max_length=21, choices=Status, db_default=Status.PREPARING)
     reason = models.CharField(max_length=30, blank=True, db_default="")

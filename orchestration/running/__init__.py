@@ -1,1 +1,4 @@
-"""Running one execution: its context, its output, the four kinds of job, and the processes that it starts."""
+"""Running one execution: the four kinds of job, their output, and the processes that they start.
+
+Nothing here uses the database, and the event loop imports its part without Django's settings.
+"""

@@ -1,54 +1,36 @@
-"""Runs a shell command, and keeps what it prints."""
+"""Runs a shell command in the event loop, and keeps what it prints."""
 
+import asyncio
 import codecs
 import os
-import pwd
-import select
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 
-from django.conf import settings
-
-from executors.errors import Refused
 from orchestration.running import process_tree
-from orchestration.running.assignment import Assignment
+from orchestration.running.launching import Inheritance, launch
 from orchestration.running.output import Output
+from orchestration.running.scope import RunScope
 from orchestration.states import Outcome, Reason, Status
 
-# Celery leaves these for its own children.
-_CELERYS_OWN = ("CELERY_", "_MP_FORK_", "celery_dummy_proxy")
-_PIPE_READS = 20
+# How long output is read after the command has exited, while background children keep the pipe open.
+LAST_OUTPUT_TIMEOUT = 2.0
 
 
-class Commands:
-    """Made when the pool process starts, so that no Python job can change what later commands inherit."""
+class Command:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+        self._exited = asyncio.Event()
 
-    def __init__(self) -> None:
-        config = settings.AGENDA
-        secret = {*config.secrets, config.database_url, config.broker_url}
-        self._folder = Path.cwd()
-        self._environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in config.own_variables
-            and not name.startswith(_CELERYS_OWN)
-            # A password that is also the account's name must not take USER away.
-            and (value not in secret or name in ("USER", "LOGNAME"))
-        }
+    def notice_exit(self) -> bool:
+        if exited := self.process.poll() is not None:
+            self._exited.set()
+        return exited
 
-    def run(self, assignment: Assignment) -> Outcome:
-        with ExitStack() as cleanup:
-            try:
-                process = cleanup.enter_context(self._start(assignment, cleanup))
-            except (OSError, ValueError, Refused) as error:
-                return assignment.failure(Reason.COULD_NOT_START, str(error))
-            _copy_output(process, assignment.recording.output)
-        code = process.returncode
+    async def outcome(self) -> Outcome:
+        await self._exited.wait()
+        code = self.process.returncode
         if code < 0:
             name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
             return Outcome(Status.FAIL, Reason.SIGNALLED, {"signal": name}, code)
@@ -56,77 +38,87 @@ class Commands:
             return Outcome(Status.FAIL, Reason.EXIT_CODE, {"code": code}, code)
         return Outcome(Status.SUCCESS, Reason.COMPLETED, None, 0)
 
-    def _start(self, assignment: Assignment, cleanup: ExitStack) -> subprocess.Popen[bytes]:
-        options = assignment.run.options
-        own = assignment.with_secrets(options.get("env", {}))
-        identity, account = _account(options.get("user"))
-        environment = {**self._environment, **account, **own, **_about(assignment)}
-        stdin: Any = subprocess.DEVNULL
-        if options.get("stdin"):
-            # A file, since a pipe would block on a command that does not read.
-            stdin = cleanup.enter_context(TemporaryFile())  # noqa: SIM115
-            stdin.write(options["stdin"].encode())
-            stdin.seek(0)
-        folder = options.get("cwd", "")
-        if folder == "~" or folder.startswith("~/"):
-            folder = environment.get("HOME", str(Path.home())) + folder[1:]
-        return subprocess.Popen(
-            [own.get("SHELL", "/bin/sh"), "-c", assignment.run.target],
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=self._folder / folder,
-            env=environment,
-            process_group=0,  # So that a script's `kill 0` spares the pool process.
-            **identity,
-        )
+
+class Commands:
+    """Make it inside the event loop. Exits are noticed by SIGCHLD, so a command costs no thread."""
+
+    def __init__(self, inherited: Inheritance) -> None:
+        self._inherited = inherited
+        self._unreaped: set[Command] = set()
+        self._reaping = False
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap_soon)
+
+    @asynccontextmanager
+    async def running(self, scope: RunScope) -> AsyncIterator[Command]:
+        """Starts the command. On the way out, this reads the last of its output."""
+        with ExitStack() as cleanup:
+            reading, writing = os.pipe()
+            cleanup.callback(os.close, reading)
+            try:
+                process = await asyncio.to_thread(launch, scope, self._inherited, writing, cleanup)
+            finally:
+                os.close(writing)
+            reader = _PipeReader(reading, scope.output)
+            cleanup.callback(reader.stop)
+            yield self._watch(process)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(reader.closed.wait(), LAST_OUTPUT_TIMEOUT)
+            if not reader.closed.is_set():
+                reader.stop()
+                self._discard_the_rest(reading, scope.mark)
+
+    def _discard_the_rest(self, pipe: int, mark: str) -> None:
+        """A background child would die at its next write if nobody read the pipe."""
+        os.set_blocking(pipe, True)
+        quiet = subprocess.DEVNULL
+        environment = {process_tree.VARIABLE: mark, "PATH": os.defpath}
+        with suppress(OSError):
+            self._watch(
+                subprocess.Popen(
+                    ["cat"],
+                    stdin=pipe,
+                    stdout=quiet,
+                    stderr=quiet,
+                    cwd="/",
+                    env=environment,
+                    start_new_session=True,
+                )
+            )
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> Command:
+        command = Command(process)
+        if not command.notice_exit():
+            self._unreaped.add(command)
+        return command
+
+    def _reap_soon(self) -> None:
+        """Once for all the signals that have come together."""
+        if not self._reaping:
+            self._reaping = True
+            asyncio.get_running_loop().call_soon(self._reap)
+
+    def _reap(self) -> None:
+        self._reaping = False
+        self._unreaped = {command for command in self._unreaped if not command.notice_exit()}
 
 
-def _about(assignment: Assignment) -> Mapping[str, str]:
-    run = assignment.run
-    return {
-        "JOB_NAME": run.job_name,
-        "JOB_COMPANY": run.company,
-        "JOB_EXECUTION_ID": str(run.id),
-        "JOB_SCHEDULED_AT": run.scheduled_at.isoformat(),
-        "JOB_ATTEMPT": str(run.attempt),
-        "JOB_EXECUTOR": assignment.boot.name,
-        process_tree.VARIABLE: process_tree.mark(assignment.boot.id, os.getpid(), run.id),
-        **({"TRACEPARENT": assignment.traceparent} if assignment.traceparent else {}),
-    }
+class _PipeReader:
+    def __init__(self, pipe: int, output: Output) -> None:
+        self.closed = asyncio.Event()
+        self._pipe = pipe
+        self._output = output
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        os.set_blocking(pipe, False)
+        asyncio.get_running_loop().add_reader(pipe, self._read)
 
+    def stop(self) -> None:
+        if asyncio.get_running_loop().remove_reader(self._pipe):
+            self._output.write(self._decoder.decode(b"", final=True))
 
-def _account(user: str | None) -> tuple[dict[str, Any], dict[str, str]]:
-    """Popen's arguments, and the environment, for running as that user."""
-    if not user:
-        return {}, {}
-    try:
-        account = pwd.getpwnam(user)
-    except KeyError:
-        raise Refused(f"this server has no user {user!r}.") from None
-    environment = {"HOME": account.pw_dir, "USER": user, "LOGNAME": user}
-    if account.pw_uid == os.geteuid():
-        return {}, environment
-    if os.geteuid() != 0:
-        raise Refused(f"only a worker that runs as root can run a command as {user!r}.")
-    groups = os.getgrouplist(user, account.pw_gid)
-    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}, environment
-
-
-def _copy_output(process: subprocess.Popen[bytes], output: Output) -> None:
-    """Until the command ends. What it left running in the background may hold the pipe open for ever."""
-    assert process.stdout is not None
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    pipe = select.poll()
-    pipe.register(process.stdout, select.POLLIN)
-    reads_left = _PIPE_READS
-    while reads_left:
-        ended = process.poll() is not None
-        reads_left -= ended
-        if pipe.poll(0 if ended else 100):
-            if not (data := os.read(process.stdout.fileno(), 65536)):
-                break
-            output.write(decoder.decode(data))
-        elif ended:
-            break
-    output.write(decoder.decode(b"", final=True))
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(self._pipe, 65536):
+                self._output.write(self._decoder.decode(data))
+            else:
+                self.stop()
+                self.closed.set()

@@ -17,12 +17,32 @@ class Chunk(NamedTuple):
     text: str
 
 
+class Report(NamedTuple):
+    """New output and progress of a run, on their way to the database."""
+
+    chunks: list[Chunk]
+    # Earlier chunks that begin at these positions are now between the head and the tail, and are dropped.
+    dropped: range
+    progress: tuple[float, str] | None
+
+    def followed_by(self, newer: "Report") -> "Report":
+        kept = [chunk for chunk in self.chunks if chunk.position not in newer.dropped]
+        return Report(kept + newer.chunks, newer.dropped, newer.progress or self.progress)
+
+    def after(self, stored: "Report") -> "Report | None":
+        """What is left of this one, which began as `stored`."""
+        if self is stored:
+            return None
+        last = stored.chunks[-1].position if stored.chunks else -1
+        return self._replace(chunks=[chunk for chunk in self.chunks if chunk.position > last])
+
+
 class Output:
     """Any thread may write. `limit` counts characters, and memory stays within it too."""
 
     def __init__(self, limit: int, secrets: Iterable[str] = ()) -> None:
-        self.head = limit // 2
-        self._tail = limit - self.head
+        self._head = limit // 2
+        self._tail = limit - self._head
         self._chunk = min(_LARGEST_CHUNK, max(limit // 20, 1))
         self._secrets = sorted(secrets, key=len, reverse=True)
         # Reentrant, since a job's own signal handler may print.
@@ -31,11 +51,7 @@ class Output:
         self._raw_length = 0
         self._chunks: list[Chunk] = []
         self._length = 0
-
-    @property
-    def is_blank(self) -> bool:
-        with self._lock:
-            return not (self._raw or self._length)
+        self._progress: tuple[float, str] | None = None
 
     def hide(self, secret: str) -> None:
         with self._lock:
@@ -54,21 +70,23 @@ class Output:
             text = text.replace(secret, MASK)
         return _UNSTORABLE.sub("\ufffd", text)
 
-    def unstored(self, *, last: bool = False) -> list[Chunk]:
-        """The same chunks until they are marked `stored`, so that storing them may be repeated."""
+    def progress(self, fraction: float, message: str) -> None:
+        with self._lock:
+            self._progress = (fraction, message)
+
+    def take(self, *, last: bool = False) -> Report | None:
+        """What is new since the last call, if anything is."""
         with self._lock:
             if self._raw:
                 self._cut(last=last)
-            return list(self._chunks)
-
-    def stored(self, chunks: list[Chunk]) -> None:
-        with self._lock:
-            self._chunks = [chunk for chunk in self._chunks if chunk.position > chunks[-1].position]
+            chunks, progress, self._chunks, self._progress = self._chunks, self._progress, [], None
+            if not (chunks or progress):
+                return None
+            return Report(chunks, self._middle, progress and (progress[0], self.cleaned(progress[1])[:500]))
 
     @property
-    def tail_start(self) -> int:
-        """Chunks that begin from `head` up to here are to be dropped."""
-        return self._length - self._tail
+    def _middle(self) -> range:
+        return range(self._head, self._length - self._tail)
 
     def _cut(self, *, last: bool) -> None:
         text = self.cleaned("".join(self._raw))
@@ -78,8 +96,8 @@ class Output:
         self._raw, self._raw_length = [rest] if rest else [], len(rest)
         start, end = self._length, self._length + len(text)
         self._length = end
-        self._chunks = [c for c in self._chunks if c.position < self.head or c.position >= self.tail_start]
-        for low, high in ((start, min(end, self.head)), (max(start, self.head, self.tail_start), end)):
+        self._chunks = [c for c in self._chunks if c.position not in self._middle]
+        for low, high in ((start, min(end, self._head)), (max(start, self._head, self._middle.stop), end)):
             for position in range(low, high, self._chunk):
                 self._chunks.append(
                     Chunk(position, text[position - start : min(position + self._chunk, high) - start])

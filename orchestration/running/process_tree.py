@@ -1,55 +1,85 @@
 """The processes that a run has started, wherever they have gone.
 
-Each inherits a mark in its environment, and the session of its pool process. One that drops both, and whose
-parent has ended, cannot be traced. As a program, this kills all that a pool process has left behind.
+Each inherits a mark in its environment, and a session. One that drops both, and whose parent has ended,
+cannot be traced.
 """
 
-import ctypes
 import os
-import signal
-import sys
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from signal import SIGKILL
 from uuid import UUID
 
 import psutil
 
 VARIABLE = "AGENDA_RUN"
 
-_NAME = VARIABLE.encode()
-_entry = ctypes.create_string_buffer(128)
-_putenv = ctypes.CDLL(None).putenv
+
+def mark(boot_id: UUID, run_key: int | str) -> str:
+    return f"{boot_id.hex}/{run_key}"
 
 
-def mark(boot_id: UUID, pid: int, execution_id: int | str = "") -> str:
-    """Without an execution, this is the start of every mark of that pool process."""
-    return f"{boot_id.hex}/{pid}/{execution_id}/" if execution_id else f"{boot_id.hex}/{pid}/"
+class Snapshot:
+    """Every living process of the machine, read once for any number of runs."""
+
+    def __init__(self, boot_id: UUID) -> None:
+        self._by_mark: defaultdict[str, list[psutil.Process]] = defaultdict(list)
+        self._unmarked_by_session: defaultdict[int, list[psutil.Process]] = defaultdict(list)
+        self._by_parent: defaultdict[int, list[psutil.Process]] = defaultdict(list)
+        self._living: set[psutil.Process] = set()
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                self._add(psutil.Process(pid), mark(boot_id, ""))
+
+    def _add(self, process: psutil.Process, boots_prefix: str) -> None:
+        with process.oneshot():
+            if not is_alive(process):
+                return
+            parent = process.ppid()
+        session, its_mark = os.getsid(process.pid), ""
+        with suppress(psutil.AccessDenied):
+            its_mark = process.environ().get(VARIABLE, "")
+        self._living.add(process)
+        self._by_parent[parent].append(process)
+        if its_mark.startswith(boots_prefix):
+            self._by_mark[its_mark].append(process)
+        else:
+            self._unmarked_by_session[session].append(process)
+
+    @property
+    def marks(self) -> Collection[str]:
+        return list(self._by_mark)
+
+    def find(
+        self,
+        marks: Iterable[str],
+        sessions: Iterable[int],
+        known: Iterable[psutil.Process] = (),
+        spare: psutil.Process | None = None,
+    ) -> set[psutil.Process]:
+        """`known` were found earlier, and count even if the parent that led to them has ended since."""
+        found = self._living.intersection(known)
+        found.update(process for marked in marks for process in self._by_mark.get(marked, ()))
+        found.update(
+            process for session in sessions for process in self._unmarked_by_session.get(session, ())
+        )
+        found -= {spare}
+        parents = list(found)
+        while parents:
+            children = set(self._by_parent.get(parents.pop().pid, ())) - found
+            found |= children
+            parents += children
+        return found
 
 
-def pass_on(marked: str) -> None:
-    """Put the mark in this process's environment. `os.environ` would leak it: libc keeps every value."""
-    value = marked.encode()
-    _entry.value = _NAME + b"=" + value
-    _putenv(_entry)
-    os.environ._data[_NAME] = value  # type: ignore[attr-defined]
-
-
-def find(marked: str, session: int) -> list[psutil.Process]:
-    found: dict[int, psutil.Process] = {}
-    parents: dict[psutil.Process, int] = {}
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if pid in (session, os.getpid()) or process.status() == psutil.STATUS_ZOMBIE:
-                continue
-            parents[process] = process.ppid()
-            its_mark = _mark_of(process)
-            if its_mark.startswith(marked) or (not its_mark and os.getsid(pid) == session):
-                found[pid] = process
-    while below := [p for p, parent in parents.items() if parent in found and p.pid not in found]:
-        found.update((process.pid, process) for process in below)
-    return list(found.values())
+def is_alive(process: psutil.Process) -> bool:
+    """A process whose first thread has ended shows as a zombie while its other threads work on."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
 
 
 def send(processes: Iterable[psutil.Process], number: int) -> None:
@@ -58,20 +88,16 @@ def send(processes: Iterable[psutil.Process], number: int) -> None:
             process.send_signal(number)
 
 
-def kill(marked: str, session: int, patience: float = 2.0) -> None:
-    """Looks again until none is left, since one may fork meanwhile."""
-    deadline = time.monotonic() + patience
-    while (left := find(marked, session)) and time.monotonic() < deadline:
-        send(left, signal.SIGKILL)
+def kill(
+    boot_id: UUID, marks: Collection[str] | None, sessions: Collection[int], timeout: float
+) -> set[psutil.Process]:
+    """Kill those with these marks, or with any of the boot's. Gives those that outlast the timeout."""
+    deadline, left = time.monotonic() + timeout, set[psutil.Process]()
+    while True:  # Until none is found, since one may fork meanwhile.
+        snapshot = Snapshot(boot_id)
+        left = snapshot.find(snapshot.marks if marks is None else marks, sessions, left)
+        left = {process for process in left if process.pid != os.getpid()}
+        send(left, SIGKILL)
+        if not left or time.monotonic() > deadline:
+            return left
         time.sleep(0.01)
-
-
-def _mark_of(process: psutil.Process) -> str:
-    try:
-        return process.environ().get(VARIABLE, "")
-    except psutil.AccessDenied:
-        return ""
-
-
-if __name__ == "__main__":
-    kill(sys.argv[1], int(sys.argv[2]))

@@ -1,65 +1,187 @@
-"""Makes a job's HTTP request, and keeps the answer as its output."""
+"""Makes a job's HTTP request in the event loop, and keeps the answer as its output."""
 
+import asyncio
+import codecs
+import json
 import ssl
+from base64 import b64encode
+from contextlib import suppress
 from functools import cache
+from typing import Any
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
-import httpx
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
 
 from executors.errors import Refused
-from orchestration.running.assignment import Assignment
+from health.certificates import trusting
+from health.redaction import redact
+from orchestration.running.scope import RunScope
 from orchestration.states import SUCCESS, Outcome, Reason, Status
 
 CONNECT_TIMEOUT = 30.0
 # For a job with no timeout of its own: how long the server may stay silent.
 SILENCE_TIMEOUT = 3600.0
+MOST_REDIRECTS = 20
+_LONGEST_HEADER = 100_000
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PROXIES = getproxies_environment()
 
 
-def run_request(assignment: Assignment) -> Outcome:
+class _RequestFailed(Exception):
+    pass
+
+
+async def run_request(scope: RunScope) -> Outcome:
     try:
-        status = _request(assignment)
+        status = await _request(scope)
     except Refused as error:
-        return assignment.failure(Reason.COULD_NOT_START, str(error))
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        return assignment.failure(Reason.REQUEST_FAILED, f"{type(error).__name__}: {error}")
-    return SUCCESS if 200 <= status < 300 else Outcome(Status.FAIL, Reason.HTTP_STATUS, {"status": status})
+        return scope.failure(Reason.COULD_NOT_START, str(error))
+    except (_RequestFailed, aiohttp.ClientError, TimeoutError, ValueError) as error:
+        return scope.failure(Reason.REQUEST_FAILED, _described(error))
+    if status in (scope.run.options.get("success") or range(200, 300)):
+        return SUCCESS
+    return Outcome(Status.FAIL, Reason.HTTP_STATUS, {"status": status})
 
 
-def _request(assignment: Assignment) -> int:
-    run, output = assignment.run, assignment.recording.output
-    options = run.options
-    own = assignment.with_secrets(options.get("headers", {}))
-    headers = httpx.Headers({"User-Agent": "Agenda"}, encoding="utf-8")
-    headers.update({name: value.strip() for name, value in own.items()})
-    if assignment.traceparent:
-        headers["traceparent"] = assignment.traceparent
-    home = httpx.URL(run.target)
+async def _request(scope: RunScope) -> int:
+    """Gives the status of the last answer."""
+    options = scope.run.options
+    own = {name: value.strip() for name, value in scope.with_secrets(options.get("headers", {})).items()}
+    method, url = options.get("method", "GET"), _as_written(scope.run.target)
+    body, content_type = _encoded(options.get("body"))
+    headers = CIMultiDict({"User-Agent": "Agenda", **content_type})
+    if url.user or url.password:
+        credentials = f"{url.user or ''}:{url.password or ''}".encode()
+        own = {**own, "Authorization": f"Basic {b64encode(credentials).decode()}"}
+    headers.update(own)
+    if scope.traceparent:
+        headers["traceparent"] = scope.traceparent
 
-    def keep_headers_at_home(request: httpx.Request) -> None:
-        # They may hold secrets, and httpx takes only Authorization off a redirect to another host.
-        upgraded = (home.scheme, request.url.scheme) == ("http", "https")
-        if request.url.netloc != home.netloc or (request.url.scheme != home.scheme and not upgraded):
-            for name in own.keys() - {name for name in own if name.lower() == "content-type"}:
-                request.headers.pop(name, None)
+    async with await _session(options.get("verify", True), scope.run.timeout) as session:
+        for _ in range(MOST_REDIRECTS + 1):
+            async with session.request(
+                method,
+                url.with_user(None),
+                headers=headers,
+                data=body,
+                proxy=_proxy(url),
+                allow_redirects=False,
+            ) as response:
+                version, status, location = (
+                    response.version,
+                    response.status,
+                    response.headers.get("Location"),
+                )
+                scope.output.write(
+                    f"HTTP/{'.'.join(map(str, version or ()))} {status} {response.reason or ''}\n"
+                )
+                if status not in _REDIRECTS or not location or status in options.get("success", ()):
+                    await _copy_body(response, scope)
+                    return status
+            following = url.join(_as_written(location))
+            scope.output.write(f"Location: {redact(str(following))}\n")
+            if status == 303 and method != "HEAD":
+                method, body = "GET", None
+                headers.popall("Content-Type", None)
+            elif status in (301, 302) and (method not in ("GET", "HEAD") or body):
+                raise _RequestFailed(
+                    f"the server answered {status} with Location {following} and a {method} does not "
+                    f"follow that. Use that URL, or add {status} to the job's `success`."
+                )
+            if not _is_same_site(url, following):  # The job's own headers may hold secrets.
+                for name in own.keys() - {name for name in own if name.lower() == "content-type"}:
+                    headers.popall(name, None)
+            url = following
+    raise _RequestFailed(f"the server redirected it more than {MOST_REDIRECTS} times.")
 
-    body = options.get("body")
-    content, json = (body, None) if isinstance(body, str) else (None, body)
-    timeout = httpx.Timeout(None if run.timeout else SILENCE_TIMEOUT, connect=CONNECT_TIMEOUT)
-    hooks = {"request": [keep_headers_at_home]}
-    # A client for each run, so that no cookie passes from one job to another.
-    with (
-        httpx.Client(
-            verify=_certificates(), follow_redirects=True, timeout=timeout, event_hooks=hooks
-        ) as client,
-        client.stream(
-            options.get("method", "GET"), home, headers=headers, content=content, json=json
-        ) as response,
-    ):
-        output.write(f"{response.http_version} {response.status_code} {response.reason_phrase}\n")
-        for text in response.iter_text():
-            output.write(text)
-        return response.status_code
+
+async def _session(verify: bool | str, timeout: float | None) -> aiohttp.ClientSession:
+    """One for each run, so that no cookie or connection passes from one job to another."""
+    try:
+        # A file of the job's own is read each time, since it may have been renewed.
+        context = (
+            await asyncio.to_thread(trusting, verify) if isinstance(verify, str) else verify and usual_trust()
+        )
+    except (OSError, ssl.SSLError) as error:
+        raise Refused(f"cannot read the certificates in {verify}: {error.strerror or error}.") from None
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=context),
+        cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+        timeout=aiohttp.ClientTimeout(
+            sock_connect=CONNECT_TIMEOUT, sock_read=None if timeout else SILENCE_TIMEOUT
+        ),
+        skip_auto_headers=["Content-Type"],
+        middlewares=[_only_once],
+        max_line_size=_LONGEST_HEADER,
+        max_field_size=_LONGEST_HEADER,
+        auto_decompress=False,
+        headers={"Accept-Encoding": "identity"},
+    )
 
 
 @cache
-def _certificates() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def usual_trust() -> ssl.SSLContext:
+    return trusting()
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would send a GET, PUT or DELETE again, though the first may have worked."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _RequestFailed(_described(error)) from None
+
+
+async def _copy_body(response: aiohttp.ClientResponse, scope: RunScope) -> None:
+    """The status has decided the outcome. A body that is broken or cut short is only noted."""
+    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    with suppress(LookupError, UnicodeError):
+        b"ab".decode(response.charset or "utf-8", "replace")  # Refuses a codec that is not for text.
+        decoder = codecs.getincrementaldecoder(response.charset or "utf-8")(errors="replace")
+    try:
+        async for data in response.content.iter_any():
+            scope.output.write(decoder.decode(data))
+        scope.output.write(decoder.decode(b"", final=True))
+    except (aiohttp.ClientError, TimeoutError, UnicodeError) as error:
+        scope.output.write(f"\n[The rest of the answer could not be read. {redact(_described(error))}]\n")
+
+
+def _as_written(text: str) -> URL:
+    """yarl would rewrite escapes such as %3A, and so break a signed URL. Only what must be escaped is."""
+    parts, safe = urlsplit(text), "%/:?@!$&'()*+,;=[]|^"
+    path, query = (quote(part, safe, errors="surrogateescape") for part in (parts.path, parts.query))
+    authority = URL(f"//{parts.netloc}").raw_authority if parts.netloc else ""
+    return URL.build(scheme=parts.scheme, authority=authority, path=path, query_string=query, encoded=True)
+
+
+def _encoded(body: Any) -> tuple[bytes | None, dict[str, str]]:
+    if body is None:
+        return None, {}
+    if isinstance(body, str):
+        return body.encode(), {"Content-Type": "text/plain; charset=utf-8"}
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(), {
+        "Content-Type": "application/json"
+    }
+
+
+def _proxy(url: URL) -> str | None:
+    proxy = _PROXIES.get(url.scheme) or _PROXIES.get("all")
+    if not proxy or proxy_bypass_environment(f"{url.raw_host}:{url.port}", _PROXIES):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_same_site(one: URL, other: URL) -> bool:
+    """The same server, or its move from http to https."""
+    upgraded = (one.scheme, other.scheme) == ("http", "https")
+    same_address = (one.raw_host, one.explicit_port) == (other.raw_host, other.explicit_port)
+    return one.origin() == other.origin() or (upgraded and same_address)
+
+
+def _described(error: BaseException) -> str:
+    return str(error) if isinstance(error, _RequestFailed) else f"{type(error).__name__}: {error}"

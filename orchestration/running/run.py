@@ -1,10 +1,13 @@
 """A claimed execution, with all that running it needs."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from orchestration.runtime.sql import instant
+from orchestration.runtime.times import instant
+
+# These take a process of the pool. Commands and requests share the event loop.
+POOL_KINDS = ("python", "task")
 
 
 class Run(NamedTuple):
@@ -17,10 +20,10 @@ class Run(NamedTuple):
     job_name: str
     scheduled_text: str
     due_text: str
-    # None while it is only a candidate.
-    started_text: str
     attempt: int
+    retries: int
     own_params_json: str | None
+    retry_call: str | None
     traceparent: str
     # Empty if the job was deleted.
     kind: str
@@ -29,7 +32,13 @@ class Run(NamedTuple):
     job_params_json: str
     timeout: float | None
     exclusive: bool
+
+    # The rest is filled in by the claim. `held` has the ids of its semaphores.
     held: tuple[int, ...] = ()
+    token: int = 0
+    started_text: str = ""
+    # The same instant, by this machine's monotonic clock.
+    claimed_at: float = 0
 
     @property
     def scheduled_at(self) -> datetime:
@@ -52,24 +61,26 @@ class Run(NamedTuple):
         return _parsed(self.job_params_json) | _parsed(self.own_params_json)
 
     @property
+    def needs_a_process(self) -> bool:
+        return self.kind in POOL_KINDS
+
+    @property
     def guarded(self) -> bool:
         """It holds a gate, so it must have stopped before its server can be declared offline."""
         return bool(self.exclusive or self.held)
 
-    def ended(self, seconds: float, exit_code: int | None) -> "Ended":
-        return Ended(self.id, self.company, self.job_id, self.job_name, self.held, seconds, exit_code)
+    @property
+    def span_attributes(self) -> dict[str, str | int]:
+        return {
+            "agenda.job": self.job_name,
+            "agenda.company": self.company,
+            "agenda.execution": self.id,
+            "agenda.attempt": self.attempt,
+        }
 
-
-class Ended(NamedTuple):
-    """What is still needed of a run once its code has returned."""
-
-    id: int
-    company: str
-    job_id: int
-    job_name: str
-    held: tuple[int, ...]
-    seconds: float
-    exit_code: int | None
+    def database_time(self, monotonic: float) -> datetime:
+        """What the database's clock said at that instant of the run, however much later it is stored."""
+        return instant(self.started_text) + timedelta(seconds=max(monotonic - self.claimed_at, 0))
 
 
 def _parsed(text: str | None) -> dict[str, Any]:

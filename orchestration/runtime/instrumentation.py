@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
 
-from orchestration.running.run import Ended, Run
+from orchestration.running.run import Run
 from orchestration.runtime import tallies
 from orchestration.states import Outcome, Status
 
@@ -40,20 +40,20 @@ def started(run: Run) -> None:
         _meter.started(run.lateness)
 
 
-def finished(ended: Ended, outcome: Outcome) -> None:
+def finished(run: Run, outcome: Outcome, seconds: float) -> None:
     """A run ended in this worker."""
     status = str(outcome.status)
     fields = {
-        "execution": ended.id,
-        "job": ended.job_name,
-        "company": ended.company,
+        "execution": run.id,
+        "job": run.job_name,
+        "company": run.company,
         "status": status,
         "reason": str(outcome.reason),
-        "seconds": round(ended.seconds, 3),
+        "seconds": round(seconds, 3),
     }
     log.log(logging.INFO if status == Status.SUCCESS else logging.WARNING, "execution.finished", extra=fields)
     if _meter:
-        _meter.finished(status, ended.seconds)
+        _meter.finished(status, seconds)
 
 
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:

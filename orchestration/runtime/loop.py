@@ -4,11 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db import Error as DatabaseError
-from django.db import connection
 
+from orchestration.runtime.django_internals import discard
 from orchestration.runtime.forks import no_fork
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,4 @@ class LoopGroup:
 
 def drop_connection() -> None:
     """Forget this thread's connection, whatever state it is in. The next query opens another."""
-    connection.in_atomic_block, connection.needs_rollback = False, False
-    connection.savepoint_ids, connection.atomic_blocks = [], []
-    with suppress(DatabaseError):
-        connection.close()
+    discard(connections[DEFAULT_DB_ALIAS])

@@ -14,7 +14,7 @@ from executors.models import Executor
 from executors.presence import OwnBoot
 from orchestration.models import Declaration
 from orchestration.scheduling import edits
-from triggers import catalog, handler_access, handlers
+from triggers import catalog, handlers
 from triggers.models import Job, Trigger
 from triggers.specs import Document
 from triggers.specs.surprises import surprises
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     now = database_now()
-    handler_access.report_owners(boot.executor_id)
     _report(boot, now)
     # Read before the declarations: a job that another executor registers meanwhile must not look an orphan.
     registered = {

@@ -65,5 +65,5 @@ def _record(overtaken: list[Overtaken], now: datetime) -> None:
     ]
     timetables = {one.trigger_id: one.timetable for one in overtaken}
     if rows := spans.without_recorded_slots(rows, timetables.__getitem__):
-        sql.insert_executions(rows)
+        sql.insert("orchestration_execution", rows)
         instrumentation.fired(rows)

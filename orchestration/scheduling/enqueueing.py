@@ -21,12 +21,19 @@ def route_of(job: Job, trigger: Trigger | None, now: datetime) -> Route:
 def prepare(job: Job, cause: Cause, now: datetime, **fields: Any) -> Execution:
     """A first attempt at a slot of its own, which is now."""
     chosen = route_of(job, None, now)
-    [execution] = _insert([_attempt(job, chosen, cause, now, scheduled_at=now, **fields)], chosen, now)
+    [execution] = _insert([_attempt(job, chosen, cause, now, scheduled_at=now, **fields)], chosen)
     return execution
 
 
 def prepare_next_attempt(
-    previous: Execution, job: Job, cause: Cause, now: datetime, *, delay: float = 0, caused_by: str = ""
+    previous: Execution,
+    job: Job,
+    cause: Cause,
+    now: datetime,
+    *,
+    delay: float = 0,
+    caused_by: str = "",
+    retry_call: str | None = None,
 ) -> Execution:
     """Routed afresh. The caller has locked `previous`, which has no next attempt."""
     chosen = route_of(job, Trigger.objects.filter(pk=previous.trigger_id or 0).first(), now)
@@ -41,13 +48,14 @@ def prepare_next_attempt(
         parent_trace=previous.traceparent if automatic else "",
         trigger_id=previous.trigger_id,
         params=previous.params,
+        retry_call=retry_call,
         previous=previous,
         attempt=previous.attempt + 1,
         retries=previous.retries + 1 if automatic else 0,
         caused_by=caused_by,
         reason=Reason.WAITING_TO_RETRY if delay else "",
     )
-    return _insert([execution], chosen, now)[0]
+    return _insert([execution], chosen)[0]
 
 
 def prepare_backfill(
@@ -93,6 +101,7 @@ def _attempt(
     )
 
 
-def _insert(executions: Sequence[Execution], chosen: Route, now: datetime) -> list[Execution]:
-    wakes.wake_for(chosen for execution in executions if execution.due_at <= now)
+def _insert(executions: Sequence[Execution], chosen: Route) -> list[Execution]:
+    # Also for one that is not due yet, so that its executor sets its timer.
+    wakes.wake_for([chosen] * len(executions))
     return Execution.objects.bulk_create(executions, batch_size=500)

@@ -15,7 +15,8 @@ from executors.locking import locking
 from executors.roster import Roster
 from orchestration import wakes
 from orchestration.runtime import instrumentation, sql
-from orchestration.scheduling import drafts, misfires, spans
+from orchestration.runtime.times import instant
+from orchestration.scheduling import drafts, misfires, queries, spans
 from orchestration.scheduling.misfires import Plan
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Cause, Reason
@@ -61,10 +62,10 @@ class Firer:
 
     def step(self) -> float:
         """Fire a batch, and say how long to sleep."""
-        [(now, earliest)] = sql.run(sql.NEXT_FIRE, prepare=False)
+        [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False)
         if earliest is None:
             return LONGEST_SLEEP
-        now, earliest = sql.instant(now), sql.instant(earliest)
+        now, earliest = instant(now), instant(earliest)
         ahead = (earliest - now).total_seconds()
         if ahead > self._lead:
             return min(ahead - self._lead, LONGEST_SLEEP)
@@ -80,7 +81,7 @@ class Firer:
 def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) -> Counter[int]:
     """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
     with locking():
-        rows = sql.run(sql.LOCK_DUE, prepare=False, now=now, passed=list(passed), limit=BATCH)
+        rows = sql.run(queries.LOCK_DUE, prepare=False, now=now, passed=sql.numbers(passed), limit=BATCH)
         if not rows:
             return Counter()
         triggers = [Due._make([*row[:11], Schedule._make(row[11:])]) for row in rows]
@@ -91,8 +92,13 @@ def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) 
             if len(batch.rows) >= _MOST_ROWS or time.monotonic() > deadline:
                 break
         batch.narrow_spans(triggers)
-        sql.insert_executions(batch.rows)
-        sql.advance_triggers(batch.next_fires)
+        sql.insert("orchestration_execution", batch.rows)
+        fires = [{"trigger_id": key, "next": moment} for key, moment in batch.next_fires.items()]
+        sql.run(
+            queries.ADVANCE_TRIGGERS,
+            prepare=False,
+            fires=sql.records(fires),
+        )
         wakes.wake_for(batch.routes)
         time.sleep(max(commit_at - time.monotonic(), 0))
     instrumentation.fired(batch.rows)

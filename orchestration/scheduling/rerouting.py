@@ -69,7 +69,7 @@ def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
     with locking():
         ids = list(rows.select_for_update(skip_locked=True).values_list("id", flat=True))
         if chosen is None:
-            return transitions.turn_away(ids, Outcome(Status.NO_JOBINFO, Reason.JOB_DELETED))
+            return transitions.reject(ids, Outcome(Status.NO_JOBINFO, Reason.JOB_DELETED))
         Execution.objects.filter(pk__in=ids).update(**drafts.routed(chosen))
         wakes.wake_for([chosen] * len(ids))
     if ids:

@@ -1,1 +1,1 @@
-"""An executor: the threads of a Celery worker's main process, and the shifts of its pool processes."""
+"""An executor: the threads of a Celery worker's main process, and the runners that it hands runs to."""

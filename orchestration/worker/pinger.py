@@ -9,8 +9,7 @@ from django.conf import settings
 
 from executors import presence
 from executors.presence import OwnBoot
-from orchestration.worker.board import Board
-from orchestration.worker.watchdog import isolation_margin
+from orchestration.worker.lease import Lease
 
 
 class Pinger:
@@ -19,15 +18,16 @@ class Pinger:
     def __init__(
         self,
         boot: OwnBoot,
-        board: Board,
+        lease: Lease,
+        state: Callable[[], tuple[bool, bool]],
         *,
-        consuming: Callable[[], bool],
         on_change: Callable[[], None],
         on_superseded: Callable[[], None],
     ) -> None:
+        """`state` says whether the executor is taking work, and whether it is draining."""
         self._boot = boot
-        self._board = board
-        self._consuming = consuming
+        self._lease = lease
+        self._state = state
         self._on_change = on_change
         self._on_superseded = on_superseded
         self._reported: tuple[bool, bool] | None = None
@@ -48,7 +48,7 @@ class Pinger:
 
     def step(self) -> None:
         config, sent_at = settings.AGENDA, time.monotonic()
-        report = (self._consuming(), bool(self._board.notices.draining))
+        report = self._state()
         try:
             still_ours = presence.ping(self._boot, consuming=report[0], draining=report[1])
         except Exception:
@@ -58,8 +58,7 @@ class Pinger:
             self._on_superseded()
             return
         # Counted from before the ping was sent, so it ends earlier here than in the database.
-        lease = sent_at + config.offline_after - isolation_margin()
-        self._board.notices.lease = lease if config.ha_enabled else math.inf
+        self._lease.renew(sent_at + config.offline_after if config.ha_enabled else math.inf)
         now = time.monotonic()
         if now - self._pinged_at >= config.handover_after:
             self._reported, self._was_cut_off = None, True

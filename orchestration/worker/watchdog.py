@@ -1,11 +1,9 @@
 """Stops runs, politely and then by force. It never touches the database, so nothing can hold it up."""
 
 import logging
-import os
 import signal
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
@@ -13,101 +11,150 @@ import psutil
 from django.conf import settings
 
 from orchestration.running import process_tree
-from orchestration.states import Outcome, Reason, Status, Values
-from orchestration.worker.board import Board, Seat
-from orchestration.worker.runner import STOP_SIGNAL
+from orchestration.states import ISOLATED, Outcome, Reason, Status
+from orchestration.worker import messages
+from orchestration.worker.active_run import ActiveRun, Stopping
+from orchestration.worker.lease import Lease
+from orchestration.worker.lifeline import Lifeline
+from orchestration.worker.pool import EXIT_MARGIN
+from orchestration.worker.pool_process import STOP_SIGNAL
+from orchestration.worker.runners import Runners
 from triggers.schedules import format_duration
 
 log = logging.getLogger(__name__)
 
 LOOK_EVERY = 0.1
-
-
-def isolation_margin() -> float:
-    """How long before it could be declared offline a cut-off executor begins to stop its guarded runs."""
-    config = settings.AGENDA
-    return min(config.stop_grace + 1, (config.offline_after - config.ping_interval) / 3)
-
-
-@dataclass
-class _Stop:
-    force_at: float
-    kill_at: float
-    asked: bool = False
-    killed: bool = False
+_IDLE_LOOK_EVERY = 1.0
+# Killing the event loop costs all its runs, so it gets this much longer to answer a stop.
+_EVENT_LOOP_TIMEOUT = 10.0
+# A process that has outlasted SIGKILL by this much is reported.
+_UNKILLABLE_AFTER = 2.0
 
 
 class Watchdog:
-    def __init__(self, boot_id: UUID, board: Board) -> None:
+    def __init__(self, boot_id: UUID, runners: Runners, lease: Lease, lifeline: Lifeline) -> None:
         self._boot_id = boot_id
-        self._board = board
-        # Set by other threads: a reason to stop every run, and the reasons for single ones by their id.
-        self.stop_all: Reason | None = None
-        self.requests: dict[int, tuple[Reason, Values | None]] = {}
-        # For the steward to store, if the process does not live to do so.
-        self.interrupted: dict[int, Outcome] = {}
-        self._stops: dict[int, _Stop] = {}
+        self._runners = runners
+        self._lease = lease
+        self._lifeline = lifeline
+        # Set to stop every run.
+        self.stop_all: Outcome | None = None
+        self._look_at_unkillable_at = 0.0
 
-    def step(self) -> None:
-        running = {key: seat for seat in self._board.seats if (key := seat.running) and seat.is_taken()}
-        self._stops = {key: stop for key, stop in self._stops.items() if key in running}
-        for key, seat in running.items():
-            if key not in self._stops and (why := self._reason_to_stop(key, seat)):
-                self._begin(key, seat, *why)
-            if key in self._stops:
-                self._press(key, seat, self._stops[key])
-
-    def _reason_to_stop(self, execution_id: int, seat: Seat) -> tuple[Reason, Values | None] | None:
-        now = time.monotonic()
-        if request := self.requests.get(execution_id):
-            return request
-        if seat.guarded and now > self._board.notices.lease:
-            return Reason.ISOLATED, None
-        if seat.timeout and now > seat.began + seat.timeout:
-            return Reason.TIMEOUT, {"timeout": format_duration(timedelta(seconds=seat.timeout))}
-        return (self.stop_all, None) if self.stop_all else None
-
-    def _begin(self, execution_id: int, seat: Seat, reason: Reason, values: Values | None) -> None:
-        log.info("execution.stopping", extra={"execution": execution_id, "reason": reason.value})
-        force_at = time.monotonic() + settings.AGENDA.stop_grace
-        self._stops[execution_id] = _Stop(force_at, force_at + 0.5)
-        self.interrupted[execution_id] = Outcome(Status.INTERRUPTED, reason, values)
-        seat.order_stop(execution_id, reason, values)
-        with suppress(ProcessLookupError):
-            os.kill(seat.pid, STOP_SIGNAL)
-
-    def _press(self, execution_id: int, seat: Seat, stop: _Stop) -> None:
-        now, pid = time.monotonic(), seat.pid
-        if seat.guarded:  # Whatever it is being stopped for, it must be gone before the others give it up.
-            lease, margin = self._board.notices.lease, isolation_margin()
-            force_at, kill_at = (
-                min(stop.force_at, lease + margin / 2),
-                min(stop.kill_at, lease + margin * 0.7),
+    def step(self) -> float:
+        with self._runners.lock:
+            live = [active for active in self._runners.active.values() if not active.result]
+            for active in live:
+                if why := self._reason_to_stop(active):
+                    self.stop(active, why)
+            self._lifeline.note_sessions(
+                self._runners.pool.sessions | {active.session for active in live if active.session}
             )
-        else:
-            force_at, kill_at = stop.force_at, stop.kill_at
-        processes = process_tree.find(process_tree.mark(self._boot_id, pid, execution_id), pid)
-        if seat.running != execution_id:  # Then what was found may be the next run's.
-            return
-        if now >= force_at:
-            process_tree.send(processes, signal.SIGKILL)
-        elif not stop.asked:  # Once: what a trap starts in order to clean up is left to finish.
-            process_tree.send(processes, signal.SIGTERM)
-            stop.asked = bool(processes)
-        if now >= kill_at and not stop.killed:
-            stop.killed = True
-            self._kill(execution_id, seat, pid)
+            # Noted before the processes are read: one that is not released may still start another.
+            stopping = {active: active.released for active in live if active.stopping}
+            for active in live:
+                self._kill_runner_if_overdue(active)
+        self._lifeline.restart_if_dead()
+        if stopping and self._is_worth_a_look(stopping):
+            snapshot = process_tree.Snapshot(self._boot_id)
+            for active, released in stopping.items():
+                self._end_processes(active, snapshot, released=released)
+            if any(
+                active.stopping and active.stopping.empty_looks for active in stopping if not active.result
+            ):
+                return 0
+        return LOOK_EVERY if self._runners.active else _IDLE_LOOK_EVERY
 
-    def _kill(self, execution_id: int, seat: Seat, pid: int) -> None:
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(pid)
-            # Frozen first, so that it cannot go on to another run between the look and the kill.
-            process.suspend()
-            deadline = time.monotonic() + 0.2
-            while process.status() != psutil.STATUS_STOPPED and time.monotonic() < deadline:
-                time.sleep(0.002)
-            if seat.running != execution_id:
-                process.resume()
+    def stop(self, active: ActiveRun, outcome: Outcome) -> None:
+        """Any thread may call it. The first order stands, and one for a run that has ended is void."""
+        with self._runners.lock:
+            if active.stopping or active.outcome or active.released:
                 return
-            log.warning("execution.killed", extra={"execution": execution_id})
-            process.kill()
+            log.info("execution.stopping", extra={"execution": active.run.id, "reason": outcome.reason.value})
+            now = time.monotonic()
+            active.stopping = Stopping(outcome, ordered_at=now, force_at=now + settings.AGENDA.stop_grace)
+            self._runners.pool.send(active.runner, messages.Stop(active.key, outcome.reason))
+            if active.runner.in_pool:
+                active.runner.signal(STOP_SIGNAL)
+        self._runners.notify_watchdog()
+
+    def _reason_to_stop(self, active: ActiveRun) -> Outcome | None:
+        if active.run.guarded and self._lease.has_ended:
+            return ISOLATED
+        if active.timeout and time.monotonic() > active.run.claimed_at + active.timeout:
+            values = {"timeout": format_duration(timedelta(seconds=active.timeout))}
+            return Outcome(Status.INTERRUPTED, Reason.TIMEOUT, values)
+        return self.stop_all
+
+    def _kill_runner_if_overdue(self, active: ActiveRun) -> None:
+        runner, stopping = active.runner, active.stopping
+        if active.released or not (runner.in_pool or (stopping and not stopping.acknowledged)):
+            return
+        kill_at = runner.kill_at
+        if stopping:
+            kill_at = min(
+                kill_at, stopping.force_at + (EXIT_MARGIN if runner.in_pool else _EVENT_LOOP_TIMEOUT)
+            )
+        if active.run.guarded:  # It must be gone before the others give it up.
+            # But one that was only just told, as after a freeze of the whole machine, may still answer.
+            answer_by = stopping.ordered_at + EXIT_MARGIN if stopping and not runner.in_pool else 0
+            kill_at = min(kill_at, max(self._lease.kill_runner_at, answer_by))
+        if time.monotonic() >= kill_at and runner.kill_at:
+            log.warning("execution.killed", extra={"execution": active.run.id})
+            runner.kill_at = 0
+            runner.signal()
+
+    def _is_worth_a_look(self, stopping: dict[ActiveRun, bool]) -> bool:
+        """Reading every process is costly, and what cannot be killed may stay for hours."""
+        now = time.monotonic()
+        if now < self._look_at_unkillable_at and all(a.stopping and a.stopping.unkillable for a in stopping):
+            return False
+        self._look_at_unkillable_at = now + _IDLE_LOOK_EVERY
+        return True
+
+    def _end_processes(self, active: ActiveRun, snapshot: process_tree.Snapshot, *, released: bool) -> None:
+        stopping, runner, now = active.stopping, active.runner, time.monotonic()
+        assert stopping is not None
+        if active.ended_by_itself:
+            return
+        mark, sessions = (
+            process_tree.mark(self._boot_id, active.key),
+            [active.session] if active.session else [],
+        )
+        found = snapshot.find(
+            [mark], sessions, stopping.processes, spare=None if runner.lost else runner.process
+        )
+        stopping.processes = found
+        force_at = (
+            min(stopping.force_at, self._lease.kill_processes_at) if active.run.guarded else stopping.force_at
+        )
+        if now >= force_at:
+            process_tree.send(found, signal.SIGKILL)
+            stopping.killed_at = min(stopping.killed_at, now)
+            if found and now > stopping.killed_at + _UNKILLABLE_AFTER and not stopping.unkillable:
+                self._report_unkillable(active, stopping)
+        elif not stopping.terminated:  # Once: what a trap starts in order to clean up is left to finish.
+            process_tree.send(found, signal.SIGTERM)
+            stopping.terminated = bool(found)
+        # Twice, since a process that forks and exits while the list is being read hides its child from it.
+        stopping.empty_looks = stopping.empty_looks + 1 if released and not found else 0
+        if stopping.empty_looks == 2:
+            outcome = stopping.outcome._replace(
+                exit_code=active.outcome.exit_code if active.outcome else None
+            )
+            with self._runners.lock:
+                self._runners.conclude(active, outcome, now)
+
+    def _report_unkillable(self, active: ActiveRun, stopping: Stopping) -> None:
+        names = []
+        for process in sorted(stopping.processes, key=lambda process: process.pid)[:10]:
+            with suppress(psutil.Error):
+                names.append(f"{process.name()} ({process.pid})")
+        if names:
+            stopping.unkillable = ", ".join(names)
+            hint = "The run stays RUNNING, with its gates shut, until they end. End them as root."
+            log.error(
+                "execution.unkillable",
+                extra={"execution": active.run.id, "processes": stopping.unkillable, "hint": hint},
+            )
+            self._runners.has_news(active)

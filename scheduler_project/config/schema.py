@@ -15,6 +15,7 @@ from scheduler_project.config.values import Interval, Items, Seconds
 CONFIG_VARIABLE = "AGENDA_CONFIG"
 PROBE_PREFIX = "AGENDA_PROBE_"
 _DEFAULT_PROCESSES = 32
+_USUAL_CELERY_PROCESSES = 4
 
 # Hosting platforms and other services already know these by their bare names.
 _UNPREFIXED = (
@@ -102,7 +103,10 @@ class Config(BaseModel):
         concurrency = celery_concurrency or self.concurrency
         is_set = celery_concurrency or "concurrency" in self.model_fields_set
         processes = self.processes or (concurrency if is_set else _DEFAULT_PROCESSES)
-        return Limits(concurrency, min(processes, concurrency))
+        for_celery = celery_concurrency or min(
+            processes, _DEFAULT_PROCESSES if is_set else _USUAL_CELERY_PROCESSES
+        )
+        return Limits(concurrency, min(processes, concurrency), for_celery)
 
     @property
     def own_variables(self) -> frozenset[str]:

@@ -65,7 +65,7 @@ class Runs(History):
         with self._changing(Role.OPERATOR):
             row, by = self._execution(execution_id, lock=True), {"by": self.actor.name[:200]}
             if row.status == Status.PREPARING:
-                transitions.turn_away([row.pk], Outcome(Status.SKIPPED, Reason.CANCELLED, by))
+                transitions.reject([row.pk], Outcome(Status.SKIPPED, Reason.CANCELLED, by))
             elif row.status == Status.RUNNING:
                 transitions.request_stop(row.pk, Reason.STOPPED, by)
             else:

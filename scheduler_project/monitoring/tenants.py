@@ -18,7 +18,7 @@ from health.checking import check_for_error
 from health.dependencies import probe_for_url
 from health.endpoints import TENANT_MANAGER, Tenancy, TenantNotFound
 from health.probes import Check, Probe
-from health.redaction import MASK, redact
+from health.redaction import MASK, redact, sensitive_parts
 from health.sharing import SharedTurns
 from orchestration.metrics.reading import PROBES, brief_connection, turn_among
 
@@ -100,7 +100,7 @@ def _without_secrets(probe: Probe, url: str) -> Check | None:
         return probe.run()
     except Exception as error:
         message = str(error) or type(error).__name__
-        for part in sorted(secrets.sensitive_parts(url), key=len, reverse=True):
+        for part in sorted(sensitive_parts(url), key=len, reverse=True):
             message = message.replace(part, MASK)
         raise ConnectionError(redact(message)) from None
 

@@ -3,7 +3,8 @@ import warnings
 from typing import Any
 
 from celery.worker.consumer import Consumer
-from celery.worker.state import maybe_shutdown
+
+from orchestration.runtime.celery_internals import raise_if_stopping
 
 log = logging.getLogger(__name__)
 
@@ -11,7 +12,7 @@ log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", r"\s*In Celery 5\.1 we introduced an optional breaking change")
 
 
-class PatientConsumer(Consumer):
+class ReconnectingConsumer(Consumer):
     """Tries the broker every second while it is away. Celery's pauses would grow to half a minute."""
 
     def ensure_connected(self, conn: Any) -> Any:
@@ -24,7 +25,12 @@ class PatientConsumer(Consumer):
             attempts += 1
 
         conn.ensure_connection(
-            on_error, None, interval_start=0.25, interval_step=0.25, interval_max=1, callback=maybe_shutdown
+            on_error,
+            None,
+            interval_start=0.25,
+            interval_step=0.25,
+            interval_max=1,
+            callback=raise_if_stopping,
         )
         self.first_connection_attempt = False
         return conn

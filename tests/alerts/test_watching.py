@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from executors import companies, features
+from executors import companies
 from executors.clock import database_now
 from executors.models import Executor
 from orchestration.alerts import incidents
@@ -271,7 +271,6 @@ def test_an_abort_is_told_only_to_those_who_ask_for_it(engine, gate):
     engine.run("sync")
     first, second = engine.claim(), engine.run("sync")
     assert engine.claim() is None
-    Execution.objects.filter(pk=second).update(unreported=features.in_use(1))
 
     assert told() == [("aborted", "sync", "ana@example.com")]
     engine.finish(first)

@@ -8,13 +8,13 @@ from django.db.models import F
 from executors import presence, primaries
 from executors.clock import database_now
 from executors.limits import Limits
-from executors.models import Executor
+from executors.models import Boot, Executor
 from executors.roster import load_executors
 from orchestration.scheduling import rerouting
 from scheduler_project import Scheduler
 from tests.cluster.rig import Cluster
 from tests.conftest import SITES
-from tests.support.engine import claimer_for
+from tests.support.engine import claim_for
 
 _INSTANTS = ("pinged_at", "responsive_until", "alive_until", "earlier_boots_alive_until")
 
@@ -46,6 +46,8 @@ class Fleet:
     def silence(self, name, seconds):
         earlier = {field: F(field) - timedelta(seconds=seconds) for field in _INSTANTS}
         Executor.objects.filter(name=name).update(**earlier)
+        boots = Boot.objects.filter(executor__name=name)
+        boots.update(pinged_at=earlier["pinged_at"], alive_until=earlier["alive_until"])
 
     def settle(self):
         now = database_now()
@@ -56,7 +58,7 @@ class Fleet:
         self.scheduler.apply({"jobs": [{"name": name, "command": "true", **keys}]})
 
     def claim(self, name):
-        return claimer_for(self.boots[name], {}).claim()
+        return next(iter(claim_for(self.boots[name])), None)
 
     def primary_of(self, company="default"):
         return next((view.name for view in self.scheduler.executors() if company in view.primary_of), None)

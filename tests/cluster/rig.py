@@ -12,6 +12,7 @@ from tests.cluster.evidence import Evidence
 from tests.support.proxy import Proxy
 from tests.support.site import Site
 from tests.support.waiting import wait_until
+from tests.support.worker import helper_of, pool_of
 
 ROOT = Path(__file__).parents[2]
 # Scaled down, but wide enough that a loaded machine is not taken for a dead one.
@@ -22,7 +23,7 @@ QUICK = {
     "AGENDA_SYNC_INTERVAL": 1,
     "AGENDA_STOP_GRACE": 2,
 }
-# Only a wake can start a job within a test's patience.
+# Nothing that a test waits for may depend on the ping.
 HARDLY_PINGING = {
     "AGENDA_PING_INTERVAL": "1h",
     "AGENDA_HANDOVER_AFTER": "2h",
@@ -63,12 +64,12 @@ class Server:
         except psutil.Error:
             return None
 
+    def helper(self, name):
+        """The worker's "event loop", "fork server" or "lifeline", or None."""
+        return helper_of(self.role("worker"), name)
+
     def pool(self):
-        try:
-            worker = self.role("worker")
-            return sorted(worker.children() if worker else [], key=lambda process: process.pid)
-        except psutil.Error:
-            return []
+        return pool_of(self.role("worker"))
 
 
 class Cluster(ExitStack):

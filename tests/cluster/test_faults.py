@@ -132,13 +132,17 @@ def test_a_server_that_is_cut_off_stops_what_holds_a_gate_and_finishes_the_rest(
     assert_never_together(cluster, "holder")
 
 
-def test_a_job_stops_in_time_although_its_workers_main_process_is_frozen(cluster):
-    cluster.apply(command("unwatched", UNTIL_RELEASED, **ON_A))
-    cluster.wait_for_trace("unwatched", executor="server-a")
+def test_jobs_stop_in_time_although_their_workers_main_process_is_frozen(cluster):
+    jobs = [kind(f"unwatched-{kind.__name__}", UNTIL_RELEASED, **ON_A) for kind in (command, function)]
+    cluster.apply(*jobs)
+    for job in jobs:
+        cluster.wait_for_trace(job["name"], executor="server-a")
     with faults.freeze_process("worker", cluster, cluster.servers[0]):
-        cluster.wait_for_trace("unwatched", executor="server-b")
-        wait_until(lambda: len(cluster.evidence.traces("unwatched")[-1].lines) > 3)
-    assert_never_together(cluster, "unwatched")
+        for job in jobs:
+            cluster.wait_for_trace(job["name"], executor="server-b")
+            wait_until(lambda job=job: len(cluster.evidence.traces(job["name"])[-1].lines) > 3)
+    for job in jobs:
+        assert_never_together(cluster, job["name"])
 
 
 def test_a_beat_frozen_with_its_locks_holds_nobody_up_and_fires_nothing_twice(cluster):
@@ -199,20 +203,29 @@ def test_a_long_job_leaves_nothing_to_redeliver_and_a_doubled_wake_starts_nothin
     assert len(cluster.evidence.traces("lengthy")) == 1
 
 
-def test_a_worker_that_loses_the_broker_hands_over_and_then_consumes_with_every_process(cluster):
+def test_a_worker_that_loses_the_broker_keeps_working_and_then_consumes_again(cluster):
     a, _ = cluster.servers
-    cluster.apply(function("flapping", overlap="allow", **ON_A), function("through", UNTIL_RELEASED, **ON_A))
-    through = cluster.wait_for_trace("through", executor="server-a")
-    for how in ("cut", "cut", "blackhole"):
+    cluster.apply(function("flapping", overlap="allow", **ON_A))
+    queue = f"agenda.executor.{a.site.uuid}"
+    for how in ("cut", "blackhole"):
         with faults.break_links(how, ["broker"], cluster, a):
-            cluster.next_success("flapping", executor_name="server-b")
-        cluster.next_success("flapping", executor_name="server-a")
+            wait_until(lambda: not a.is_ready())
+            for _ in range(4):
+                cluster.next_success("flapping", executor_name="server-a")
+        with cluster.broker.client() as redis, Celery(broker=cluster.broker.url, set_as_current=False) as app:
+            app.send_task("agenda.wake", queue=queue)
+            wait_until(lambda: not redis.llen(queue))
     assert_each_slot_once(cluster, "flapping")
 
-    cluster.evidence.release("through")
-    cluster.wait_for("through", id=through.execution, status="SUCCESS")
-    cluster.apply(function("crowd", UNTIL_RELEASED, overlap="allow", **ON_A), prune=True)
-    wait_until(lambda: sum(t.executor == "server-a" for t in cluster.evidence.traces("crowd")) == PROCESSES)
+
+def test_a_server_whose_event_loop_is_frozen_gives_way(cluster):
+    a, _ = cluster.servers
+    cluster.apply(command("stalled", overlap="allow", **ON_A))
+    cluster.next_success("stalled", executor_name="server-a")
+    with faults.freeze_process("event loop", cluster, a):
+        cluster.next_success("stalled", executor_name="server-b")
+    cluster.next_success("stalled", executor_name="server-a")
+    assert_each_slot_once(cluster, "stalled")
 
 
 def test_every_process_rides_out_a_restart_of_the_database_and_the_broker(cluster):
@@ -222,7 +235,11 @@ def test_every_process_rides_out_a_restart_of_the_database_and_the_broker(cluste
     )
     cluster.site.cli("run", "ending")
     cluster.wait_for_trace("ending")
-    before = [(server.role("worker"), server.role("beat"), server.pool()) for server in cluster.servers]
+
+    def processes():
+        return [(s.role("worker"), s.role("beat"), s.helper("event loop"), s.pool()) for s in cluster.servers]
+
+    before = wait_until(lambda: all(len(s.pool()) == PROCESSES for s in cluster.servers) and processes())
     for service in (cluster.postgres, cluster.broker):
         service.kill()
     cluster.evidence.release("ending")
@@ -233,9 +250,7 @@ def test_every_process_rides_out_a_restart_of_the_database_and_the_broker(cluste
     cluster.wait_for("ending", status="SUCCESS")
     cluster.next_success("riding", executor_name="server-b")
     assert_each_slot_once(cluster, "riding")
-    assert before == [
-        (server.role("worker"), server.role("beat"), server.pool()) for server in cluster.servers
-    ]
+    assert before == processes()
 
 
 def test_the_cadence_holds_when_the_servers_clocks_step(cluster):

@@ -14,7 +14,7 @@ from executors.errors import Refused
 from executors.limits import Limits
 from executors.models import Executor
 from orchestration.worker import pinger
-from orchestration.worker.board import Board
+from orchestration.worker.lease import Lease
 
 
 def register(executor_uuid, **options):
@@ -97,7 +97,11 @@ def test_an_observer_that_was_cut_off_starts_watching_afresh(fleet, monkeypatch,
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(pinger, "time", clock)
     observer = pinger.Pinger(
-        fleet.boots["a"], Board(1), consuming=lambda: True, on_change=lambda: None, on_superseded=pytest.fail
+        fleet.boots["a"],
+        Lease.create(1),
+        lambda: (True, False),
+        on_change=lambda: None,
+        on_superseded=pytest.fail,
     )
 
     def ping_after(seconds):

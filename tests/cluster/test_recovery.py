@@ -7,10 +7,9 @@ from django.db.models import F
 from executors import presence
 from executors.clock import database_now
 from executors.models import Executor
-from orchestration.completion import finishing
 from orchestration.housekeeping import recovery
 from orchestration.models import Execution
-from orchestration.states import Outcome, Reason, Status
+from tests.support.engine import report
 
 
 def look(watched_for=10_000):
@@ -59,7 +58,7 @@ def test_a_late_result_is_a_note_and_changes_no_state(fleet, start):
     run = start()
     fleet.silence("b", 2000)
     look()
-    finishing.report(run.id, fleet.boots["b"].id, Outcome(Status.SUCCESS, Reason.COMPLETED))
+    report(run)
     row = Execution.objects.get(pk=run.id)
     assert (row.status, row.late_result[0], row.duration) == ("UNABLE_TO_DETERMINE", "SUCCESS", None)
 

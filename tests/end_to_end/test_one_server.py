@@ -195,7 +195,7 @@ class TestRequests:
         request = {"url": f"{site_url}/{path}", "headers": {"X-Key": {"secret": "TOKEN"}}, "body": {"n": 1}}
         run = server.outcome(http=request)
         assert run.status == status
-        assert json.loads(run.output.splitlines()[1]) == ["POST", has_key, '{"n":1}']
+        assert json.loads(run.output.splitlines()[-1]) == ["POST", has_key, '{"n":1}']
 
     def test_a_server_that_is_not_there_is_a_failure(self, server):
         run = server.outcome(http=f"http://127.0.0.1:{free_port()}/")

@@ -64,7 +64,6 @@ def test_one_trace_runs_from_the_fire_into_the_command(running):
     assert run.attributes["agenda.execution"] == execution.id
     assert [span.resource["service.name"] for span in (fire, run)] == ["agenda", "agenda-worker"]
     assert (run.resource["deployment.environment"], run.resource["service.version"]) == ("staging", "0.2.0")
-    wait_until(lambda: running.collector.span("run/agenda.wake"))
 
 
 def test_one_trace_runs_from_the_command_line_into_the_http_call(running):

@@ -28,8 +28,7 @@ def test_a_final_state_never_changes_and_a_late_result_is_a_note(engine):
     engine.apply(job("a"))
     engine.run("a")
     run = engine.claim()
-    finishing.finish(run.id, engine.boot.id, LOST)
-    assert not engine.claimer().ask(run.ended(0, 0)).stored
+    finishing.finish(finishing.claimed_row(run.id, run.token), LOST)
     engine.finish(run)
     view = engine.scheduler.execution(run.id)
     assert (view.status, view.duration) == ("UNABLE_TO_DETERMINE", None)
@@ -135,11 +134,11 @@ class TestChains:
         [report] = engine.rows("report")
         assert (report.status, report.cause, report.caused_by_executions) == ("SUCCESS", "chain", [a, b])
 
-    def test_the_short_way_of_storing_a_success_gives_way_to_a_chain(self, engine):
+    def test_a_success_with_a_follower_is_not_stored_with_the_others(self, engine):
         engine.apply(*self.JOBS)
         engine.run("a")
         run = engine.claim()
-        assert not engine.claimer().ask(run.ended(0, 0)).stored
+        assert finishing.report_successes([finishing.Result(run, SUCCESS, 0)]) == []
         assert engine.state(run.id) == ("RUNNING", "started")
 
     def test_any_start_begins_the_count_again(self, engine):

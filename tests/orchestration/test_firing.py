@@ -2,14 +2,17 @@ import threading
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from django.db import connection
 
 from executors.clock import database_now
+from executors.models import Executor
 from orchestration import wakes
+from orchestration.claiming.claimer import Claimer
 from orchestration.models import Execution
 from orchestration.scheduling import firing
 from scheduler_project import Scheduler
-from tests.support.engine import job
+from tests.support.engine import ONE_PLACE, job
 from tests.support.waiting import wait_until
 from triggers.models import Trigger
 
@@ -118,8 +121,8 @@ def test_another_company_gets_a_turn_during_a_burst(engine, configure, monkeypat
 
     firing.Firer().step()
     assert (len(engine.rows("other")), len(engine.rows())) == (1, 21)
-    claimer = engine.claimer()
-    assert "other" in (claimer.claim().job_name, claimer.claim().job_name)
+    claimer = Claimer(engine.boot)
+    assert "other" in [run.job_name for _ in range(2) for run in claimer.claim(ONE_PLACE)]
 
 
 def test_beats_that_race_fire_each_slot_once(committing_engine, monkeypatch):
@@ -150,16 +153,13 @@ def test_a_batch_made_ready_ahead_is_not_let_go_before_it_is_due(engine, monkeyp
     assert database_now() >= engine.rows()[0].due_at
 
 
-def test_a_worker_is_woken_again_only_when_it_has_caught_up(committing_engine, monkeypatch):
+@pytest.mark.parametrize(("processes", "messages"), [(4, 1), (None, 4)], ids=["this version", "0.1.0"])
+def test_a_batch_sends_one_wake_or_on_an_older_worker_one_for_each_process(
+    committing_engine, monkeypatch, processes, messages
+):
     sent = []
-    monkeypatch.setattr(wakes, "send", lambda queues: sent.append(queues.total()))
-    monkeypatch.setattr(wakes, "_STILL_AWAKE", 1000)
-    monkeypatch.setattr(wakes, "_all_woken_at", {})
-    monkeypatch.setattr(firing, "BATCH", 10)
+    monkeypatch.setattr(wakes, "send", lambda queues: sent.extend(queues.values()))
+    Executor.objects.update(processes=processes)
     committing_engine.apply(*(job(f"j{n}", MINUTELY) for n in range(30)), now=at("12:00:30"))
-    for _ in range(2):
-        firing.fire_due(at("12:01"))
-    assert sent == [4]
-    committing_engine.work()
     firing.fire_due(at("12:01"))
-    assert sent == [4, 4]
+    assert sent == [messages]

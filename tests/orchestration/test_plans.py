@@ -7,28 +7,20 @@ import pytest
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration import semaphores
 from orchestration.alerts import troubles
-from orchestration.claiming import Claimer
+from orchestration.claiming import semaphore_queue
+from orchestration.claiming.claimer import Claimer
+from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.housekeeping import activity, expiry
 from orchestration.models import Execution
 from orchestration.runtime import sql
-from tests.support.engine import HANDLERS, job
-from triggers.models import Job
+from tests.support.engine import ONE_PLACE, job
+from triggers.models import Job, Semaphore
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's planner")
 
 JOBS = 100
 OURS = "relnamespace = 'public'::regnamespace"
-
-
-@pytest.mark.parametrize(("prepared", "mode"), [(True, "force_generic_plan"), (False, "auto")])
-def test_plans_are_kept_only_where_the_session_is_ours(committing_engine, configure, prepared, mode):
-    configure(prepared_statements=prepared)
-    connection.close()
-    sql.keep_plans()
-    assert sql.run("SHOW plan_cache_mode", prepare=False) == [(mode,)]
-    connection.close()
 
 
 def test_a_claim_leaves_the_planner_as_it_was_for_the_job(committing_engine):
@@ -57,30 +49,47 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
 def test_a_semaphores_queue_is_never_compiled(committing_engine, monkeypatch):
     run = sql.run
     monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 4])
-    assert semaphores.queue_for(1, 1, 1) == [("off",) * 4]
+    assert semaphore_queue.ahead(1, 1, 1) == [("off",) * 4]
 
 
 @pytest.mark.parametrize("planned_on", ["nothing", "an empty table", "history", "a burst"])
-@pytest.mark.parametrize("way", ["plain", "handing over", "through the gates"])
-def test_a_claim_reads_few_rows(engine, planned_on, way):
+@pytest.mark.parametrize("way", ["in a batch", "one by one", "from a line"])
+def test_a_claim_and_its_result_read_few_rows(engine, planned_on, way):
     execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
     execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
-    gated = {} if way == "plain" else {"semaphores": ["s"], "when_full": "wait"}
+    gated = {} if way == "in a batch" else {"semaphores": ["s"], "when_full": "wait"}
     engine.apply(*(job(f"j{n}", **gated) for n in range(JOBS)), semaphores={"s": 1})
-    claimer = Claimer(engine.boot, HANDLERS, None) if way == "through the gates" else engine.claimer()
-    jobs = list(Job.objects.order_by("id"))
+    jobs, claimer = list(Job.objects.order_by("id")), Claimer(engine.boot)
+    line = semaphore_line(Semaphore.objects.get().pk)
+
+    def line_up():
+        if way == "from a line":
+            Execution.objects.filter(status="PREPARING").update(gate=line)
+            claimer.backlog.held_in(line)
+            claimer.backlog.reopen([line])
+
+    def run_one():
+        while not (runs := claimer.claim(ONE_PLACE)):
+            assert runs is not None
+        engine.finish(runs[0])
+        claimer.released(runs[0])
 
     if planned_on in ("history", "a burst"):
         add_rows(engine, jobs, ended=planned_on == "history")
     if planned_on != "nothing":
         execute("ANALYZE")
     add_rows(engine, jobs[:2], ended=False)
-    run = claimer.follow(claimer.ask(claimer.claim().ended(0, 0)))
+    line_up()
+    run_one()
     add_rows(engine, jobs[:5] * JOBS, ended=True)
     add_rows(engine, jobs[2:], ended=False)
+    line_up()
+    if way == "from a line":  # Or the search for new rows would read past the whole line, once for each wake.
+        claimer.backlog.pool.may_have_rows = claimer.backlog.loop.may_have_rows = False
+        run_one()  # Steps over the index entries that marking the line left behind.
 
     before = rows_read()
-    assert claimer.follow(claimer.ask(run.ended(0, 0)))
+    run_one()
     read = rows_read() - before
     assert read.total() < 60, str(read)
 

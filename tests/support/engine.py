@@ -1,19 +1,21 @@
 """The engine stepped by hand, in the test's own process: a registered executor that runs nothing."""
 
+import time
 import uuid
 from datetime import timedelta
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from executors import presence
 from executors.clock import database_now
 from executors.limits import Limits
 from executors.models import Executor
-from orchestration.claiming import Claimer
+from orchestration.claiming.backlog import Room
+from orchestration.claiming.claimer import Claimer
+from orchestration.claiming.gates import GATES
 from orchestration.completion import finishing
 from orchestration.models import Execution
 from orchestration.scheduling import firing
-from orchestration.short_way import ShortWay
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
 from triggers import catalog
@@ -22,6 +24,7 @@ from triggers.specs import Document
 SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
 FAILURE = Outcome(Status.FAIL, Reason.EXIT_CODE, {"code": 3}, 3)
 HANDLERS = {"python": ["known"], "task": []}
+ONE_PLACE = Room(total=1, pool=1, loop=1)
 
 
 def job(name, *triggers, **keys):
@@ -29,12 +32,28 @@ def job(name, *triggers, **keys):
     return {"name": name, "triggers": list(triggers), **kind, **keys}
 
 
-def claimer_for(boot, handlers):
-    """As a pool process has, but it takes the short way by itself."""
-    if connection.vendor != "postgresql":
-        return Claimer(boot, handlers, None)
-    short_way = ShortWay(boot)
-    return Claimer(boot, handlers, lambda ask: short_way.answer([ask])[0])
+def claim_for(boot, room=ONE_PLACE, gates=GATES):
+    """As a dispatcher that has just started, until it has filled the room or nothing more can start."""
+    claimer, runs = Claimer(boot, gates), []
+    claimer.backlog.survey_if_due()
+    while room.total:
+        claimed = claimer.claim(room)
+        if claimed is None:
+            break
+        runs += claimed
+        in_pool = sum(run.needs_a_process for run in claimed)
+        total = room.total - len(claimed)
+        room = Room(total, min(room.pool - in_pool, total), min(room.loop - len(claimed) + in_pool, total))
+        for lane in (claimer.backlog.pool, claimer.backlog.loop):
+            lane.pace.rested_at = 0
+    return runs
+
+
+def report(run, outcome=SUCCESS):
+    """As the dispatcher stores a result."""
+    result = finishing.Result(run, outcome, time.monotonic())
+    if not finishing.report_successes([result]):
+        finishing.report(result)
 
 
 class Engine:
@@ -59,14 +78,11 @@ class Engine:
     def run(self, name, **options):
         return self.scheduler.run(name, **options).id
 
-    def claimer(self):
-        return claimer_for(self.boot, HANDLERS)
-
     def claim(self):
-        return self.claimer().claim()
+        return next(iter(claim_for(self.boot)), None)
 
     def finish(self, run, outcome=SUCCESS):
-        finishing.report(run.id, self.boot.id, outcome)
+        report(run, outcome)
 
     def work(self, outcome=SUCCESS):
         """Claim and finish until nothing can start. Returns the runs."""

@@ -67,7 +67,10 @@ def take_away(harm, repair, cluster, service):
 
 def _hit(role, cluster, server, number):
     # Of a pool, the one that has worked most, so that it is likely to be in a run.
-    victim = max(server.pool(), key=_cpu_seconds, default=None) if role == "pool" else server.role(role)
+    if role == "pool":
+        victim = max(server.pool(), key=_cpu_seconds, default=None)
+    else:
+        victim = server.role(role) if role in ("worker", "beat") else server.helper(role)
     if victim is None:
         raise NoVictim
     try:
@@ -91,6 +94,11 @@ OF_A_SERVER = {
     "kill a worker": (partial(kill_process, "worker"), 0.7),
     "kill a Beat": (partial(kill_process, "beat"), 1),
     "kill a pool process": (partial(kill_process, "pool"), 3),
+    "kill an event loop": (partial(kill_process, "event loop"), 2),
+    "kill a fork server": (partial(kill_process, "fork server"), 1),
+    "kill a lifeline": (partial(kill_process, "lifeline"), 0.5),
+    "freeze an event loop": (partial(freeze_process, "event loop"), 2),
+    "freeze a fork server": (partial(freeze_process, "fork server"), 1),
     "freeze a worker": (partial(freeze_process, "worker"), 2),
     "freeze a Beat": (partial(freeze_process, "beat"), 2),
     "freeze a pool process": (partial(freeze_process, "pool"), 2),

@@ -3,25 +3,29 @@
 import math
 import os
 
-from orchestration import gates, transitions
+from orchestration import transitions
+from orchestration.claiming import semaphore_queue
+from orchestration.claiming.gates.gate import Admit
+from orchestration.claiming.gates.overlap import OverlapGate
 from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.scheduling import misfires
-from orchestration.worker import board
+from orchestration.worker.lease import Lease
 
 
 def semaphores():
-    gates.semaphore_verdict = lambda *_: None
+    semaphore_queue.ahead = lambda *_: []
 
 
 def overlap():
     start = transitions.start
-    gates.overlap_verdict = lambda *_: None
-    transitions.start = lambda run, boot: start(run._replace(exclusive=False), boot)
+    OverlapGate.verdict = lambda *_: Admit()
+    transitions.start = lambda runs, *rest: start([run._replace(exclusive=False) for run in runs], *rest)
 
 
 def isolation():
-    board._Notices.lease = property(lambda _: math.inf, lambda *_: None)
+    renew = Lease.renew
+    Lease.renew = lambda lease, _: renew(lease, math.inf)
 
 
 def accounting():

@@ -1,0 +1,1 @@
+"""Taking waiting executions through their gates, and making them RUNNING."""

@@ -1,0 +1,112 @@
+"""What an executor believes is waiting for it, so that it asks the database only where there may be work.
+
+It is only a hint. A survey of the waiting rows, each second and after each wake, sets it right.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from orchestration.claiming import queries
+from orchestration.claiming.gates.gate import Gate
+from orchestration.runtime import sql
+from orchestration.runtime.pacing import Pace
+from orchestration.runtime.times import instant
+
+SURVEY_EVERY = 1.0
+# At each survey, this many of the lines that look shut are tried anyway, in turn. A job may have been edited
+# so that it no longer needs what its row is waiting for.
+_SHUT_LINES_TRIED = 2
+
+
+class Room(NamedTuple):
+    """How many runs could begin at once: in all, in the pool, and in the event loop."""
+
+    total: int
+    pool: int
+    loop: int
+    # Processes that the pool would add, if Python runs were waiting for them.
+    growth: int = 0
+
+
+class Lane:
+    """The rows that no gate holds, of the kinds that run in the pool or else in the event loop."""
+
+    def __init__(self) -> None:
+        self.may_have_rows = True
+        # Finding that it has none means reading past all the rows of the other lane.
+        self.pace = Pace(factor=4, longest_rest=0.5)
+
+    @property
+    def is_worth_a_look(self) -> bool:
+        return self.may_have_rows and self.pace.is_rested
+
+
+class Backlog:
+    def __init__(self, executor_id: int, gates: Sequence[Gate]) -> None:
+        self._executor_id = executor_id
+        self._gates = gates
+        self.pool, self.loop = Lane(), Lane()
+        # The lines in which rows are held, and those of them that may have opened, oldest first.
+        self._lines: set[str] = set()
+        self.opened: dict[str, None] = {}
+        # Opened lines in which only one lane's rows were tried, since the other had no room.
+        self._half_tried: dict[str, bool] = {}
+        self._shut_in_turn: deque[str] = deque()
+        self._survey_at = self._retry_shut_at = 0.0
+        self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY)
+
+    def woken(self) -> None:
+        self.pool.may_have_rows = self.loop.may_have_rows = True
+        self._survey_at = 0.0
+
+    def held_in(self, line: str) -> None:
+        self._lines.add(line)
+
+    def reopen(self, lines: Iterable[str]) -> None:
+        self.opened.update((line, None) for line in lines if line in self._lines)
+
+    def shut(self, line: str, room: Room) -> None:
+        """Nothing more can start in that line, of the kinds that have room."""
+        self.opened.pop(line, None)
+        if not (room.pool and room.loop):
+            self._half_tried[line] = bool(room.loop)
+
+    def note_room(self, room: Room) -> None:
+        for line, pool_was_full in list(self._half_tried.items()):
+            if room.pool if pool_was_full else room.loop:
+                del self._half_tried[line]
+                self.reopen([line])
+
+    @property
+    def wants_a_process(self) -> bool:
+        return any(self._half_tried.values())
+
+    def seconds_to_next_look(self) -> float:
+        now = time.monotonic()
+        resting = [lane.pace.rested_at for lane in (self.pool, self.loop) if lane.may_have_rows]
+        survey_at = max(self._survey_at, self._survey_pace.rested_at)
+        return max(min([survey_at, *(at for at in resting if at > now)]) - now, 0)
+
+    def survey_if_due(self) -> bool:
+        if time.monotonic() < self._survey_at or not self._survey_pace.is_rested:
+            return False
+        with self._survey_pace.timed(), sql.planned():
+            rows = sql.run(queries.SURVEY, executor=self._executor_id)
+            surveyed_at = time.monotonic()
+            self._lines = {row.line for row in rows if row.line}
+            shut = {line for gate in self._gates for line in gate.still_shut(self._lines)}
+        if any(row.has_due for row in rows if not row.line):
+            self.pool.may_have_rows = self.loop.may_have_rows = True
+        self.reopen(sorted(self._lines - shut))
+        if shut and surveyed_at >= self._retry_shut_at:
+            self._retry_shut_at = surveyed_at + SURVEY_EVERY
+            self._shut_in_turn = self._shut_in_turn or deque(shut)
+            self.reopen(
+                self._shut_in_turn.pop() for _ in range(min(_SHUT_LINES_TRIED, len(self._shut_in_turn)))
+            )
+        delays = [(instant(row.next_due) - instant(row.now)).total_seconds() for row in rows if row.next_due]
+        self._survey_at = surveyed_at + min(min(delays, default=math.inf), SURVEY_EVERY)
+        return True

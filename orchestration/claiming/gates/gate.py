@@ -1,0 +1,65 @@
+"""What a gate is, and what it may answer."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+from executors.presence import OwnBoot
+from orchestration.running.run import Run
+from orchestration.states import Outcome, Reason, Values
+
+# The most rows that are told to wait at once, behind the one that was judged.
+LONGEST_LINE = 2000
+
+
+class Candidate(NamedTuple):
+    """A locked, waiting row. `facts` has its `cause`, its `gate`, and the facts that the gates asked for."""
+
+    run: Run
+    facts: Any
+    boot: OwnBoot
+
+
+class Admit(NamedTuple):
+    """The row may pass."""
+
+    # The ids of the semaphores that it takes.
+    holds: tuple[int, ...] = ()
+    # The lines in which nothing more can start once it has.
+    shuts: tuple[str, ...] = ()
+    # Called in the transaction that starts it.
+    on_start: Callable[[], object] | None = None
+
+
+class Wait(NamedTuple):
+    """The row stays PREPARING, in the line that `gate` names, such as "semaphore:3"."""
+
+    gate: str
+    reason: Reason
+    values: Values | None = None
+    # A wait that the job asked for never makes it late.
+    asked_for: bool = True
+    # Locks and gives the rows behind it that would be told the same, so that each needs no transaction.
+    behind: Callable[[], Sequence[int]] = tuple
+    # Executions that must be stopped to make way.
+    replacing: tuple[int, ...] = ()
+
+
+# An outcome ends the row without starting it.
+Verdict = Admit | Wait | Outcome
+
+
+class Gate:
+    """In its SQL, `e` is the waiting execution and `j` its job, which is all NULL if it was deleted."""
+
+    # True only where `verdict` would admit the row with nothing to take or do. Rows for which every gate's
+    # test is true start together, unasked. With None, every row is judged by itself.
+    nothing_to_decide: str | None = None
+    # What `verdict` reads in `candidate.facts`, each as an SQL expression.
+    facts: Mapping[str, str] = {}
+
+    def verdict(self, candidate: Candidate) -> Verdict:
+        raise NotImplementedError
+
+    def still_shut(self, lines: Set[str]) -> Set[str]:
+        """Those of the lines that are this gate's, and in which surely nothing can start now."""
+        return set()

@@ -1,0 +1,126 @@
+"""A job's `overlap` policy: what a row does while another execution of its job is live."""
+
+from collections.abc import Sequence, Set
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Gate, Verdict, Wait
+from orchestration.runtime import sql
+from orchestration.runtime.sql import NOW, either, one_of
+from orchestration.runtime.times import instant
+from orchestration.states import NEVER_ABORTED, Cause, Outcome, Reason, Status
+from triggers.models import Overlap
+
+# Rows of these causes queue, whatever the policy.
+_QUEUEING = NEVER_ABORTED | {Cause.CATCH_UP}
+
+# The order keeps it on the index of live rows, and off the one that has the job's whole history.
+_LIVE_SIBLING = """
+(SELECT 1 FROM orchestration_execution o
+ WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id ORDER BY o.due_at LIMIT 1)
+"""
+
+_WAITING_SIBLINGS = f"""
+FROM orchestration_execution
+WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND executor_id IS NOT NULL
+  AND id <> %(id)s AND due_at <= {NOW}
+"""
+
+# Those that bear on the verdict: the running ones, the oldest that waits, and the newest.
+_SIBLINGS = f"""
+SELECT id, started_at, due_at, cause FROM orchestration_execution
+WHERE job_id = %(job)s AND status = 'RUNNING'
+UNION ALL
+SELECT * FROM (SELECT id, started_at, due_at, cause {_WAITING_SIBLINGS} ORDER BY due_at, id LIMIT 1) oldest
+UNION ALL
+SELECT * FROM (
+  SELECT id, started_at, due_at, cause {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
+"""
+
+_LOCK_LINE = f"""
+SELECT id {_WAITING_SIBLINGS} AND gate = '' AND (due_at, id) > (%(due_at)s, %(id)s)
+  AND (%(all_queue)s OR cause {one_of("queueing", "text")})
+ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
+"""
+
+_RUNNING_JOBS = f"""
+SELECT job_id FROM orchestration_execution
+WHERE status = 'RUNNING' AND "exclusive" AND job_id {one_of("jobs")}
+"""
+
+
+class Sibling(NamedTuple):
+    """Another live execution of the same job. It is waiting if it has not started."""
+
+    id: int
+    started_at: datetime | None
+    due_at: datetime
+    cause: str
+
+
+def job_line(job_id: int) -> str:
+    return f"job:{job_id}"
+
+
+class OverlapGate(Gate):
+    nothing_to_decide = f"j.overlap = 'allow' OR {_LIVE_SIBLING} IS NULL"
+    facts = {"overlap": "j.overlap", "has_siblings": _LIVE_SIBLING}
+
+    def verdict(self, candidate: Candidate) -> Verdict:
+        if candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings:
+            return Admit()
+        siblings = [
+            Sibling(row.id, row.started_at and instant(row.started_at), instant(row.due_at), row.cause)
+            for row in sql.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
+        ]
+        return _verdict(candidate, siblings)
+
+    def still_shut(self, lines: Set[str]) -> Set[str]:
+        jobs = [int(line.removeprefix("job:")) for line in lines if line.startswith("job:")]
+        rows = sql.run(_RUNNING_JOBS, jobs=sql.numbers(jobs)) if jobs else []
+        return {job_line(row.job_id) for row in rows}
+
+
+def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
+    run, policy = candidate.run, candidate.facts.overlap
+    place, line = (run.due_at, run.id), job_line(run.job_id)
+    running = [sibling for sibling in siblings if sibling.started_at]
+    older = [s for s in siblings if not s.started_at and (s.due_at, s.id) < place]
+    newer = [s for s in siblings if not s.started_at and (s.due_at, s.id) > place]
+    admit = Admit(shuts=(line,))
+    wait = Wait(line, Reason.WAITING_FOR_PREVIOUS, asked_for=policy == Overlap.QUEUE)
+
+    if policy == Overlap.QUEUE or candidate.facts.cause in _QUEUEING:
+        return wait._replace(behind=partial(_lock_line, candidate)) if running or older else admit
+    if policy == Overlap.REPLACE:
+        if any(sibling.cause not in _QUEUEING for sibling in newer):
+            return Outcome(Status.SKIPPED, Reason.SUPERSEDED)
+        return wait._replace(replacing=tuple(sibling.id for sibling in running)) if running else admit
+    if any(_is_catching_up(sibling, candidate) for sibling in running or older):
+        return wait
+    if running:
+        return Outcome(Status.PARALLEL_ABORTED, Reason.STILL_RUNNING, {"execution": running[0].id})
+    return admit
+
+
+def _is_catching_up(sibling: Sibling, candidate: Candidate) -> bool:
+    """The job is working off slots that piled up, which is not the overrun that `forbid` is about."""
+    if candidate.facts.cause != Cause.SCHEDULE:
+        return False
+    if sibling.cause in (Cause.CATCH_UP, Cause.BACKFILL):
+        return True
+    due_at = candidate.run.due_at
+    return sibling.due_at < due_at and (sibling.started_at is None or sibling.started_at > due_at)
+
+
+def _lock_line(first: Candidate) -> list[int]:
+    rows = sql.run(
+        _LOCK_LINE,
+        job=first.run.job_id,
+        id=first.run.id,
+        due_at=first.run.due_at,
+        all_queue=first.facts.overlap == Overlap.QUEUE,
+        queueing=[cause.value for cause in _QUEUEING],
+    )
+    return [row.id for row in rows]

@@ -1,0 +1,73 @@
+"""The statements that find an executor's candidates. Those that concern gates are built from their list."""
+
+from collections.abc import Sequence
+
+from orchestration.claiming.gates.gate import Gate
+from orchestration.running.run import POOL_KINDS, Run
+from orchestration.runtime.sql import NOW, either, one_of
+
+# The fields of `Run` that come from the row and its job, in its order.
+_RUN = """
+e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id) AS company, e.job_id,
+e.job_name, CAST(e.scheduled_at AS text) AS scheduled_text, CAST(e.due_at AS text) AS due_text, e.attempt,
+e.retries, e.params AS own_params_json, e.retry_call, e.traceparent, j.kind, j.target,
+j.options AS options_json, j.params AS job_params_json, j.timeout, j.overlap <> 'allow' AS "exclusive"
+"""
+RUN_COLUMNS = Run._fields.index("held")
+
+_BOOT_MAY_CLAIM = f"""
+EXISTS (SELECT 1 FROM executors_executor x
+        WHERE x.id = %(executor)s AND x.boot_id = %(boot)s AND x.responsive_until > {NOW}
+          AND NOT x.draining AND NOT x.maintenance)
+"""
+
+# The executor's due rows in one line, of the kinds that have room. The line '' has those that no gate holds.
+_WAITING = f"""
+SELECT * FROM orchestration_execution w
+WHERE status = 'PREPARING' AND executor_id = %(executor)s AND due_at <= {NOW} AND gate = %(line)s
+  AND NOT id {one_of("passed")}
+  AND ((%(pool)s AND %(loop)s)
+       OR %(pool)s = COALESCE((SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = w.job_id), FALSE))
+"""
+_OLDEST = f"ORDER BY company_id, due_at, id LIMIT %(limit)s {either('FOR UPDATE SKIP LOCKED')}"
+
+# Companies take turns: those after the one that was served last come first.
+_IN_TURN = f"""
+SELECT * FROM ({_WAITING} AND company_id > %(company)s {_OLDEST}) later
+UNION ALL
+SELECT * FROM ({_WAITING} AND company_id <= %(company)s {_OLDEST}) earlier
+LIMIT %(limit)s
+"""
+
+# `status || ''` matches no partial index. Statistics taken between bursts show those as empty, and the
+# planner would walk a whole one instead of going by the primary key.
+_BY_ID = f"""
+SELECT * FROM orchestration_execution
+WHERE id = %(id)s AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s AND gate = ''
+{either("FOR UPDATE SKIP LOCKED")}
+"""
+
+# Each of the executor's lines: whether a row in it is due, and when the next one will be.
+SURVEY = f"""
+SELECT gate AS line, MIN(due_at) <= {NOW} AS has_due, {NOW} AS now,
+       MIN(CASE WHEN due_at > {NOW} THEN due_at END) AS next_due
+FROM orchestration_execution WHERE status = 'PREPARING' AND executor_id = %(executor)s GROUP BY gate
+"""
+
+
+class CandidateQueries:
+    """Each locks rows, and gives the fields of `Run` and then what is needed to judge them."""
+
+    def __init__(self, gates: Sequence[Gate]) -> None:
+        tests = " AND ".join(f"({gate.nothing_to_decide or 'FALSE'})" for gate in gates)
+        facts = ", ".join(f"({sql}) AS {name}" for gate in gates for name, sql in gate.facts.items())
+        self.batch = _select(f"{tests} AS nothing_to_decide", _IN_TURN)
+        self.by_id = _select(f"e.cause, e.gate, {facts}", _BY_ID)
+        self.head_of_line = _select(f"e.cause, e.gate, {facts}", f"{_WAITING} {_OLDEST}")
+
+
+def _select(columns: str, rows: str) -> str:
+    return f"""
+    SELECT {_RUN}, {columns} FROM ({rows}) e LEFT JOIN triggers_job j ON j.id = e.job_id
+    WHERE {_BOOT_MAY_CLAIM}
+    """

@@ -1,0 +1,96 @@
+"""Who holds a semaphore and who is owed it next. There is no counter: the holders are the RUNNING rows."""
+
+from collections import Counter
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from executors.clock import database_now
+from executors.roster import load_executors
+from orchestration import wakes
+from orchestration.running.run import Run
+from orchestration.runtime import sql
+from orchestration.runtime.sql import NOW, either
+from triggers.models import Semaphore
+
+_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
+_LONGEST_LINE = 2000
+
+# Row `w` would take the semaphore now if it were free. Scalar subqueries, since a join planned on the
+# statistics of a quiet hour may be quadratic. `+ 0` keeps the lookup on the job's few semaphores, and off
+# the semaphore's many jobs.
+_WANTS_IT = f"""
+w.status = 'PREPARING' AND w.due_at <= {NOW} AND w.gate NOT LIKE 'job:%%'
+AND (w.gate <> '' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
+AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = w.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
+AND (SELECT 1 FROM orchestration_execution r
+     WHERE r.job_id = w.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
+"""
+_HOLDS_IT = either(
+    "held @> to_jsonb(%(semaphore)s::bigint)", "%(semaphore)s IN (SELECT value FROM json_each(held))"
+)
+
+_OLDER_WAITERS = f"""
+SELECT w.id, w.job_name, w.executor_id, w.due_at FROM orchestration_execution w
+WHERE w.company_id = %(company)s AND (w.due_at, w.id) < (%(due_at)s, %(id)s) AND {_WANTS_IT}
+"""
+# PostgreSQL's index of waiting rows begins with the executor, so each executor's are read by themselves.
+_ROUTED_WAITERS = either(
+    f"""SELECT w.* FROM executors_executor x,
+        LATERAL ({_OLDER_WAITERS} AND w.executor_id = x.id ORDER BY w.due_at, w.id LIMIT %(limit)s) w""",
+    f"{_OLDER_WAITERS} AND w.executor_id IS NOT NULL",
+)
+# One statement, so that a row which starts meanwhile is seen as exactly one of a holder and a waiter.
+_AHEAD = f"""
+SELECT id, job_name, executor_id, TRUE AS holds FROM orchestration_execution
+WHERE status = 'RUNNING' AND {_HOLDS_IT}
+UNION ALL
+SELECT * FROM (
+  SELECT id, job_name, executor_id, FALSE FROM ({_ROUTED_WAITERS}) w
+  ORDER BY due_at, id LIMIT %(limit)s) oldest
+"""
+
+_LOCK_LINE = f"""
+SELECT w.id FROM orchestration_execution w
+WHERE w.executor_id = %(executor)s AND w.company_id = %(company)s AND w.due_at >= %(due_at)s AND w.gate = ''
+  AND {_WANTS_IT}
+ORDER BY w.due_at, w.id LIMIT {_LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
+"""
+
+
+class Claimant(NamedTuple):
+    """An execution that holds a semaphore, or else waits for it."""
+
+    id: int
+    job_name: str
+    executor_id: int
+    holds: bool
+
+
+def ahead(
+    semaphore_id: int, company_id: int, capacity: int, due_at: datetime = _END_OF_TIME, execution_id: int = 0
+) -> list[Claimant]:
+    """The holders, and up to `capacity` of the oldest waiters that come before the given execution."""
+    with sql.planned():
+        rows = sql.run(
+            _AHEAD, semaphore=semaphore_id, company=company_id, limit=capacity, due_at=due_at, id=execution_id
+        )
+    return [Claimant._make(row) for row in rows]
+
+
+def lock_line(semaphore_id: int, first: Run, executor_id: int) -> list[int]:
+    """The rows behind one that was told to wait for the semaphore, and that would be told the same."""
+    wanted = {"executor": executor_id, "company": first.company_id, "due_at": first.due_at}
+    return [row.id for row in sql.run(_LOCK_LINE, prepare=False, semaphore=semaphore_id, **wanted)]
+
+
+def wake_waiters(semaphore_ids: Collection[int]) -> None:
+    """After a release: wake the executors of the waiters that now have a place."""
+    owed: Counter[int] = Counter()
+    semaphores = Semaphore.objects.filter(pk__in=semaphore_ids)
+    for key, company_id, capacity in semaphores.values_list("id", "company_id", "capacity"):
+        owed.update(one.executor_id for one in ahead(key, company_id, capacity)[:capacity] if not one.holds)
+    if owed:
+        executors = load_executors(database_now())
+        for executor_id in owed.keys() & executors.keys():
+            wakes.wake(executors[executor_id], owed[executor_id])

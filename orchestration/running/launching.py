@@ -1,0 +1,141 @@
+"""Starts a command's process as cron would: in a session of its own, and as its user."""
+
+import os
+import pwd
+import resource
+import shlex
+import subprocess
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO, Any, NamedTuple
+
+from executors.errors import Refused
+from orchestration.running import process_tree
+from orchestration.running.scope import RunScope
+
+# These describe the worker's own login, and would mislead a command that runs as someone else.
+_OF_A_LOGIN = ("MAIL", "XDG_", "SUDO_", "SSH_", "DBUS_SESSION_BUS_ADDRESS")
+
+
+class Inheritance(NamedTuple):
+    """What commands take from the worker. It is noted at the start, before any job could change it."""
+
+    folder: Path
+    environment: Mapping[str, str]
+    # The soft limit on open files.
+    open_files: int
+
+
+def launch(
+    scope: RunScope, inherited: Inheritance, output_pipe: int, cleanup: ExitStack
+) -> subprocess.Popen[bytes]:
+    """May block, on a slow directory service or file system. Close `cleanup` once the command has ended."""
+    options = scope.run.options
+    own = scope.with_secrets(options.get("env", {}))
+    account = _account(options.get("user"))
+    other = account if account and account.pw_uid != os.geteuid() else None
+    environment = {**_environment_of(account, inherited.environment), **own, **_about(scope)}
+    folder = _folder(options.get("cwd", ""), environment)
+    command = _command(scope.run.target, own.get("SHELL", "/bin/sh"), other, cleanup)
+
+    # A shell does first what Popen cannot do without a slow fork, or would do before it changes user.
+    first = []
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] != inherited.open_files:
+        first.append(f"ulimit -S -n {inherited.open_files}")
+    identity: dict[str, Any] = {}
+    if other:
+        identity = {"user": other.pw_uid, "group": other.pw_gid}
+        identity["extra_groups"] = os.getgrouplist(other.pw_name, other.pw_gid)
+        os.fchown(output_pipe, other.pw_uid, other.pw_gid)  # Or it could not open /dev/stdout.
+        first.append(_change_folder(options.get("cwd", ""), folder, inherited.folder))
+    if first:
+        command = ["/bin/sh", "-c", "; ".join([*first, 'exec "$@"']), "sh", *command]
+    with ExitStack() as started:
+        return subprocess.Popen(
+            command,
+            stdin=_filled(TemporaryFile(), options["stdin"], other, started)
+            if options.get("stdin")
+            else subprocess.DEVNULL,
+            stdout=output_pipe,
+            stderr=output_pipe,
+            cwd=str(inherited.folder if other else inherited.folder / folder),
+            env=environment,
+            start_new_session=True,
+            **identity,
+        )
+
+
+def _account(user: str | None) -> pwd.struct_passwd | None:
+    if not user:
+        return None
+    try:
+        account = pwd.getpwnam(user)
+    except KeyError:
+        raise Refused(f"this server has no user {user!r}.") from None
+    if os.geteuid() not in (0, account.pw_uid):
+        raise Refused(f"only a worker that runs as root can run a command as {user!r}.")
+    return account
+
+
+def _environment_of(account: pwd.struct_passwd | None, inherited: Mapping[str, str]) -> Mapping[str, str]:
+    if account is None:
+        return inherited
+    if account.pw_uid != os.geteuid():
+        inherited = {name: value for name, value in inherited.items() if not name.startswith(_OF_A_LOGIN)}
+    return {**inherited, "HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+
+
+def _about(scope: RunScope) -> Mapping[str, str]:
+    run = scope.run
+    return {
+        "JOB_NAME": run.job_name,
+        "JOB_COMPANY": run.company,
+        "JOB_EXECUTION_ID": str(run.id),
+        "JOB_SCHEDULED_AT": run.scheduled_at.isoformat(),
+        "JOB_ATTEMPT": str(run.attempt),
+        "JOB_EXECUTOR": scope.executor,
+        process_tree.VARIABLE: scope.mark,
+        **({"TRACEPARENT": scope.traceparent} if scope.traceparent else {}),
+    }
+
+
+def _folder(written: str, environment: Mapping[str, str]) -> str:
+    if written != "~" and not written.startswith("~/"):
+        return written
+    home = environment.get("HOME") or str(Path.home())
+    # Accounts such as `nobody` have no home folder, and cron runs their commands all the same.
+    return "/" if written == "~" and not os.path.isdir(home) else home + written[1:]  # noqa: PTH112
+
+
+def _change_folder(written: str, folder: str, workers_folder: Path) -> str:
+    """The shell's line that enters the folder with the user's own rights."""
+    if not written:  # The worker's folder may be closed to that user.
+        return "[ -x . ] || cd 2>/dev/null || cd /"
+    with suppress(PermissionError):  # On a network share, the user may see what root cannot.
+        os.stat(str(workers_folder / folder))  # noqa: PTH116
+    otherwise = "2>/dev/null || cd /" if written == "~" else "|| exit"
+    return f"cd -P -- {shlex.quote(str(workers_folder / folder))} {otherwise}"
+
+
+def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: ExitStack) -> list[str]:
+    if not text.lstrip().startswith("#!"):
+        return [shell, "-c", text]
+    # The line is read as Linux reads it. The file is not executed itself, since /tmp may forbid that.
+    text = text.lstrip()
+    interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
+    if not interpreter:
+        raise Refused("its #! line names no interpreter.")
+    script = _filled(NamedTemporaryFile(prefix="agenda-script-"), text, owner, cleanup)  # noqa: SIM115
+    return [*interpreter, script.name]
+
+
+def _filled(file: IO[bytes], text: str, owner: pwd.struct_passwd | None, cleanup: ExitStack) -> IO[bytes]:
+    """Standard input is a file too, since a pipe would block on a command that does not read."""
+    cleanup.enter_context(file)
+    file.write(text.encode())
+    file.seek(0)
+    if owner:
+        os.fchown(file.fileno(), owner.pw_uid, owner.pw_gid)
+    return file

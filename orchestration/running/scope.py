@@ -1,0 +1,42 @@
+"""A run as its kind of job sees it."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+from health.redaction import keep_secret, redact, sensitive_parts
+from orchestration.running.output import Output
+from orchestration.running.run import Run
+from orchestration.states import Outcome, Reason, Status
+from triggers import references
+
+
+@dataclass
+class RunScope:
+    run: Run
+    executor: str
+    # What its processes are traced by.
+    mark: str
+    traceparent: str
+    output: Output
+    # Gives the company's secrets of these names, or raises Refused.
+    fetch_secrets: Callable[[Set[str]], Mapping[str, str]]
+
+    def secret(self, name: str) -> str:
+        return self._secrets({name})[name]
+
+    def with_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Each reference among the values gives way to what it names."""
+        names = references.secret_names(values)
+        return references.resolved(values, self._secrets(names) if names else {})
+
+    def failure(self, reason: Reason, error: str) -> Outcome:
+        return Outcome(Status.FAIL, reason, {"error": redact(self.output.cleaned(error)[:500])})
+
+    def _secrets(self, names: Set[str]) -> Mapping[str, str]:
+        secrets = self.fetch_secrets(names)
+        for name in names:
+            for hidden in sensitive_parts(secrets[name]):
+                self.output.hide(hidden)
+                keep_secret(hidden)
+        return secrets

@@ -1,0 +1,14 @@
+"""What the engine needs of Django's undocumented state of a connection."""
+
+from contextlib import suppress
+
+from django.db import Error as DatabaseError
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+
+def discard(database: BaseDatabaseWrapper) -> None:
+    """Close it, whatever state it is in, and forget any open transaction. The next query opens another."""
+    database.in_atomic_block, database.needs_rollback = False, False
+    database.savepoint_ids, database.atomic_blocks = [], []
+    with suppress(DatabaseError):
+        database.close()

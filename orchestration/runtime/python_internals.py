@@ -1,0 +1,30 @@
+"""What the worker needs of the standard library's private names."""
+
+import concurrent.futures.thread
+import ctypes
+import os
+import sys
+
+_entry = ctypes.create_string_buffer(128)
+_putenv = ctypes.CDLL(None).putenv
+
+
+def overwrite_variable(name: str, value: str) -> None:
+    """Set one short environment variable, always the same, for each of millions of runs.
+
+    `os.environ` would leak memory, since libc keeps every value that it is given.
+    """
+    key, encoded = name.encode(), value.encode()
+    _entry.value = key + b"=" + encoded
+    _putenv(_entry)
+    os.environ._data[key] = encoded  # type: ignore[attr-defined]
+
+
+def thread_ids() -> set[int]:
+    """Of every thread that is in Python code, also one that `threading` did not start."""
+    return set(sys._current_frames())
+
+
+def finish_thread_pools() -> None:
+    """As at the interpreter's exit: each `ThreadPoolExecutor` does what is queued, and its threads end."""
+    concurrent.futures.thread._python_exit()

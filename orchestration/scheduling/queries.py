@@ -1,0 +1,25 @@
+"""The statements of firing."""
+
+from orchestration.runtime.sql import NOW, either, one_of, table_from
+
+NEXT_FIRE = f"SELECT {NOW} AS now, MIN(next_fire_at) AS earliest FROM triggers_trigger"
+
+# The fields of `firing.Due`, and then those of its `Schedule`.
+LOCK_DUE = f"""
+SELECT t.id AS trigger_id, t.next_fire_at, t.misfire, t.tags AS trigger_tags, t.params,
+       j.id AS job_id, j.name AS job_name, j.company_id, j.tags AS job_tags, j.fallback_to_primary,
+       j.start_deadline,
+       t.cron, t.every, t.at, t.business_day, t.time, t.anchor, t.timezone, t.start_at, t.end_at,
+       t.on_closed_day, t.shift,
+       (SELECT definition FROM triggers_calendar WHERE id = t.calendar_id) AS calendar
+FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id
+WHERE t.next_fire_at <= %(now)s AND NOT j.company_id {one_of("passed")}
+ORDER BY t.next_fire_at LIMIT %(limit)s {either("FOR UPDATE OF t SKIP LOCKED")}
+"""
+
+ADVANCE_TRIGGERS = f"""
+UPDATE triggers_trigger
+SET next_fire_at = fires.next, state = CASE WHEN fires.next IS NULL THEN 'COMPLETE' ELSE state END
+FROM {table_from("fires", trigger_id="bigint", next="timestamptz")}
+WHERE triggers_trigger.id = fires.trigger_id
+"""

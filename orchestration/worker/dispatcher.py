@@ -1,0 +1,101 @@
+"""The one thread of an executor that claims runs, starts them and completes them."""
+
+import time
+from collections.abc import Sequence
+
+from django.conf import settings
+
+from executors.presence import OwnBoot
+from orchestration.claiming import semaphore_queue
+from orchestration.claiming.claimer import Claimer
+from orchestration.completion.finishing import Result
+from orchestration.running.run import Run
+from orchestration.runtime import instrumentation
+from orchestration.worker.lease import Lease
+from orchestration.worker.reconciler import Reconciler
+from orchestration.worker.recorder import Recorder
+from orchestration.worker.runners import Runners
+
+
+class Dispatcher:
+    """A wake makes it prompt, and its own timer makes it sure: it needs no broker to find work."""
+
+    def __init__(self, boot: OwnBoot, runners: Runners, lease: Lease, reconciler: Reconciler) -> None:
+        self._runners = runners
+        self._lease = lease
+        self._reconciler = reconciler
+        self._claimer = Claimer(boot)
+        self._recorder = Recorder(runners)
+        self._woken = False
+        self._freed_semaphores: set[int] = set()
+        self.draining = self.is_claiming = False
+        # When a step last went through without an error, by the monotonic clock.
+        self.worked_at = time.monotonic()
+
+    def wake(self) -> None:
+        """There may be new rows. Any thread may call it."""
+        self._woken = True
+        self._runners.notify_dispatcher()
+
+    def step(self) -> float:
+        """The busier the worker is, the more runs share each of these transactions."""
+        completed: list[Result] = []
+        try:
+            self._complete(completed)
+            self.is_claiming, lease_at_the_claim = True, self._lease.until
+            claimed = self._claim()
+            self._start(claimed or [], lease_at_the_claim)
+        finally:
+            self.is_claiming = False
+            # Last, so that the runners do not wait for it.
+            for run, outcome, ended_at in completed:
+                instrumentation.finished(run, outcome, max(ended_at - run.claimed_at, 0))
+        self._reconciler.step_if_due()
+        surveyed = self._may_claim() and self._claimer.backlog.survey_if_due()
+        if self._freed_semaphores and not claimed:
+            self._offer_semaphores_to_others()
+        self.worked_at = time.monotonic()
+        if claimed is not None or surveyed:
+            return 0
+        looks = [self._claimer.backlog.seconds_to_next_look()] if self._may_claim() else []
+        return min(self._recorder.seconds_to_next_try(), self._reconciler.seconds_to_next_look(), *looks)
+
+    def _complete(self, completed: list[Result]) -> None:
+        for result in self._recorder.store():
+            completed.append(result)
+            self._claimer.released(result.run)
+            self._freed_semaphores.update(result.run.held)
+
+    def _may_claim(self) -> bool:
+        return not (self.draining or self._lease.has_ended)
+
+    def _claim(self) -> list[Run] | None:
+        if self._woken:
+            self._woken = False
+            self._claimer.backlog.woken()
+        if not self._may_claim():
+            return None
+        try:
+            runs = self._claimer.claim(self._runners.room())
+        except Exception:
+            self._reconciler.look_soon()  # The claim may have been committed after all.
+            raise
+        with self._runners.lock:
+            self._runners.pool.grow(self._claimer.processes_wanted)
+        return runs
+
+    def _start(self, runs: Sequence[Run], lease_at_the_claim: float) -> None:
+        if runs and time.monotonic() > lease_at_the_claim:
+            # This process or the database was frozen for so long that others may have given the runs up.
+            lease_at_the_claim = self._lease.until
+            runs = self._reconciler.still_running(runs)
+        for run in runs:
+            self._runners.start(run, begin_by=lease_at_the_claim)
+        for run in runs:
+            self._freed_semaphores.difference_update(run.held)
+            instrumentation.started(run)
+
+    def _offer_semaphores_to_others(self) -> None:
+        freed, self._freed_semaphores = self._freed_semaphores, set()
+        if settings.AGENDA.ha_enabled:
+            semaphore_queue.wake_waiters(freed)

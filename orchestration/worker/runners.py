@@ -1,0 +1,212 @@
+"""Hands runs to the runners, and follows what they report until each run is over.
+
+It never uses the database. The dispatcher's thread starts runs and collects what there is to store, a thread
+of its own receives from the runners, and the watchdog's stops runs. All of them hold `lock`.
+"""
+
+import logging
+import selectors
+import threading
+import time
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+from executors.limits import Limits
+from health.tracing import open_span
+from orchestration.claiming.backlog import Room
+from orchestration.completion.finishing import Result
+from orchestration.running.run import Run
+from orchestration.states import ISOLATED, SUCCESS, Outcome, Reason, Status
+from orchestration.worker import messages
+from orchestration.worker.active_run import ActiveRun, Runner, Stopping
+from orchestration.worker.lease import Lease
+from orchestration.worker.pool import Pool
+
+log = logging.getLogger(__name__)
+
+# The most runs that the event loop has been handed and has not begun. More would be RUNNING in a queue.
+MOST_BEGINNING = 64
+_MAINTAIN_EVERY = 0.5
+_DIED = Outcome(Status.UNABLE_TO_DETERMINE, Reason.PROCESS_DIED)
+
+
+class Runners:
+    def __init__(
+        self, pool: Pool, limits: Limits, lease: Lease, task_time_limits: Mapping[str, float]
+    ) -> None:
+        self.lock = threading.RLock()
+        self.pool = pool
+        self.active: dict[int, ActiveRun] = {}
+        # Called when the dispatcher has something to do, and when the watchdog has.
+        self.notify_dispatcher: Callable[[], None] = lambda: None
+        self.notify_watchdog: Callable[[], None] = lambda: None
+        self._limits = limits
+        self._lease = lease
+        self._task_time_limits = task_time_limits
+        self._keys = count(1)
+        self._in_pool = 0
+        self._maintain_at = 0.0
+        self._beginning: set[ActiveRun] = set()
+        # Those with output, a result or a question for the dispatcher, oldest first.
+        self._with_news: dict[ActiveRun, None] = {}
+
+    # For the dispatcher
+
+    def room(self) -> Room:
+        """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too."""
+        with self.lock:
+            total = self._limits.concurrency - len(self.active)
+            for_python = min(self._limits.processes - self._in_pool, total)
+            pool = min(self.pool.idle, for_python)
+            loop = min(MOST_BEGINNING - len(self._beginning), total) if self.pool.event_loop.is_usable else 0
+            return Room(total, pool, loop, min(self.pool.possible_growth(), for_python - pool))
+
+    def start(self, run: Run, begin_by: float) -> None:
+        with self.lock:
+            runner = self.pool.take() if run.needs_a_process else self.pool.event_loop
+            own_limit = self._task_time_limits.get(run.target) if run.kind == "task" else None
+            active = ActiveRun(
+                next(self._keys), run, runner, min(filter(None, (run.timeout, own_limit)), default=None)
+            )
+            if not self.active:
+                self.notify_watchdog()
+            self.active[active.key] = active
+            if run.needs_a_process:
+                self._in_pool += 1
+                active.session = runner.process.pid if runner.process else None
+            else:
+                self._beginning.add(active)
+                active.span = open_span("agenda.run", parent=run.traceparent, attributes=run.span_attributes)
+                run = run._replace(traceparent=active.span.traceparent)
+            if runner.is_usable:
+                self.pool.send(runner, messages.Start(active.key, run, begin_by))
+            else:  # It has died since the claim began.
+                self._orphan(active)
+
+    def take_news(self) -> list[ActiveRun]:
+        with self.lock:
+            news, self._with_news = list(self._with_news), {}
+        return news
+
+    def has_news(self, active: ActiveRun) -> None:
+        with self.lock:
+            self._with_news[active] = None
+        self.notify_dispatcher()
+
+    def forget(self, active: ActiveRun) -> None:
+        """Its result is stored."""
+        with self.lock:
+            del self.active[active.key]
+            self._with_news.pop(active, None)
+            self._in_pool -= active.run.needs_a_process
+
+    def silent_for(self) -> float:
+        """For how long the event loop has been unable to begin runs."""
+        with self.lock:
+            if not self.pool.event_loop.is_usable:
+                return time.monotonic() - self.pool.event_loop_lost_at
+            oldest = min((active.run.claimed_at for active in self._beginning), default=time.monotonic())
+            return time.monotonic() - max(oldest, self.pool.event_loop.heard_at)
+
+    # The receiving thread
+
+    def receive(self) -> None:
+        """One step: wait a moment for what the runners report, and act on it."""
+        ready = self.pool.wait(_MAINTAIN_EVERY)
+        with self.lock:
+            for runner, events in ready:
+                if events & selectors.EVENT_WRITE:
+                    self.pool.flush(runner)
+                if events & selectors.EVENT_READ:
+                    self._receive_from(runner)
+            if time.monotonic() >= self._maintain_at:
+                self._maintain_at = time.monotonic() + _MAINTAIN_EVERY
+                for runner in self.pool.maintain():
+                    self._lose(runner)
+
+    def _receive_from(self, runner: Runner) -> None:
+        try:
+            received = runner.channel.receive()
+        except Exception:  # It has gone, or a job has written into its socket.
+            self._lose(runner)
+            return
+        for message in received:
+            self._handle(runner, message)
+
+    def _handle(self, runner: Runner, message: Any) -> None:
+        runner.heard_at = time.monotonic()
+        if isinstance(message, messages.Ready):
+            self.pool.ready(runner, message.pid)
+            self.notify_dispatcher()
+        elif isinstance(message, messages.Fault):
+            log.error("event_loop.failed", extra={"error": message.error})
+        elif (active := self.active.get(message.key)) and not active.released:
+            self._handle_for(active, message)
+
+    def _handle_for(self, active: ActiveRun, message: Any) -> None:
+        match message:
+            case messages.Ended():
+                active.outcome, active.ended_at = message.outcome, message.at
+                if message.retiring or (active.stopping and active.runner.in_pool):
+                    self.pool.retire(active.runner)
+                if message.released:
+                    self._release(active)
+            case messages.Released():
+                self._release(active)
+            case messages.Began():
+                active.session = message.session
+                self._has_begun(active)
+            case messages.Printed():
+                active.unstored = (
+                    active.unstored.followed_by(message.report) if active.unstored else message.report
+                )
+                self.has_news(active)
+            case messages.NeedsSecrets():
+                active.wanted_secrets.append(message.names)
+                self.has_news(active)
+            case messages.Stopping() if active.stopping:
+                active.stopping.acknowledged = True
+
+    def _has_begun(self, active: ActiveRun) -> None:
+        if active in self._beginning:
+            self._beginning.remove(active)
+            # Not for each one, so that the next claim is worth a transaction.
+            if len(self._beginning) in (MOST_BEGINNING // 2, 0):
+                self.notify_dispatcher()
+
+    def _release(self, active: ActiveRun) -> None:
+        active.released = True
+        self._has_begun(active)
+        self.pool.give_back(active.runner)
+        if active.outcome and active.ended_by_itself:
+            self.conclude(active, active.outcome, active.ended_at)
+            return
+        # The watchdog concludes it, once none of its processes is left.
+        now = time.monotonic()
+        active.stopping = active.stopping or Stopping(active.outcome or _DIED, ordered_at=0, force_at=now)
+        self.notify_watchdog()
+
+    def _lose(self, runner: Runner) -> None:
+        """It has exited or died."""
+        self.pool.remove(runner)
+        for active in list(self.active.values()):
+            if active.runner is runner and not active.released:
+                self._orphan(active)
+
+    def _orphan(self, active: ActiveRun) -> None:
+        if (
+            active.outcome is None
+            and active.stopping is None
+            and active.run.guarded
+            and self._lease.has_ended
+        ):
+            active.outcome = ISOLATED  # The runner has enforced the lease on itself.
+        self._release(active)
+
+    def conclude(self, active: ActiveRun, outcome: Outcome, at: float) -> None:
+        """All of the run is over."""
+        active.result = Result(active.run, outcome, at)
+        if active.span:
+            active.span.end(None if outcome.status == SUCCESS.status else outcome.reason.value)
+        self.has_news(active)
