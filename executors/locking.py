@@ -8,6 +8,16 @@ from django.db import connection, transaction
 from executors.features import FEATURE_LEVEL
 
 ENGINE_IDLE_TIMEOUT = 3
+# Without it, the feature floor takes whoever closes a lost run for version 0.1.0.
+_FEATURE_LEVEL = {"agenda.feature_level": str(FEATURE_LEVEL)}
+
+
+def engine_settings(idle_timeout: int = ENGINE_IDLE_TIMEOUT) -> dict[str, str]:
+    """The server ends a holder that goes silent, before those who wait for its rows give up."""
+    return _FEATURE_LEVEL | {
+        "idle_in_transaction_session_timeout": str(idle_timeout * 1000),
+        "lock_timeout": str((idle_timeout + 2) * 1000),
+    }
 
 
 @contextmanager
@@ -21,13 +31,7 @@ def locking(
     nested = connection.in_atomic_block
     with transaction.atomic():
         if connection.vendor == "postgresql":
-            # Without it, the feature floor takes whoever closes a lost run for version 0.1.0.
-            local: dict[str, int | str] = {"agenda.feature_level": FEATURE_LEVEL}
-            if not nested:
-                # The server ends a holder that goes silent, before those who wait for its rows give up.
-                local["idle_in_transaction_session_timeout"] = idle_timeout * 1000
-                local["lock_timeout"] = (idle_timeout + 2) * 1000
-                local.update(settings or {})
+            local = _FEATURE_LEVEL if nested else engine_settings(idle_timeout) | dict(settings or {})
             with connection.cursor() as cursor:
                 cursor.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in local.items()))
         yield

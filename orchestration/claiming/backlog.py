@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from orchestration.claiming import queries
 from orchestration.claiming.gates.gate import Gate
+from orchestration.running.run import Run
 from orchestration.runtime import sql
 from orchestration.runtime.pacing import Pace
 from orchestration.runtime.times import instant
@@ -29,6 +30,14 @@ class Room(NamedTuple):
     loop: int
     # Processes that the pool would add, if Python runs were waiting for them.
     growth: int = 0
+
+    def fits(self, run: Run) -> bool:
+        return bool(self.pool if run.needs_a_process else self.loop)
+
+    def after(self, run: Run) -> "Room":
+        """What is left once that run has its place."""
+        total, in_pool = self.total - 1, run.needs_a_process
+        return Room(total, min(self.pool - in_pool, total), min(self.loop - (not in_pool), total))
 
 
 class Lane:
@@ -49,9 +58,9 @@ class Backlog:
         self._executor_id = executor_id
         self._gates = gates
         self.pool, self.loop = Lane(), Lane()
-        # The lines in which rows are held, and those of them that may have opened, oldest first.
+        # The lines in which rows are held, and those that may have opened, with the places freed in each.
         self._lines: set[str] = set()
-        self.opened: dict[str, None] = {}
+        self.opened: dict[str, int] = {}
         # Opened lines in which only one lane's rows were tried, since the other had no room.
         self._half_tried: dict[str, bool] = {}
         self._shut_in_turn: deque[str] = deque()
@@ -66,7 +75,8 @@ class Backlog:
         self._lines.add(line)
 
     def reopen(self, lines: Iterable[str]) -> None:
-        self.opened.update((line, None) for line in lines if line in self._lines)
+        for line in self._lines.intersection(lines):
+            self.opened[line] = self.opened.get(line, 0) + 1
 
     def shut(self, line: str, room: Room) -> None:
         """Nothing more can start in that line, of the kinds that have room."""
@@ -93,14 +103,14 @@ class Backlog:
     def survey_if_due(self) -> bool:
         if time.monotonic() < self._survey_at or not self._survey_pace.is_rested:
             return False
-        with self._survey_pace.timed(), sql.planned():
+        with self._survey_pace.timed(), sql.planned(one_statement=True):
             rows = sql.run(queries.SURVEY, executor=self._executor_id)
             surveyed_at = time.monotonic()
             self._lines = {row.line for row in rows if row.line}
             shut = {line for gate in self._gates for line in gate.still_shut(self._lines)}
         if any(row.has_due for row in rows if not row.line):
             self.pool.may_have_rows = self.loop.may_have_rows = True
-        self.reopen(sorted(self._lines - shut))
+        self.reopen(self._lines - shut)
         if shut and surveyed_at >= self._retry_shut_at:
             self._retry_shut_at = surveyed_at + SURVEY_EVERY
             self._shut_in_turn = self._shut_in_turn or deque(shut)

@@ -1,11 +1,10 @@
 """Makes an executor's waiting rows RUNNING, as many as can begin at once.
 
-Rows about which no gate has anything to decide start together, in one transaction. Each of the others is
-judged by the gates in a transaction of its own.
+Rows about which no gate has anything to decide start together, in one transaction. The others are
+judged by the gates one by one.
 """
 
 import time
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,7 +36,7 @@ class Claimer:
         self._queries = CandidateQueries(gates)
         self.backlog = Backlog(boot.executor_id, gates)
         self._last_company = 0
-        self._to_judge: deque[Run] = deque()
+        self._to_judge: dict[int, Run] = {}
         self._lines_go_first = True
         self._passed_over: dict[int, float] = {}
         # Python runs that the last claim found waiting for a process.
@@ -67,19 +66,19 @@ class Claimer:
         self.backlog.reopen([job_line(run.job_id), *map(semaphore_line, run.held)])
 
     def _claim_new_rows(self, room: Room) -> list[Run] | None:
-        while self._to_judge:
-            run = self._to_judge.popleft()
-            if room.pool if run.needs_a_process else room.loop:
-                return self._judge_one(self._queries.by_id, room, id=run.id)
-        return self._claim_a_batch(room)
+        self._to_judge = {key: run for key, run in self._to_judge.items() if room.fits(run)}
+        if not self._to_judge:
+            return self._claim_a_batch(room)
+        return self._judge_rows(self._queries.by_id, room, ids=sql.numbers(self._to_judge))
 
     def _claim_from_a_line(self, room: Room) -> list[Run] | None:
         if not (self.backlog.opened and (room.pool or room.loop)):
             return None
         line = next(iter(self.backlog.opened))
-        self.backlog.opened[line] = self.backlog.opened.pop(line)  # It goes to the back of the turns.
+        limit = min(self.backlog.opened.pop(line), _MOST_JUDGED_IN_A_ROW)
+        self.backlog.opened[line] = limit * 2  # To the back of the turns, in case it stays open.
         lanes = {"pool": bool(room.pool), "loop": bool(room.loop)}
-        return self._judge_one(self._queries.head_of_line, room, line=line, limit=1, **lanes)
+        return self._judge_rows(self._queries.head_of_line, room, line=line, limit=limit, **lanes)
 
     def _claim_a_batch(self, room: Room) -> list[Run] | None:
         pool, loop = self.backlog.pool, self.backlog.loop
@@ -95,7 +94,7 @@ class Claimer:
             search_time = time.monotonic() - began
             clear, gated, left = _share_out(rows, room)
             runs = transitions.start(clear, self._boot)
-        self._to_judge.extend(gated[:_MOST_JUDGED_IN_A_ROW])
+        self._to_judge = {run.id: run for run in gated[:_MOST_JUDGED_IN_A_ROW]}
         self.processes_wanted += _processes_for(rows, left)
         if served := [*clear, *gated[:_MOST_JUDGED_IN_A_ROW]]:
             self._last_company = max(served, key=self._turn_of).company_id
@@ -108,39 +107,60 @@ class Claimer:
     def _turn_of(self, run: Run) -> tuple[bool, int]:
         return run.company_id <= self._last_company, run.company_id
 
-    def _judge_one(self, query: str, room: Room, **search: Any) -> list[Run]:
-        rows = []
+    def _judge_rows(self, query: str, room: Room, **search: Any) -> list[Run]:
+        """The first of those that the query finds, and the next ones as long as they need the same locks."""
+        line, judged, runs = search.get("line"), list[Candidate](), []
         try:
             with sql.planned():
-                if rows := self._lock(query, **search):
-                    return self._judge(Candidate(Run(*rows[0][:RUN_COLUMNS]), rows[0], self._boot), room)
+                rows = self._lock(query, **search)
+                for row in rows:
+                    candidate = Candidate(Run(*row[:RUN_COLUMNS]), row, self._boot)
+                    if judged and not (room.fits(candidate.run) and self._share_locks(judged[0], candidate)):
+                        break
+                    judged.append(candidate)
+                    started, goes_on = self._judge(candidate, room)
+                    if started:
+                        runs.append(started)
+                        room = room.after(started)
+                    if not goes_on:
+                        break
         except OperationalError as error:
-            if not (rows and isinstance(error.__cause__, LockNotAvailable)):
+            if not (judged and isinstance(error.__cause__, LockNotAvailable)):
                 raise
-            self._passed_over[rows[0].id] = time.monotonic() + _PASS_OVER_FOR
-        if "line" in search:
-            self.backlog.shut(search["line"], room)
-        return []
+            self._passed_over[judged[-1].run.id] = time.monotonic() + _PASS_OVER_FOR
+            rows, runs = [], []
+        if not line:
+            left = {row.id for row in rows} - {candidate.run.id for candidate in judged}
+            self._to_judge = {key: run for key, run in self._to_judge.items() if key in left}
+        elif not rows:
+            self.backlog.shut(line, room)
+        return runs
 
-    def _judge(self, candidate: Candidate, room: Room) -> list[Run]:
+    def _share_locks(self, one: Candidate, other: Candidate) -> bool:
+        """Taking further locks in the same transaction could deadlock with another executor."""
+        return all(gate.locks(one) == gate.locks(other) for gate in self._gates)
+
+    def _judge(self, candidate: Candidate, room: Room) -> tuple[Run | None, bool]:
+        """Gives the run if it starts, and whether the rows behind it are worth judging now."""
         admissions: list[Admit] = []
         for gate in self._gates:
             verdict = gate.verdict(candidate)
             if isinstance(verdict, Outcome):
                 transitions.reject([candidate.run.id], verdict)
-                return []
+                return None, True
             if isinstance(verdict, Wait):
                 self._hold(candidate, verdict, room)
-                return []
+                return None, False
             admissions.append(verdict)
         held = tuple(key for admission in admissions for key in admission.holds)
-        runs = transitions.start([candidate.run], self._boot, held)
+        [run] = transitions.start([candidate.run], self._boot, held)
+        shut = [line for admission in admissions for line in admission.shuts]
+        for line in shut:
+            self.backlog.opened.pop(line, None)
         for admission in admissions:
             if admission.on_start:
                 admission.on_start()
-            for line in admission.shuts:
-                self.backlog.opened.pop(line, None)
-        return runs
+        return run, candidate.facts.gate not in shut
 
     def _hold(self, candidate: Candidate, wait: Wait, room: Room) -> None:
         for execution_id in wait.replacing:
@@ -151,7 +171,6 @@ class Claimer:
             return
         rows = {candidate.run.id, *wait.behind()}
         transitions.hold(rows, wait.gate, wait.reason, wait.values, asked_for=wait.asked_for)
-        self._to_judge = deque(run for run in self._to_judge if run.id not in rows)
 
     def _lock(self, query: str, **search: Any) -> list[Any]:
         now = time.monotonic()
@@ -162,17 +181,16 @@ class Claimer:
 
 def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], list[Run]]:
     """Those that start now, those that have a place but must be judged, and those that have no place."""
-    free = {True: room.pool, False: room.loop}
-    clear, gated, left = [], [], []
+    clear: list[Run] = []
+    gated: list[Run] = []
+    left = []
     for row in rows:
         run = Run(*row[:RUN_COLUMNS])
-        free[run.needs_a_process] -= 1
-        if free[run.needs_a_process] < 0:
-            left.append(run)
-        elif row.nothing_to_decide:
-            clear.append(run)
+        if room.fits(run):
+            (clear if row.nothing_to_decide else gated).append(run)
+            room = room.after(run)
         else:
-            gated.append(run)
+            left.append(run)
     return clear, gated, left
 
 

@@ -43,8 +43,8 @@ LIMIT %(limit)s
 # planner would walk a whole one instead of going by the primary key.
 _BY_ID = f"""
 SELECT * FROM orchestration_execution
-WHERE id = %(id)s AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s AND gate = ''
-{either("FOR UPDATE SKIP LOCKED")}
+WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s AND gate = ''
+ORDER BY due_at, id {either("FOR UPDATE SKIP LOCKED")}
 """
 
 # Each of the executor's lines: whether a row in it is due, and when the next one will be.

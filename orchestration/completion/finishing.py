@@ -38,7 +38,7 @@ def report_successes(results: Sequence[Result]) -> list[Result]:
     ]
     if not ended:
         return []
-    with sql.planned():
+    with sql.planned(one_statement=True):
         stored = transitions.succeed(ended)
     return [result for result in results if (result.run.id, result.run.token) in stored]
 

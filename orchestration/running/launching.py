@@ -4,6 +4,7 @@ import os
 import pwd
 import resource
 import shlex
+import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -17,6 +18,7 @@ from orchestration.running.scope import RunScope
 
 # These describe the worker's own login, and would mislead a command that runs as someone else.
 _OF_A_LOGIN = ("MAIL", "XDG_", "SUDO_", "SSH_", "DBUS_SESSION_BUS_ADDRESS")
+_SETPRIV = shutil.which("setpriv", path=os.defpath)
 
 
 class Inheritance(NamedTuple):
@@ -44,17 +46,15 @@ def launch(
     first = []
     if resource.getrlimit(resource.RLIMIT_NOFILE)[0] != inherited.open_files:
         first.append(f"ulimit -S -n {inherited.open_files}")
-    identity: dict[str, Any] = {}
     if other:
-        identity = {"user": other.pw_uid, "group": other.pw_gid}
-        identity["extra_groups"] = os.getgrouplist(other.pw_name, other.pw_gid)
         os.fchown(output_pipe, other.pw_uid, other.pw_gid)  # Or it could not open /dev/stdout.
         first.append(_change_folder(options.get("cwd", ""), folder, inherited.folder))
     if first:
         command = ["/bin/sh", "-c", "; ".join([*first, 'exec "$@"']), "sh", *command]
+    prefix, identity = _becoming(other) if other else ([], {})
     with ExitStack() as started:
         return subprocess.Popen(
-            command,
+            [*prefix, *command],
             stdin=_filled(TemporaryFile(), options["stdin"], other, started)
             if options.get("stdin")
             else subprocess.DEVNULL,
@@ -77,6 +77,14 @@ def _account(user: str | None) -> pwd.struct_passwd | None:
     if os.geteuid() not in (0, account.pw_uid):
         raise Refused(f"only a worker that runs as root can run a command as {user!r}.")
     return account
+
+
+def _becoming(account: pwd.struct_passwd) -> tuple[list[str], dict[str, Any]]:
+    """A prefix for the command, or else Popen's arguments. With those it must fork, which is far slower."""
+    user, group, groups = account.pw_uid, account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid)
+    if _SETPRIV and Path(_SETPRIV).resolve().name != "busybox":  # BusyBox's has none of these options.
+        return [_SETPRIV, f"--reuid={user}", f"--regid={group}", f"--groups={','.join(map(str, groups))}"], {}
+    return [], {"user": user, "group": group, "extra_groups": groups}
 
 
 def _environment_of(account: pwd.struct_passwd | None, inherited: Mapping[str, str]) -> Mapping[str, str]:

@@ -1,9 +1,12 @@
 """What the worker needs of the standard library's private names."""
 
+import _signal  # type: ignore[import-not-found]
 import concurrent.futures.thread
 import ctypes
 import os
 import sys
+from collections.abc import Callable
+from types import FrameType
 
 _entry = ctypes.create_string_buffer(128)
 _putenv = ctypes.CDLL(None).putenv
@@ -18,6 +21,11 @@ def overwrite_variable(name: str, value: str) -> None:
     _entry.value = key + b"=" + encoded
     _putenv(_entry)
     os.environ._data[key] = encoded  # type: ignore[attr-defined]
+
+
+def set_signal_handler(number: int, handler: Callable[[int, FrameType | None], None]) -> None:
+    """`signal.signal` takes ten times as long, in trying to make an enum of each handler."""
+    _signal.signal(number, handler)
 
 
 def thread_ids() -> set[int]:

@@ -15,11 +15,12 @@ from typing import Any
 from uuid import UUID
 
 import psycopg
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from psycopg.rows import namedtuple_row
 
 from executors import clock
-from executors.locking import locking
+from executors.locking import engine_settings, locking
 
 POSTGRES = connection.vendor == "postgresql"
 
@@ -38,6 +39,7 @@ KEPT_PLANS = {
 BRIEF_LOCK_WAITS = {"lock_timeout": "200"}
 
 _cursors = threading.local()
+_session = threading.local()
 # psycopg's own loader, which is compiled. Django puts one in its place that is not.
 _TIMES: Any = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, psycopg.pq.Format.TEXT)
 
@@ -105,9 +107,26 @@ def insert(table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         cursor.executemany(statement, list(map(_for_sqlite, rows)))
 
 
-def planned() -> AbstractContextManager[None]:
+def planned(*, one_statement: bool = False) -> AbstractContextManager[object]:
     """A transaction with both sets of settings above. Inside another one it does nothing."""
-    return nullcontext() if connection.in_atomic_block else locking(settings=KEPT_PLANS | BRIEF_LOCK_WAITS)
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.in_atomic_block:
+        return nullcontext()
+    if database.connection is not None and getattr(_session, "planned", None) is database.connection:
+        return nullcontext() if one_statement else transaction.atomic()
+    return locking(settings=KEPT_PLANS | BRIEF_LOCK_WAITS)
+
+
+def plan_this_session() -> None:
+    """Saves `planned` its round trips on this thread's connection. Behind PgBouncer there is no session."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if POSTGRES and settings.AGENDA.prepared_statements:
+        database.ensure_connection()
+        if getattr(_session, "planned", None) is not database.connection:
+            with database.cursor() as cursor:
+                kept = engine_settings() | KEPT_PLANS | BRIEF_LOCK_WAITS
+                cursor.execute("; ".join(f"SET {name} = {value}" for name, value in kept.items()))
+            _session.planned = database.connection
 
 
 def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -> list[Any]:

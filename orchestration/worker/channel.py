@@ -1,7 +1,6 @@
 """The private socket between a worker's main process and one of its runners."""
 
 import os
-import pickle
 import select
 import socket
 import threading
@@ -9,7 +8,10 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
+from orchestration.worker.messages import decode, encode
+
 _LENGTH_BYTES = 4
+_WITHOUT_WAITING = socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL
 _open: WeakSet["Channel"] = WeakSet()
 
 
@@ -34,7 +36,7 @@ class Channel:
 
     def send(self, message: object) -> None:
         """What does not fit in the socket is kept for `flush`."""
-        data = pickle.dumps(message)
+        data = encode(message)
         with self._sending:
             self._unsent += len(data).to_bytes(_LENGTH_BYTES) + data
         self.flush()
@@ -43,9 +45,7 @@ class Channel:
         with self._sending:
             try:
                 while self._unsent:
-                    del self._unsent[
-                        : self._socket.send(self._unsent, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-                    ]
+                    del self._unsent[: self._socket.send(self._unsent, _WITHOUT_WAITING)]
             except BlockingIOError:
                 pass
             except OSError:  # The peer has gone, which `receive` will say.
@@ -66,7 +66,7 @@ class Channel:
         self._received += data
         messages = []
         while len(self._received) >= (end := _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES])):
-            messages.append(pickle.loads(self._received[_LENGTH_BYTES:end]))
+            messages.append(decode(self._received[_LENGTH_BYTES:end]))
             del self._received[:end]
         return messages
 

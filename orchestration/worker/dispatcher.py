@@ -10,7 +10,7 @@ from orchestration.claiming import semaphore_queue
 from orchestration.claiming.claimer import Claimer
 from orchestration.completion.finishing import Result
 from orchestration.running.run import Run
-from orchestration.runtime import instrumentation
+from orchestration.runtime import instrumentation, sql
 from orchestration.worker.lease import Lease
 from orchestration.worker.reconciler import Reconciler
 from orchestration.worker.recorder import Recorder
@@ -39,6 +39,7 @@ class Dispatcher:
 
     def step(self) -> float:
         """The busier the worker is, the more runs share each of these transactions."""
+        sql.plan_this_session()
         completed: list[Result] = []
         try:
             self._complete(completed)

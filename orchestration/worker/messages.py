@@ -1,13 +1,14 @@
 """What a worker's main process and its runners tell each other. `key` names one run within one boot."""
 
+import pickle
 from collections.abc import Mapping, Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from executors.errors import Refused
 from orchestration.running.output import Report
 from orchestration.running.run import Run
-from orchestration.states import Outcome, Reason
+from orchestration.states import SUCCESS, Outcome, Reason
 
 # How often a runner sends the new output of its runs.
 REPORT_EVERY = 0.25
@@ -95,3 +96,19 @@ class Fault(NamedTuple):
     """An error in the event loop, for the main process to log."""
 
     error: str
+
+
+def encode(message: object) -> bytes:
+    """The two messages that every run has go as plain tuples, which pickle several times faster."""
+    if isinstance(message, Start):
+        return pickle.dumps(("start", message.key, tuple(message.run), message.begin_by))
+    if isinstance(message, Ended) and message.outcome is SUCCESS:
+        return pickle.dumps(("succeeded", message.key, *message[2:]))
+    return pickle.dumps(("other", message))
+
+
+def decode(data: bytes | bytearray) -> Any:
+    kind, first, *rest = pickle.loads(data)
+    if kind == "start":
+        return Start(first, Run._make(rest[0]), rest[1])
+    return Ended(first, SUCCESS, *rest) if kind == "succeeded" else first

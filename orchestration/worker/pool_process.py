@@ -23,6 +23,7 @@ from orchestration.running import functions, process_tree
 from orchestration.running.capture import Capture
 from orchestration.running.output import Output
 from orchestration.running.scope import RunScope
+from orchestration.runtime import python_internals
 from orchestration.states import ISOLATED, SUCCESS, Outcome, Reason
 from orchestration.worker import messages
 from orchestration.worker.channel import Channel
@@ -58,7 +59,7 @@ class PoolProcess:
 
     def serve(self) -> None:
         """Until the main process hangs up, or this one should be replaced."""
-        signal.signal(STOP_SIGNAL, self._on_stop_signal)
+        python_internals.set_signal_handler(STOP_SIGNAL, self._on_stop_signal)
         self._channel.send(messages.Ready(os.getpid()))
         with suppress(EOFError):
             while self._see_through(self._next_start()):
@@ -101,6 +102,9 @@ class PoolProcess:
             if self._stopped or outcome.status is not SUCCESS.status:
                 traced.fail((self._reason_for_the_stop() or outcome.reason).value)
         self._leftovers.tidy()
+        python_internals.set_signal_handler(
+            STOP_SIGNAL, self._on_stop_signal
+        )  # The job may have set its own.
         threads_left = self._leftovers.has_threads()
         retiring = threads_left or self._stopped or self._leftovers.has_grown_too_large()
         if not threads_left:
@@ -115,7 +119,6 @@ class PoolProcess:
             return ISOLATED
         try:
             try:
-                signal.signal(STOP_SIGNAL, self._on_stop_signal)  # An earlier job may have set its own.
                 self._interruptible = True
                 if self._stopped:
                     raise Interrupted("this run is being stopped")

@@ -60,7 +60,7 @@ class Reconciler:
 
     def _running_rows(self) -> dict[tuple[int, int], str | None]:
         """The request to stop each, if there is one, by its id and its claim's token."""
-        with sql.planned():
+        with sql.planned(one_statement=True):
             return {
                 (row.id, row.claim_token): row.stop_request for row in sql.run(_RUNNING, boot=self._boot.id)
             }

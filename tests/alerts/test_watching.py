@@ -269,7 +269,8 @@ def test_an_abort_is_told_only_to_those_who_ask_for_it(engine, gate):
     engine.apply(job("sync", **gate), semaphores={"erp": 1}, alerts=[OPS])
     engine.scheduler.save_alerts([OPS, asks])
     engine.run("sync")
-    first, second = engine.claim(), engine.run("sync")
+    first = engine.claim()
+    engine.run("sync")
     assert engine.claim() is None
 
     assert told() == [("aborted", "sync", "ana@example.com")]

@@ -60,6 +60,10 @@ class Gate:
     def verdict(self, candidate: Candidate) -> Verdict:
         raise NotImplementedError
 
+    def locks(self, candidate: Candidate) -> object:
+        """Stands for what `verdict` locks. Rows are judged in one transaction only if this is equal."""
+        return None
+
     def still_shut(self, lines: Set[str]) -> Set[str]:
         """Those of the lines that are this gate's, and in which surely nothing can start now."""
         return set()

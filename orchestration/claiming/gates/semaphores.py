@@ -47,6 +47,9 @@ class SemaphoreGate(Gate):
                 filled.append(semaphore_line(semaphore.id))
         return Admit(holds=tuple(sorted(needed)), shuts=tuple(filled))
 
+    def locks(self, candidate: Candidate) -> object:
+        return candidate.facts.semaphores
+
     def still_shut(self, lines: Set[str]) -> Set[str]:
         ids = [int(line.removeprefix("semaphore:")) for line in lines if line.startswith("semaphore:")]
         if not ids:
