@@ -4,12 +4,14 @@ All append to one file, so the order of its lines is the order of events, whatev
 """
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 TICK = 0.2
 UNTIL_RELEASED = 600
+NO_SLOT = "-"
 EACH_SECOND = [{"every": "1s"}]
 
 
@@ -19,7 +21,8 @@ class Trace:
 
     execution: int
     job: str
-    slot: datetime
+    # None for a task or a request, which is not told its slot.
+    slot: datetime | None
     attempt: int
     executor: str
     lines: list[int] = field(default_factory=list)
@@ -53,21 +56,31 @@ class Evidence:
     def release(self, job):
         self._path.with_name(f"released-{job}").touch()
 
+    def is_released(self, job):
+        return self._path.with_name(f"released-{job}").exists()
+
     def notes(self, event):
         return [words for _, (first, *words) in self._lines() if first == event]
 
     def traces(self, job=None):
-        traces, by_process = [], {}
+        """Code says "start", "alive", and "ok" or "failed". The other events are the request server's."""
+        traces, by_process, unconfirmed = [], {}, defaultdict(list)
         for number, (event, *words) in self._lines():
-            if event == "start":
-                execution, process, name, slot, attempt, executor = words
-                trace = Trace(int(execution), name, datetime.fromisoformat(slot), int(attempt), executor)
-                traces.append(trace)
-                by_process[execution, process] = trace
+            who = tuple(words[:2])
+            if event in ("start", "asked"):
+                execution, _, name, slot, attempt, executor = words
+                slot = None if slot == NO_SLOT else datetime.fromisoformat(slot)
+                by_process[who] = Trace(int(execution), name, slot, int(attempt), executor)
+                traces.append(by_process[who])
             if event in ("start", "alive", "ok", "failed"):
-                trace = by_process[words[0], words[1]]
-                trace.lines.append(number)
-                trace.ending = event if event in ("ok", "failed") else None
+                by_process[who].lines.append(number)
+                by_process[who].ending = event if event in ("ok", "failed") else None
+            elif event in ("asked", "held"):
+                unconfirmed[who].append(number)
+            elif event == "followed":
+                by_process[who].lines += unconfirmed.pop(who)
+            elif event == "answered":
+                by_process[who].ending = words[2]
         return [trace for trace in traces if job in (None, trace.job)]
 
     def freezes(self):
@@ -91,6 +104,17 @@ def function(name, seconds=0, *, fail_first=0, **keys):
     """A job that leaves evidence from a pool process. It ends early once `release` has been called."""
     params = {"seconds": seconds, "fail_first": fail_first}
     return {"name": name, "python": "witness", "params": params, **keys}
+
+
+def task(name, seconds=0, *, fail_first=0, **keys):
+    """The same as a Celery task. Needs the job module `tests.cluster.chaos.labels`."""
+    params = {"seconds": seconds, "fail_first": fail_first}
+    return {"name": name, "task": "witness-task", "params": params, **keys}
+
+
+def request(name, seconds=0, *, fail_first=0, **keys):
+    """A job whose evidence a `RequestServer` leaves, once aimed at it. Needs that job module too."""
+    return {"name": name, "http": {"url": f"/?ticks={round(seconds / TICK)}&fail_first={fail_first}"}, **keys}
 
 
 def command(name, seconds=0, **keys):

@@ -7,22 +7,27 @@ from pathlib import Path
 from celery import shared_task
 
 from scheduler_project import job
-from tests.cluster.evidence import TICK, Evidence
+from tests.cluster.evidence import NO_SLOT, TICK, Evidence
 
 
 @job("witness")
 def witness(ctx, seconds=0, fail_first=0):
-    say, who = Evidence(Path(Evidence.NAME)).write, (ctx.execution_id, os.getpid())
-    say("start", *who, ctx.job, ctx.scheduled_at.isoformat(), ctx.attempt, ctx.executor)
+    who = (ctx.execution_id, ctx.job, ctx.attempt, ctx.executor, ctx.scheduled_at.isoformat())
+    leave_evidence(*who, seconds=seconds, fail_first=fail_first)
+
+
+def leave_evidence(execution, name, attempt, executor, slot=NO_SLOT, *, seconds, fail_first):
+    evidence, who = Evidence(Path(Evidence.NAME)), (execution, os.getpid())
+    evidence.write("start", *who, name, slot, attempt, executor)
     for _ in range(round(seconds / TICK)):
-        if Path(f"released-{ctx.job}").exists():
+        if evidence.is_released(name):
             break
         time.sleep(TICK)
-        say("alive", *who)
-    if ctx.attempt <= fail_first:
-        say("failed", *who)
+        evidence.write("alive", *who)
+    if attempt <= fail_first:
+        evidence.write("failed", *who)
         raise RuntimeError("as asked")
-    say("ok", *who)
+    evidence.write("ok", *who)
 
 
 @shared_task(name="ordinary")

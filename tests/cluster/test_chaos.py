@@ -1,5 +1,7 @@
 """A short chaos run, and the proof that its checker can fail. `make chaos` is the long run."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.cluster.chaos import faults
@@ -7,12 +9,18 @@ from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import conclude, working_cluster
 from tests.cluster.chaos.workload import JOBS
 from tests.cluster.conftest import show_logs_of
-from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, function
+from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, command, function, task
+from tests.cluster.evidence import request as http_job
 from tests.support.waiting import wait_until
 
 
 def broken_rules(cluster, jobs, **options):
     return {violation.rule for violation in conclude(cluster, jobs, **options)[1]}
+
+
+def were_alive_together(traces):
+    spans = sorted((trace.lines[0], trace.lines[-1]) for trace in traces if trace.lines)
+    return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
 
 
 @pytest.mark.timeout(900)
@@ -27,14 +35,16 @@ def test_a_short_storm_breaks_no_promise(request):
 
 
 def test_the_checker_fails_without_the_gates():
-    jobs = [
-        function("alone", UNTIL_RELEASED, triggers=EACH_SECOND),
-        function("holder", UNTIL_RELEASED, overlap="allow", semaphores=["turn"], triggers=EACH_SECOND),
-    ]
+    alone = [kind(kind.__name__, 3, triggers=EACH_SECOND) for kind in (function, task, command, http_job)]
+    jobs = [*alone, function("holder", 3, overlap="allow", semaphores=["turn"], triggers=EACH_SECOND)]
     with working_cluster(["overlap", "semaphores"], jobs, size=1) as cluster:
-        for name in ("alone", "holder"):
-            wait_until(lambda n=name: sum(len(trace.lines) > 2 for trace in cluster.evidence.traces(n)) > 1)
-        assert broken_rules(cluster, jobs) == {"overlap", "semaphore"}
+        for job in jobs:
+            wait_until(lambda name=job["name"]: were_alive_together(cluster.evidence.traces(name)))
+        _, violations = conclude(cluster, jobs)
+    assert {(rule, detail.split()[0]) for rule, detail in violations} == {
+        ("semaphore", "turn"),
+        *(("overlap", job["name"]) for job in alone),
+    }
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.cluster.chaos.checker import Record, check
-from tests.cluster.evidence import Freeze, Trace
+from tests.cluster.evidence import Evidence, Freeze, Trace
 
 
 def at(seconds):
@@ -42,6 +42,7 @@ def record():
     [
         (set(), lambda r: None),
         ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", at(2), 1, "b", [60], "ok"))),
+        ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", None, 1, "b", [], "ok"))),
         ({"unaccounted"}, lambda r: r.slots.update(job=(at(1), at(3)))),
         ({"overlap"}, lambda r: r.traces[0].lines.append(40)),
         ({"stuck"}, lambda r: r.rows[1].update(status="RUNNING")),
@@ -79,3 +80,13 @@ def test_only_a_run_that_was_given_up_on_a_frozen_machine_is_excused(record, fre
     record.traces[0].lines.extend(after_the_thaw)
     record.freezes.append(freeze)
     assert rules(record) == (set() if excused else {"overlap"})
+
+
+def test_a_request_counts_as_alive_only_until_the_last_redirect_that_it_followed(tmp_path):
+    evidence = Evidence(tmp_path / Evidence.NAME)
+    for line in ("asked 7 1 job - 1 a", "held 7 1", "followed 7 1", "held 7 1", "asked 8 2 job - 1 b"):
+        evidence.write(line)
+    assert [(trace.lines, trace.ending) for trace in evidence.traces()] == [([0, 1], None), ([], None)]
+    evidence.write("followed 7 1")
+    evidence.write("answered 7 1 failed")
+    assert evidence.traces()[0] == Trace(7, "job", None, 1, "a", [0, 1, 3], "failed")

@@ -37,7 +37,7 @@ def check(record):
 
 
 def started_twice(record):
-    starts = Counter((trace.job, trace.slot, trace.attempt) for trace in record.traces)
+    starts = Counter((trace.job, _slot_of(record, trace), trace.attempt) for trace in record.traces)
     for (job, slot, attempt), count in starts.items():
         if count > 1:
             yield f"attempt {attempt} of {job} for {slot} started {count} times"
@@ -78,7 +78,7 @@ def untrue(record):
     for trace in record.traces:
         row = record.rows.get(trace.execution)
         told = row and row["started_at"] and (row["job_name"], row["scheduled_at"], row["executor_name"])
-        if told != (trace.job, trace.slot, trace.executor):
+        if told != (trace.job, _slot_of(record, trace), trace.executor):
             yield f"#{trace.execution} of {trace.job} ran on {trace.executor}, but history has {told}"
     for key, row in record.rows.items():
         expected = {"SUCCESS": "ok", "FAIL": "failed"}.get(row["status"])
@@ -121,6 +121,11 @@ def frozen_in(record, trace):
         ):
             return freeze
     return None
+
+
+def _slot_of(record, trace):
+    """A task or a request knows only its execution."""
+    return trace.slot or record.rows.get(trace.execution, {}).get("scheduled_at")
 
 
 def _crowds(record, jobs, limit):

@@ -4,6 +4,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from tests.cluster.chaos.checker import Record, Violation, check
+from tests.cluster.chaos.request_server import RequestServer
 from tests.cluster.chaos.workload import JOBS, SEMAPHORES
 from tests.cluster.rig import QUICK, Cluster
 from tests.cluster.services import PgBouncer, RabbitMQ
@@ -11,7 +12,14 @@ from tests.support.servers import Postgres
 from tests.support.waiting import wait_until
 
 GUARDS = ("semaphores", "overlap", "isolation", "accounting", "closing", "finality")
-_SETTINGS = {**QUICK, "AGENDA_CONCURRENCY": 5, "AGENDA_MISFIRE_GRACE": 5, "AGENDA_DRAIN_GRACE": 1}
+_SETTINGS = {
+    **QUICK,
+    "AGENDA_CONCURRENCY": 48,
+    "AGENDA_PROCESSES": 8,
+    "AGENDA_MISFIRE_GRACE": 5,
+    "AGENDA_DRAIN_GRACE": 1,
+    "AGENDA_JOB_MODULES": "tests.cluster.jobs,tests.cluster.chaos.labels",
+}
 _LIVE = "SELECT COUNT(*) FROM orchestration_execution WHERE finished_at IS NULL"
 _PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
 
@@ -20,16 +28,17 @@ _PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
 def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=False):
     settings = dict(_SETTINGS)
     if without:
-        modules = "tests.cluster.jobs,tests.cluster.chaos.mutations"
-        settings |= {"AGENDA_JOB_MODULES": modules, "AGENDA_TEST_WITHOUT": ",".join(without)}
+        settings["AGENDA_JOB_MODULES"] += ",tests.cluster.chaos.mutations"
+        settings["AGENDA_TEST_WITHOUT"] = ",".join(without)
     with (
         Postgres() as postgres,
         RabbitMQ() if rabbitmq else nullcontext() as broker,
         PgBouncer(postgres) if pgbouncer else nullcontext() as pooler,
         # Behind PgBouncer the servers also race to migrate, which takes a lock.
         Cluster(postgres, size, broker=broker, pooler=pooler, migrated=not pooler, **settings) as cluster,
+        RequestServer(cluster.evidence) as requests,
     ):
-        cluster.start().apply(*jobs, semaphores=SEMAPHORES)
+        cluster.start().apply(*map(requests.aim, jobs), semaphores=SEMAPHORES)
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster
 

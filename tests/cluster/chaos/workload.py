@@ -1,13 +1,13 @@
 """What the cluster is asked to do during a chaos run."""
 
-from tests.cluster.evidence import command, function
+from tests.cluster.evidence import command, function, request, task
 
 
 def _each_second(misfire="run_once"):
     return [{"every": "1s", "misfire": misfire}]
 
 
-SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1}
+SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2}
 _SHARED = {"overlap": "allow", "triggers": _each_second()}
 # Longer than `offline_after`, so that a run which is not stopped is still there when it is given up.
 _LONG = 14
@@ -29,4 +29,15 @@ JOBS = [
     function("rerun", 0.6, rerun_if_lost=True, **_SHARED),
     function("parent", 0.2, tags=["A", "C"], **_SHARED),
     function("child", tags=["B"], after=["parent"], overlap="allow"),
+    command("command-allow", 0.4, tags=["B", "A"], rerun_if_lost=True, **_SHARED),
+    task("task-allow", 0.2, tags=["C", "B"], **_SHARED),
+    task("task-long", _LONG, tags=["A", "C"], triggers=_each_second()),
+    request("request-allow", 0.6, tags=["A", "B"], rerun_if_lost=True, **_SHARED),
+    request("request-retry", fail_first=1, tags=["B", "C"], retries={"attempts": 3, "delay": 1}, **_SHARED),
+    request("request-replace", 1.4, tags=["B", "A"], overlap="replace", triggers=_each_second()),
+    request("request-long", _LONG, tags=["A", "C"], triggers=_each_second()),
+    *(
+        kind(f"{kind.__name__}-wait", 0.2, tags=[tag], semaphores=["mixed"], when_full="wait", **_SHARED)
+        for kind, tag in ((command, "A"), (task, "B"), (request, "C"))
+    ),
 ]
