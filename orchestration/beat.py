@@ -8,11 +8,11 @@ from typing import Any
 
 from django.conf import settings
 from django_celery_beat.models import PeriodicTask, PeriodicTasks
-from django_celery_beat.schedulers import DatabaseScheduler
 
 from orchestration import wakes
 from orchestration.alerts.loops import alert_loops
 from orchestration.housekeeping import activity, expiry, retention
+from orchestration.runtime.beat_internals import EditableScheduler
 from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.scheduling.firing import LONGEST_SLEEP, Firer
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _TIDY_EVERY = 30.0
 
 
-class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
+class AgendaScheduler(EditableScheduler):
     """A project's `PeriodicTask` rows and `beat_schedule` work as they do under django-celery-beat."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -74,8 +74,9 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
             model.enabled = latest is not None
             following = self.Entry(latest or model, app=self.app)
             # If it was an earlier run that this Beat lost, the one that is due now is still to be sent.
-            self._heap_invalidated = following.is_due().is_due
-        self._schedule[entry.name] = self.old_schedulers[entry.name] = following
+            if following.is_due().is_due:
+                self.reorder_entries()
+        self.replace_entry(following)
         return following
 
     def apply_entry(self, entry: Any, producer: Any = None) -> None:
@@ -85,7 +86,7 @@ class AgendaScheduler(DatabaseScheduler):  # type: ignore[misc]
     def _tick_periodic_tasks(self) -> float:
         try:
             if not self._loaded:
-                self._initial_read, self._heap = True, None
+                self.forget_schedule()
                 super().setup_schedule()
                 self._loaded = True
             return min(float(super().tick()), 1.0)
