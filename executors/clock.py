@@ -6,6 +6,11 @@ from django.db import connection
 
 # Both tick inside a transaction. SQLite's is padded to the six digits that Django stores.
 NOW = {"postgresql": "clock_timestamp()", "sqlite": "strftime('%%Y-%%m-%%d %%H:%%M:%%f000', 'now')"}
+# That many seconds from the statement's start, given as a parameter.
+IN_SECONDS = {
+    "postgresql": "statement_timestamp() + make_interval(secs => %s)",
+    "sqlite": "strftime('%%Y-%%m-%%d %%H:%%M:%%f000', 'now', %s || ' seconds')",
+}
 
 
 def database_now() -> datetime:

@@ -10,11 +10,10 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import IntegrityError
-from django.db.models import F, Q
-from django.db.models.functions import Now
+from django.db import IntegrityError, connection
+from django.db.models import Q
 
-from executors.clock import database_now
+from executors.clock import IN_SECONDS, database_now
 from executors.errors import Refused
 from executors.features import FEATURE_LEVEL
 from executors.limits import Limits
@@ -72,7 +71,11 @@ def register(
         "handlers": handlers,
         "boot_id": boot_id,
         "booted_at": now,
-        **_ping_fields(consuming=False, draining=False),
+        "pinged_at": now,
+        "responsive_until": now + timedelta(seconds=config.handover_after),
+        "alive_until": now + timedelta(seconds=config.offline_after),
+        "consuming": False,
+        "draining": False,
     }
     # First, since the feature floor reads it. Until the executor's row is taken, the boot counts as ended.
     Boot.objects.get_or_create(
@@ -93,20 +96,31 @@ def register(
             raise _twin(own.name, own.uuid, uuid)
     _end_boot(dead_boot, now)
     Boot.objects.filter(alive_until__lt=now - _KEEP_ENDED_BOOTS).delete()
-    lease = {"pinged_at": fields["pinged_at"], "alive_until": fields["alive_until"]}
-    Boot.objects.filter(pk=boot_id).update(executor=own, **lease)
+    Boot.objects.filter(pk=boot_id).update(executor=own, pinged_at=now, alive_until=fields["alive_until"])
     return OwnBoot(boot_id, own.pk, uuid, config.executor_name)
 
 
 def ping(boot: OwnBoot, *, consuming: bool, draining: bool) -> bool:
     """False when the row is no longer this boot's."""
-    # A ping that was under way must not undo the sign-off.
-    row = Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id, alive_until__gt=F("pinged_at"))
-    fields = _ping_fields(consuming=consuming, draining=draining)
-    if not row.update(**fields):
-        return False
-    own = Boot.objects.filter(pk=boot.id, alive_until__gt=F("pinged_at"))
-    return bool(own.update(pinged_at=fields["pinged_at"], alive_until=fields["alive_until"]))
+    config, later = settings.AGENDA, IN_SECONDS[connection.vendor]
+    boot_id = Boot._meta.pk.get_db_prep_value(boot.id, connection)
+    # Plain SQL, since this is most of what an idle server does. `alive_until > pinged_at` keeps a ping that
+    # was under way from undoing the sign-off.
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""UPDATE executors_executor
+                SET pinged_at = {later}, responsive_until = {later}, alive_until = {later},
+                    consuming = %s, draining = %s
+                WHERE id = %s AND boot_id = %s AND alive_until > pinged_at""",
+            [0, config.handover_after, config.offline_after, consuming, draining, boot.executor_id, boot_id],
+        )
+        if cursor.rowcount:
+            cursor.execute(
+                f"""UPDATE executors_boot SET pinged_at = {later}, alive_until = {later}
+                    WHERE id = %s AND alive_until > pinged_at""",
+                [0, config.offline_after, boot_id],
+            )
+        return bool(cursor.rowcount)
 
 
 def sign_off(boot: OwnBoot) -> None:
@@ -121,17 +135,6 @@ def sign_off(boot: OwnBoot) -> None:
 def _end_boot(boot_id: UUID | None, now: datetime) -> None:
     if boot_id:
         Boot.objects.filter(pk=boot_id).update(pinged_at=now, alive_until=now)
-
-
-def _ping_fields(*, consuming: bool, draining: bool) -> dict[str, Any]:
-    config = settings.AGENDA
-    return {
-        "pinged_at": Now(),
-        "responsive_until": Now() + timedelta(seconds=config.handover_after),
-        "alive_until": Now() + timedelta(seconds=config.offline_after),
-        "consuming": consuming,
-        "draining": draining,
-    }
 
 
 def _signed_off(row: Executor) -> bool:

@@ -13,7 +13,7 @@ from psycopg.errors import LockNotAvailable
 
 from executors.presence import OwnBoot
 from orchestration import transitions
-from orchestration.claiming.backlog import Backlog, Room
+from orchestration.claiming.backlog import Backlog, Lane, Room
 from orchestration.claiming.gates import GATES
 from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Wait
 from orchestration.claiming.gates.overlap import job_line
@@ -38,6 +38,8 @@ class Claimer:
         self._last_company = 0
         self._to_judge: dict[int, Run] = {}
         self._lines_go_first = True
+        # The lane whose rows filled the last batch and had no place. The next batch looks past them.
+        self._crowding: Lane | None = None
         self._passed_over: dict[int, float] = {}
         # Python runs that the last claim found waiting for a process.
         self.processes_wanted = 0
@@ -84,6 +86,8 @@ class Claimer:
         pool, loop = self.backlog.pool, self.backlog.loop
         sought = {pool: room.pool + room.growth, loop: room.loop}
         sought = {lane: count for lane, count in sought.items() if count and lane.is_worth_a_look}
+        if len(sought) > 1 and self._crowding:
+            del sought[self._crowding]
         if not sought:
             return None
         limit = min(max(sought.values()), room.total)
@@ -98,6 +102,8 @@ class Claimer:
         self.processes_wanted += _processes_for(rows, left)
         if served := [*clear, *gated[:_MOST_JUDGED_IN_A_ROW]]:
             self._last_company = max(served, key=self._turn_of).company_id
+        crowded_out = left and len(sought) > 1 and len(rows) == limit
+        self._crowding = (pool if left[0].needs_a_process else loop) if crowded_out else None
         if len(rows) < limit:
             for lane in sought.keys() - {pool if run.needs_a_process else loop for run in (*gated, *left)}:
                 lane.may_have_rows = False

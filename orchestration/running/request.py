@@ -4,7 +4,9 @@ import asyncio
 import codecs
 import json
 import ssl
+import zlib
 from base64 import b64encode
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -117,8 +119,8 @@ async def _session(verify: bool | str, timeout: float | None) -> aiohttp.ClientS
         middlewares=[_only_once],
         max_line_size=_LONGEST_HEADER,
         max_field_size=_LONGEST_HEADER,
-        auto_decompress=False,
-        headers={"Accept-Encoding": "identity"},
+        auto_decompress=False,  # It would fail the request for an encoding that it does not know.
+        headers={"Accept-Encoding": "gzip, deflate"},
     )
 
 
@@ -144,11 +146,24 @@ async def _copy_body(response: aiohttp.ClientResponse, scope: RunScope) -> None:
         b"ab".decode(response.charset or "utf-8", "replace")  # Refuses a codec that is not for text.
         decoder = codecs.getincrementaldecoder(response.charset or "utf-8")(errors="replace")
     try:
-        async for data in response.content.iter_any():
+        async for data in _unpacked(response):
             scope.output.write(decoder.decode(data))
         scope.output.write(decoder.decode(b"", final=True))
-    except (aiohttp.ClientError, TimeoutError, UnicodeError) as error:
+    except (aiohttp.ClientError, TimeoutError, UnicodeError, zlib.error) as error:
         scope.output.write(f"\n[The rest of the answer could not be read. {redact(_described(error))}]\n")
+
+
+async def _unpacked(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    packed = response.headers.get("Content-Encoding", "").lower() in ("gzip", "deflate")
+    unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)  # With either one's header.
+    async for data in response.content.iter_any():
+        if not packed:
+            yield data
+        # A piece at a time, since a small answer may unpack to gigabytes, and other runs share this thread.
+        while packed and (piece := unpacker.decompress(data, 1 << 16)):
+            yield piece
+            data = unpacker.unconsumed_tail
+            await asyncio.sleep(0)
 
 
 def _as_written(text: str) -> URL:

@@ -21,7 +21,10 @@ from orchestration.worker.pinger import Pinger
 log = logging.getLogger(__name__)
 
 _SILENT = (ExecutorStatus.UNRESPONSIVE, ExecutorStatus.OFFLINE)
+# While no executor changes, elections and rerouting may be this far apart.
 _LONGEST_REST = 5.0
+# No run waits for this: until a tag's queue is consumed, its wakes go to the executor's own.
+_TAGS_EVERY = 3.0
 
 
 class Duties:
@@ -32,7 +35,7 @@ class Duties:
         self._pinger = pinger
         self._broker = broker
         self._executors: Mapping[int, ExecutorState] = {}
-        self._changed_at = 0.0
+        self._changed_at = self._elected_at = -_LONGEST_REST
         self._reroute_pace = Pace(factor=100, longest_rest=_LONGEST_REST)
         self._has_synced = self._has_stood_for_primary = False
 
@@ -43,16 +46,19 @@ class Duties:
             Loop("rerouting", self._reroute, every),
             Loop("recovery", self._close_lost_runs, every),
         ]
-        self._each_ping = [Loop("tags", self._take_tags, every), Loop("duties", self.look_and_act, every)]
+        self._hurried = [
+            Loop("tags", self._take_tags, max(every, _TAGS_EVERY)),
+            Loop("duties", self.look_and_act, every),
+        ]
         syncing = Loop("declarations", self._sync, settings.AGENDA.sync_interval)
-        self.loops = LoopGroup("duties", [*self._each_ping, syncing])
+        self.loops = LoopGroup("duties", [*self._hurried, syncing])
 
     @property
     def have_begun(self) -> bool:
         return self._has_synced and self._has_stood_for_primary
 
     def hurry(self) -> None:
-        for loop in self._each_ping:
+        for loop in self._hurried:
             loop.poke()
 
     def look_and_act(self) -> float | None:
@@ -67,18 +73,26 @@ class Duties:
         executors = self._executors.values()
         if self._executors[self._boot.executor_id].status in _SILENT:
             return
+        if not (
+            self._is_unsettled()
+            or self._activity.waiting
+            or time.monotonic() > self._elected_at + _LONGEST_REST
+        ):
+            return
         if not self._has_stood_for_primary:
             companies.resolve()  # On a new database, so that it has a primary once this worker is ready.
         excused = [
             executor for executor in executors if executor.status in _SILENT and self._pinger.just_back
         ]
         instrumentation.failed_over(primaries.fill_vacancies(executors, excused=excused))
-        self._has_stood_for_primary = True
+        self._has_stood_for_primary, self._elected_at = True, time.monotonic()
+
+    def _is_unsettled(self) -> bool:
+        return time.monotonic() < self._changed_at + _LONGEST_REST
 
     def _reroute(self) -> None:
         """Reading a long backlog slows its draining, so it is done less often while no executor changes."""
-        unsettled = time.monotonic() < self._changed_at + _LONGEST_REST
-        if self._activity.waiting and (unsettled or self._reroute_pace.is_rested):
+        if self._activity.waiting and (self._is_unsettled() or self._reroute_pace.is_rested):
             with self._reroute_pace.timed():
                 rerouting.reroute(self._activity.now)
 
@@ -98,7 +112,6 @@ class Duties:
         own = Tag.objects.filter(executor_id=self._boot.executor_id)
         consumers = dict(own.order_by().values_list("id", "consumer_boot_id"))
         self._broker.tag_queues = frozenset(map(tag_queue, consumers))
-        # Until this is said, a tag's wakes go to the executor's own queue.
         taken = [
             key
             for key, boot in consumers.items()

@@ -1,6 +1,6 @@
 """Keeps a worker's runners alive: the event loop, and a pool that grows while Python runs wait for a process.
 
-Call its methods with the lock of `Runners` held, all but `wait`.
+Call its methods with the lock of `Runners` held, unless they say otherwise.
 """
 
 import logging
@@ -155,14 +155,17 @@ class Pool:
                 self._event_loop_process.kill()
                 self._event_loop_process.wait()
                 self._start_event_loop()
-            if not self._fork_server.is_alive:
-                log.error("pool.fork_server_died", extra={"next": "starting another"})
-                self._fork_server.close()
-                self._fork_server = self._start_fork_server()
             self.grow(WARM - self._size())
         while self._idle and self._size() > WARM and now - self._idle[0].heard_at > IDLE_TIMEOUT:
             self.retire(self._idle[0])
         return gone
+
+    def replace_fork_server_if_dead(self) -> None:
+        """Without the lock: on SQLite a fork waits for the dispatcher's step, which may be waiting for that."""
+        if not (self._closing or (dead := self._fork_server).is_alive):
+            log.error("pool.fork_server_died", extra={"next": "starting another"})
+            self._fork_server = self._start_fork_server()
+            dead.close()
 
     def _is_gone(self, runner: Runner, now: float) -> bool:
         if runner.process is None:

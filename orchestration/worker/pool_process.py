@@ -175,7 +175,8 @@ class PoolProcess:
     def _report_and_keep_the_lease(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are for the job's thread.
         while True:
-            time.sleep(min(max(self._lease.runners_act_at - time.monotonic(), 0.1), messages.REPORT_EVERY))
+            pause = messages.REPORT_EVERY * (1 if self._current else 2)
+            time.sleep(min(max(self._lease.runners_act_at - time.monotonic(), 0.1), pause))
             current = self._current
             if current and current[1].run.guarded and time.monotonic() >= self._lease.runners_act_at:
                 # The main process is frozen, watchdog and all.

@@ -120,8 +120,10 @@ class Runners:
                     self.pool.flush(runner)
                 if events & selectors.EVENT_READ:
                     self._receive_from(runner)
-            if time.monotonic() >= self._maintain_at:
-                self._maintain_at = time.monotonic() + _MAINTAIN_EVERY
+        if time.monotonic() >= self._maintain_at:
+            self._maintain_at = time.monotonic() + _MAINTAIN_EVERY
+            self.pool.replace_fork_server_if_dead()
+            with self.lock:
                 for runner in self.pool.maintain():
                     self._lose(runner)
 

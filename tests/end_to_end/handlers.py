@@ -2,18 +2,26 @@
 
 import asyncio
 import ctypes
+import gc
+import io
 import logging
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from celery import shared_task
+from celery import shared_task, signals
+from celery.exceptions import SoftTimeLimitExceeded
 from django.db import connection, transaction
 
 from scheduler_project import job
+
+KEPT, KEPT_BYTES, INITIALIZED = [], [], []
+IDLE_POOL = ThreadPoolExecutor(1)
 
 
 @job("greet")
@@ -91,3 +99,104 @@ def untidy(ctx):
 @shared_task(name="add", bind=True)
 def add(self, first, second=0):
     print(self.name, first + second)
+
+
+@shared_task(name="overruns", time_limit=1)
+def overruns():
+    time.sleep(600)
+
+
+@shared_task(name="overruns-softly", soft_time_limit=0.2)
+def overruns_softly():
+    try:
+        time.sleep(600)
+    except SoftTimeLimitExceeded:
+        print("wrapped up")
+
+
+@shared_task(name="insists", bind=True, default_retry_delay=1, max_retries=2)
+def insists(self, page=1, token=None):
+    print("try", self.request.retries, "page", page, token)
+    raise self.retry(exc=ConnectionError("not yet"), kwargs={"page": page + 1, "token": token})
+
+
+@shared_task(name="recovers", autoretry_for=[OSError], retry_kwargs={"countdown": 0})
+def recovers():
+    if not recovers.request.retries:
+        raise OSError("at first")
+
+
+def keep_printing(ctx, beats):
+    print("pids", os.getpid())
+    secret = ctx.secret("TOKEN")
+    while True:
+        print("leak", secret)
+        with Path(beats).open("a") as file:
+            file.write(f"{ctx.attempt}\n")
+        time.sleep(0.02)
+
+
+@job("threaded")
+def threaded(ctx, beats, how):
+    if how == "pool":
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(keep_printing, ctx, beats).result()
+    thread = threading.Thread(target=keep_printing, args=(ctx, beats), daemon=how == "daemon", name="printer")
+    thread.start()
+    while not Path(beats).exists():
+        time.sleep(0.01)
+    if how == "join":
+        thread.join()
+
+
+@job("hands-off")
+def hands_off(ctx):
+    def finish():
+        time.sleep(0.2)
+        print("finished in a thread")
+
+    IDLE_POOL.submit(finish)
+
+
+class Noisy:
+    def __del__(self):
+        print("finalized")
+
+
+@job("litters")
+def litters(ctx):
+    cycle = Noisy()
+    cycle.itself = cycle
+    KEPT.append(io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer)))
+    KEPT[-1].write("buffered")
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+
+
+@job("sweeps")
+def sweeps(ctx):
+    for wrapper in KEPT:
+        wrapper.flush()
+    gc.collect()
+    print("clean")
+
+
+@job("leaks")
+def leaks(ctx):
+    KEPT_BYTES.append(b"x" * 100_000_000)
+    print("pids", os.getpid())
+
+
+@job("reads-in-a-transaction")
+def reads_in_a_transaction(ctx):
+    with transaction.atomic():
+        print(len(ctx.secret("TOKEN")))
+
+
+@job("initialized")
+def initialized(ctx):
+    print(INITIALIZED[-1] == os.getpid())
+
+
+@signals.worker_process_init.connect
+def note_the_process(**_):
+    INITIALIZED.append(os.getpid())

@@ -1,24 +1,17 @@
 """Real jobs through Beat, the router and a Celery worker, on both storages."""
 
-import json
 import os
-import re
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.janitor import is_alive
-from tests.support.ports import free_port
+from tests.support.receivers import Webhook
 from tests.support.waiting import wait_until
-
-
-def processes_named_by(server, execution_id):
-    line = wait_until(lambda: re.search(r"pids ([\d ]+)\n", server.logs(execution_id)))
-    return [psutil.Process(int(pid)) for pid in line[1].split()]
+from tests.support.worker import helper_of
 
 
 def test_cron_fires_every_slot_and_history_shows_it(server):
@@ -33,6 +26,17 @@ def test_cron_fires_every_slot_and_history_shows_it(server):
     assert {later - earlier for later, earlier in pairwise(slots)} == {timedelta(seconds=1)}
     assert (rows[-1]["executor"], rows[-1]["tag"], rows[-1]["exit_code"]) == ("server-a", "default", 0)
     assert datetime.fromisoformat(server.logs(rows[-1]["id"]).strip()) == slots[-1]
+
+
+def test_a_request_is_made_with_its_secret_and_can_be_stopped(server):
+    with Webhook() as hook:
+        url = f"http://127.0.0.1:{hook.server_port}/"
+        request = {"url": url, "headers": {"X-Key": {"secret": "TOKEN"}}, "body": {"n": 1}}
+        assert (server.outcome(http=request).status, hook.received) == ("SUCCESS", [{"n": 1}])
+        hook.answering.clear()
+        run = server.outcome(http=request, timeout="1s")
+        hook.answering.set()
+    assert (run.status, run.reason_code) == ("INTERRUPTED", "timeout")
 
 
 def test_run_wait_exits_zero_only_on_success(server):
@@ -58,13 +62,15 @@ class TestCommands:
     def test_it_gets_its_own_environment_and_none_of_the_schedulers_secrets(self, server):
         (server.site.folder / "sub dir").mkdir(exist_ok=True)
         env = {"PLAIN": "a b", "HIDDEN": {"secret": "TOKEN"}}
-        script = 'env | cut -c-80 | grep -E "^(JOB|PLAIN|HIDDEN|AGENDA|DATABASE|BROKER|DJANGO)"; pwd; cat'
+        script = (
+            'env | cut -c-80 | grep -E "^(JOB|PLAIN|HIDDEN|AGENDA|DATABASE|BROKER|DJANGO|OTEL)"; pwd; cat'
+        )
         run = server.outcome(
             command=f'{script}; [ "$HIDDEN" = t0p-"s3cret" ]', env=env, cwd="sub dir", stdin="typed"
         )
         *variables, folder, typed = run.output.splitlines()
         got = dict(line.split("=", 1) for line in variables)
-        assert (run.status, os.path.basename(folder), typed) == ("SUCCESS", "sub dir", "typed")  # noqa: PTH119
+        assert (run.status, Path(folder).name, typed) == ("SUCCESS", "sub dir", "typed")
         assert datetime.fromisoformat(got.pop("JOB_SCHEDULED_AT")) == datetime.fromisoformat(run.scheduled_at)
         assert got.pop("AGENDA_RUN")
         assert got == {
@@ -96,13 +102,50 @@ class TestCommands:
         assert (run.status, run.reason_code) == ("FAIL", "could_not_start")
         assert cause in run.reason
 
+    def test_a_script_is_run_by_its_own_interpreter(self, server):
+        run = server.outcome(command="#!/bin/bash\nif [[ -d / ]]; then echo backing up; fi")
+        assert (run.status, run.output) == ("SUCCESS", "backing up\n")
+        run = server.outcome(command="#!/bin/sh -e\nfalse\necho went on")
+        assert (run.status, run.output) == ("FAIL", "")
+        run = server.outcome(command="#!/usr/bin/env python3\nprint(input(), __file__)", stdin="typed")
+        typed, script = run.output.split()
+        assert (typed, Path(script).exists()) == ("typed", False)
+        assert "/no/such/shell" in server.outcome(command="#!/no/such/shell\ntrue").reason
+
+    def test_a_background_child_lives_on_and_may_write(self, server):
+        wait = "until [ -e go-on ]; do sleep 0.05; done"
+        run = server.outcome(command=f"nohup sh -c '{wait}; echo a line; touch alive.flag' & echo started")
+        assert (run.status, run.output) == ("SUCCESS", "started\n")
+        server.site.write("go-on", "")
+        wait_until((server.site.folder / "alive.flag").exists)
+
+    def test_output_that_passes_through_a_slow_child_is_kept(self, server):
+        script = "exec > >(sleep 0.3; tee job.log) 2>&1; echo one; echo two"
+        assert server.outcome(command=script, env={"SHELL": "/bin/bash"}).output == "one\ntwo\n"
+
+    def test_it_inherits_no_ignored_signal_and_no_descriptor(self, server):
+        run = server.outcome(command="grep -E '^Sig(Ign|Blk)' /proc/self/status | cut -f2; ls /proc/$$/fd")
+        assert run.output.split() == ["0" * 16, "0" * 16, "0", "1", "2"]
+
+    def test_with_no_home_folder_it_runs_in_the_root(self, server):
+        assert server.outcome(command="pwd", cwd="~", env={"HOME": "/no/such/home"}).output == "/\n"
+
+    @pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a command as another user")
+    def test_as_another_user_it_has_that_users_rights_and_its_own_streams(self, server):
+        script = "#!/bin/sh -e\nid -un; id -G; cat /dev/stdin > /dev/stdout; pwd > /dev/stderr"
+        run = server.outcome(command=script, user="nobody", stdin="typed\n", cwd="~")
+        assert (run.status, run.output.split()) == ("SUCCESS", ["nobody", "65534", "typed", "/"])
+        closed = server.outcome(command="echo entered", user="nobody", cwd=str(server.site.home))
+        assert (closed.status, "entered" in closed.output) == ("FAIL", False)
+        assert server.outcome(command="find . -maxdepth 0", user="nobody").status == "SUCCESS"
+
     def test_a_script_that_signals_its_own_group_harms_only_itself(self, server):
         run = server.outcome(command="kill 0")
         assert (run.status, run.reason) == ("FAIL", "The command was ended by SIGTERM.")
 
     def test_what_it_leaves_in_the_background_does_not_hold_the_run_open(self, server):
         run = server.outcome(command="sleep 600 & echo pids $!")
-        [left] = processes_named_by(server, run.id)
+        [left] = server.processes_of(run.id)
         left.kill()
         assert run.status == "SUCCESS"
 
@@ -140,6 +183,16 @@ class TestFunctions:
         assert [server.outcome(python="untidy").status for _ in range(4)] == ["SUCCESS"] * 4
         assert server.outcome(command="pwd").output.strip() == str(server.site.folder.resolve())
 
+    def test_a_secret_can_be_read_inside_a_transaction(self, server):
+        assert server.outcome(python="reads-in-a-transaction").output == "10\n"
+
+    def test_celerys_signal_reaches_each_pool_process(self, server):
+        assert server.outcome(python="initialized").output == "True\n"
+
+    def test_parameters_larger_than_a_socket_arrive_whole(self, server):
+        word = "é" * 15_000
+        assert server.outcome(python="greet", params={"word": word, "token": word}).status == "SUCCESS"
+
     def test_a_celery_task_runs_by_name(self, server):
         assert server.outcome(task="add", args=[2], params={"second": 3}).output == "add 5\n"
         assert server.outcome(task="add", args=["2"]).reason.startswith("Raised TypeError")
@@ -157,51 +210,6 @@ class TestFunctions:
         assert server.outcome(command="true").status == "SUCCESS"
 
 
-class TestRequests:
-    @pytest.fixture
-    def site_url(self):
-        """Two origins on loopback. Each answers with what it was sent."""
-
-        class Echo(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-                self.send_response(int(self.path[1:]))
-                self.send_header("Location", f"http://127.0.0.1:{servers[1].server_port}/200")
-                self.end_headers()
-                self.wfile.write(
-                    json.dumps([self.command, self.headers["X-Key"] == "t0p-s3cret", body]).encode()
-                )
-
-            do_GET = do_POST
-
-            def log_message(self, *_):
-                pass
-
-        servers = [ThreadingHTTPServer(("127.0.0.1", 0), Echo) for _ in range(2)]
-        for one in servers:
-            threading.Thread(target=one.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{servers[0].server_port}"
-        for one in servers:
-            one.shutdown()
-            one.server_close()
-
-    @pytest.mark.parametrize(
-        ("path", "status", "has_key"),
-        [("200", "SUCCESS", True), ("503", "FAIL", True), ("307", "SUCCESS", False)],
-    )
-    def test_the_status_decides_and_headers_stay_with_their_host(
-        self, server, site_url, path, status, has_key
-    ):
-        request = {"url": f"{site_url}/{path}", "headers": {"X-Key": {"secret": "TOKEN"}}, "body": {"n": 1}}
-        run = server.outcome(http=request)
-        assert run.status == status
-        assert json.loads(run.output.splitlines()[-1]) == ["POST", has_key, '{"n":1}']
-
-    def test_a_server_that_is_not_there_is_a_failure(self, server):
-        run = server.outcome(http=f"http://127.0.0.1:{free_port()}/")
-        assert (run.status, run.reason_code) == ("FAIL", "request_failed")
-
-
 class TestStopping:
     STUBBORN = (
         "trap '' TERM; sleep 600 & a=$!; b=$(setsid sleep 600 >/dev/null 2>&1 & echo $!); "
@@ -215,7 +223,7 @@ class TestStopping:
     )
     def test_a_stop_leaves_no_process(self, server, keys):
         key = server.begin(**keys)
-        processes = processes_named_by(server, key)
+        processes = server.processes_of(key)
         server.stop(key)
         run = server.when(key)
         assert (run.status, run.reason_code) == ("INTERRUPTED", "stopped")
@@ -230,7 +238,7 @@ class TestStopping:
     def test_stopping_three_at_once_and_one_again_harms_no_other(self, server):
         keys = [server.begin(python="tidy") for _ in "ABC"]
         for key in keys:
-            processes_named_by(server, key)
+            server.processes_of(key)
         for key in keys:
             server.stop(key)
         assert [server.when(key).status for key in keys] == ["INTERRUPTED"] * 3
@@ -254,6 +262,90 @@ class TestStopping:
         assert datetime.fromisoformat(older.finished_at) <= datetime.fromisoformat(newer.started_at)
 
 
+class TestTasks:
+    def test_its_own_time_limits_hold(self, server):
+        run = server.outcome(task="overruns", timeout="1h")
+        assert (run.status, run.reason) == ("INTERRUPTED", "Stopped at its timeout of 1s.")
+        run = server.outcome(task="overruns-softly")
+        assert (run.status, run.output) == ("SUCCESS", "wrapped up\n")
+
+    def test_its_retries_are_attempts_with_their_delay_and_their_arguments(self, server):
+        last = server.wait(server.begin(task="insists", params={"token": {"secret": "TOKEN"}}), timeout=60)
+        attempts = server.attempts(last.id)
+        assert [(one.status, one.cause, one.dead_letter) for one in attempts] == [
+            ("FAIL", "manual", False),
+            ("FAIL", "retry", False),
+            ("FAIL", "retry", True),
+        ]
+        assert {one.reason for one in attempts} == {"Raised ConnectionError: not yet"}
+        for number, one in enumerate(attempts):
+            assert server.logs(one.id).startswith(f"try {number} page {number + 1} ***\n")
+        for earlier, later in pairwise(attempts):
+            waited = datetime.fromisoformat(later.started_at) - datetime.fromisoformat(earlier.finished_at)
+            assert waited >= timedelta(seconds=1)
+        assert "t0p" not in str(server.site.query("SELECT * FROM orchestration_execution"))
+
+    def test_autoretry_is_an_attempt_too(self, server):
+        last = server.wait(server.begin(task="recovers"), timeout=60)
+        assert (last.status, last.attempt) == ("SUCCESS", 2)
+
+
+class TestNothingOfARunIsLeft:
+    @pytest.mark.parametrize("how", ["join", "pool"])
+    def test_work_in_a_thread_ends_at_the_timeout_before_the_next_attempt_begins(self, server, how):
+        beats = server.site.folder / f"beats-{how}"
+        keys = {"timeout": "1s", "retries": {"attempts": 2, "delay": 0}}
+        first = server.begin(python="threaded", params={"beats": str(beats), "how": how}, **keys)
+        last = server.wait(first, timeout=60)
+        assert (last.reason_code, last.attempt) == ("timeout", 2)
+        assert not server.any_alive(first) and not server.any_alive(last.id)  # noqa: PT018
+        assert beats.read_text().split() == sorted(beats.read_text().split())
+
+    @pytest.mark.parametrize("how", ["daemon", "leave"])
+    def test_a_thread_that_outlives_a_success_reaches_no_other_output(self, server, how):
+        run = server.outcome(python="threaded", params={"beats": str(server.site.folder / how), "how": how})
+        assert (run.status, server.any_alive(run.id)) == ("SUCCESS", False)
+        assert "leak ***" in run.output
+        assert ("still working: printer" in run.output) == (how == "leave")
+        assert [server.outcome(python="sweeps").output for _ in range(4)] == ["clean\n"] * 4
+
+    def test_work_handed_to_a_thread_gets_a_moment_to_finish(self, server):
+        assert server.outcome(python="hands-off").output == "finished in a thread\n"
+
+    def test_garbage_buffers_and_signal_handlers_stay_with_their_run(self, server):
+        assert server.outcome(python="litters").output == "finalized\n"
+        assert server.outcome(python="sweeps").output == "clean\n"
+        assert "cleaned up" in server.outcome(python="tidy", timeout="1s").output
+
+    def test_a_process_that_has_grown_is_replaced(self, server):
+        runs = [server.outcome(python="leaks") for _ in range(2)]
+        assert [run.status for run in runs] == ["SUCCESS"] * 2
+        wait_until(lambda: not any(server.any_alive(run.id) for run in runs))
+
+
+class TestRunnersThatDie:
+    def test_commands_die_with_the_event_loop_before_their_rows_close(self, server):
+        key = server.begin(command=TestStopping.STUBBORN)
+        bare = server.begin(command="echo pids $$; exec env -i sleep 600")
+        processes = [*server.processes_of(key), *server.processes_of(bare)]
+        helper_of(server.worker, "event loop").kill()
+        assert [server.when(one).reason_code for one in (key, bare)] == ["process_died"] * 2
+        assert [process for process in processes if is_alive(process)] == []
+        assert server.outcome(command="true").status == "SUCCESS"
+
+    def test_a_pool_whose_fork_server_died_comes_back_and_costs_no_command(self, server):
+        flag = server.site.folder / "fork-server-is-back"
+        command = server.begin(command=f"echo pids $$; until [ -e {flag} ]; do sleep 0.05; done")
+        python = server.begin(python="tidy")
+        processes = server.processes_of(python)
+        helper_of(server.worker, "fork server").kill()
+        assert server.when(python).reason_code == "process_died"
+        assert [process for process in processes if is_alive(process)] == []
+        assert server.outcome(python="initialized").output == "True\n"
+        flag.touch()
+        assert server.when(command).status == "SUCCESS"
+
+
 def test_the_gates_abort_skip_and_let_through(server):
     server.save_semaphore("erp", 1)
     flag = server.site.folder / "release"
@@ -275,10 +367,22 @@ def test_no_command_outlives_a_killed_worker_and_a_one_off_does_not_run_again(se
     once = server.define(command="true", triggers=[{"at": soon}])
     wait_until(lambda: server.history(once, status="SUCCESS"))
     key = server.begin(command=TestStopping.STUBBORN)
-    processes = processes_named_by(server, key)
+    processes = server.processes_of(key)
 
-    for role in ("worker", "beat"):
-        server.site.processes[0].child(role).kill()
+    bare = server.begin(command="echo pids $$; exec env -i sleep 600")
+    python = server.begin(python="tidy")
+    processes += [*server.processes_of(bare), *server.processes_of(python)]
+    wait_until(lambda: server.any_alive(bare) and server.outcome(command="sleep 0.3").status == "SUCCESS")
+
+    # The event loop too, so that it cannot tidy up by itself.
+    for process in (helper_of(server.worker, "event loop"), server.worker):
+        process.suspend()
+    for process in (
+        helper_of(server.worker, "event loop"),
+        server.worker,
+        server.site.processes[0].child("beat"),
+    ):
+        process.kill()
     run = server.when(key)
     assert (run.status, run.reason_code) == ("UNABLE_TO_DETERMINE", "executor_restarted")
     assert [process for process in processes if is_alive(process)] == []

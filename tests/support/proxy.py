@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from tests.support.ports import free_port
 
@@ -15,7 +16,7 @@ class Proxy:
         self.port = free_port()
         self._target_port = target_port
         self._listener = None
-        self._links = set()
+        self._links, self._writers, self._silenced = set(), WeakSet(), WeakSet()
         self._flowing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="proxy", daemon=True)
@@ -33,6 +34,10 @@ class Proxy:
     def blackhole(self):
         """Keep connections open, and accept new ones, but pass nothing on until `restore`."""
         self._run(self._listen(flowing=False))
+
+    def silence_open_connections(self):
+        """They stay open and never pass anything on again, as when a firewall forgets them. New ones work."""
+        self._silenced.update(self._writers)
 
     def restore(self):
         self._run(self._listen(flowing=True))
@@ -81,10 +86,11 @@ class Proxy:
         self._links.discard(link)
 
     async def _pump(self, reader, writer):
+        self._writers.add(writer)
         with suppress(OSError):
             while data := await reader.read(65536):
                 await self._flowing.wait()
-                writer.write(data)
+                writer.write(b"" if writer in self._silenced else data)
                 await writer.drain()
         await self._flowing.wait()
         writer.close()
