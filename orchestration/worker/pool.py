@@ -161,7 +161,7 @@ class Pool:
         return gone
 
     def replace_fork_server_if_dead(self) -> None:
-        """Without the lock: on SQLite a fork waits for the dispatcher's step, which may be waiting for that."""
+        """Without the lock. On SQLite a fork waits for the dispatcher's step, which may need the lock."""
         if not (self._closing or (dead := self._fork_server).is_alive):
             log.error("pool.fork_server_died", extra={"next": "starting another"})
             self._fork_server = self._start_fork_server()
