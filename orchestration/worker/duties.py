@@ -47,7 +47,7 @@ class Duties:
             Loop("recovery", self._close_lost_runs, every),
         ]
         self._hurried = [
-            Loop("tags", self._take_tags, max(every, _TAGS_EVERY)),
+            Loop("tags", self._take_tags, _TAGS_EVERY),
             Loop("duties", self.look_and_act, every),
         ]
         syncing = Loop("declarations", self._sync, settings.AGENDA.sync_interval)
