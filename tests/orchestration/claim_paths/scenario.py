@@ -6,6 +6,7 @@ every delay and deadline lies half an hour off the full hour.
 
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 from django.db import transaction
 from django.db.models import F, Max, Min
@@ -55,6 +56,7 @@ class Scenario:
         self._schedulers = {one.company: one for one in (engine.scheduler, Scheduler("acme"))}
         # Triggers fire by a clock of their own, long ago.
         self._trigger_time = datetime(2020, 1, 1, tzinfo=UTC)
+        self._definitions = count()
         self._jobs, self._capacities, self._running = {}, {}, {}
         self._places, self._rows = {}, {}
         # Each start that passed a limit, in words.
@@ -223,7 +225,9 @@ class Scenario:
             job["overlap"] = "allow"
         elif semaphores := pick([[], [], ["x"], ["x"], ["y"], ["x", "y"]]):
             job |= {"semaphores": semaphores, "when_full": pick(["wait", "wait", "abort"])}
-        self._trigger_time += timedelta(seconds=1)  # So that no two triggers are due together.
+        # Each at its own second of the hour: triggers that are due together fire in no fixed order.
+        self._trigger_time = self._trigger_time.replace(minute=0, second=0) + HOUR
+        self._trigger_time += timedelta(seconds=next(self._definitions))
         self._engine.apply(job, scheduler=self._schedulers[company], now=self._trigger_time)
 
     def _make_older(self, by):
