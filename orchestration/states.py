@@ -1,10 +1,14 @@
 """The fixed words of an execution: its state, what caused it, and why it ended or waits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+
+from triggers.schedules import zone
 
 Values = Mapping[str, Any]
 
@@ -41,6 +45,15 @@ class Cause(models.TextChoices):
 
 # These wait at a gate where the job's own policy would abort, or they would abort each other.
 NEVER_ABORTED = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
+
+
+def follows_a_past_slot(cause: str, scheduled_at: datetime, due_at: datetime) -> bool:
+    """It took its parent's slot. Any other run by a chain has as its slot the instant at which it is due."""
+    return cause == Cause.CHAIN and scheduled_at != due_at
+
+
+def is_never_aborted(cause: str, scheduled_at: datetime, due_at: datetime) -> bool:
+    return cause in NEVER_ABORTED or follows_a_past_slot(cause, scheduled_at, due_at)
 
 
 class Reason(models.TextChoices):
@@ -117,6 +130,39 @@ MISSES = frozenset(
 )
 
 
+class Delay(models.TextChoices):
+    """What kept a skipped slot from starting: the `cause` among its reason's values."""
+
+    NOT_FIRING = "not_firing", _("nothing was firing until %(until)s")
+    NO_EXECUTOR = "no_executor", _("no executor that may run it was available")
+    EXECUTOR_BUSY = "executor_busy", _("its executor, %(executor)s, was busy")
+    EXECUTOR_DIED = "executor_died", _("its executor, %(executor)s, had not answered since %(since)s")
+    EXECUTOR_DOWN = "executor_down", _("its executor, %(executor)s, was down until %(until)s")
+    SEMAPHORE = "semaphore", _("it was waiting for the semaphore %(semaphore)s")
+    PREVIOUS_RUN = "previous_run", _("it was waiting for an earlier run of the same job")
+
+
+# The `cause` of other reasons, where their usual wording would be untrue.
+OTHER_COMPANY = "other_company"
+OWED = "owed"
+HELD_AND_OWED = "held_and_owed"
+
+_DELAYED = {
+    Reason.MISSED: _("Missed, because %(delay)s."),
+    Reason.SUPERSEDED: _("Missed, because %(delay)s. A newer slot took its place."),
+    Reason.START_DEADLINE: _("Did not start within its start deadline, because %(delay)s."),
+}
+_BY_CAUSE = {
+    OTHER_COMPANY: _("The handler %(handler)s belongs to another company."),
+    OWED: _("The semaphore %(semaphore)s was free, but kept for the earlier %(waiters)s."),
+    HELD_AND_OWED: _(
+        "The semaphore %(semaphore)s was taken by %(holders)s, and kept for the earlier %(waiters)s."
+    ),
+}
+# The values that are instants, in ISO 8601.
+_TIMES = ("first", "last", "since", "until")
+
+
 class Routing(models.TextChoices):
     """Why an execution went where it did."""
 
@@ -149,11 +195,23 @@ SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)
 ISOLATED = Outcome(Status.INTERRUPTED, Reason.ISOLATED)
 
 
-def in_words(reason: str, values: Values | None = None) -> str:
+def in_the_settings_zone(moment: datetime) -> str:
+    return moment.astimezone(zone(settings.AGENDA.timezone)).isoformat(timespec="seconds")
+
+
+def in_words(
+    reason: str, values: Values | None = None, show_time: Callable[[datetime], str] = in_the_settings_zone
+) -> str:
     """In the active language. A code that a later version wrote is shown as it is."""
     if reason not in Reason.values:
         return reason
-    return (str(Reason(reason).label) % _Gapless(values or {})).strip()
+    code, shown = Reason(reason), _Gapless(values or {})
+    shown.update({key: show_time(datetime.fromisoformat(shown[key])) for key in _TIMES if key in shown})
+    cause = shown.get("cause", "")
+    wording = _BY_CAUSE.get(cause, code.label)
+    if code in _DELAYED and cause in Delay.values:
+        wording, shown["delay"] = _DELAYED[code], str(Delay(cause).label) % shown
+    return (str(wording) % shown).strip()
 
 
 class _Gapless(dict[str, Any]):

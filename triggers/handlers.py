@@ -7,11 +7,14 @@ import traceback
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from executors.errors import Refused
+
+if TYPE_CHECKING:
+    from triggers.specs import JobSpec
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -31,12 +34,17 @@ _TRIGGER_KEYS = (
 
 @dataclass(frozen=True)
 class Handler:
-    """`definition` is the job in the job file's form, if the decorator gave it a schedule."""
+    """`spec` is the job that it declares, if the decorator gave it a schedule."""
 
     name: str
     function: Callable[..., object]
     company: str | None
-    definition: dict[str, Any] | None
+    spec: "JobSpec | None"
+
+    @cached_property
+    def definition(self) -> dict[str, Any] | None:
+        """In the job file's form. Its values are normalised, so only `spec` knows how they were typed."""
+        return self.spec.model_dump(mode="json", exclude_unset=True, by_alias=True) if self.spec else None
 
     def serves(self, company_slug: str) -> bool:
         """A handler that names a company is that company's alone."""
@@ -58,7 +66,7 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
         raise TypeError('@job needs a name, as in @job("reports.daily")')
     name = unicodedata.normalize("NFC", name.strip())
     slug = company.strip().lower() if company else None
-    definition = _definition(name, keys)
+    spec = _declared_job(name, keys)
 
     def register(function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -66,7 +74,7 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
         taken = _handlers.get(name)
         if taken and _origin(taken.function) != _origin(function):
             raise ValueError(f"The handler name {name!r} is already taken by {_origin(taken.function)}.")
-        _handlers[name] = Handler(name, function, slug, definition)
+        _handlers[name] = Handler(name, function, slug, spec)
         return function
 
     return register
@@ -113,7 +121,7 @@ def _import_task_modules() -> None:
     autodiscover_modules("tasks")
 
 
-def _definition(name: str, keys: dict[str, Any]) -> dict[str, Any] | None:
+def _declared_job(name: str, keys: dict[str, Any]) -> "JobSpec | None":
     if not keys:
         return None
     if not keys.keys() & {*_RULES, "triggers"}:
@@ -125,8 +133,7 @@ def _definition(name: str, keys: dict[str, Any]) -> dict[str, Any] | None:
 
     trigger = {key: keys.pop(key) for key in _TRIGGER_KEYS if key in keys}
     triggers = [*keys.pop("triggers", []), *([trigger] if trigger else [])]
-    spec = JobSpec.model_validate({"name": name, "python": name, **keys, "triggers": triggers})
-    return spec.model_dump(mode="json", exclude_unset=True, by_alias=True)
+    return JobSpec.model_validate({"name": name, "python": name, **keys, "triggers": triggers})
 
 
 def _origin(function: Callable[..., object]) -> str:

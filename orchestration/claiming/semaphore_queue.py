@@ -1,4 +1,9 @@
-"""Who holds a semaphore and who is owed it next. There is no counter: the holders are the RUNNING rows."""
+"""Who holds a semaphore and who is owed it next. There is no counter: the holders are the RUNNING rows.
+
+A free place is kept for the oldest waiter, unless something else holds that waiter up: another semaphore,
+or an executor that is full. Others may then go first. If what holds it up is itself a run that went first,
+the place is kept after all, or a job that needs two things might never find both free.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,7 +13,7 @@ from typing import NamedTuple
 from executors.clock import database_now
 from executors.roster import load_executors
 from orchestration import wakes
-from orchestration.running.run import Run
+from orchestration.running.run import POOL_KINDS, Run
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, either
 from triggers.models import Semaphore
@@ -30,18 +35,56 @@ _HOLDS_IT = either(
     "held @> to_jsonb(%(semaphore)s::bigint)", "%(semaphore)s IN (SELECT value FROM json_each(held))"
 )
 
+# A run that overtook a waiter on its executor keeps the waiter's places for it only for its first minute.
+_A_MINUTE_AGO = either(f"{NOW} - interval '1 minute'", "datetime('now', '-1 minute')")
+_EACH_HELD = either("jsonb_array_elements_text(r.held)", "json_each(r.held)")
+
+# What has no place left, each with the due time from which a waiter was not overtaken there. These are
+# worked out only if there is an older waiter to ask about.
+_FULL = f"""
+full_semaphores AS MATERIALIZED (
+  SELECT * FROM (
+    SELECT CAST(one.value AS bigint) AS id, COUNT(*) AS runs, MAX(r.due_at) AS newest
+    FROM orchestration_execution r, {_EACH_HELD} one WHERE r.status = 'RUNNING' GROUP BY 1) used
+  WHERE runs >= (SELECT capacity FROM triggers_semaphore WHERE id = used.id)),
+places AS MATERIALIZED (
+  SELECT executor_id, CASE WHEN started_at > {_A_MINUTE_AGO} THEN due_at END AS due_at,
+         (SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = r.job_id) AS in_pool
+  FROM orchestration_execution r WHERE status = 'RUNNING'),
+full_executors AS MATERIALIZED (
+  SELECT executor_id, FALSE AS only_the_pool, MAX(due_at) AS newest FROM places GROUP BY executor_id
+  HAVING COUNT(*) >= (SELECT concurrency FROM executors_executor WHERE id = executor_id)
+  UNION ALL
+  SELECT executor_id, TRUE, MAX(due_at) FROM places WHERE in_pool GROUP BY executor_id
+  HAVING COUNT(*) >= (SELECT processes FROM executors_executor WHERE id = executor_id))
+"""
+_NOT_HELD_UP = f"""
+(SELECT 1 FROM triggers_job_semaphores o
+ WHERE o.job_id = w.job_id AND o.semaphore_id + 0 <> %(semaphore)s
+   AND (SELECT newest FROM full_semaphores WHERE id = o.semaphore_id) <= w.due_at LIMIT 1) IS NULL
+AND (SELECT 1 FROM full_executors f
+     WHERE f.executor_id = w.executor_id AND (f.newest IS NULL OR f.newest <= w.due_at)
+       AND (NOT f.only_the_pool OR (SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = w.job_id))
+     LIMIT 1) IS NULL
+"""
+_TAKES_WORK = f"x.responsive_until > {NOW} AND x.consuming AND NOT x.draining AND NOT x.maintenance"
+
+# CASE keeps the dearer test for the rows that pass the other.
 _OLDER_WAITERS = f"""
 SELECT w.id, w.job_name, w.executor_id, w.due_at FROM orchestration_execution w
-WHERE w.company_id = %(company)s AND (w.due_at, w.id) < (%(due_at)s, %(id)s) AND {_WANTS_IT}
+WHERE w.status = 'PREPARING' AND w.company_id = %(company)s AND w.due_at <= {NOW}
+  AND (w.due_at, w.id) < (%(due_at)s, %(id)s) AND CASE WHEN {_WANTS_IT} THEN {_NOT_HELD_UP} ELSE FALSE END
 """
 # PostgreSQL's index of waiting rows begins with the executor, so each executor's are read by themselves.
 _ROUTED_WAITERS = either(
     f"""SELECT w.* FROM executors_executor x,
-        LATERAL ({_OLDER_WAITERS} AND w.executor_id = x.id ORDER BY w.due_at, w.id LIMIT %(limit)s) w""",
-    f"{_OLDER_WAITERS} AND w.executor_id IS NOT NULL",
+        LATERAL ({_OLDER_WAITERS} AND w.executor_id = x.id ORDER BY w.due_at, w.id LIMIT %(limit)s) w
+        WHERE {_TAKES_WORK}""",
+    f"{_OLDER_WAITERS} AND w.executor_id IN (SELECT id FROM executors_executor x WHERE {_TAKES_WORK})",
 )
 # One statement, so that a row which starts meanwhile is seen as exactly one of a holder and a waiter.
 _AHEAD = f"""
+WITH {_FULL}
 SELECT id, job_name, executor_id, TRUE AS holds FROM orchestration_execution
 WHERE status = 'RUNNING' AND {_HOLDS_IT}
 UNION ALL
@@ -70,12 +113,12 @@ class Claimant(NamedTuple):
 def ahead(
     semaphore_id: int, company_id: int, capacity: int, due_at: datetime = _END_OF_TIME, execution_id: int = 0
 ) -> list[Claimant]:
-    """The holders, and up to `capacity` of the oldest waiters that come before the given execution."""
+    """The holders, and then up to `capacity` of the oldest waiters that come before the given execution."""
     with sql.planned():
         rows = sql.run(
             _AHEAD, semaphore=semaphore_id, company=company_id, limit=capacity, due_at=due_at, id=execution_id
         )
-    return [Claimant._make(row) for row in rows]
+    return sorted(map(Claimant._make, rows), key=lambda one: not one.holds)
 
 
 def lock_line(semaphore_id: int, first: Run, executor_id: int) -> list[int]:

@@ -1,6 +1,5 @@
 """Ends the waits that have gone on too long, so that history says so even while no process is free."""
 
-from collections import defaultdict
 from datetime import datetime, timedelta
 
 from django.db.models import Count, Exists, OuterRef, Q
@@ -8,9 +7,10 @@ from django.db.models import Count, Exists, OuterRef, Q
 from executors.locking import locking
 from orchestration import transitions
 from orchestration.claiming import semaphore_queue
-from orchestration.claiming.gates.deadline import OVERDUE
 from orchestration.models import Execution
 from orchestration.runtime import sql
+from orchestration.scheduling import overdue
+from orchestration.scheduling.overdue import OVERDUE
 from orchestration.states import Outcome, Reason, Status
 from triggers.models import Overlap, Semaphore, WhenFull
 
@@ -50,11 +50,7 @@ def skip_overdue() -> bool:
     """One batch of those past their start deadline, or late with a policy that drops them. True if full."""
     with locking():
         rows = sql.run(_LOCK_OVERDUE, prepare=False, limit=BATCH)
-        by_reason = defaultdict(list)
-        for key, reason in rows:
-            by_reason[reason].append(key)
-        for reason, ids in by_reason.items():
-            transitions.reject(ids, Outcome(Status.SKIPPED, Reason(reason)))
+        overdue.skip(dict(rows))
     return len(rows) == BATCH
 
 

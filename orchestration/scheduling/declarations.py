@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     now = database_now()
+    _warn_of_surprises(boot)
     _report(boot, now)
     # Read before the declarations: a job that another executor registers meanwhile must not look an orphan.
     registered = {
@@ -51,6 +53,14 @@ def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
         with locking():
             edits.retire_declared(job, database_now())
         log.info("declaration.orphan_removed", extra={"job": job.name})
+
+
+@cache
+def _warn_of_surprises(boot: OwnBoot) -> None:
+    """Once for each boot. Only the process that has the code knows how its values were typed."""
+    for handler in handlers.registered().values():
+        for found in surprises(handler.spec, settings.AGENDA.timezone) if handler.spec else ():
+            log.warning("declaration.surprising", extra={"job": handler.name, "hint": found.message})
 
 
 def _report(boot: OwnBoot, now: datetime) -> None:
@@ -100,5 +110,3 @@ def _register(declaration: Declaration) -> None:
     else:
         if applied.changes:
             log.info("declaration.registered", extra={"job": declaration.name})
-            for found in surprises(document, settings.AGENDA.timezone):
-                log.warning("declaration.surprising", extra={"job": declaration.name, "hint": found.message})

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from executors.models import Company
 from orchestration.runtime import instrumentation, sql
-from orchestration.scheduling import drafts, misfires, spans
+from orchestration.scheduling import drafts, misfires, orphans, spans
 from orchestration.states import Reason
 from triggers import catalog, feature_levels, handler_access
 from triggers.catalog import Applied, Overtaken, Progress
@@ -31,6 +31,7 @@ def apply(
         company, document, now, prune=prune, declared_in_code=declared_in_code, on_progress=on_progress
     )
     _record(applied.overtaken, now)
+    orphans.adopt(company)
     return applied
 
 

@@ -18,10 +18,12 @@ def route_of(job: Job, trigger: Trigger | None, now: datetime) -> Route:
     return route(Roster.load(now, [job.company_id]), job.company_id, tags, job.fallback_to_primary)
 
 
-def prepare(job: Job, cause: Cause, now: datetime, **fields: Any) -> Execution:
-    """A first attempt at a slot of its own, which is now."""
+def prepare(
+    job: Job, cause: Cause, now: datetime, *, slot: datetime | None = None, **fields: Any
+) -> Execution:
+    """An execution with no trigger. Unless it is given a slot it has one of its own, which is now."""
     chosen = route_of(job, None, now)
-    [execution] = _insert([_attempt(job, chosen, cause, now, scheduled_at=now, **fields)], chosen)
+    [execution] = _insert([_attempt(job, chosen, cause, now, scheduled_at=slot or now, **fields)], chosen)
     return execution
 
 

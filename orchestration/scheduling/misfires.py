@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from orchestration.states import Reason, Values
+from orchestration.states import Delay, Reason, Values
 from triggers.models import Misfire
 from triggers.schedules import Slot, Timetable
 
@@ -54,10 +54,16 @@ def unfired(
     after = first_due - _INSTANT
     count = timetable.count(after, now) - spared
     if count <= LISTED:
-        return [_closed(s) if s.closure else Skip(s, reason) for s in islice(timetable.slots(after), count)]
+        values = None if reason == Reason.RESCHEDULED else not_firing(now)
+        listed = islice(timetable.slots(after), count)
+        return [_closed(slot) if slot.closure else Skip(slot, reason, values) for slot in listed]
     first, last = next(timetable.slots(after)), timetable.last(after, now, spared + 1)[0]
     span = {"count": count, "first": first.scheduled_at.isoformat(), "last": last.scheduled_at.isoformat()}
-    return [Skip(first, Reason.MISSED_SPAN, span)]
+    return [Skip(first, Reason.MISSED_SPAN, {**span, **not_firing(now)})]
+
+
+def not_firing(until: datetime) -> Values:
+    return {"cause": Delay.NOT_FIRING.value, "until": until.isoformat()}
 
 
 def _worth_running(

@@ -12,7 +12,7 @@ from executors.roster import Roster
 from orchestration import transitions, wakes
 from orchestration.models import Execution
 from orchestration.runtime import instrumentation
-from orchestration.scheduling import drafts
+from orchestration.scheduling import drafts, overdue
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Outcome, Reason, Status
 
@@ -70,6 +70,8 @@ def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
         ids = list(rows.select_for_update(skip_locked=True).values_list("id", flat=True))
         if chosen is None:
             return transitions.reject(ids, Outcome(Status.NO_JOBINFO, Reason.JOB_DELETED))
+        # Now, while each row still names the executor, or the lack of one, that made it late.
+        ids = sorted(set(ids) - overdue.skip_among(ids))
         Execution.objects.filter(pk__in=ids).update(**drafts.routed(chosen))
         wakes.wake_for([chosen] * len(ids))
     if ids:

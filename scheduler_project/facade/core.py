@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from django.utils import translation
+from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict
 
 from executors import companies
@@ -17,6 +17,7 @@ from executors.locking import locking
 from executors.models import Company, Role
 from orchestration import wakes
 from orchestration.models import AuditEntry
+from orchestration.states import in_the_settings_zone
 from scheduler_project.attachment import sending_app
 
 wakes.use_app(sending_app)
@@ -80,6 +81,12 @@ class Core:
     def _in_own_language(self) -> AbstractContextManager[None]:
         """Screens follow the browser. Programs and terminals get English."""
         return nullcontext() if self.actor.via == "screen" else translation.override("en")
+
+    def _in_own_zone(self, moment: datetime) -> str:
+        """Screens follow the viewer. Programs and terminals get the zone of the settings."""
+        if self.actor.via == "screen":
+            return f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S}"
+        return in_the_settings_zone(moment)
 
     @contextmanager
     def _changing(self, role: Role | None = None) -> Iterator[datetime]:

@@ -1,6 +1,6 @@
 """Executions as the facade shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
@@ -75,7 +75,7 @@ class ExecutionView(View):
         return self.status in LIVE
 
     @classmethod
-    def of(cls, row: Execution, company: str) -> Self:
+    def of(cls, row: Execution, company: str, show_time: Callable[[datetime], str]) -> Self:
         code, values = _reason_of(row)
         late = row.late_result
         return cls(
@@ -83,7 +83,7 @@ class ExecutionView(View):
             job=row.job_name,
             company=company,
             status=row.status,
-            reason=in_words(code, values),
+            reason=in_words(code, values, show_time),
             scheduled_at=row.scheduled_at,
             started_at=row.started_at,
             finished_at=row.finished_at,

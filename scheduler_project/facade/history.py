@@ -169,7 +169,7 @@ class History(Core):
 
     def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
         with self._in_own_language():
-            return [ExecutionView.of(row, self.company) for row in rows]
+            return [ExecutionView.of(row, self.company, self._in_own_zone) for row in rows]
 
 
 def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Execution]]:

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from executors.clock import database_now
+from orchestration.claiming import semaphore_queue
 from orchestration.models import AuditEntry, Execution
 from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.activity import UNSUCCESSFUL, Activity, usual_duration
@@ -47,10 +48,15 @@ class Run(NamedTuple):
 
 
 class SemaphoreQueue(NamedTuple):
-    """Who holds a semaphore, and the first of those that wait for it."""
+    """Who holds a semaphore, for whom its free places are kept, and the first of its other waiters."""
 
     holders: list[ExecutionView]
+    owed: list[ExecutionView]
     waiters: list[ExecutionView]
+
+    @property
+    def waiting(self) -> int:
+        return len(self.owed) + len(self.waiters)
 
 
 class Preview(NamedTuple):
@@ -119,18 +125,27 @@ class Overview(History, Activity):
 
     def semaphore_queues(self, limit: int) -> dict[str, SemaphoreQueue]:
         names = dict(self._company.semaphores.values_list("id", "name"))
-        queues = {name: SemaphoreQueue([], []) for name in names.values()}
+        queues = {name: SemaphoreQueue([], [], []) for name in names.values()}
         if not names:
             return queues
         holding = list(self._executions().filter(status=Status.RUNNING, held__isnull=False).order_by("id"))
         for row, view in zip(holding, self._views(holding), strict=True):
             for key in names.keys() & set(row.held or ()):
                 queues[names[key]].holders.append(view)
+        waiting_jobs = self._executions().filter(status=Status.PREPARING).values("job_id")
+        for semaphore in self._company.semaphores.filter(jobs__in=waiting_jobs).distinct():
+            if len(queues[semaphore.name].holders) < semaphore.capacity:
+                first = semaphore_queue.ahead(semaphore.pk, self._company.pk, semaphore.capacity)
+                owed = [one.id for one in first[: semaphore.capacity] if not one.holds][:limit]
+                rows = self._executions().filter(pk__in=owed).order_by("due_at", "id")
+                queues[semaphore.name].owed.extend(self._views(rows))
         gates = {f"semaphore:{key}": name for key, name in names.items()}
         at_a_gate = self._executions().filter(status=Status.PREPARING, gate__in=gates)
         waiting = list(at_a_gate.order_by("due_at", "id")[:limit])
         for row, view in zip(waiting, self._views(waiting), strict=True):
-            queues[gates[row.gate]].waiters.append(view)
+            queue = queues[gates[row.gate]]
+            if all(one.id != view.id for one in queue.owed):
+                queue.waiters.append(view)
         return queues
 
     def preview(self, trigger: Mapping[str, Any], count: int, language: str) -> Preview:

@@ -48,7 +48,11 @@ class Runs(History):
             own = self._other_params(found, params or {}, data or {})
             try:
                 with transaction.atomic():
-                    fields = {"params": own, "caused_by": self.actor.name[:200], "idempotency_key": key}
+                    fields: dict[str, Any] = {
+                        "params": own,
+                        "caused_by": self.actor.name[:200],
+                        "idempotency_key": key,
+                    }
                     execution = enqueueing.prepare(found, Cause.MANUAL, now, **fields)
             except IntegrityError:
                 execution = Execution.objects.exclude(idempotency_key="").get(job=found, idempotency_key=key)

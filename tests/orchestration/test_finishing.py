@@ -24,6 +24,19 @@ def test_duration_counts_from_running_only(engine):
     assert row.started_at - row.prepared_at >= timedelta(hours=1)
 
 
+@pytest.mark.parametrize("outcome", [SUCCESS, FAILURE], ids=["in a batch", "by itself"])
+def test_duration_leaves_out_the_wait_to_store_the_result(engine, outcome):
+    engine.apply(job("a"))
+    engine.run("a")
+    run = engine.claim()
+    engine.age(run.id, 69)
+    run = run._replace(started_text=engine.row(run.id).started_at.isoformat())
+    result = finishing.Result(run, outcome, run.claimed_at + 30)
+    if not finishing.report_successes([result]):
+        finishing.report(result)
+    assert engine.row(run.id).duration == pytest.approx(30, abs=0.01)
+
+
 def test_a_final_state_never_changes_and_a_late_result_is_a_note(engine):
     engine.apply(job("a"))
     engine.run("a")

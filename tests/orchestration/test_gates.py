@@ -90,7 +90,7 @@ def test_a_full_semaphore_aborts_and_names_its_holders(engine):
     assert all(part in view.reason for part in ("erp", f"a #{a}", f"b #{b}"))
 
 
-def test_a_job_takes_all_its_semaphores_or_none_and_the_oldest_waiter_is_owed_them(engine):
+def test_a_job_takes_all_its_semaphores_or_none(engine):
     waits = {"when_full": "wait"}
     engine.apply(
         job("holder", semaphores=["x"]),
@@ -101,10 +101,10 @@ def test_a_job_takes_all_its_semaphores_or_none_and_the_oldest_waiter_is_owed_th
     )
     _, both, younger, free = (engine.run(name) for name in ("holder", "both", "younger", "free"))
     holder = engine.claim()
-    assert (engine.claim().id, engine.claim()) == (free, None)
-    assert engine.state(both) == engine.state(younger) == ("PREPARING", "waiting_for_semaphore")
+    assert [run.id for run in engine.work()] == [younger, free]
+    assert engine.state(both) == ("PREPARING", "waiting_for_semaphore")
     engine.finish(holder)
-    assert [run.id for run in engine.work()] == [both, younger]
+    assert len(engine.claim().held) == 2
 
 
 def test_a_backlog_behind_its_own_job_keeps_no_place_in_a_semaphore(engine):
@@ -199,7 +199,21 @@ def test_a_missing_handler_is_no_jobinfo_and_a_dead_letter(engine, kind):
     missing, known = engine.run("a"), engine.run("b")
     assert engine.claim().id == known
     assert engine.state(missing) == ("NO_JOBINFO", "no_handler")
+    assert "has no handler named unknown" in engine.scheduler.execution(missing).reason
     assert [view.id for view in engine.scheduler.dead_letters()] == [missing]
+
+
+@pytest.mark.parametrize(("owner", "runs"), [("default", True), ("acme", False)])
+def test_a_handler_that_names_a_company_starts_for_that_company_alone(engine, owner, runs):
+    engine.apply(job("a", python="pay.roll"))
+    Executor.objects.update(handlers={"python": ["pay.roll"], "task": [], "owners": {"pay.roll": owner}})
+    key = engine.run("a")
+    assert bool(engine.claim()) == runs
+    if not runs:
+        view = engine.scheduler.execution(key)
+        assert (view.status, view.reason_code) == ("NO_JOBINFO", "no_handler")
+        assert view.reason == "The handler pay.roll belongs to another company."
+        assert owner not in view.model_dump_json()
 
 
 @pytest.mark.parametrize(

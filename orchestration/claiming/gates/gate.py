@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from executors.presence import OwnBoot
 from orchestration.running.run import Run
-from orchestration.states import Outcome, Reason, Values
+from orchestration.states import Outcome, Reason, Values, is_never_aborted
 
 # The most rows that are told to wait at once, behind the one that was judged.
 LONGEST_LINE = 2000
@@ -17,6 +17,10 @@ class Candidate(NamedTuple):
     run: Run
     facts: Any
     boot: OwnBoot
+
+    @property
+    def is_never_aborted(self) -> bool:
+        return is_never_aborted(self.facts.cause, self.run.scheduled_at, self.run.due_at)
 
 
 class Admit(NamedTuple):

@@ -2,7 +2,7 @@
 
 from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Verdict
 from orchestration.runtime.sql import either
-from orchestration.states import Outcome, Reason, Status
+from orchestration.states import OTHER_COMPANY, Outcome, Reason, Status
 
 # What `handler_access.report` gave when the executor started.
 _HANDLERS = "(SELECT handlers FROM executors_executor WHERE id = %(executor)s)"
@@ -30,10 +30,12 @@ class JobExistsGate(Gate):
 
 class HandlerGate(Gate):
     nothing_to_decide = f"j.id IS NULL OR {_HAS_HANDLER}"
-    facts = {"has_handler": _HAS_HANDLER}
+    facts = {"has_handler": _HAS_HANDLER, "is_offered": _IS_OFFERED}
 
     def verdict(self, candidate: Candidate) -> Verdict:
         if candidate.facts.has_handler:
             return Admit()
         values = {"executor": candidate.boot.name, "handler": candidate.run.target}
+        if candidate.facts.is_offered:
+            values["cause"] = OTHER_COMPANY
         return Outcome(Status.NO_JOBINFO, Reason.NO_HANDLER, values)

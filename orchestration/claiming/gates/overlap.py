@@ -3,16 +3,16 @@
 from collections.abc import Sequence, Set
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Gate, Verdict, Wait
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, either, one_of
 from orchestration.runtime.times import instant
-from orchestration.states import NEVER_ABORTED, Cause, Outcome, Reason, Status
+from orchestration.states import NEVER_ABORTED, Cause, Outcome, Reason, Status, follows_a_past_slot
 from triggers.models import Overlap
 
-# Rows of these causes queue, whatever the policy.
+# Rows of these causes queue, whatever the policy. So do the followers of past slots.
 _QUEUEING = NEVER_ABORTED | {Cause.CATCH_UP}
 
 # The order keeps it on the index of live rows, and off the one that has the job's whole history.
@@ -27,20 +27,21 @@ WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND execut
   AND id <> %(id)s AND due_at <= {NOW}
 """
 
+_SIBLING = "id, started_at, due_at, cause, scheduled_at"
 # Those that bear on the verdict: the running ones, the oldest that waits, and the newest.
 _SIBLINGS = f"""
-SELECT id, started_at, due_at, cause FROM orchestration_execution
+SELECT {_SIBLING} FROM orchestration_execution
 WHERE job_id = %(job)s AND status = 'RUNNING'
 UNION ALL
-SELECT * FROM (SELECT id, started_at, due_at, cause {_WAITING_SIBLINGS} ORDER BY due_at, id LIMIT 1) oldest
+SELECT * FROM (SELECT {_SIBLING} {_WAITING_SIBLINGS} ORDER BY due_at, id LIMIT 1) oldest
 UNION ALL
 SELECT * FROM (
-  SELECT id, started_at, due_at, cause {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
+  SELECT {_SIBLING} {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
 """
 
 _LOCK_LINE = f"""
 SELECT id {_WAITING_SIBLINGS} AND gate = '' AND (due_at, id) > (%(due_at)s, %(id)s)
-  AND (%(all_queue)s OR cause {one_of("queueing", "text")})
+  AND (%(all_queue)s OR cause {one_of("queueing", "text")} OR cause = 'chain' AND scheduled_at <> due_at)
 ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
 """
 
@@ -57,6 +58,7 @@ class Sibling(NamedTuple):
     started_at: datetime | None
     due_at: datetime
     cause: str
+    follows_a_past_slot: bool
 
 
 def job_line(job_id: int) -> str:
@@ -70,16 +72,19 @@ class OverlapGate(Gate):
     def verdict(self, candidate: Candidate) -> Verdict:
         if candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings:
             return Admit()
-        siblings = [
-            Sibling(row.id, row.started_at and instant(row.started_at), instant(row.due_at), row.cause)
-            for row in sql.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
-        ]
-        return _verdict(candidate, siblings)
+        rows = sql.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
+        return _verdict(candidate, list(map(_sibling, rows)))
 
     def still_shut(self, lines: Set[str]) -> Set[str]:
         jobs = [int(line.removeprefix("job:")) for line in lines if line.startswith("job:")]
         rows = sql.run(_RUNNING_JOBS, jobs=sql.numbers(jobs)) if jobs else []
         return {job_line(row.job_id) for row in rows}
+
+
+def _sibling(row: Any) -> Sibling:
+    due_at = instant(row.due_at)
+    follows = follows_a_past_slot(row.cause, instant(row.scheduled_at), due_at)
+    return Sibling(row.id, row.started_at and instant(row.started_at), due_at, row.cause, follows)
 
 
 def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
@@ -91,10 +96,10 @@ def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
     admit = Admit(shuts=(line,))
     wait = Wait(line, Reason.WAITING_FOR_PREVIOUS, asked_for=policy == Overlap.QUEUE)
 
-    if policy == Overlap.QUEUE or candidate.facts.cause in _QUEUEING:
+    if policy == Overlap.QUEUE or candidate.facts.cause in _QUEUEING or candidate.is_never_aborted:
         return wait._replace(behind=partial(_lock_line, candidate)) if running or older else admit
     if policy == Overlap.REPLACE:
-        if any(sibling.cause not in _QUEUEING for sibling in newer):
+        if any(not (one.cause in _QUEUEING or one.follows_a_past_slot) for one in newer):
             return Outcome(Status.SKIPPED, Reason.SUPERSEDED)
         return wait._replace(replacing=tuple(sibling.id for sibling in running)) if running else admit
     if any(_is_catching_up(sibling, candidate) for sibling in running or older):
@@ -106,10 +111,10 @@ def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
 
 def _is_catching_up(sibling: Sibling, candidate: Candidate) -> bool:
     """The job is working off slots that piled up, which is not the overrun that `forbid` is about."""
+    if sibling.cause in (Cause.CATCH_UP, Cause.BACKFILL) or sibling.follows_a_past_slot:
+        return candidate.facts.cause in (Cause.SCHEDULE, Cause.CHAIN)
     if candidate.facts.cause != Cause.SCHEDULE:
         return False
-    if sibling.cause in (Cause.CATCH_UP, Cause.BACKFILL):
-        return True
     due_at = candidate.run.due_at
     return sibling.due_at < due_at and (sibling.started_at is None or sibling.started_at > due_at)
 

@@ -10,7 +10,7 @@ from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Verdict, W
 from orchestration.claiming.semaphore_queue import Claimant
 from orchestration.runtime import sql
 from orchestration.runtime.sql import either, one_of
-from orchestration.states import NEVER_ABORTED, Outcome, Reason, Status
+from orchestration.states import HELD_AND_OWED, OWED, Outcome, Reason, Status
 from triggers.models import WhenFull
 
 _MOST_NAMED = 10
@@ -42,7 +42,7 @@ class SemaphoreGate(Gate):
                 semaphore.id, run.company_id, semaphore.capacity, run.due_at, run.id
             )
             if len(ahead) >= semaphore.capacity:
-                return _when_full(candidate, semaphore.id, semaphore.name, ahead)
+                return _when_full(candidate, semaphore.id, semaphore.name, ahead[: semaphore.capacity])
             if sum(one.holds for one in ahead) + 1 == semaphore.capacity:
                 filled.append(semaphore_line(semaphore.id))
         return Admit(holds=tuple(sorted(needed)), shuts=tuple(filled))
@@ -60,12 +60,17 @@ class SemaphoreGate(Gate):
 
 
 def _when_full(candidate: Candidate, semaphore_id: int, name: str, ahead: Sequence[Claimant]) -> Verdict:
-    if candidate.facts.when_full == WhenFull.WAIT or candidate.facts.cause in NEVER_ABORTED:
+    if candidate.facts.when_full == WhenFull.WAIT or candidate.is_never_aborted:
         behind = partial(semaphore_queue.lock_line, semaphore_id, candidate.run, candidate.boot.executor_id)
         return Wait(
             semaphore_line(semaphore_id), Reason.WAITING_FOR_SEMAPHORE, {"semaphore": name}, behind=behind
         )
-    holders = ", ".join(f"{one.job_name} #{one.id}" for one in ahead[:_MOST_NAMED])
-    return Outcome(
-        Status.ABORTED_RED_SEMAPHORE, Reason.SEMAPHORE_FULL, {"semaphore": name, "holders": holders}
-    )
+    holders, waiters = [one for one in ahead if one.holds], [one for one in ahead if not one.holds]
+    values = {"semaphore": name, "holders": _named(holders)}
+    if waiters:
+        values |= {"cause": HELD_AND_OWED if holders else OWED, "waiters": _named(waiters)}
+    return Outcome(Status.ABORTED_RED_SEMAPHORE, Reason.SEMAPHORE_FULL, values)
+
+
+def _named(claimants: Sequence[Claimant]) -> str:
+    return ", ".join(f"{one.job_name} #{one.id}" for one in claimants[:_MOST_NAMED])

@@ -1,0 +1,53 @@
+"""A run goes on when its job is deleted. If a job of that name appears meanwhile, the run becomes its own.
+
+The gates know a job by its id, so they would otherwise let the same work start a second time.
+"""
+
+from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef
+
+from executors.models import Company
+from orchestration.models import AuditEntry, Execution
+from orchestration.states import Status
+from triggers.models import Job
+
+
+def adopt(company: Company) -> None:
+    """Call in the transaction that makes or renames the company's jobs."""
+    running = Execution.objects.filter(status=Status.RUNNING)
+    orphans = running.filter(~Exists(Job.objects.filter(pk=OuterRef("job_id"))), company=company)
+    # The order is that of the index of running rows.
+    runs = list(orphans.order_by("job_id").only("job_name", "prepared_at", "held"))
+    if not runs:
+        return
+    since = min(run.prepared_at for run in runs)
+    renames = list(
+        AuditEntry.objects.filter(company=company, action="job.renamed", at__gte=since).order_by("id")
+    )
+    names = {run: _names_of(run, renames) for run in runs}
+    jobs = {job.name: job for job in company.jobs.filter(name__in=set().union(*names.values()))}
+    for run in runs:
+        if job := next((jobs[name] for name in reversed(names[run]) if name in jobs), None):
+            row, held = running.filter(pk=run.pk), _semaphores_held(run, job, company)
+            changes = {"job": job, "held": held} if held else {"job": job}
+            try:
+                with transaction.atomic():
+                    row.update(**changes)
+            except IntegrityError:  # The job has an exclusive run already. The overlap gate sees both.
+                row.update(exclusive=False, **changes)
+
+
+def _names_of(run: Execution, renames: list[AuditEntry]) -> list[str]:
+    """Each name that its job has had since the run was prepared."""
+    names = [run.job_name]
+    for entry in renames:
+        if entry.at >= run.prepared_at and entry.details.get("was") == names[-1]:
+            names.append(entry.subject)
+    return names
+
+
+def _semaphores_held(run: Execution, job: Job, company: Company) -> list[int]:
+    """Semaphores that were deleted with the job have come back under other ids."""
+    held = set(run.held or ())
+    kept = set(company.semaphores.filter(pk__in=held).values_list("id", flat=True))
+    return sorted(held if kept == held else kept | set(job.semaphores.values_list("id", flat=True)))

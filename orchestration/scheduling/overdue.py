@@ -1,0 +1,88 @@
+"""Waiting rows that must not start any more, and what kept each of them from starting."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+
+from executors.clock import database_now
+from executors.models import Executor, ExecutorStatus
+from orchestration import transitions
+from orchestration.models import Execution
+from orchestration.runtime import sql
+from orchestration.runtime.sql import NOW, one_of
+from orchestration.scheduling.misfires import not_firing
+from orchestration.states import Delay, Outcome, Reason, Status, Values
+
+# The reason why the waiting row `e` must not start any more, or ''.
+OVERDUE = f"""
+CASE WHEN e.expires_at <= {NOW} THEN 'start_deadline'
+     WHEN e.late_at IS NULL OR e.late_at > {NOW} THEN ''
+     WHEN (SELECT misfire FROM triggers_trigger WHERE id = e.trigger_id) = 'skip' THEN 'missed'
+     WHEN (SELECT 1 FROM orchestration_execution newer
+           WHERE newer.trigger_id = e.trigger_id AND newer.scheduled_at > e.scheduled_at
+             AND newer.status <> 'SKIPPED'
+           ORDER BY newer.scheduled_at LIMIT 1) = 1 THEN 'superseded'
+     ELSE '' END
+"""
+
+_AMONG = f"SELECT e.id, {OVERDUE} AS reason FROM orchestration_execution e WHERE e.id {one_of('ids')}"
+
+
+def skip_among(execution_ids: Collection[int]) -> set[int]:
+    """Skips those of these locked, waiting rows that are overdue, and gives their ids."""
+    rows = sql.run(_AMONG, prepare=False, ids=sql.numbers(execution_ids))
+    reasons = {key: reason for key, reason in rows if reason}
+    skip(reasons)
+    return set(reasons)
+
+
+def skip(reasons: dict[int, str]) -> None:
+    """Takes what `OVERDUE` said of each locked row, by its id."""
+    alike = defaultdict(list)
+    for key, values in delays(reasons).items():
+        alike[reasons[key], tuple(values.items())].append(key)
+    for (reason, items), ids in alike.items():
+        transitions.reject(ids, Outcome(Status.SKIPPED, Reason(reason), dict(items)))
+
+
+def delays(execution_ids: Collection[int]) -> dict[int, Values]:
+    """For each waiting row, the reason's values that say why it has not started."""
+    if not execution_ids:
+        return {}
+    fields = ("id", "executor_id", "due_at", "prepared_at", "gate", "reason_values")
+    rows = list(Execution.objects.filter(pk__in=execution_ids).values_list(*fields, named=True))
+    now, grace = database_now(), timedelta(seconds=settings.AGENDA.misfire_grace)
+    executors = Executor.objects.defer("handlers").in_bulk({row.executor_id for row in rows} - {None})
+    restarted = {key for key, one in executors.items() if now - one.booted_at < grace and _was_down(one)}
+    return {
+        row.id: _delay(row, executors.get(row.executor_id), row.executor_id in restarted, now, grace)
+        for row in rows
+    }
+
+
+def _was_down(executor: Executor) -> bool:
+    """Before its present boot. It was not if an earlier boot was still pinging then, as in a reload."""
+    return not executor.boots.exclude(pk=executor.boot_id).filter(pinged_at__gte=executor.booted_at).exists()
+
+
+def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, grace: timedelta) -> Values:
+    if now - row.prepared_at < min(row.prepared_at - row.due_at, grace):  # Most of its time was gone by then.
+        return not_firing(row.prepared_at)
+    status = executor.status(now) if executor else None
+    if executor is None or status in (ExecutorStatus.DRAINING, ExecutorStatus.MAINTENANCE):
+        return {"cause": Delay.NO_EXECUTOR.value}
+    named = {"executor": executor.name}
+    if now >= executor.responsive_until:
+        return {"cause": Delay.EXECUTOR_DIED.value, "since": executor.pinged_at.isoformat(), **named}
+    if restarted and executor.booted_at > row.due_at:
+        return {"cause": Delay.EXECUTOR_DOWN.value, "until": executor.booted_at.isoformat(), **named}
+    if status != ExecutorStatus.ONLINE:  # It pings, but takes no work.
+        return {"cause": Delay.NO_EXECUTOR.value}
+    if row.gate.startswith("semaphore:"):
+        return {"cause": Delay.SEMAPHORE.value, "semaphore": (row.reason_values or {}).get("semaphore", "?")}
+    if row.gate.startswith("job:"):
+        return {"cause": Delay.PREVIOUS_RUN.value}
+    return {"cause": Delay.EXECUTOR_BUSY.value, **named}
