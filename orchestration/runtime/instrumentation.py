@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
 
-from orchestration.running.run import Run
 from orchestration.runtime import tallies
 from orchestration.states import Outcome, Status
 
 if TYPE_CHECKING:
     from orchestration.metrics.meter import WorkerMeter
+    from orchestration.running.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,13 @@ def fired(rows: Sequence[Mapping[str, Any]]) -> None:
     _count(Status.SKIPPED, skipped)
 
 
-def started(run: Run) -> None:
+def started(run: "Run") -> None:
     log.debug("execution.started", extra={"execution": run.id, "job": run.job_name, "company": run.company})
     if _meter:
         _meter.started(run.lateness)
 
 
-def finished(run: Run, outcome: Outcome, seconds: float) -> None:
+def finished(run: "Run", outcome: Outcome, seconds: float) -> None:
     """A run ended in this worker."""
     status = str(outcome.status)
     fields = {
