@@ -75,6 +75,20 @@ class Boot(models.Model):
         return str(self.pk)
 
 
+class KeyRing(models.Model):
+    """The secret keys that a boot has, as fingerprints: its `secret_key`, and then its old ones."""
+
+    # No foreign key: a boot registers only after its keys have been accepted.
+    boot_id = models.UUIDField(primary_key=True)
+    executor_uuid = models.UUIDField()
+    executor_name = models.CharField(max_length=200)
+    fingerprints = models.JSONField()
+    recorded_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
 class FeatureFloor(models.Model):
     """A feature level that is in use. Triggers in the database refuse workers below the highest one.
 
@@ -122,6 +136,8 @@ class Company(models.Model):
     )
     # An operator's choice: it takes the role back whenever it is available.
     chosen_primary = models.ForeignKey(Executor, models.SET_NULL, null=True, blank=True, related_name="+")
+    # The ids of the executors that held the role when their maintenance began, earliest first, or null.
+    primary_owed_to = models.JSONField(null=True, editable=False)
 
     class Meta:
         verbose_name = _("company")

@@ -3,6 +3,7 @@
 import re
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 
+from executors import key_rings
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Secret
 from health.dependencies import check_url
@@ -39,7 +41,7 @@ def store(company: Company, name: str, value: str, *, is_connection: bool = Fals
     if is_connection:
         value = _checked_url(name, value.strip())
     known = _find(company, name)
-    fields = {"ciphertext": encrypt(value), "is_connection": is_connection}
+    fields = {"ciphertext": encrypt(value, key_rings.key_to_encrypt_with()), "is_connection": is_connection}
     return Secret.objects.update_or_create(
         company=company, name=known.name if known else name, defaults=fields
     )[0]
@@ -65,8 +67,30 @@ def reveal_all(company: Company, names: Iterable[str]) -> dict[str, str]:
     return {name: reveal(find(company, name)) for name in names}
 
 
-def encrypt(value: str) -> str:
-    return _keys().encrypt(value.encode()).decode()
+def encrypt(value: str, key: str | None = None) -> str:
+    """With `secret_key` by default. What is stored for all servers needs `key_rings.key_to_encrypt_with`."""
+    return _key(key or settings.AGENDA.secret_key).encrypt(value.encode()).decode()
+
+
+def reencrypt(ciphertext: str) -> str:
+    """The same value under `secret_key`."""
+    return _keys().rotate(ciphertext).decode()
+
+
+def for_all_servers(ciphertext: str) -> str:
+    """The same value, under a key that every server has. One that cannot be converted stays as it is."""
+    if settings.AGENDA.old_secret_keys:
+        with suppress(Refused):
+            return encrypt(decrypt(ciphertext, ""), key_rings.key_to_encrypt_with())
+    return ciphertext
+
+
+def is_readable(ciphertext: str) -> bool:
+    return _opens(_keys(), ciphertext)
+
+
+def is_under_current_key(ciphertext: str) -> bool:
+    return _opens(_key(settings.AGENDA.secret_key), ciphertext)
 
 
 def decrypt(ciphertext: str, name: str) -> str:
@@ -95,10 +119,16 @@ def _checked_url(name: str, url: str) -> str:
     return url
 
 
+def _opens(keys: Fernet | MultiFernet, ciphertext: str) -> bool:
+    try:
+        keys.decrypt(ciphertext.encode())
+    except InvalidToken:
+        return False
+    return True
+
+
 def _keys() -> MultiFernet:
-    return MultiFernet(
-        [_key(text) for text in (settings.AGENDA.secret_key, *settings.AGENDA.old_secret_keys)]
-    )
+    return MultiFernet([_key(text) for text in key_rings.own_keys().values()])
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from executors import secrets
 from executors.clock import database_now
 from executors.locking import locking
 from orchestration import transitions
@@ -85,6 +86,7 @@ def finish(claimed: QuerySet[Execution], outcome: Outcome, at: datetime | None =
         transitions.end_run(claimed, outcome, ended_at, retried=again is not None)
         if job and again:
             call = outcome.retry.call if outcome.retry else execution.retry_call
+            call = call and secrets.for_all_servers(call)
             prepare_next_attempt(execution, job, again[0], now, delay=again[1], retry_call=call)
         elif job and outcome.status == Status.SUCCESS:
             chains.count_success(execution, now)

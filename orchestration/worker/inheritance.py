@@ -36,7 +36,8 @@ def of_runners(boot: OwnBoot, limits: Limits) -> RunnerSettings:
     config = settings.AGENDA
     urls = map(urlsplit, (config.database_url, config.broker_url))
     # In output, a password is masked only as a URL has it: on its own it may well be an everyday word.
-    masked = (config.secret_key, *(f"{url.username}:{url.password}@" for url in urls if url.password))
+    logins = (f"{url.username}:{url.password}@" for url in urls if url.password)
+    masked = (config.secret_key, *config.old_secret_keys, *logins)
     return RunnerSettings(
         boot.id,
         boot.name,

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from executors import presence
+from executors import key_check, presence
 from executors.boot_lock import BootLock
 from executors.errors import Refused
 from executors.limits import Limits
@@ -173,6 +173,7 @@ class Worker:
         for attempt in count():
             try:
                 with no_fork():
+                    key_check.admit(boot_id)
                     boot = presence.register(
                         uuid,
                         boot_id,

@@ -49,7 +49,7 @@ COMMANDS = {
     "forecast": Entry("forecast", "Show the load to come on each executor and semaphore."),
     "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),
     "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
-    "secrets": Entry("tenancy", "List, set or delete secrets."),
+    "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key."),
     "companies": Entry("tenancy", "List or add companies."),
 }
 

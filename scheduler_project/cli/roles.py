@@ -48,8 +48,10 @@ def web() -> None:
     listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
     share_metrics(config.home / "metrics" / f"web-{config.port}")
     start_django(screens=True)
+    from scheduler_project.processes.preparation import check_secret_key
     from scheduler_project.processes.web import serve
 
+    check_secret_key()
     serve(listener, config)
 
 
@@ -75,9 +77,11 @@ def beat() -> None:
 
     load_settings()
     from scheduler_project.celery import app
+    from scheduler_project.processes.preparation import check_secret_key
 
     # Celery imports the scheduler under a SIGTERM handler that needs it, so a stop just then would crash.
     start_django()
+    check_secret_key()
     import_module(app.conf.beat_scheduler.partition(":")[0])
     app.Beat(quiet=True).run()  # Celery's command line would load an interactive shell's libraries, 7 MB.
 

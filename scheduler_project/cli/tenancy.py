@@ -7,7 +7,7 @@ import click
 from executors.secrets import LONGEST_VALUE
 from scheduler_project.cli.caller import company_option, local_scheduler, local_time
 from scheduler_project.cli.options import Listing, json_option
-from scheduler_project.cli.output import print_json, print_table, say
+from scheduler_project.cli.output import counted, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 
 
@@ -81,6 +81,33 @@ def delete_secret(scheduler: Scheduler, name: str) -> None:
     """Delete a secret. The jobs that name it fail from then on."""
     scheduler.delete_secret(name)
     say(f"Deleted {name}.")
+
+
+@secrets.command()
+@click.option("--check", is_flag=True, help="Only say what is left to do, and exit 1 if anything is.")
+@json_option
+def rekey(check: bool, as_json: bool) -> None:
+    """Encrypt every company's secrets with the current secret_key, so that old_secret_keys can go.
+
+    Every running server must have that secret_key first.
+    """
+    result = local_scheduler().rekey_secrets(check=check)
+    if as_json:
+        print_json(result)
+    elif not check:
+        say(f"Encrypted {counted(result.rekeyed, 'secret')} with the current key.")
+    if result.servers_behind:
+        remark(f"Not yet on this secret_key: {', '.join(result.servers_behind)}.")
+    if result.under_old_keys:
+        remark(
+            f"Still under an old key: {counted(result.under_old_keys, 'secret')}. Run `agenda secrets rekey`."
+        )
+    for label in result.unreadable:
+        remark(f"No key here reads {label}. Add its key to old_secret_keys, set it again, or delete it.")
+    if not result.done:
+        sys.exit(1)
+    if not as_json:
+        say("Nothing needs an old key. You can remove old_secret_keys.")
 
 
 def _read_value() -> str:

@@ -85,6 +85,7 @@ _ACTIONS = {
     "member.saved": _("set the role of"),
     "member.removed": _("removed the member"),
     "secret.set": _("set the secret"),
+    "secret.rekeyed": _("encrypted all secrets with the current"),
     "secret.deleted": _("deleted the secret"),
     **dict.fromkeys(("alerts.created", "alerts.updated", "alerts.deleted"), _("changed the alerts of")),
     "alert.tested": _("sent a test alert to"),

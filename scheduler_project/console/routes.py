@@ -98,6 +98,7 @@ _SECTIONS = {
         Route("remove_member", "members/remove/", companies.remove_member, BUTTON),
         Route("set_secret", "secrets/save/", companies.set_secret, BUTTON),
         Route("delete_secret", "secrets/delete/", companies.delete_secret, BUTTON),
+        Route("rekey_secrets", "secrets/rekey/", companies.rekey_secrets, BUTTON),
     ],
     "forecast": [Route("forecast", "forecast/", forecast.timeline)],
     "alerts": [

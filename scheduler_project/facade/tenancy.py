@@ -10,6 +10,7 @@ from executors.clock import database_now
 from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.models import Company, Membership, Role
 from executors.roster import load_executors
+from orchestration.housekeeping import rekeying
 from scheduler_project.facade.core import Core, View
 from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
@@ -34,6 +35,18 @@ class SecretView(View):
     name: str
     is_connection: bool
     updated_at: datetime
+
+
+class RekeyResult(View):
+    """Where a change of `secret_key` stands, in all companies. When `done`, the old keys can be dropped."""
+
+    done: bool
+    rekeyed: int
+    under_old_keys: int
+    # What none of this server's keys reads, as COMPANY/SECRET or as a retry's "execution ID".
+    unreadable: list[str]
+    # Those that run with another `secret_key`, or with version 0.1.0, which does not say.
+    servers_behind: list[str]
 
 
 class Tenancy(Core):
@@ -132,6 +145,23 @@ class Tenancy(Core):
             self._require_right_to_change(name)
             secret.delete()
             self._audit("secret.deleted", secret.name)
+
+    def rekey_secrets(self, *, check: bool = False) -> RekeyResult:
+        """Encrypt every company's secrets with the current `secret_key`. With `check`, change nothing."""
+        self._require_superuser(phrase("Changing the secret key"))
+        rekeyed = 0
+        if not check:
+            with self._changing():
+                rekeyed = rekeying.rekey()
+                self._audit("secret.rekeyed", "secret_key", shared=True, count=rekeyed)
+        left = rekeying.survey()
+        return RekeyResult(
+            done=not any(left),
+            rekeyed=rekeyed,
+            under_old_keys=len(left.under_old_keys),
+            unreadable=left.unreadable,
+            servers_behind=left.servers_behind,
+        )
 
     def _require_right_to_change(self, name: str) -> None:
         """Through a secret that it names, one could alter a command's environment or a request's headers."""

@@ -21,7 +21,7 @@ from scheduler_project.processes.supervisor import SupervisorSettings, longest_s
 def prepare(*, web: bool) -> SupervisorSettings:
     config = start_django(screens=True)
     from scheduler_project.processes.migration import migrate_when_reachable
-    from scheduler_project.processes.preparation import refusing_cleanly
+    from scheduler_project.processes.preparation import check_secret_key, refusing_cleanly
     from triggers.handlers import import_job_modules
 
     # Better now than after the other roles have started, and have to drain.
@@ -29,6 +29,7 @@ def prepare(*, web: bool) -> SupervisorSettings:
         if web:
             listen(config.host, config.port, "server_address (SERVER_ADDRESS)").close()
     migrate_when_reachable(show_admin)
+    check_secret_key()
     with refusing_cleanly():  # Or each role would give the same message.
         import_job_modules()
     return SupervisorSettings(

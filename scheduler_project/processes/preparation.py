@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import click
 from celery import Celery
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import Error as DatabaseError
 
 from executors.errors import Refused
 from scheduler_project.config import ConfigError
@@ -21,6 +23,14 @@ def prepare(app: Celery) -> None:
 
         wakes.use_app(lambda: app)
         import_job_modules()
+
+
+def check_secret_key() -> None:
+    """For a role other than the worker. Such a role starts without the database, and then goes unchecked."""
+    from executors import key_check
+
+    with refusing_cleanly(), closing(connections[DEFAULT_DB_ALIAS]), suppress(DatabaseError):
+        key_check.check()
 
 
 def trace_fires() -> None:

@@ -66,6 +66,7 @@ CALLS = [
     ("superuser", "POST", "/apply", {"tags": {"new": "server-a"}}),
     ("superuser", "POST", "/imports/celery-beat", None),
     ("superuser", "PUT", "/members/private-user", {"role": "admin", "server_access": True}),
+    ("superuser", "POST", "/rekey", {"check": True}),
     ("superuser", "POST", "/companies", {"slug": "new"}),
     ("superuser", "PUT", "/executors/server-a/maintenance", {"on": True}),
     ("superuser", "PATCH", "/executors/server-a", {"description": "Rack 2"}),

@@ -10,8 +10,8 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
-from executors import companies
-from executors.models import Executor
+from executors import companies, key_rings
+from executors.models import Executor, KeyRing
 from orchestration.models import Execution, OutputChunk
 from scheduler_project import Scheduler
 from triggers.models import Job
@@ -59,7 +59,7 @@ def url(path, company="acme"):
 def an_executor(name, *, online=True):
     now = timezone.now()
     until = now + timedelta(hours=1 if online else -1)
-    return Executor.objects.create(
+    executor = Executor.objects.create(
         name=name,
         uuid=uuid4(),
         boot_id=uuid4(),
@@ -70,6 +70,8 @@ def an_executor(name, *, online=True):
         earlier_boots_alive_until=now,
         consuming=True,
     )
+    KeyRing(executor.boot_id, executor.uuid, name, list(key_rings.own_keys()), now).save()
+    return executor
 
 
 def an_execution(job, status="SUCCESS", *, company="acme", ago=60, took=2, output="", **fields):

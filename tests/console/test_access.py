@@ -66,6 +66,7 @@ def changes(things):
         "tokens": ("admin", {"name": "second", "role": "viewer"}),
         "revoke_token": ("admin", {"name": "deployer"}),
         "import": ("server", {"kind": "crontab", "text": "0 6 * * * true", "confirm": ""}),
+        "rekey_secrets": ("superuser", {}),
         "add_company": ("superuser", {"slug": "initech"}),
         "maintenance": ("superuser", {"on": 1}),
         "make_primary": ("superuser", {}),

@@ -3,7 +3,7 @@
 from scheduler_project.api.access import Request
 from scheduler_project.api.shapes import Body, Page, Routes, whole
 from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
-from scheduler_project.facade.tenancy import SecretView
+from scheduler_project.facade.tenancy import RekeyResult, SecretView
 from triggers.specs import CalendarSpec
 from triggers.specs.document import Capacity
 
@@ -17,6 +17,10 @@ class SemaphoreLimit(Body):
 class SecretValue(Body):
     value: str
     connection: bool = False
+
+
+class Rekey(Body):
+    check: bool = False
 
 
 @routes.get("/semaphores", response=Page[SemaphoreView])
@@ -65,3 +69,9 @@ def set_secret(request: Request, name: str, body: SecretValue) -> None:
 @routes.delete("/secrets/{name}", response=None)
 def delete_secret(request: Request, name: str) -> None:
     request.auth.delete_secret(name)
+
+
+@routes.post("/rekey", response=RekeyResult)
+def rekey_secrets(request: Request, body: Rekey) -> RekeyResult:
+    """Encrypt every company's secrets with the current `secret_key`. With `check`, change nothing."""
+    return request.auth.rekey_secrets(check=body.check)

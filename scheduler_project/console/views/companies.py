@@ -15,6 +15,7 @@ MOST_LISTED = 50
 def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     words = typed(request, "q").casefold()
     found = [one for one in scheduler.companies() if words in f"{one.slug} {one.name}".casefold()]
+    changing_key = scheduler.actor.superuser and settings.AGENDA.old_secret_keys
     return page(
         request,
         "companies",
@@ -25,6 +26,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         members=scheduler.members() if scheduler.may_define else None,
         secrets=scheduler.secrets(),
         roles=Role.choices,
+        key_change=scheduler.rekey_secrets(check=True) if changing_key else None,
     )
 
 
@@ -68,3 +70,10 @@ def set_secret(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 def delete_secret(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     scheduler.delete_secret(typed(request, "name"))
     return _("Removed.")
+
+
+@action
+def rekey_secrets(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    return _("Secrets encrypted with the current key: %(count)s.") % {
+        "count": scheduler.rekey_secrets().rekeyed
+    }
