@@ -27,8 +27,7 @@ class Status(models.TextChoices):
 
 
 LIVE = (Status.PREPARING, Status.RUNNING)
-# Work that ends so, with no further attempt, waits among the dead letters.
-DEAD = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)
+_FAILURES = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)
 ABORTS = (Status.ABORTED_RED_SEMAPHORE, Status.PARALLEL_ABORTED)
 
 
@@ -117,6 +116,8 @@ class Reason(models.TextChoices):
     NO_HANDLER = "no_handler", _("The executor %(executor)s has no handler named %(handler)s.")
 
 
+# The interruptions that are the server's doing, through no fault of the job's.
+CUT_SHORT = frozenset({Reason.SHUTDOWN, Reason.ISOLATED})
 # The skips that nobody wanted, and that alerting should hear of.
 MISSES = frozenset(
     {
@@ -189,6 +190,11 @@ class Outcome(NamedTuple):
     values: Values | None = None
     exit_code: int | None = None
     retry: RetryRequest | None = None
+
+    @property
+    def is_failure(self) -> bool:
+        """With no further attempt it is a dead letter, and alerts. A stop or a replacement was asked for."""
+        return self.status in _FAILURES or self.reason == Reason.TIMEOUT or self.reason in CUT_SHORT
 
 
 SUCCESS = Outcome(Status.SUCCESS, Reason.COMPLETED)

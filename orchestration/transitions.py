@@ -20,7 +20,7 @@ from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
 from orchestration.runtime.sql import CLOCK, either, one_of, table_from
-from orchestration.states import ABORTS, DEAD, MISSES, Cause, Outcome, Reason, Status, Values
+from orchestration.states import ABORTS, MISSES, Cause, Outcome, Reason, Status, Values
 
 # The guards say `status || ''` so that they match no partial index. Statistics taken between bursts show
 # those as empty, and the planner would walk a whole one instead of going by the primary key.
@@ -88,7 +88,7 @@ def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
     rows = list(waiting.values_list("id", "cause", "previous_id"))
     waiting.update(finished_at=Now(), gate="", **_ending(outcome, for_good=True))
     failed_before = [previous for _, cause, previous in rows if cause in (Cause.RETRY, Cause.RERUN)]
-    if failed_before and outcome.status not in DEAD:
+    if failed_before and not outcome.is_failure:
         # With its retry dropped, that failure was the last after all.
         Execution.objects.filter(pk__in=failed_before).update(dead_letter=True, unreported=True)
     instrumentation.closed([key for key, _, _ in rows], outcome)
@@ -117,14 +117,13 @@ def request_stop(execution_id: int, reason: Reason, values: Values) -> bool:
 
 
 def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
-    went_wrong = outcome.status in DEAD or outcome.reason == Reason.TIMEOUT
-    to_report = for_good and (went_wrong or outcome.reason in MISSES)
+    to_report = for_good and (outcome.is_failure or outcome.reason in MISSES)
     return {
         "status": outcome.status,
         "reason": outcome.reason,
         "reason_values": outcome.values,
         "exit_code": outcome.exit_code,
-        "dead_letter": for_good and outcome.status in DEAD,
+        "dead_letter": for_good and outcome.is_failure,
         # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
         "unreported": features.in_use(1) if outcome.status in ABORTS else to_report,
     }

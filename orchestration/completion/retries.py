@@ -2,7 +2,7 @@
 
 import random
 
-from orchestration.states import Cause, Outcome, Reason, Status
+from orchestration.states import CUT_SHORT, Cause, Outcome, Status
 from triggers.models import Job
 
 LONGEST_BACK_OFF = 3600.0
@@ -10,19 +10,18 @@ LONGEST_OWN_DELAY = 3650 * 86400.0
 JITTER = 0.2
 # A job that kills its own process would otherwise be rerun for ever.
 MOST_RERUNS = 3
-# The server was lost or went away, through no fault of the job's.
-_LOST = (Reason.SHUTDOWN, Reason.ISOLATED)
 
 
 def next_attempt(job: Job, outcome: Outcome, retries: int) -> tuple[Cause, float] | None:
     """`retries` is how many automatic attempts this slot has already had."""
     if outcome.retry:  # The task has checked its own `max_retries`.
         return Cause.RETRY, min(outcome.retry.delay, LONGEST_OWN_DELAY)
-    if outcome.status == Status.FAIL or outcome.reason == Reason.TIMEOUT:
-        return (Cause.RETRY, back_off(job.retry_delay, retries)) if retries + 1 < job.max_attempts else None
-    lost = outcome.status == Status.UNABLE_TO_DETERMINE or outcome.reason in _LOST
-    if lost and job.rerun_if_lost and retries + 1 < job.max_attempts + MOST_RERUNS:
-        return Cause.RERUN, 0
+    # Such a run may have done all its work, so `retries` alone does not repeat it.
+    unknown = outcome.status == Status.UNABLE_TO_DETERMINE
+    if job.rerun_if_lost and (unknown or outcome.reason in CUT_SHORT):
+        return (Cause.RERUN, 0) if retries + 1 < job.max_attempts + MOST_RERUNS else None
+    if outcome.is_failure and not unknown and retries + 1 < job.max_attempts:
+        return Cause.RETRY, back_off(job.retry_delay, retries)
     return None
 
 

@@ -82,7 +82,7 @@ class Runs(History):
     def dead_letters(
         self, job: str | None = None, *, limit: int = 50, before: str | None = None
     ) -> list[ExecutionView]:
-        """What ended for good as FAIL, NO_JOBINFO or UNABLE_TO_DETERMINE, until replayed or dismissed."""
+        """Last attempts that failed, timed out, were cut short or lost, or had no handler."""
         return self.history(job, limit=limit, before=before, dead_letters=True)
 
     def replay(self, *execution_ids: int) -> list[ExecutionView]:

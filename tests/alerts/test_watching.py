@@ -80,6 +80,8 @@ def test_only_the_last_attempt_alerts(engine):
     [
         (Outcome(Status.INTERRUPTED, Reason.TIMEOUT), 1),
         (Outcome(Status.UNABLE_TO_DETERMINE, Reason.PROCESS_DIED), 1),
+        (Outcome(Status.INTERRUPTED, Reason.SHUTDOWN), 1),
+        (Outcome(Status.INTERRUPTED, Reason.ISOLATED), 1),
         (Outcome(Status.INTERRUPTED, Reason.STOPPED), 0),
     ],
 )

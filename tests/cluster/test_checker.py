@@ -32,6 +32,7 @@ def record():
             "started_at": at(key),
             "finished_at": at(10),
             "previous_id": None,
+            "dead_letter": False,
             "caused_by_executions": None,
         }
     return Record({"job": {}}, {"erp": 1}, {"job": (at(1), at(2.5))}, rows, traces, [])
@@ -46,15 +47,24 @@ def record():
         ({"unaccounted"}, lambda r: r.slots.update(job=(at(1), at(3)))),
         ({"overlap"}, lambda r: r.traces[0].lines.append(40)),
         ({"stuck"}, lambda r: r.rows[1].update(status="RUNNING")),
-        ({"untrue"}, lambda r: r.rows[1].update(status="FAIL")),
+        ({"untrue"}, lambda r: r.rows[1].update(status="FAIL", dead_letter=True)),
         ({"untrue"}, lambda r: r.rows[1].update(status="SKIPPED", started_at=None)),
         ({"attempts"}, lambda r: r.rows[2].update(previous_id=1)),
+        ({"dead letters"}, lambda r: r.rows[1].update(status="INTERRUPTED", reason="shutdown")),
+        ({"dead letters"}, lambda r: r.rows[1].update(dead_letter=True)),
         ({"chains"}, lambda r: r.jobs.update(follower={"after": ["job"]})),
     ],
 )
 def test_it_names_the_rule_that_was_broken(record, broken, change):
     change(record)
     assert rules(record) == broken
+
+
+def test_an_isolated_run_is_owed_its_retry(record):
+    record.rows[1].update(status="INTERRUPTED", reason="isolated", dead_letter=True)
+    assert rules(record) == set()
+    record.jobs["job"].update(retries={"attempts": 2})
+    assert rules(record) == {"attempts"}
 
 
 def test_a_semaphore_may_be_full_but_not_more(record):
@@ -76,7 +86,7 @@ def test_a_semaphore_may_be_full_but_not_more(record):
     ids=["given up while frozen", "another machine", "given up long after", "runs on after the thaw"],
 )
 def test_only_a_run_that_was_given_up_on_a_frozen_machine_is_excused(record, freeze, after_the_thaw, excused):
-    record.rows[1].update(status="UNABLE_TO_DETERMINE", reason="executor_offline")
+    record.rows[1].update(status="UNABLE_TO_DETERMINE", reason="executor_offline", dead_letter=True)
     record.traces[0].lines.extend(after_the_thaw)
     record.freezes.append(freeze)
     assert rules(record) == (set() if excused else {"overlap"})

@@ -99,12 +99,13 @@ def test_a_killed_servers_jobs_move_on_and_come_back_with_it(cluster):
 
 
 def test_a_job_stops_before_it_can_start_elsewhere_when_only_the_ping_is_blocked(cluster):
-    cluster.apply(command("exclusive", UNTIL_RELEASED, **ON_A))
+    cluster.apply(command("exclusive", UNTIL_RELEASED, retries={"attempts": 2, "delay": "1h"}, **ON_A))
     first = cluster.wait_for_trace("exclusive", executor="server-a")
     with cluster.connect() as blocker:
         blocker.execute("SELECT FROM executors_executor WHERE name = 'server-a' FOR NO KEY UPDATE")
         cluster.wait_for_trace("exclusive", executor="server-b")
     cluster.wait_for("exclusive", id=first.execution, status="INTERRUPTED", reason="isolated")
+    assert len(cluster.history("exclusive", previous_id=first.execution, cause="retry")) == 1
     assert_never_together(cluster, "exclusive")
 
 

@@ -234,6 +234,7 @@ class TestStopping:
         run = server.when(key)
         assert (run.status, run.reason_code, server.logs(key)) == ("INTERRUPTED", "timeout", "bye\n")
         assert run.duration >= 1
+        assert run.dead_letter
 
     def test_stopping_three_at_once_and_one_again_harms_no_other(self, server):
         keys = [server.begin(python="tidy") for _ in "ABC"]

@@ -101,6 +101,31 @@ def test_a_lost_run_is_rerun_only_if_the_job_asks_and_not_for_ever(engine, rerun
     assert len(engine.work(LOST)) == attempts
 
 
+@pytest.mark.parametrize(
+    ("reason", "rerun_if_lost", "causes", "is_dead"),
+    [
+        (Reason.TIMEOUT, True, ["retry"], True),
+        (Reason.SHUTDOWN, False, ["retry"], True),
+        (Reason.ISOLATED, False, ["retry"], True),
+        (Reason.SHUTDOWN, True, ["rerun"] * (1 + retries.MOST_RERUNS), True),
+        (Reason.STOPPED, True, [], False),
+        (Reason.REPLACED, True, [], False),
+    ],
+)
+def test_an_interruption_that_nobody_asked_for_is_a_failure(engine, reason, rerun_if_lost, causes, is_dead):
+    engine.apply(job("a", retries={"attempts": 2, "delay": 0}, rerun_if_lost=rerun_if_lost))
+    engine.run("a")
+    engine.work(Outcome(Status.INTERRUPTED, reason))
+    assert [row.cause for row in engine.rows()] == ["manual", *causes]
+    assert [row.dead_letter for row in engine.rows()] == [False] * len(causes) + [is_dead]
+
+
+def test_a_lost_run_is_not_retried_since_its_work_may_be_done(engine):
+    engine.apply(job("a", retries={"attempts": 2, "delay": 0}))
+    engine.run("a")
+    assert len(engine.work(LOST)) == 1
+
+
 def test_what_an_operator_stops_is_not_retried(engine):
     engine.apply(job("a", retries={"attempts": 3, "delay": 0}))
     engine.run("a")

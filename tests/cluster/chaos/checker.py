@@ -13,6 +13,7 @@ SECOND = timedelta(seconds=1)
 _COMING_TO = 2 * SECOND
 _LAST_GASPS = 15
 _MOST_RERUNS = 3
+_CUT_SHORT = ("isolated", "shutdown")
 
 
 class Violation(NamedTuple):
@@ -92,12 +93,21 @@ def attempts(record):
     for key, row in record.rows.items():
         job = record.jobs[row["job_name"]]
         allowed = job.get("retries", {}).get("attempts", 1)
-        lost = row["status"] == "UNABLE_TO_DETERMINE" or row["reason"] in ("isolated", "shutdown")
-        owed = (row["status"] == "FAIL" and row["attempt"] < allowed) or (
+        lost = row["status"] == "UNABLE_TO_DETERMINE" or row["reason"] in _CUT_SHORT
+        owed = (_failed(row) and row["attempt"] < allowed) or (
             lost and job.get("rerun_if_lost", False) and row["attempt"] < allowed + _MOST_RERUNS
         )
         if following[key] != owed:
             yield f"#{key} of {row['job_name']} is {row['status']}, with {following[key]} next attempts"
+
+
+def dead_letters(record):
+    """Exactly the last attempts that went wrong. An attempt that was skipped does not count as one."""
+    followed = {row["previous_id"] for row in record.rows.values() if row["status"] != "SKIPPED"}
+    for key, row in record.rows.items():
+        wrong = _failed(row) or row["status"] in ("UNABLE_TO_DETERMINE", "NO_JOBINFO")
+        if row["dead_letter"] != (wrong and key not in followed):
+            yield f"#{key} is {row['status']} ({row['reason']}), and dead_letter is {row['dead_letter']}"
 
 
 def chains(record):
@@ -121,6 +131,10 @@ def frozen_in(record, trace):
         ):
             return freeze
     return None
+
+
+def _failed(row):
+    return row["status"] == "FAIL" or row["reason"] in ("timeout", *_CUT_SHORT)
 
 
 def _slot_of(record, trace):
@@ -147,5 +161,15 @@ def _crowds(record, jobs, limit):
 
 RULES = {
     find.__name__.replace("_", " "): find
-    for find in (started_twice, unaccounted, overlap, semaphore, stuck, untrue, attempts, chains)
+    for find in (
+        started_twice,
+        unaccounted,
+        overlap,
+        semaphore,
+        stuck,
+        untrue,
+        attempts,
+        dead_letters,
+        chains,
+    )
 }
