@@ -57,8 +57,8 @@ def _json(status: HTTPStatus, /, **body: object) -> _Response:
 class Health:
     """One process's answers to `/health`, `/readyz`, `/readyz/tenant/:id`, `/metrics` and `/version`.
 
-    `probes`, `started` and `draining` are called on the request's thread and must not block. Without
-    `tenancy`, multi-tenant mode is off.
+    `probes`, `started`, `stall` and `draining` are called on the request's thread and must not block. `stall`
+    gives the reason why an executor starts nothing. Without `tenancy`, multi-tenant mode is off.
     """
 
     def __init__(
@@ -69,6 +69,7 @@ class Health:
         deployment_mode: str,
         draining: Callable[[], bool],
         started: Callable[[], bool] = lambda: True,
+        stall: Callable[[], str | None] = lambda: None,
         tenancy: Tenancy | None = None,
         serves_version: bool = False,
         collectors: Sequence[Collector] = (),
@@ -78,6 +79,7 @@ class Health:
         self._deployment_mode = deployment_mode
         self._draining = draining
         self._started = started
+        self._stall = stall
         self._tenancy = tenancy
         self._collectors = tuple(collectors)
         self._lookups = Runner(capacity=MOST_TENANT_LOOKUPS)
@@ -129,6 +131,8 @@ class Health:
             return self._readiness(_DRAINING)
         outcomes = self._probe_all()
         self._self_probe.offer(outcomes)
+        if reason := self._stall():
+            return self._readiness({**outcomes, "executor": Outcome(Check("down", reason=reason))})
         return self._readiness(outcomes if self._started() else {**outcomes, **_STARTING})
 
     def _tenant_readyz(self, tenant_id: str) -> _Response:

@@ -108,7 +108,8 @@ def _recorded() -> Iterator[Metric]:
         return
     with writing:
         _garbage_counts.publish()
-    yield from MultiProcessCollector(None, str(folder)).collect()  # type: ignore[no-untyped-call]
+    if folder.is_dir():
+        yield from MultiProcessCollector(None, str(folder)).collect()  # type: ignore[no-untyped-call]
     yield from ProcessFamilyCollector().collect()
     yield from PLATFORM_COLLECTOR.collect()
 

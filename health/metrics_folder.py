@@ -3,6 +3,7 @@
 A metric chooses its storage when it is made, so the folder has to be set before any module makes one.
 """
 
+import errno
 import os
 import sys
 from importlib import import_module
@@ -22,7 +23,11 @@ def share_metrics(folder: str | os.PathLike[str]) -> None:
     if "health.metrics" in sys.modules:
         raise RuntimeError("share_metrics() must be called before health.metrics is imported")
     path = Path(folder).resolve()
-    path.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        path.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # On a full disk, it is made once there is room.
+            raise
     for kind in _KINDS:  # Only metric files, in case the folder was badly chosen.
         for stale in path.glob(f"{kind}_*.db"):
             stale.unlink()
@@ -30,6 +35,7 @@ def share_metrics(folder: str | os.PathLike[str]) -> None:
     _main_pid = os.getpid()
     # Not before the variable is set: the library looks for it when it is first imported.
     values: Any = import_module("prometheus_client.values")
+    import_module("health.prometheus_internals").allocate_before_writing()
     values.ValueClass = values.MultiProcessValue(lambda: _names.get(os.getpid(), os.getpid()))
 
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import psutil
@@ -42,8 +43,10 @@ class MetricsBridge:
         self._collectors = collectors
         self._pid = os.getpid()
         self._started_at = int(psutil.Process(main_pid()).create_time() * 1e9)
-        folder = shared_folder()
-        self._turn = os.open(folder / "otlp.lock", os.O_CREAT | os.O_WRONLY, 0o600) if folder else None
+        self._turn: int | None = None
+        if folder := shared_folder():
+            with suppress(OSError):  # The disk is full. Several processes may then send the same totals.
+                self._turn = os.open(folder / "otlp.lock", os.O_CREAT | os.O_WRONLY, 0o600)
 
     def start(self, interval: float) -> None:
         threading.Thread(target=self._repeat, args=(interval,), name="otlp-metrics", daemon=True).start()

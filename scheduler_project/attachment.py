@@ -42,14 +42,14 @@ def attach(app: Celery) -> None:
 
             preparation.prepare(app)
 
-    def trace_fires(sender: Any, **_: object) -> None:
+    def prepare_beat(sender: Any, **_: object) -> None:
         if sender.app is app:
             from scheduler_project.processes import preparation
 
-            preparation.trace_fires()
+            preparation.prepare_beat()
 
     signals.import_modules.connect(import_job_modules, weak=False)
-    signals.beat_init.connect(trace_fires, weak=False)
+    signals.beat_init.connect(prepare_beat, weak=False)
     _attached.append(app)
 
 

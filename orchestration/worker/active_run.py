@@ -26,6 +26,7 @@ class Runner:
     index: int | None
     # None until it is ready.
     process: psutil.Process | None = None
+    made_at: float = field(default_factory=time.monotonic)
     heard_at: float = field(default_factory=time.monotonic)
     # It takes no further run, and is killed if it has not exited by then.
     kill_at: float = math.inf

@@ -139,13 +139,30 @@ class Worker:
         with self._runners.lock:
             return self._runners.pool.is_ready
 
-    def _state(self) -> tuple[bool, bool]:
-        """Whether it is taking work, and whether it is draining."""
+    def stall(self) -> str | None:
+        """Why it starts nothing although it could, if that is so. It never waits."""
+        if not self._started:
+            return None
+        return self._total_stall() or (
+            "new processes for Python jobs do not start" if self._runners.pool.cannot_grow else None
+        )
+
+    def _total_stall(self) -> str | None:
         # While the database was away, the dispatcher could not work, through no fault of this executor's.
         stalled_for = min(
             time.monotonic() - self._dispatcher.worked_at, self._pinger.watched_for.total_seconds()
         )
-        return max(stalled_for, self._runners.silent_for()) < _STALL_TIMEOUT, self.draining
+        if stalled_for >= _STALL_TIMEOUT:
+            return "the dispatcher is stuck or keeps failing"
+        if self._runners.silent_for() >= _STALL_TIMEOUT:
+            return "the event loop begins no commands or requests"
+        return None
+
+    def _state(self) -> tuple[bool, bool]:
+        """Whether it is taking work, and whether it is draining."""
+        # With nobody to give way to, it goes on with the kinds of job that it can start.
+        stall = self.stall() if settings.AGENDA.ha_enabled else self._total_stall()
+        return not stall, self.draining
 
     def _look_around(self) -> None:
         self._duties.hurry()

@@ -30,6 +30,8 @@ IDLE_TIMEOUT = 30.0
 # A runner that has not said that it is ready by then is given up.
 START_TIMEOUT = 60.0
 _RETRY_START_AFTER = 1.0
+# The least time that a process gets to start, before a pool with no idle one counts as unable to grow.
+GROWTH_TIMEOUT = 10.0
 # What a runner gets beyond `stop_grace` to exit.
 EXIT_MARGIN = 0.5
 
@@ -46,6 +48,9 @@ class Pool:
         self._idle: list[Runner] = []
         self._starting: set[Runner] = set()
         self._start_at = 0.0
+        # Since when processes have been asked for, and none has become ready.
+        self._asked_at = math.inf
+        self._slowest_start = 0.0
         self._closing = False
         self._fork_server = self._start_fork_server()
         self._selector = selectors.EpollSelector()
@@ -62,6 +67,12 @@ class Pool:
         return self.event_loop.is_usable and any(
             runner.is_usable for runner in self.runners if runner.in_pool
         )
+
+    @property
+    def cannot_grow(self) -> bool:
+        """No process is idle, and new ones do not start. Needs no lock."""
+        waited = time.monotonic() - self._asked_at
+        return not self._idle and waited > max(GROWTH_TIMEOUT, 2 * self._slowest_start)
 
     @property
     def sessions(self) -> set[int]:
@@ -81,6 +92,7 @@ class Pool:
         taken = {runner.index for runner in self.runners}
         free = (index for index in count(self._first_index) if index not in taken)
         for _, index in zip(range(min(wanted, self.possible_growth())), free, strict=False):
+            self._asked_at = min(self._asked_at, time.monotonic())
             self._starting.add(self._add(Runner(self._fork_server.fork(index), index)))
 
     def take(self) -> Runner:
@@ -95,6 +107,9 @@ class Pool:
         with suppress(psutil.NoSuchProcess):
             runner.process = psutil.Process(pid)
             self._starting.discard(runner)
+            if runner.in_pool:
+                self._asked_at = time.monotonic() if self._starting else math.inf
+                self._slowest_start = max(self._slowest_start, time.monotonic() - runner.made_at)
             self.give_back(runner)
 
     def retire(self, runner: Runner) -> None:
@@ -155,7 +170,8 @@ class Pool:
                 self._event_loop_process.kill()
                 self._event_loop_process.wait()
                 self._start_event_loop()
-            self.grow(WARM - self._size())
+            # One that cannot grow is sent no work, so no run would have it try again.
+            self.grow(max(WARM - self._size(), int(self._asked_at < math.inf)))
         while self._idle and self._size() > WARM and now - self._idle[0].heard_at > IDLE_TIMEOUT:
             self.retire(self._idle[0])
         return gone

@@ -102,12 +102,11 @@ class Runners:
             self._in_pool -= active.run.needs_a_process
 
     def silent_for(self) -> float:
-        """For how long the event loop has been unable to begin runs."""
-        with self.lock:
-            if not self.pool.event_loop.is_usable:
-                return time.monotonic() - self.pool.event_loop_lost_at
-            oldest = min((active.run.claimed_at for active in self._beginning), default=time.monotonic())
-            return time.monotonic() - max(oldest, self.pool.event_loop.heard_at)
+        """For how long the event loop has been unable to begin runs. A stuck thread may hold the lock."""
+        if not self.pool.event_loop.is_usable:
+            return time.monotonic() - self.pool.event_loop_lost_at
+        oldest = min((active.run.claimed_at for active in self._beginning.copy()), default=time.monotonic())
+        return time.monotonic() - max(oldest, self.pool.event_loop.heard_at)
 
     # The receiving thread
 

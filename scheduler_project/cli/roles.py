@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from scheduler_project.processes.listening import listen
+from scheduler_project.processes.log_relay import relay_output
 
 if TYPE_CHECKING:
     from scheduler_project.processes.migration import Admin
@@ -25,6 +26,7 @@ def up(no_web: bool) -> None:
     Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
+    relay_output()
     from logging.config import dictConfig
 
     from scheduler_project.logs import logging_settings
@@ -45,6 +47,7 @@ def web() -> None:
     from scheduler_project.processes.startup import load_settings, start_django
 
     config = load_settings()
+    relay_output()
     listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
     share_metrics(config.home / "metrics" / f"web-{config.port}")
     start_django(screens=True)

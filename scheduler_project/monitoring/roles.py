@@ -20,8 +20,14 @@ def monitor_web(draining: Callable[[], bool]) -> Health:
     return _monitor("agenda", draining=draining, serves_version=True)
 
 
-def monitor_worker(meter: Collector, *, started: Callable[[], bool], draining: Callable[[], bool]) -> Health:
-    return _monitor("agenda-worker", [meter], started=started, draining=draining)
+def monitor_worker(
+    meter: Collector,
+    *,
+    started: Callable[[], bool],
+    draining: Callable[[], bool],
+    stall: Callable[[], str | None],
+) -> Health:
+    return _monitor("agenda-worker", [meter], started=started, draining=draining, stall=stall)
 
 
 def _monitor(
@@ -30,6 +36,7 @@ def _monitor(
     *,
     draining: Callable[[], bool],
     started: Callable[[], bool] = lambda: True,
+    stall: Callable[[], str | None] = lambda: None,
     serves_version: bool = False,
 ) -> Health:
     config = settings.AGENDA
@@ -46,6 +53,7 @@ def _monitor(
         deployment_mode=config.deployment_mode,
         draining=draining,
         started=started,
+        stall=stall,
         tenancy=tenancy,
         serves_version=serves_version,
         collectors=collectors,

@@ -4,6 +4,7 @@ from celery.apps.worker import Worker
 
 from health.metrics_folder import share_metrics
 from scheduler_project.processes.listening import listen
+from scheduler_project.processes.log_relay import relay_output
 from scheduler_project.processes.startup import load_settings
 
 
@@ -15,6 +16,7 @@ class MeteredWorker(Worker):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         config = load_settings()
+        relay_output()
         # A second start by mistake must not empty the folder of the worker that is running.
         listen(config.host, config.health_port, "health_port (HEALTH_PORT)").close()
         share_metrics(config.home / "metrics" / f"worker-{config.health_port}")

@@ -12,6 +12,7 @@ from django.db import Error as DatabaseError
 from executors.errors import Refused
 from scheduler_project.config import ConfigError
 from scheduler_project.monitoring import telemetry
+from scheduler_project.processes.log_relay import relay_output
 from scheduler_project.processes.startup import start_django
 from triggers.handlers import import_job_modules
 
@@ -33,7 +34,8 @@ def check_secret_key() -> None:
         key_check.check()
 
 
-def trace_fires() -> None:
+def prepare_beat() -> None:
+    relay_output()
     with refusing_cleanly():
         telemetry.start("agenda")
 

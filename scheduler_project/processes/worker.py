@@ -138,6 +138,7 @@ def _serve_health() -> HealthServer:
         meter,
         started=lambda: bool(_worker and _worker.ready),
         draining=lambda: bool(_worker and _worker.draining),
+        stall=lambda: _worker.stall() if _worker else None,
     )
     server = HealthServer(health, settings.AGENDA.host, settings.AGENDA.health_port)
     try:

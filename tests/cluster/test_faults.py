@@ -225,6 +225,9 @@ def test_a_server_whose_event_loop_is_frozen_gives_way(cluster):
     cluster.next_success("stalled", executor_name="server-a")
     with faults.freeze_process("event loop", cluster, a):
         cluster.next_success("stalled", executor_name="server-b")
+        assert (
+            "event loop" in a.site.get("/readyz", a.site.health_port).json()["checks"]["executor"]["reason"]
+        )
     cluster.next_success("stalled", executor_name="server-a")
     assert_each_slot_once(cluster, "stalled")
 

@@ -1,5 +1,6 @@
 """A real process that a test started, with its log and the ways to hurt it."""
 
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -7,15 +8,19 @@ from pathlib import Path
 import psutil
 
 from tests.support import janitor
+from tests.support.log_pipe import LogPipe
 from tests.support.waiting import wait_until
 
 
 class Process:
-    def __init__(self, command, log_path, *, farewell=None, **popen_options):
+    def __init__(self, command, log_path, *, farewell=None, piped=False, **popen_options):
+        """With `piped`, it writes its log to `log_pipe`, and not straight to the file."""
         self.command = [str(word) for word in command]
         self.log_path = Path(log_path)
         self._farewell = farewell
-        with self.log_path.open("ab") as log:
+        self.log_path.touch()
+        self.log_pipe = LogPipe(self.log_path) if piped else None
+        with os.fdopen(self.log_pipe.inlet, "wb") if piped else self.log_path.open("ab") as log:
             self._popen = subprocess.Popen(
                 self.command,
                 stdin=subprocess.DEVNULL,
@@ -91,6 +96,8 @@ class Process:
         self.wait_until(lambda: self.log.count(text) >= count, timeout, f"{text!r} is not in the log")
 
     def close(self):
+        if self.log_pipe:
+            self.log_pipe.resume()
         self._family.end(self._farewell)
         self._popen.wait()
         janitor.forget(self._family)

@@ -98,12 +98,12 @@ class Site:
     def apply(self, yaml_text, *args, **options):
         return self.cli("apply", self.write("jobs.yaml", yaml_text).name, *args, **options)
 
-    def start(self, *args, program=None, **env):
+    def start(self, *args, program=None, piped=False, **env):
         """Start `agenda ARGS`, or another `program` such as "celery", and return at once."""
         log = self.folder / "logs" / f"{self.name}-{len(self.processes) + 1}.log"
         log.parent.mkdir(exist_ok=True)
         command = [PROGRAMS / program if program else self.program, *args]
-        process = Process(command, log, cwd=self.folder, env=_merged(self.env, env))
+        process = Process(command, log, piped=piped, cwd=self.folder, env=_merged(self.env, env))
         self.processes.append(process)
         self._cleanup.callback(process.close)
         return process
