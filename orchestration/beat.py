@@ -15,6 +15,7 @@ from orchestration.housekeeping import activity, expiry, retention
 from orchestration.runtime.beat_internals import EditableScheduler
 from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.scheduling.firing import LONGEST_SLEEP, Firer
+from triggers.catalog.reviving import revive_readable_triggers
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +27,14 @@ class AgendaScheduler(EditableScheduler):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._firing = Loop("firing", Firer().step, LONGEST_SLEEP)
+        chores = [
+            Loop("housekeeping", self._keep_house, 1),
+            Loop("reviving", revive_readable_triggers, _TIDY_EVERY),
+        ]
         # Each thread keeps a connection. Periodic tasks have their own, since they may wait for the broker.
         self._loops: list[Loop | LoopGroup] = [
             Loop("periodic-tasks", self._tick_periodic_tasks, 1),
-            LoopGroup("chores", [Loop("housekeeping", self._keep_house, 1), *alert_loops()]),
+            LoopGroup("chores", [*chores, *alert_loops()]),
         ]
         self._started = self._loaded = False
         self._tidy_at = 0.0

@@ -17,6 +17,7 @@ from orchestration import wakes
 from orchestration.runtime import instrumentation, sql
 from orchestration.runtime.times import instant
 from orchestration.scheduling import drafts, misfires, queries, spans
+from orchestration.scheduling.firing_failures import FiringFailures, describe
 from orchestration.scheduling.misfires import Plan
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Cause, Reason
@@ -57,12 +58,14 @@ class Due(NamedTuple):
 class Firer:
     def __init__(self) -> None:
         self._fair_turn_at = 0.0
+        self._failures = FiringFailures()
         # On SQLite an open transaction would hold up every other writer.
         self._lead = LEAD if connection.vendor == "postgresql" else 0
 
     def step(self) -> float:
         """Fire a batch, and say how long to sleep."""
-        [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False)
+        failing = sql.numbers(self._failures.passed_over())
+        [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False, failing=failing)
         if earliest is None:
             return LONGEST_SLEEP
         now, earliest = instant(now), instant(earliest)
@@ -70,22 +73,27 @@ class Firer:
         if ahead > self._lead:
             return min(ahead - self._lead, LONGEST_SLEEP)
         now = max(now, earliest)
-        fired = fire_due(now, commit_at=time.monotonic() + ahead)
+        fired = fire_due(now, self._failures, commit_at=time.monotonic() + ahead)
         if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
             # The companies behind a burst get a turn, although their triggers are due later.
-            fire_due(now, passed=[company for company, count in fired.items() if count >= BATCH // 10])
+            served = [company for company, count in fired.items() if count >= BATCH // 10]
+            fire_due(now, self._failures, passed=served)
             self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
         return 0 if fired else 0.01  # Another Beat holds what is due.
 
 
-def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) -> Counter[int]:
+def fire_due(
+    now: datetime, failures: FiringFailures | None = None, passed: Collection[int] = (), commit_at: float = 0
+) -> Counter[int]:
     """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
+    failures = failures or FiringFailures()
+    left_out = {"passed": sql.numbers(passed), "failing": sql.numbers(failures.passed_over())}
     with locking():
-        rows = sql.run(queries.LOCK_DUE, prepare=False, now=now, passed=sql.numbers(passed), limit=BATCH)
+        rows = sql.run(queries.LOCK_DUE, prepare=False, now=now, limit=BATCH, **left_out)
         if not rows:
             return Counter()
         triggers = [Due._make([*row[:11], Schedule._make(row[11:])]) for row in rows]
-        batch = _Batch(now, Roster.load(now, {due.company_id for due in triggers}))
+        batch = _Batch(now, Roster.load(now, {due.company_id for due in triggers}), failures)
         deadline = time.monotonic() + _LONGEST_BATCH
         for due in triggers:
             batch.add(due)
@@ -108,13 +116,14 @@ def fire_due(now: datetime, passed: Collection[int] = (), commit_at: float = 0) 
 class _Batch:
     """Triggers that are due together mostly share a schedule and a route, so each is worked out once."""
 
-    def __init__(self, now: datetime, roster: Roster) -> None:
+    def __init__(self, now: datetime, roster: Roster, failures: FiringFailures) -> None:
         self.rows: list[dict[str, Any]] = []
         self.routes: list[Route] = []
         self.next_fires: dict[int, datetime | None] = {}
         self.handled: Counter[int] = Counter()
         self._now = now
         self._roster = roster
+        self._failures = failures
         self._grace = timedelta(seconds=settings.AGENDA.misfire_grace)
         self._plans: dict[tuple[Schedule, datetime, str], Plan] = {}
         self._routes: dict[tuple[int, str, str, bool], Route] = {}
@@ -128,7 +137,8 @@ class _Batch:
             ]
             rows += [self._to_run(due, slot, chosen, catching_up=len(plan.run) > 1) for slot in plan.run]
         except Exception as error:  # Whatever is in its row, one trigger must not stop the others.
-            self._set_aside(due, str(error)[:500] or type(error).__name__)
+            if self._failures.record(due.trigger_id, due.job_name, due.next_fire_at, error):
+                self._set_aside(due, describe(error))
             return
         self.rows += rows
         self.routes += [chosen] * len(plan.run)

@@ -16,6 +16,7 @@ from orchestration.claiming.gates import GATES
 from orchestration.completion import finishing
 from orchestration.models import Execution
 from orchestration.scheduling import firing
+from orchestration.scheduling.firing_failures import FiringFailures
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
 from triggers import catalog
@@ -72,7 +73,8 @@ class Engine:
             catalog.apply(company, Document.parse({"jobs": jobs, **sections}), now or database_now())
 
     def fire(self, now=None):
-        while firing.fire_due(now or database_now()):
+        failures = FiringFailures()
+        while firing.fire_due(now or database_now(), failures):
             pass
 
     def run(self, name, **options):
