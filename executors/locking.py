@@ -10,6 +10,8 @@ from executors.features import FEATURE_LEVEL
 ENGINE_IDLE_TIMEOUT = 3
 # Without it, the feature floor takes whoever closes a lost run for version 0.1.0.
 _FEATURE_LEVEL = {"agenda.feature_level": str(FEATURE_LEVEL)}
+# Whatever the server's or a project's default: what is read after a lock must be newer than the lock.
+_READ_COMMITTED = {"transaction_isolation": "'read committed'"}
 
 
 def engine_settings(idle_timeout: int = ENGINE_IDLE_TIMEOUT) -> dict[str, str]:
@@ -28,10 +30,11 @@ def locking(
 
     `settings` are PostgreSQL's own, and last as long as the transaction.
     """
-    nested = connection.in_atomic_block
+    nested = connection.in_atomic_block or not connection.get_autocommit()
     with transaction.atomic():
         if connection.vendor == "postgresql":
-            local = _FEATURE_LEVEL if nested else engine_settings(idle_timeout) | dict(settings or {})
+            own = _READ_COMMITTED | engine_settings(idle_timeout) | dict(settings or {})
+            local = _FEATURE_LEVEL if nested else own
             with connection.cursor() as cursor:
                 cursor.execute("; ".join(f"SET LOCAL {name} = {value}" for name, value in local.items()))
         yield

@@ -14,7 +14,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from executors import features
+from executors import encoding, features
 from executors.presence import OwnBoot
 from orchestration.models import Execution
 from orchestration.running.run import Run
@@ -79,7 +79,7 @@ def end_run(claimed: QuerySet[Execution], outcome: Outcome, at: datetime, *, ret
 
 def note_late_result(claimed: QuerySet[Execution], outcome: Outcome) -> bool:
     given_up = claimed.filter(status=Status.UNABLE_TO_DETERMINE)
-    return bool(given_up.update(late_result=[outcome.status, outcome.reason, outcome.values]))
+    return bool(given_up.update(late_result=[outcome.status, outcome.reason, _storable(outcome.values)]))
 
 
 def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
@@ -121,9 +121,16 @@ def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
     return {
         "status": outcome.status,
         "reason": outcome.reason,
-        "reason_values": outcome.values,
+        "reason_values": _storable(outcome.values),
         "exit_code": outcome.exit_code,
         "dead_letter": for_good and outcome.is_failure,
         # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
         "unreported": features.in_use(1) if outcome.status in ABORTS else to_report,
+    }
+
+
+def _storable(values: Values | None) -> Values | None:
+    return values and {
+        name: encoding.storable(value, in_json=True) if isinstance(value, str) else value
+        for name, value in values.items()
     }

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 from pathlib import Path
 from runpy import run_module
 from typing import Any
@@ -12,7 +13,7 @@ from django.conf import global_settings, settings
 
 from health.redaction import keep_secret
 from scheduler_project.config import ConfigError, load_config
-from scheduler_project.config.database import POSTGRES_OPTIONS, SQLITE_OPTIONS
+from scheduler_project.config.database import usual_options
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.sources import read_settings
 from scheduler_project.config.zone import wanted_tz
@@ -58,7 +59,7 @@ def adopt(project: dict[str, Any]) -> None:
         keep_secret(secret)
     django_stubs_ext.monkeypatch()
 
-    usual = SQLITE_OPTIONS if config.database_url.startswith("sqlite:") else POSTGRES_OPTIONS
+    usual = usual_options(config, database)
     database["OPTIONS"] = {k: v for k, v in usual.items() if k != "application_name"} | database.get(
         "OPTIONS", {}
     )
@@ -126,11 +127,15 @@ def _url_of(database: Mapping[str, Any]) -> str:
             f"Agenda needs PostgreSQL or SQLite as the default database, set above the call to adopt: "
             f"the project has {engine or 'none'}."
         )
-    user, password, host, name = (
-        quote(str(database.get(key) or ""), safe="") for key in ("USER", "PASSWORD", "HOST", "NAME")
+    user, password, name = (
+        quote(str(database.get(key) or ""), safe="") for key in ("USER", "PASSWORD", "NAME")
     )
-    port = f":{database['PORT']}" if database.get("PORT") else ""
+    # Both may be lists, as libpq has them. A single port is that of every host.
+    hosts, ports = (str(database.get(key) or "").split(",") for key in ("HOST", "PORT"))
+    addresses = ",".join(
+        quote(host, safe="") + (f":{port}" if port else "") for host, port in zip(hosts, cycle(ports))
+    )
     options = {key: value for key, value in database.get("OPTIONS", {}).items() if key in _CONNECTION_OPTIONS}
-    return f"postgresql://{user}:{password}@{host}{port}/{name}?{urlencode(options, quote_via=quote)}".rstrip(
+    return f"postgresql://{user}:{password}@{addresses}/{name}?{urlencode(options, quote_via=quote)}".rstrip(
         "?"
     )

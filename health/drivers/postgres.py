@@ -3,6 +3,7 @@
 import selectors
 import time
 from contextlib import closing
+from typing import Any
 from urllib.parse import quote, unquote
 
 import psycopg
@@ -19,17 +20,34 @@ _DJANGO_OPTIONS = ("assume_role", "currentSchema", "isolation_level", "pool", "s
 
 
 def probe(name: str, url: str) -> Probe:
-    options = _options(url)
+    """With `target_session_attrs=read-write` in the URL, a standby is down."""
+    options = {"application_name": "agenda-probe", **_options(url), "connect_timeout": "2"}
     timeout = deadline_for(name)
-    conninfo = make_conninfo(**{"application_name": "agenda-probe", **options, "connect_timeout": "2"})
+    must_write = options.get("target_session_attrs") == "read-write"
+    several = "," in options.get("host", "")
+    if must_write and not several:
+        del options["target_session_attrs"]  # libpq would trust what a pooler remembers of an earlier server.
 
     def run() -> Check:
-        with closing(psycopg.connect(conninfo)) as connection:
-            _select_one(connection.pgconn, timeout)
+        with closing(psycopg.connect(make_conninfo(**options))) as connection:
+            if several and "hostaddr" not in options:
+                hosts, ports = with_its_host_first(connection, options["host"], options.get("port", ""))
+                options.update(host=hosts, port=ports)
+            if _is_read_only(connection.pgconn, timeout) and must_write:
+                raise psycopg.OperationalError("the database is read-only, as a standby is")
             # With the default sslmode, only the connection knows whether it is encrypted.
             return Check("up", tls=connection.pgconn.ssl_in_use)
 
     return Probe(name, run, tls=options.get("sslmode") in _TLS_MODES)
+
+
+def with_its_host_first(connection: psycopg.Connection[Any], hosts: str, ports: str) -> tuple[str, str]:
+    """libpq's lists of hosts and of ports, beginning with the server that this connection has reached."""
+    names = hosts.split(",")
+    pairs = list(zip(names, ports.split(",") if "," in ports else [ports] * len(names), strict=True))
+    host, port = connection.info.host, str(connection.info.port)
+    pairs.sort(key=lambda pair: (pair[0] != host, pair[1] not in (port, "")))
+    return ",".join(name for name, _ in pairs), ",".join(number for _, number in pairs)
 
 
 def _options(url: str) -> dict[str, str]:
@@ -48,10 +66,10 @@ def _options(url: str) -> dict[str, str]:
     return {key: str(value) for key, value in options.items()}
 
 
-def _select_one(connection: PGconn, timeout: float) -> None:
+def _is_read_only(connection: PGconn, timeout: float) -> bool:
     # execute() has no timeout on the client's side, and a frozen server enforces none of its own.
     give_up_at = time.monotonic() + timeout
-    connection.send_query(b"SELECT 1")
+    connection.send_query(b"SELECT current_setting('transaction_read_only')")
     with selectors.DefaultSelector() as selector:
         selector.register(connection.socket, selectors.EVENT_READ)
         while connection.is_busy():
@@ -61,3 +79,4 @@ def _select_one(connection: PGconn, timeout: float) -> None:
     result = connection.get_result()
     if result is None or result.status != ExecStatus.TUPLES_OK:
         raise psycopg.OperationalError(connection.get_error_message())
+    return result.get_value(0, 0) == b"on"

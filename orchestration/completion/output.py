@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from executors import encoding
 from orchestration.completion.finishing import claimed_row
 from orchestration.models import OutputChunk
 from orchestration.running.output import Report
@@ -17,7 +18,7 @@ def store(reports: Sequence[tuple[Run, Report]]) -> None:
         tokens = dict(sql.run(_TOKENS, ids=sql.numbers(run.id for run, _ in reports)))
         own = [(run, report) for run, report in reports if tokens.get(run.id) == run.token]
         chunks = [
-            {"execution_id": run.id, "position": position, "text": text}
+            {"execution_id": run.id, "position": position, "text": encoding.storable(text)}
             for run, report in own
             for position, text in report.chunks
         ]
@@ -28,4 +29,6 @@ def store(reports: Sequence[tuple[Run, Report]]) -> None:
                     execution_id=run.id, position__range=(dropped[0], dropped[-1])
                 ).delete()
             if progress:
-                claimed_row(run.id, run.token).update(progress=progress[0], progress_message=progress[1])
+                claimed_row(run.id, run.token).update(
+                    progress=progress[0], progress_message=encoding.storable(progress[1])
+                )

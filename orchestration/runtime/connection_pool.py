@@ -15,6 +15,8 @@ from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db import Error as DatabaseError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from executors import sessions
+
 # The driver's connection, or None for the right to open one.
 Loan = Any
 
@@ -37,6 +39,7 @@ class ConnectionPool:
             borrower = _borrower_class(type(own))(own.settings_dict, own.alias)  # type: ignore[arg-type]
             borrower.lender = self
             connections[DEFAULT_DB_ALIAS] = borrower
+            sessions.pin_this_thread()
 
     def take(self) -> Loan:
         turn: Future[Loan] = Future()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db import Error as DatabaseError
 
+from executors import sessions
 from orchestration.runtime.django_internals import discard
 from orchestration.runtime.forks import no_fork
 
@@ -56,6 +57,7 @@ class Loop:
         try:
             if self._uses_database:
                 with no_fork():
+                    sessions.pin_this_thread()
                     delay = self._step()
             else:
                 delay = self._step()

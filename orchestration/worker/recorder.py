@@ -182,7 +182,7 @@ def _ascii(text: str) -> str:
 
 
 def _in_ascii(report: Report) -> Report:
-    """For a database whose encoding lacks a character. The positions stay as they are."""
+    """For a character that is refused even after `encoding.storable`. The positions stay as they are."""
     chunks = [Chunk(position, _ascii(text)) for position, text in report.chunks]
     progress = report.progress and (report.progress[0], _ascii(report.progress[1]))
     return report._replace(chunks=chunks, progress=progress)

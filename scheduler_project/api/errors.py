@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from django.utils.log import log_response
 from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
 
+from executors import encoding, sessions
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from triggers.specs import Fault, Invalid
@@ -80,7 +80,9 @@ def answer(request: HttpRequest, failure: Exception | type[Exception]) -> HttpRe
             return error(413, "The body is over 2.5 MB. Many jobs go in a job file, to POST /apply.")
         case SuspiciousOperation() | UnreadablePostError():
             return error(400, "The request could not be read: it is cut short, or has too many parameters.")
-        case OperationalError() | InterfaceError() | CircuitOpen():
+        case Exception() if refusal := encoding.refusal_for(failure):
+            return error(400, str(refusal))
+        case Exception() if isinstance(failure, CircuitOpen) or sessions.is_outage(failure):
             response = error(503, "The database is not available. Try again in a moment.", Retry_After="5")
         case _:
             response = error(500, "Something went wrong in the server. Its log has the details.")

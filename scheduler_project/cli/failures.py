@@ -8,6 +8,7 @@ import kombu.exceptions
 import psycopg
 import redis
 
+from executors import encoding
 from executors.errors import Refused
 from health.breaker import CircuitOpen
 from health.redaction import redact
@@ -22,6 +23,8 @@ def failure_for(error: Exception) -> click.ClickException | None:
     """What to tell the user, or None for an error that deserves its traceback."""
     if isinstance(error, ConfigError):
         return CannotStart(str(error))
+    if isinstance(error, django.db.NotSupportedError) and "or later is required" in str(error):
+        return CannotStart(str(error))  # Django's own check of the server's version.
     message = _message_for(error)
     return click.ClickException(message) if message else None
 
@@ -29,6 +32,8 @@ def failure_for(error: Exception) -> click.ClickException | None:
 def _message_for(error: Exception) -> str | None:
     if isinstance(error, Refused):
         return str(error)
+    if refusal := encoding.refusal_for(error):
+        return str(refusal)
     if isinstance(error, CircuitOpen):
         return "Companies cannot be looked up: circuit breaker open. Check the database, and try again."
     # Django wraps the driver's error, but SQL on a bare cursor raises it as it is.
@@ -38,6 +43,8 @@ def _message_for(error: Exception) -> str | None:
         isinstance(cause, sqlite3.Error) and any(phrase in detail for phrase in _SQLITE_MISSING)
     ):
         return "The database is not set up for this version of Agenda. Run `agenda migrate`."
+    if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+        return "The database is read-only, as a standby is. Name the primary in database_url (DATABASE_URL)."
     if isinstance(cause, psycopg.Error) and cause.sqlstate is None:
         return f"Cannot reach the database: {detail}. Check that it is up, and database_url (DATABASE_URL)."
     if isinstance(

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -18,11 +19,19 @@ from scheduler_project.config.schema import Config
 from scheduler_project.config.sources import Given, read_settings
 
 DATABASE_FILE = "agenda.sqlite3"
+# The first with RETURNING. Django itself accepts older ones.
+LEAST_SQLITE = (3, 35)
 
 
 def load_config(environ: Mapping[str, str] = os.environ) -> Config:
     """Read and check the settings, then prepare `home`. Wrong settings raise ConfigError and make nothing."""
     config = _checked(read_settings(environ))
+    if config.database_url.startswith("sqlite:") and sqlite3.sqlite_version_info < LEAST_SQLITE:
+        raise ConfigError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Agenda needs "
+            f"{'.'.join(map(str, LEAST_SQLITE))} or later. Upgrade it, or set database_url (DATABASE_URL) to "
+            "a PostgreSQL database."
+        )
     try:
         return _completed_from_home(config)
     except OSError as error:

@@ -47,7 +47,10 @@ def _mailbox(mailbox: str) -> str:
 def _split_url(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
-        _ = parts.port
+        hosts = parts.netloc.rpartition("@")[2]
+        # libpq takes several, as in host1:5432,host2:5432.
+        for host in hosts.split(",") if parts.scheme.startswith("postgres") else [hosts]:
+            _ = urlsplit(f"//{host}").port
     except ValueError:
         # urllib's own message quotes the part that it took for a port, which is often a password.
         raise ValueError(

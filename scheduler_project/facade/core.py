@@ -9,7 +9,7 @@ from typing import Any
 from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict
 
-from executors import companies
+from executors import companies, encoding
 from executors.access import Actor, Grant
 from executors.clock import database_now
 from executors.errors import Forbidden, phrase
@@ -93,7 +93,7 @@ class Core:
         """All or nothing. Checks the role, and gives the database's time."""
         if role:
             self._require(role)
-        with locking(_IDLE_TIMEOUT):
+        with encoding.refusing_what_cannot_be_stored(), locking(_IDLE_TIMEOUT):
             yield database_now()
 
     def _audit(self, action: str, subject: str, *, shared: bool = False, **details: Any) -> None:

@@ -10,12 +10,13 @@ from health.probes import Check, Probe, registered_probes
 from orchestration.metrics.reading import PROBES
 from orchestration.runtime.forks import no_fork
 from scheduler_project.config import Config, ConfigError
+from scheduler_project.config.database import url_to_probe
 
 
 def own_probes(config: Config) -> list[Probe]:
     """The database's, then the broker's."""
     database, broker = (
-        probe_for_url(dependency_name(url), url) for url in (config.database_url, config.broker_url)
+        probe_for_url(dependency_name(url), url) for url in (url_to_probe(config), config.broker_url)
     )
     guard = no_fork() if database.name == "sqlite" else PROBES.held()
     return [replace(database, run=guard(database.run)), broker]

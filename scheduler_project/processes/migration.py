@@ -12,11 +12,13 @@ import psycopg
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from filelock import FileLock
 
+from executors import encoding
 from scheduler_project.adoption import added_apps
+from scheduler_project.config import ConfigError
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ class Admin(NamedTuple):
 def migrate_database(show_admin: Callable[[Admin], None]) -> int:
     """Returns how many migrations were applied. A new admin is shown as soon as it exists."""
     with _only_one_server():
+        _check_encoding()
         executor = MigrationExecutor(connection)
         if (added := added_apps()) is not None:
             return _migrate_our_part(executor, added)
@@ -44,6 +47,18 @@ def migrate_database(show_admin: Callable[[Admin], None]) -> int:
             User.objects.create_superuser(admin.username, password=admin.password)
             show_admin(admin)
     return len(pending)
+
+
+def _check_encoding() -> None:
+    if (name := encoding.of_the_database()) == encoding.UTF8:
+        return
+    if not connection.introspection.table_names():
+        raise ConfigError(
+            f"The database's encoding is {name}, which cannot store all that jobs may print. It is still "
+            "empty, so make it again: CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0."
+        )
+    hint = "What it cannot store becomes ? in output and errors. Dump it, and restore it into a UTF8 one."
+    log.warning("database.not_utf8", extra={"encoding": name, "hint": hint})
 
 
 def _migrate_our_part(executor: MigrationExecutor, added: list[str]) -> int:
@@ -61,7 +76,7 @@ def migrate_when_reachable(show_admin: Callable[[Admin], None]) -> None:
         try:
             migrate_database(show_admin)
             return
-        except OperationalError as error:
+        except DatabaseError as error:
             if not _is_outage(error):
                 raise
             if attempt % 20 == 0:
@@ -71,10 +86,12 @@ def migrate_when_reachable(show_admin: Callable[[Admin], None]) -> None:
         time.sleep(0.5)
 
 
-def _is_outage(error: OperationalError) -> bool:
+def _is_outage(error: DatabaseError) -> bool:
     cause = error.__cause__
+    if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+        return True  # A standby, which may be about to be promoted.
     # No state: the server did not answer. Class 08: the connection failed. 57P: it is shutting down.
-    return isinstance(cause, psycopg.Error) and (cause.sqlstate or "08").startswith(("08", "57P"))
+    return isinstance(cause, psycopg.OperationalError) and (cause.sqlstate or "08").startswith(("08", "57P"))
 
 
 def _only_one_server() -> AbstractContextManager[object]:

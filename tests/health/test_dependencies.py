@@ -172,7 +172,7 @@ def test_postgres_that_freezes_after_the_login_is_given_up(postgres):
     with Proxy(postgres.port) as proxy, closing(psycopg.connect(proxy.url_for(postgres.url))) as connection:
         proxy.blackhole()
         with pytest.raises(TimeoutError, match="a query got no answer"):
-            postgres_driver._select_one(connection.pgconn, 0.05)
+            postgres_driver._is_read_only(connection.pgconn, 0.05)
 
 
 def test_redis_is_up_with_its_password_and_again_after_a_freeze(monkeypatch):

@@ -1,0 +1,1 @@
+from tests.cluster.conftest import make_cluster  # noqa: F401
