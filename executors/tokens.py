@@ -1,6 +1,6 @@
 """From the text of an API token to the actor that it stands for."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from hashlib import sha256
 from secrets import token_urlsafe
 
@@ -28,18 +28,21 @@ def authenticate(text: str) -> tuple[Actor, str] | None:
     live = Token.objects.filter(digest=digest_of(text.strip()), revoked_at=None)
     token = behind_breaker(live.select_related("company", "user").first)
     now = database_now()
-    if token is None or (token.expires_at and token.expires_at <= now) or not (actor := actor_of(token)):
+    if token is None or not (actor := actor_of(token, maker_of(token), now)):
         return None
     if token.last_used_at is None or now - token.last_used_at > _NOTE_USE_EVERY:
         live.update(last_used_at=now)
     return actor, token.company.slug
 
 
-def actor_of(token: Token) -> Actor | None:
-    """It has what it was given, as far as its maker still has that too."""
-    maker = Actor.of_user(token.user) if token.user else Actor.local()
+def maker_of(token: Token) -> Actor:
+    return Actor.of_user(token.user) if token.user else Actor.local()
+
+
+def actor_of(token: Token, maker: Actor, now: datetime) -> Actor | None:
+    """Until it expires, it has what it was given, as far as its maker still has that too."""
     bound = maker.grant_in(token.company_id)
-    if bound is None:
+    if bound is None or (token.expires_at and token.expires_at <= now):
         return None
     role = token.role if bound.covers(Role(token.role)) else bound.role
     return Actor(

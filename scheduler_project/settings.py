@@ -109,6 +109,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 ALLOWED_HOSTS = hosts.allowed_hosts(AGENDA)
+CSRF_FAILURE_VIEW = "scheduler_project.console.error_pages.stale_form"
 CSRF_TRUSTED_ORIGINS = hosts.trusted_origins(AGENDA)
 # Cookies ignore ports, so Django's default name would clash with another project's on localhost.
 SESSION_COOKIE_NAME = "agenda_session"

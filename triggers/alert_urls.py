@@ -2,11 +2,25 @@
 
 import logging
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from triggers.specs.alert import checked_url
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
+
+
+def service_and_host(url: str) -> str:
+    """Such as "JSON, hooks.example.com". In many services' URLs a token stands in place of the host."""
+    service = service_for(url)
+    templates: tuple[str, ...] = service.templates
+    names_a_host = ["{host}" in template for template in templates]
+    host = ""
+    if url.strip().lower().startswith(("http://", "https://")):
+        host = urlsplit(url.strip()).hostname or ""
+    elif any(names_a_host) and (all(names_a_host) or "." in service.host):
+        host = service.host
+    return f"{service.service_name}, {host}" if host else str(service.service_name)
 
 
 def service_for(url: str) -> "NotifyBase":

@@ -4,6 +4,7 @@ import logging
 import re
 import socket
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -17,7 +18,7 @@ from executors.models import Company
 from health.redaction import MASK, redact
 from orchestration.alerts.redirects import refusing_to_drop_the_body
 from orchestration.models.alerts import Event
-from triggers.alert_urls import service_for
+from triggers.alert_urls import service_and_host, service_for
 from triggers.references import reference_in
 from triggers.specs import AlertSpec
 from triggers.specs.alert import checked_url, is_url
@@ -58,6 +59,21 @@ def problems(company: Company, destinations: Collection[str]) -> dict[str, str]:
         except Refused as refusal:
             found[destination] = str(refusal)
     return found
+
+
+def descriptions(company: Company, destinations: Collection[str]) -> dict[str, str]:
+    """The service and host behind each that is a secret with a usable URL."""
+    found = {}
+    for destination in destinations:
+        if not is_address(destination):
+            with suppress(Refused, ValueError):
+                found[destination] = service_and_host(_target(company, destination))
+    return found
+
+
+def names_in_rules(company: Company) -> set[str]:
+    lists = company.alert_rules.order_by().values_list("definition__to", flat=True).distinct()
+    return {name for to in lists for name in names_in(AlertSpec(to=to))}
 
 
 def sender_for(company: Company, destination: str) -> Send:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import F, QuerySet
 
+from executors.errors import phrase
 from executors.locking import locking
 from executors.models import Company
 from orchestration.alerts import messages
-from orchestration.alerts.destinations import Message
+from orchestration.alerts.destinations import Message, names_in_rules
 from orchestration.models.alerts import Delivery, DeliveryStatus, Event
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ GIVE_UP_AFTER = timedelta(hours=24)
 MOST_SINGLE = 5
 BATCH = 1000
 _FIRST_DELAY, _LONGEST_DELAY = 5, 900
+REMOVED = phrase("Not sent: no rule names this destination any more.")
 
 # A company's id and one of its destinations.
 Queue = tuple[int, str]
@@ -54,6 +56,8 @@ def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
         head = _pending(queue).order_by("id").values("id")[:1]
         if not _pending(queue).filter(pk__in=head).select_for_update(skip_locked=True):
             return None
+        company = Company.objects.get(pk=queue[0])
+        drop_for_removed_destinations(company, now)
         rows = list(_pending(queue).order_by("id")[:BATCH])
         if held_until := max(
             (row.leased_until for row in rows if row.leased_until and row.leased_until > now), default=None
@@ -61,12 +65,11 @@ def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
             _pending(queue).filter(next_attempt_at__lte=now).update(next_attempt_at=held_until)
             return None
         if all(row.next_attempt_at and row.next_attempt_at > now for row in rows):
-            return None  # Another Beat has just tried.
+            return None  # Another Beat has just tried, or the destination is gone.
         rows = rows if len(rows) > MOST_SINGLE else rows[:1]
         keys, until = [row.pk for row in rows], now + LEASE
         _pending(queue).update(next_attempt_at=until)
         Delivery.objects.filter(pk__in=keys).update(leased_until=until, attempts=F("attempts") + 1)
-        company = Company.objects.get(pk=queue[0])
     each = [Message(Event(row.event), row.title, row.body) for row in rows]
     message = messages.digest(company.slug, each) if each[1:] else each[0]
     return LeasedMessage(company, queue[1], message, keys, rows[0].attempts + 1, until)
@@ -95,6 +98,19 @@ def settle(leased: LeasedMessage, error: str, now: datetime) -> None:
         log.warning("alert.not_sent", extra={**fields, "error": error, "retry_in": delay})
     else:
         log.info("alert.sent", extra=fields)
+
+
+def drop_for_removed_destinations(company: Company, now: datetime) -> None:
+    """Give up what still waits for a destination that no rule names any more."""
+    pending = Delivery.objects.filter(company=company, status=DeliveryStatus.PENDING)
+    if waiting := set(pending.values_list("destination", flat=True).distinct()):
+        named = {name.lower() for name in names_in_rules(company)}
+        removed = pending.filter(destination__in=[name for name in waiting if name.lower() not in named])
+        # One that is being sent may yet arrive. If not, it is dropped when it is next due.
+        idle = removed.exclude(leased_until__gt=now).select_for_update(skip_locked=True)
+        Delivery.objects.filter(pk__in=idle.values("id")).update(
+            status=DeliveryStatus.FAILED, error=REMOVED, next_attempt_at=None, leased_until=None
+        )
 
 
 def prune(now: datetime) -> int:

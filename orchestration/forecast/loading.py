@@ -4,20 +4,21 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from statistics import median
 from typing import Any, NamedTuple
 
-from django.db.models import F, OuterRef, Subquery
+from django.db.models import Case, F, OuterRef, Q, Subquery, When
 
 from executors.roster import Roster
 from orchestration.forecast.runs import Work
 from orchestration.models import Execution
 from orchestration.scheduling.routing import route
-from orchestration.states import Status
+from orchestration.states import Reason, Status
 from triggers.catalog.batches import batches
-from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger
+from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger, WhenFull
 from triggers.schedules import Timetable
 from triggers.timetables import Schedule, timetable_for
 
@@ -27,10 +28,19 @@ _RECENT_RUNS = 5
 # From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
+# How far back a success is looked for, if a job's recent runs have all failed.
+_FURTHEST_SUCCESS = 100
+# A failure or a stop may come at any point of the work, and so says nothing of how long that takes.
+_RAN_ITS_COURSE = Q(status=Status.SUCCESS) | Q(status=Status.INTERRUPTED, reason=Reason.TIMEOUT)
+_TOOK = F("finished_at") - F("started_at")
+_COLUMNS = (
+    *("id", "company_id", "name", "kind", "tags", "fallback_to_primary"),
+    *("overlap", "when_full", "start_deadline"),
+)
 
 
 class Plan(NamedTuple):
-    """`cut_at` is the first fire of the triggers that were not read. `untimed` jobs have never run."""
+    """`cut_at` is the first fire of the triggers that were not read. `untimed` jobs have no duration."""
 
     works: list[Work]
     # Each job's company and name.
@@ -60,7 +70,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     jobs, untimed = {}, set()
 
     def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
-        key, company_id, name, kind, tags, fallback, overlap, *durations = job
+        key, company_id, name, kind, tags, fallback, overlap, when_full, start_deadline, *durations = job
         jobs[key] = (company_id, name)
         if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
             untimed.add(key)
@@ -76,6 +86,8 @@ def load(roster: Roster, until: datetime) -> Plan:
             timetable,
             after,
             kind in KINDS_IN_A_PROCESS,
+            when_full == WhenFull.ABORT,
+            start_deadline,
         )
 
     works = [
@@ -88,20 +100,33 @@ def load(roster: Roster, until: datetime) -> Plan:
         with suppress(ValueError):  # A broken row.
             timetable = timetable_for(Schedule._make([*schedule, definitions.get(calendar_id)]))
             works.append(work(row[: len(columns)], own_tags, timetable))
-    return Plan(works, jobs, len(untimed), cut_at)
+    earlier = _earlier_durations(untimed)
+    works = [replace(one, duration=earlier[one.job]) if one.job in earlier else one for one in works]
+    return Plan(works, jobs, len(untimed) - len(earlier), cut_at)
 
 
 def _job_columns(path: str, recent: int) -> list[Any]:
-    """What `work` needs of a job, and the durations of its last few runs that were seen to end."""
+    """What `work` needs of a job, and the durations of those of its last few runs that ran their course."""
     ended = Execution.objects.filter(
         job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
     ).order_by("-prepared_at", "-id")
-    durations = ended.values(took=F("finished_at") - F("started_at"))
-    columns = ("id", "company_id", "name", "kind", "tags", "fallback_to_primary", "overlap")
+    durations = ended.values(took=Case(When(_RAN_ITS_COURSE, then=_TOOK)))
     return [
-        *(path + name for name in columns),
+        *(path + name for name in _COLUMNS),
         *(Subquery(durations[index : index + 1]) for index in range(recent)),
     ]
+
+
+def _earlier_durations(job_ids: set[int]) -> dict[int, float]:
+    newest = Execution.objects.filter(job=OuterRef(OuterRef("id"))).order_by("-prepared_at", "-id")
+    timed = Execution.objects.filter(_RAN_ITS_COURSE, pk__in=newest.values("id")[:_FURTHEST_SUCCESS])
+    last = Subquery(timed.order_by("-prepared_at").values(took=_TOOK)[:1])
+    return {
+        key: max(took.total_seconds(), 0.001)
+        for ids in batches(job_ids)
+        for key, took in Job.objects.filter(pk__in=ids).values_list("id", last)
+        if took is not None
+    }
 
 
 def _chains_from(jobs: set[int]) -> dict[int, set[int]]:

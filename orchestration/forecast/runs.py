@@ -28,6 +28,8 @@ class Work:
     timetable: Timetable | None = None
     after: frozenset[int] = frozenset()
     takes_a_process: bool = False
+    aborts_when_full: bool = False
+    start_deadline: float | None = None
 
 
 class Run(NamedTuple):

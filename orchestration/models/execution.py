@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company, Executor
+from orchestration.models.slot_search import FarFromSlot
 from orchestration.states import Cause, Routing, Status
 from triggers.models import Job, Trigger
 
@@ -130,6 +131,17 @@ class Execution(models.Model):
                 fields=["company", "prepared_at", "id"],
                 condition=Q(finished_at__isnull=False) & ~Q(status="SUCCESS"),
                 name="execution_unsuccessful",
+            ),
+            # These two are for the screens. A run that is on time and succeeds enters neither.
+            models.Index(
+                fields=["company", "finished_at"],
+                condition=Q(finished_at__isnull=False) & ~Q(status="SUCCESS"),
+                name="execution_ended_badly",
+            ),
+            models.Index(
+                fields=["company", "prepared_at", "id", "scheduled_at"],
+                condition=Q(FarFromSlot()),
+                name="execution_far_from_slot",
             ),
             models.Index(
                 fields=["company", "prepared_at", "id"], condition=Q(dead_letter=True), name="execution_dead"

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
+from math import ceil
 from typing import NamedTuple
 
 from executors.errors import Refused, phrase
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
 from orchestration.states import LIVE, Status
-from triggers.models import Job, Trigger
+from triggers.models import Job, Overlap, Trigger
 from triggers.timetables import past_timetable_of
 
 USUAL_LIMIT = 100
@@ -63,6 +64,15 @@ def backfill(
     ]
     slots.sort(key=lambda slot: slot.scheduled_at)
     return slots if dry_run else _prepare(slots, now, caused_by)
+
+
+def starts_in_time(job: Job, usual_duration: float | None) -> int | None:
+    """About how many more runs can start within the job's start deadline. None if no limit is in sight."""
+    places = [1] if job.overlap != Overlap.ALLOW else list(job.semaphores.values_list("capacity", flat=True))
+    if job.start_deadline is None or not usual_duration or not places:
+        return None
+    ahead = Execution.objects.filter(job=job, finished_at__isnull=True).count()
+    return max(ceil(job.start_deadline / usual_duration) * min(places) - ahead, 0)
 
 
 def _open_slots(trigger: Trigger, start: datetime, end: datetime, now: datetime, most: int) -> list[datetime]:

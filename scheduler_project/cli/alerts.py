@@ -26,7 +26,9 @@ def list_alerts(scheduler: Scheduler, job: str | None, as_json: bool) -> None:
     if as_json:
         print_json(views)
     else:
-        rows = ((view.job or "(all)", _events(view.spec), view.destinations) for view in views)
+        rows = (
+            (view.job or "(all)", _events(view.spec), [_to(*one) for one in view.described]) for view in views
+        )
         print_table(("job", "events", "to"), rows, "There are no alert rules. Add `alerts:` to the job file.")
     for problem in dict.fromkeys(problem for view in views for problem in view.problems):
         remark(f"Warning: {problem}")
@@ -46,7 +48,15 @@ def deliveries(scheduler: Scheduler, status: str | None, limit: int, as_json: bo
     print_table(
         ("when", "event", "subject", "to", "status", "attempts", "error"),
         (
-            (local_time(v.created_at), v.event, v.subject, v.destination, v.status, v.attempts, v.error)
+            (
+                local_time(v.created_at),
+                v.event,
+                v.subject,
+                _to(v.destination, v.service),
+                v.status,
+                v.attempts,
+                v.error,
+            )
             for v in views
         ),
         "There are no deliveries.",
@@ -66,6 +76,10 @@ def test(scheduler: Scheduler, destination: str | None, as_json: bool) -> None:
         print_table(("to", "status", "error"), ((v.destination, v.status, v.error) for v in views), "")
     if failed := sum(bool(view.error) for view in views):
         raise click.ClickException(f"{failed} of {len(views)} could not be sent.")
+
+
+def _to(destination: str, service: str | None) -> str:
+    return f"{destination} ({service})" if service else destination
 
 
 def _events(spec: AlertSpec) -> list[str]:

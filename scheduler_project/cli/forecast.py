@@ -39,7 +39,7 @@ def forecast(scheduler: Scheduler, without: str | None, hours: int, as_json: boo
         for warning in found.warnings:
             say(f"Warning: {_in_words(warning)}")
     if found.untimed_jobs:
-        remark(f"With no run to go by, counted as one second each: {counted(found.untimed_jobs, 'job')}.")
+        remark(f"With no success to go by, counted as one second each: {counted(found.untimed_jobs, 'job')}.")
     if found.averaged_jobs:
         remark(f"Counted as a steady load, not run by run: {counted(found.averaged_jobs, 'job')}.")
     if found.incomplete_from:
@@ -75,6 +75,8 @@ def _in_words(warning: Overload) -> str:
         f"{when}, the {kind} {warning.name} is asked for {warning.peak:,} {unit}"
         f" and has {warning.capacity:,}."
         + (f" Waits reach {wait}." if warning.wait else "")
+        + (f" {counted(warning.aborted, 'run')} would be aborted." if warning.aborted else "")
+        + (f" {counted(warning.skipped, 'run')} would miss a start deadline." if warning.skipped else "")
         + (f" Heaviest: {jobs}." if jobs else "")
     )
 

@@ -26,8 +26,12 @@ limit_option = click.option(
 @limit_option
 @click.option("--status", multiple=True, help="Only this status, such as FAIL. May be repeated.")
 @click.option("--executor", metavar="NAME", help="Only what went to this executor.")
-@click.option("--since", type=Instant(), help="Only from this time on.")
-@click.option("--until", type=Instant(time.max), help="Only up to this time.")
+@click.option("--since", type=Instant(), help="Only what was prepared from this time on.")
+@click.option("--until", type=Instant(time.max), help="Only what was prepared up to this time.")
+@click.option(
+    "--scheduled-since", type=Instant(), help="Only slots from this time on, as the list shows them."
+)
+@click.option("--scheduled-until", type=Instant(time.max), help="Only slots up to this time.")
 @company_option
 @json_option
 def history(
@@ -38,6 +42,8 @@ def history(
     executor: str | None,
     since: datetime | None,
     until: datetime | None,
+    scheduled_since: datetime | None,
+    scheduled_until: datetime | None,
     as_json: bool,
 ) -> None:
     """List the executions of JOB, or of every job, newest first."""
@@ -48,6 +54,8 @@ def history(
         executor=executor,
         since=since and aware(since),
         until=until and aware(until),
+        scheduled_since=scheduled_since and aware(scheduled_since),
+        scheduled_until=scheduled_until and aware(scheduled_until),
     )
     _print_executions(executions, as_json, "There are no such executions.")
 

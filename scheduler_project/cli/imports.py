@@ -59,7 +59,7 @@ def _print_entry(entry: ImportedEntry, *, in_detail: bool) -> None:
         if value := details.get(key, "the worker's" if key == "user" and "command" in details else ""):
             say(f"{'':<10}{key.capitalize()}: {value}")
     fires = ", ".join(moment.isoformat(timespec="seconds") for moment in entry.next_fires)
-    for detail in filter(None, [fires and f"Next: {fires}", entry.reason]):
+    for detail in filter(None, [fires and f"Next: {fires}", entry.text, entry.reason]):
         say(f"{'':<10}{detail}")
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from typing import NoReturn
 
 import click
@@ -14,7 +14,9 @@ from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
+from scheduler_project.facade.backfill import BackfillSlot
 from scheduler_project.facade.execution_views import ExecutionView
+from triggers.schedules import format_duration
 from triggers.specs.surprises import number_surprise
 
 
@@ -115,15 +117,28 @@ def backfill(
         return
     print_table(
         ("slot", "trigger", "last", "runs", "execution"),
-        (
-            (local_time(s.scheduled_at), s.trigger, s.last_status, "yes" if s.will_run else "no", s.execution)
-            for s in slots
-        ),
+        ((local_time(s.scheduled_at), s.trigger, s.last_status, _runs(s), s.execution) for s in slots),
         "That range has no slots.",
     )
     if slots:
         count = counted(sum(slot.will_run for slot in slots), "slot")
-        remark(f"Dry run: {count} would run." if dry_run else f"{count} will run.")
+        deadline = next((slot.start_deadline for slot in slots if slot.start_deadline), None)
+        verb = "be queued" if deadline else "run"
+        remark(f"Dry run: {count} would {verb}." if dry_run else f"{count} will {verb}.")
+        if deadline:
+            doomed = sum(slot.likely_skipped for slot in slots)
+            remark(
+                f"Warning: those that have not started within {format_duration(timedelta(seconds=deadline))},"
+                " the job's start deadline, are skipped"
+                + (f": about {doomed:,}, at its usual duration." if doomed else ".")
+                + " Backfill again with --only-missing, or raise the deadline first."
+            )
+
+
+def _runs(slot: BackfillSlot) -> str:
+    if slot.start_deadline:
+        return "unlikely" if slot.likely_skipped else "if in time"
+    return "yes" if slot.will_run else "no"
 
 
 def _follow(scheduler: Scheduler, execution: ExecutionView) -> ExecutionView:

@@ -81,4 +81,7 @@ def revoke(scheduler: Scheduler, name: str) -> None:
 
 
 def _rights(view: TokenView) -> str:
-    return "superuser" if view.superuser else view.role + (", server access" if view.server_access else "")
+    if (now := view.rights) is None:
+        return "none: expired" if view.state == "expired" else "none: its maker has no access"
+    said = "superuser" if now.superuser else now.role + (", server access" if now.server_access else "")
+    return f"{said} (reduced with its maker's rights)" if view.state == "reduced" else said

@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from executors.models import ExecutorStatus, Role
 from orchestration.models.alerts import DeliveryStatus, Event
 from orchestration.states import Cause, Status
-from triggers.models import Kind, Overlap, TriggerState
+from triggers.models import Kind, OnClosedDay, Overlap, TriggerState, WhenFull
 
 
 class StateStyle(NamedTuple):
@@ -101,6 +101,8 @@ WORDS: Mapping[str, Mapping[str, Any]] = {
     "event": dict(Event.choices),
     "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},
     "kind": dict(Kind.choices),
+    "on_closed_day": dict(OnClosedDay.choices),
+    "when_full": dict(WhenFull.choices),
     "overlap": dict(Overlap.choices),
     "role": dict(Role.choices),
 }

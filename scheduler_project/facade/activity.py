@@ -1,6 +1,6 @@
 """History in sums. Each sum reads a bounded stretch of an index, so its cost does not grow with history."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -9,17 +9,27 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Case, Count, Q, QuerySet, When
 from django.db.models.expressions import RawSQL
 
 from orchestration.models import Execution
-from orchestration.states import Status
+from orchestration.models.slot_search import FAR_FROM_SLOT, FarFromSlot, preparation_range
+from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.core import Core
 
 RECENT = 20
 MOST_COUNTED = 5000
 MOST_IN_GRID = 1500
-UNSUCCESSFUL = Q(finished_at__isnull=False) & ~Q(status=Status.SUCCESS)
+# Ended without success, and not because a calendar or a person wanted it so. The first two terms are those
+# of the partial indexes.
+WENT_WRONG = (
+    Q(finished_at__isnull=False)
+    & ~Q(status=Status.SUCCESS)
+    & (
+        Q(reason__in=sorted(MISSES))
+        | ~Q(status=Status.SKIPPED) & ~Q(reason__in=(Reason.STOPPED, Reason.REPLACED))
+    )
+)
 
 _TABLE = Execution._meta.db_table
 
@@ -37,7 +47,7 @@ class Period(NamedTuple):
     start: datetime
     end: datetime
     total: int
-    unsuccessful: int
+    went_wrong: int
 
 
 class Activity(Core):
@@ -57,41 +67,71 @@ class Activity(Core):
         return results
 
     def periods(self, edges: Sequence[datetime]) -> list[Period]:
-        within = f"SELECT 1 FROM {_TABLE} WHERE company_id = %s AND prepared_at >= %s AND prepared_at < %s"
-        unsuccessful = f"{within} AND finished_at IS NOT NULL AND NOT (status = 'SUCCESS')"
-        counts = [
-            f"(SELECT COUNT(*) FROM ({rows} ORDER BY prepared_at LIMIT {MOST_COUNTED}) AS counted)"
-            for rows in (within, unsuccessful)
+        """By the time of the slot, as history shows it."""
+        own, spans = Execution.objects.filter(company=self._company), list(pairwise(edges))
+        within = (
+            f"SELECT 1 FROM {_TABLE} WHERE company_id = %s AND prepared_at BETWEEN %s AND %s "
+            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()}"
+        )
+        total = f"(SELECT COUNT(*) FROM ({within} ORDER BY prepared_at LIMIT {MOST_COUNTED}) AS counted)"
+        values = [
+            value
+            for span in spans
+            for value in (self._company.pk, *map(_stored, (*preparation_range(*span), *span)))
         ]
-        spans = list(pairwise(edges))
-        values = [value for span in spans for value in (self._company.pk, *map(_stored, span)) * 2]
-        [row] = _fetch(f"SELECT {', '.join(counts * len(spans))}", values)
-        return [Period(*span, *row[2 * index : 2 * index + 2]) for index, span in enumerate(spans)]
+        [near] = _fetch(f"SELECT {', '.join([total] * len(spans))}", values)
+        far = Counter(dict(_counts_by_period(own.filter(FarFromSlot()), edges)))
+        prepared = preparation_range(edges[0], edges[-1])
+        wrong: Counter[int] = Counter()
+        for part in (Q(~Q(FarFromSlot()), prepared_at__range=prepared), Q(FarFromSlot())):
+            wrong.update(dict(_counts_by_period(own.filter(WENT_WRONG, part), edges)))
+        return [
+            Period(*span, min(near[index] + far[index], MOST_COUNTED), min(wrong[index], MOST_COUNTED))
+            for index, span in enumerate(spans)
+        ]
 
-    def grid(self, job_ids: Sequence[int], edges: Sequence[datetime]) -> dict[int, list[dict[str, int]]]:
-        """For each job and period, how many are in each status. Only a job's newest MOST_IN_GRID count."""
-        grid: dict[int, list[dict[str, int]]] = {key: [{} for _ in edges[1:]] for key in job_ids}
+    def grid(self, job_ids: Sequence[int], edges: Sequence[datetime]) -> dict[int, list[Counter[str]]]:
+        """For each job and period, how many slots' executions are in each status.
+
+        Of those that were prepared near their slot, only a job's newest MOST_IN_GRID count.
+        """
+        grid: dict[int, list[Counter[str]]] = {key: [Counter() for _ in edges[1:]] for key in job_ids}
         if not job_ids:
             return grid
         one = (
-            f"SELECT company_id, job_id, status, prepared_at FROM {_TABLE} "
-            f"WHERE job_id = %s AND prepared_at >= %s AND prepared_at < %s {_newest(MOST_IN_GRID)}"
+            f"SELECT company_id, job_id, status, scheduled_at FROM {_TABLE} "
+            "WHERE job_id = %s AND prepared_at BETWEEN %s AND %s "
+            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()} {_newest(MOST_IN_GRID)}"
         )
-        period = " ".join(f"WHEN prepared_at < %s THEN {index}" for index in range(len(edges) - 1))
-        bounds = list(map(_stored, edges))
+        period = " ".join(f"WHEN scheduled_at < %s THEN {index}" for index in range(len(edges) - 1))
+        bounds = list(map(_stored, (*preparation_range(edges[0], edges[-1]), edges[0], edges[-1])))
         for company, job, status, index, count in _fetch(
             f"SELECT company_id, job_id, status, CASE {period} END, COUNT(*) "
             f"FROM ({_for_each(one, len(job_ids))}) AS newest GROUP BY 1, 2, 3, 4",
-            [*bounds[1:], *(value for key in job_ids for value in (key, bounds[0], bounds[-1]))],
+            [*map(_stored, edges[1:]), *(value for key in job_ids for value in (key, *bounds))],
         ):
             if company == self._company.pk:
                 grid[job][index][status] = count
+        far = Execution.objects.filter(FarFromSlot(), company=self._company, job_id__in=job_ids)
+        for index, job, status, count in _counts_by_period(far, edges, "job_id", "status"):
+            grid[job][index][status] += count
         return grid
 
 
 def usual_duration(results: Sequence[Result]) -> float | None:
     durations = [one.duration for one in results if one.status == Status.SUCCESS and one.duration is not None]
     return median(durations) if durations else None
+
+
+def _counts_by_period(rows: QuerySet[Execution], edges: Sequence[datetime], *columns: str) -> list[Any]:
+    """The index of the period that holds the slot, the columns, and the count."""
+    period = Case(*(When(scheduled_at__lt=end, then=index) for index, end in enumerate(edges[1:])))
+    rows = rows.filter(scheduled_at__gte=edges[0], scheduled_at__lt=edges[-1])
+    return list(rows.annotate(period=period).values_list("period", *columns).annotate(Count("id")))
+
+
+def _far_from_slot() -> str:
+    return FAR_FROM_SLOT[connection.vendor].format(prepared="prepared_at", scheduled="scheduled_at")
 
 
 def _newest(limit: int) -> str:

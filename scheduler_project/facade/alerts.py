@@ -27,13 +27,19 @@ class AlertView(View):
     """One rule; with no `job`, the company's. `destinations` are addresses and secrets' names, never URLs.
 
     `problems` say why some of them can get nothing, such as that no mail server is set. Show them.
+    `services` has the service and host behind each secret's name.
     """
 
     id: int
     job: str | None
     destinations: list[str]
+    services: dict[str, str]
     problems: list[str]
     spec: AlertSpec
+
+    @property
+    def described(self) -> list[tuple[str, str | None]]:
+        return [(name, self.services.get(name)) for name in self.destinations]
 
     @field_serializer("spec", when_used="json")
     def _as_in_a_file(self, spec: AlertSpec) -> dict[str, Any]:
@@ -41,7 +47,10 @@ class AlertView(View):
 
 
 class DeliveryView(View):
-    """`subject` is the job or executor. `status` is PENDING (also between tries), SENT or FAILED."""
+    """`subject` is the job or executor. `status` is PENDING (also between tries), SENT or FAILED.
+
+    `service` is the service and host that the destination's secret names now.
+    """
 
     id: int
     created_at: datetime
@@ -56,6 +65,7 @@ class DeliveryView(View):
     error: str
     next_attempt_at: datetime | None
     sent_at: datetime | None
+    service: str | None = None
 
 
 class Alerts(Definitions):
@@ -67,12 +77,15 @@ class Alerts(Definitions):
         rules = self._company.alert_rules.annotate(job_name=F("job__name")).filter(pk__gt=after or 0)
         rows = list((rules.filter(job=catalog.find_job(self._company, job)) if job else rules)[:limit])
         named = {row.pk: destinations.names_in(row.spec) for row in rows}
-        problems = destinations.problems(self._company, {name for own in named.values() for name in own})
+        everyone = {name for own in named.values() for name in own}
+        problems = destinations.problems(self._company, everyone)
+        services = destinations.descriptions(self._company, everyone)
         return [
             AlertView(
                 id=row.pk,
                 job=row.job_name,
                 destinations=named[row.pk],
+                services={name: services[name] for name in named[row.pk] if name in services},
                 problems=list(dict.fromkeys(problems[name] for name in named[row.pk] if name in problems)),
                 spec=row.spec,
             )
@@ -106,7 +119,7 @@ class Alerts(Definitions):
                 raise Refused(f"{status[:40]!r} is not a status. Use {', '.join(DeliveryStatus.values)}.")
             rows = rows.filter(status=wanted)
         rows = rows if before is None else rows.filter(pk__lt=before)
-        return [DeliveryView.model_validate(row, from_attributes=True) for row in rows[:limit]]
+        return self._delivery_views(list(rows[:limit]))
 
     def test_alert(self, destination: str | None = None) -> list[DeliveryView]:
         """Send a test now, from this process, to one of the rules' `destinations` or to them all.
@@ -138,11 +151,15 @@ class Alerts(Definitions):
             if not error:
                 row.status, row.sent_at = DeliveryStatus.SENT, now
             row.save()
-        return [DeliveryView.model_validate(row, from_attributes=True) for row in rows]
+        return self._delivery_views(rows)
+
+    def _delivery_views(self, rows: list[Delivery]) -> list[DeliveryView]:
+        services = destinations.descriptions(self._company, {row.destination for row in rows})
+        views = (DeliveryView.model_validate(row, from_attributes=True) for row in rows)
+        return [view.model_copy(update={"service": services.get(view.destination)}) for view in views]
 
     def _to_test(self, destination: str | None, now: datetime) -> list[str]:
-        lists = self._company.alert_rules.order_by().values_list("definition__to", flat=True).distinct()
-        names = sorted({name for to in lists for name in destinations.names_in(AlertSpec(to=to))})
+        names = sorted(destinations.names_in_rules(self._company))
         if destination:
             names = [catalog.Names("destination", names, "Put it in a rule first.").resolve(destination)]
         if not names:

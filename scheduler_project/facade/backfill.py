@@ -1,21 +1,29 @@
 """Running past slots again, or for the first time."""
 
 from datetime import datetime
+from itertools import accumulate
 
 from executors.models import Role
-from orchestration.scheduling.backfill import USUAL_LIMIT, backfill
+from orchestration.scheduling.backfill import USUAL_LIMIT, backfill, starts_in_time
+from scheduler_project.facade.activity import Activity, usual_duration
 from scheduler_project.facade.core import Core, View
 from triggers import catalog
 
 
 class BackfillSlot(View):
-    """`last_status` is that of the slot's latest attempt. `execution` is the new one, if any was made."""
+    """`last_status` is that of the slot's latest attempt. `execution` is the new one, if any was made.
+
+    One that `will_run` is queued, but is skipped if it has not started `start_deadline` seconds later.
+    `likely_skipped` says that it will not, at the job's usual duration.
+    """
 
     scheduled_at: datetime
     trigger: str
     last_status: str | None
     will_run: bool
     execution: int | None = None
+    start_deadline: float | None = None
+    likely_skipped: bool = False
 
 
 class Backfill(Core):
@@ -36,6 +44,8 @@ class Backfill(Core):
         """
         with self._changing(Role.VIEWER if dry_run else Role.OPERATOR) as now:
             found = catalog.find_job(self._company, job)
+            recent = Activity(self.company, actor=self.actor).recent_results([found.pk])
+            room = starts_in_time(found, usual_duration(recent[found.pk]))
             slots = backfill(
                 found,
                 start,
@@ -50,6 +60,7 @@ class Backfill(Core):
                 self._audit(
                     "job.backfilled", found.name, start=start.isoformat(), end=end.isoformat(), slots=started
                 )
+        turns = accumulate(int(slot.will_run) for slot in slots)
         return [
             BackfillSlot(
                 scheduled_at=slot.scheduled_at,
@@ -57,6 +68,8 @@ class Backfill(Core):
                 last_status=slot.latest.status if slot.latest else None,
                 will_run=slot.will_run,
                 execution=slot.execution.pk if slot.execution else None,
+                start_deadline=found.start_deadline if slot.will_run else None,
+                likely_skipped=slot.will_run and room is not None and turn > room,
             )
-            for slot in slots
+            for slot, turn in zip(slots, turns, strict=True)
         ]

@@ -10,7 +10,7 @@ from django.db import transaction
 from executors.clock import database_now
 from executors.errors import phrase
 from executors.models import Role
-from orchestration.alerts import destinations
+from orchestration.alerts import destinations, outbox
 from orchestration.models import AuditEntry
 from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
@@ -51,6 +51,7 @@ class Definitions(Core):
                 self._require_server_access(phrase("What the job {name!r} runs", name=change.name))
         if applied.new_alert_urls:
             self._require_server_access(phrase("An alert to a URL"))
+        outbox.drop_for_removed_destinations(self._company, now)
         self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
         # Not validated, which would turn each warning's phrase into plain text.
         return ApplyResult.model_construct(

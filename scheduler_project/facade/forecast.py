@@ -54,7 +54,11 @@ class Lane(View):
 
 
 class Overload(View):
-    """A stretch in which a lane is asked for more than it has. `jobs` are the heaviest that start in it."""
+    """A stretch in which a lane is asked for more than it has. `jobs` are the heaviest that start in it.
+
+    `wait` is the longest of the runs that start. Others never do: the `aborted` find the semaphore full, and
+    the `skipped` reach their start deadline.
+    """
 
     kind: Kind
     name: str
@@ -63,11 +67,13 @@ class Overload(View):
     peak: int
     capacity: int
     wait: float
+    aborted: int
+    skipped: int
     jobs: list[str]
 
 
 class Forecast(View):
-    """Each timeline has 96 buckets of `bucket_seconds`. `untimed_jobs` have never run, and count as 1 s.
+    """Each timeline has 96 buckets of `bucket_seconds`. `untimed_jobs` lack a success, and count as 1 s.
 
     `averaged_jobs` fire so often that they are a steady load. From `incomplete_from` on, load is missing:
     only the 10,000 triggers that fire soonest are read.
@@ -110,7 +116,7 @@ class Forecasting(Cluster):
         lanes: list[Lane] = []
         warnings: list[Overload] = []
         for kind, key, name, capacity in self._lane_heads(roster, shares):
-            buckets = add_up(*shares[kind, key], capacity, BUCKETS, width)
+            buckets = add_up(*shares[kind, key], capacity, BUCKETS, width, is_semaphore=kind == "semaphore")
             lanes.append(_lane(kind, name, capacity, buckets, start, width))
             warnings += _overloads(lanes[-1], buckets, names, width)
         return Forecast(
@@ -176,7 +182,12 @@ def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: da
             average=round(bucket.busy / width, 3),
             wait=round(bucket.wait, 1) if capacity else 0,
             over=bucket.peak > capacity
-            and (not brief_waits_pass or bucket.wait >= _NOTABLE_WAIT or bucket.busy / width > capacity),
+            and (
+                not brief_waits_pass
+                or bucket.skipped > 0
+                or bucket.wait >= _NOTABLE_WAIT
+                or bucket.busy / width > capacity
+            ),
         )
         for index, bucket in enumerate(buckets)
     ]
@@ -198,5 +209,7 @@ def _overloads(lane: Lane, buckets: list[Bucket], names: dict[int, str], width: 
             peak=max(load.peak for load in loads),
             capacity=lane.capacity,
             wait=max(load.wait for load in loads),
+            aborted=round(sum(bucket.aborted for bucket in buckets[stretch])),
+            skipped=sum(bucket.skipped for bucket in buckets[stretch]),
             jobs=[names[job] for job, _ in jobs.most_common(_NAMED_JOBS)],
         )

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
 from orchestration.models import AuditEntry, Execution, OutputChunk
+from orchestration.models.slot_search import scheduled_within
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core, View
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
@@ -44,32 +45,28 @@ class History(Core):
         until: datetime | None = None,
         dead_letters: bool = False,
         before: str | None = None,
+        scheduled_since: datetime | None = None,
+        scheduled_until: datetime | None = None,
     ) -> list[ExecutionView]:
-        """Newest first, by the time each was prepared, which `since` and `until` bound too."""
+        """Newest first, by the time each was prepared, which `since` and `until` bound too.
+
+        `scheduled_since` and `scheduled_until` bound the slot's own time, which for a missed or a backfilled
+        slot is much earlier.
+        """
         if limit < 1:
             raise Refused("The limit must be 1 or more.")
-        if any(moment and moment.utcoffset() is None for moment in (since, until)):
+        moments = (since, until, scheduled_since, scheduled_until)
+        if any(moment and moment.utcoffset() is None for moment in moments):
             raise Refused("`since` and `until` need a time zone or an offset.")
         rows = self._executions_of(job) if job else self._executions()
-        rows = _with_status(rows, [status] if isinstance(status, str) else status)
         if since:
             rows = rows.filter(prepared_at__gte=since)
         if until:
             rows = rows.filter(prepared_at__lte=until)
         if dead_letters:
             rows = rows.filter(dead_letter=True)
-        if before:
-            prepared_at, key = read_cursor(before)
-            rows = rows.filter(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
-        parts = _on_executor(rows, executor) if executor else [rows]
-        found = [row for part in parts for row in part.order_by("-prepared_at", "-id")[: min(limit, 2**31)]]
-        return self._views(
-            sorted(
-                {row.pk: row for row in found}.values(),
-                key=lambda row: (row.prepared_at, row.pk),
-                reverse=True,
-            )[:limit]
-        )
+        parts = scheduled_within(rows, scheduled_since, scheduled_until)
+        return self._newest(parts, limit, [status] if isinstance(status, str) else status, executor, before)
 
     def execution(self, execution_id: int) -> ExecutionView:
         return self._views([self._execution(execution_id)])[0]
@@ -166,6 +163,29 @@ class History(Core):
             if is_storable(name) and (left := self._executions().filter(job_name=normalised(name))).exists():
                 return left
             raise
+
+    def _newest(
+        self,
+        parts: list[QuerySet[Execution]],
+        limit: int,
+        status: Sequence[str],
+        executor: str | None,
+        before: str | None,
+    ) -> list[ExecutionView]:
+        """Each part is asked by itself, so that it can use its own index."""
+        parts = [_with_status(rows, status) for rows in parts]
+        if before:
+            prepared_at, key = read_cursor(before)
+            older = Q(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
+            parts = [rows.filter(older) for rows in parts]
+        if executor:
+            parts = [part for rows in parts for part in _on_executor(rows, executor)]
+        found = {
+            row.pk: row for rows in parts for row in rows.order_by("-prepared_at", "-id")[: min(limit, 2**31)]
+        }
+        return self._views(
+            sorted(found.values(), key=lambda row: (row.prepared_at, row.pk), reverse=True)[:limit]
+        )
 
     def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
         with self._in_own_language():

@@ -28,7 +28,10 @@ IMPORT_KINDS = ("crontab", "quartz", "celery-beat")
 
 
 class ImportedEntry(View):
-    """`source` is a line's number, or a trigger's or a row's name. A refused entry has no job or action."""
+    """`source` is a line's number, or a trigger's or a row's name. A refused entry has no job or action.
+
+    `text` is a crontab's refused line, with its passwords masked.
+    """
 
     source: int | str
     verdict: Verdict
@@ -36,6 +39,7 @@ class ImportedEntry(View):
     job: dict[str, Any] | None
     next_fires: tuple[datetime, ...]
     action: Action | None
+    text: str = ""
     # Which of the job's triggers the entry is. JSON has them all in `job`.
     trigger: TriggerSpec | None = Field(None, exclude=True)
 
@@ -154,5 +158,6 @@ def _view(outcome: Outcome) -> ImportedEntry:
         job=entry.candidate.spec.as_data() if entry.candidate else None,
         next_fires=entry.upcoming,
         action=outcome.action,
+        text=entry.text,
         trigger=entry.trigger,
     )

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils.translation import get_language
 
 from executors.clock import database_now
@@ -19,6 +19,7 @@ from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources
 from scheduler_project.facade.job_views import ApplyResult, ChangeView, JobView, job_views
 from triggers import catalog
+from triggers.catalog.batches import batches
 from triggers.models import Job, Trigger, TriggerState
 from triggers.specs import Document, Fault, Invalid, JobSpec, normalised
 from triggers.specs.text import is_storable
@@ -26,6 +27,13 @@ from triggers.timetables import timetable_of
 
 LONGEST_PAGE = 1000
 MOST_UPCOMING = 10_000
+
+_TRIGGERS = Trigger.objects.filter(job=OuterRef("pk"))
+# The job's state is PAUSED, whether or not the job itself is.
+ONLY_PAUSED_TRIGGERS = Q(
+    Exists(_TRIGGERS.filter(state=TriggerState.PAUSED)),
+    ~Exists(_TRIGGERS.filter(state__in=(TriggerState.NORMAL, TriggerState.ERROR))),
+)
 
 
 class Jobs(JobFiles, JobResources):
@@ -49,7 +57,8 @@ class Jobs(JobFiles, JobResources):
         if kind:
             jobs = jobs.filter(kind=kind.strip().lower())
         if paused is not None:
-            jobs = jobs.filter(paused=paused)
+            is_paused = Q(paused=True) | ONLY_PAUSED_TRIGGERS
+            jobs = jobs.filter(is_paused if paused else ~is_paused)
         if after:
             jobs = jobs.filter(name__gt=after)
         return self._job_views(jobs[:limit])
@@ -110,7 +119,10 @@ class Jobs(JobFiles, JobResources):
         return self._set_paused(job, trigger, paused=True)
 
     def resume(self, job: str | Iterable[str], *, trigger: str | int | None = None) -> list[str]:
-        """The opposite of `pause`. The slots that passed meanwhile do not run."""
+        """The opposite of `pause`. The slots that passed meanwhile do not run.
+
+        If a job is not paused itself, but is PAUSED because all its triggers are, they are resumed.
+        """
         return self._set_paused(job, trigger, paused=False)
 
     def _set_paused(self, names: str | Iterable[str], trigger: str | int | None, paused: bool) -> list[str]:
@@ -118,15 +130,26 @@ class Jobs(JobFiles, JobResources):
         with self._defining(Role.OPERATOR) as now:
             jobs = self._each(names)
             if trigger is None:
+                through_triggers = [] if paused else self._resume_triggers(jobs, now)
                 jobs = [job for job in jobs if job.paused != paused]
                 edits.set_paused(jobs, paused, now)
                 self._audit_each((f"job.{verb}", job.name, ()) for job in jobs)
-                return [job.name for job in jobs]
+                return [job.name for job in jobs] + through_triggers
             rows = [row for job in jobs if (row := _find_trigger(job, str(trigger))).paused != paused]
             for row in rows:
                 edits.set_trigger_paused(row, paused, now)
                 self._audit(f"trigger.{verb}", row.job.name, trigger=str(row))
             return [row.job.name for row in rows]
+
+    def _resume_triggers(self, jobs: list[Job], now: datetime) -> list[str]:
+        names = []
+        for ids in batches(job.pk for job in jobs if not job.paused):
+            stopped = Job.objects.filter(ONLY_PAUSED_TRIGGERS, pk__in=ids)
+            for row in Trigger.objects.filter(job__in=stopped, paused=True).select_related("job"):
+                edits.set_trigger_paused(row, False, now)
+                self._audit("trigger.resumed", row.job.name, trigger=str(row))
+                names.append(row.job.name)
+        return list(dict.fromkeys(names))
 
     def _job_views(self, jobs: Iterable[Job]) -> list[JobView]:
         with self._in_own_language():

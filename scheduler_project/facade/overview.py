@@ -1,50 +1,32 @@
 """What the screens alone ask. It is no base of `Scheduler`, so that programs do not come to depend on it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from executors.clock import database_now
+from orchestration.alerts import destinations
 from orchestration.claiming import semaphore_queue
 from orchestration.models import AuditEntry, Execution
-from orchestration.states import MISSES, Reason, Status
-from scheduler_project.facade.activity import UNSUCCESSFUL, Activity, usual_duration
+from orchestration.models.slot_search import scheduled_within
+from orchestration.states import Status
+from scheduler_project.facade.activity import WENT_WRONG
+from scheduler_project.facade.attention import Attention
 from scheduler_project.facade.definitions import warnings_about
 from scheduler_project.facade.execution_views import ExecutionView
-from scheduler_project.facade.history import AuditView, History
+from scheduler_project.facade.history import AuditView
 from scheduler_project.facade.job_views import JobView, job_views
-from triggers import handler_access
+from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
+from triggers import catalog, handler_access
 from triggers.catalog.columns import schedule_columns
-from triggers.models import Trigger, TriggerState
+from triggers.models import Trigger
 from triggers.schedules import ScheduleError
-from triggers.specs import AlertSpec, Fault, Invalid, TriggerSpec
+from triggers.specs import AlertSpec, Fault, Invalid, TriggerSpec, folded, normalised
+from triggers.specs.text import is_storable
 from triggers.timetables import timetable_of
-
-MOST_TROUBLE = 500
-# Beat fires within a fraction of a second, and takes a few over the largest burst.
-STALLED_AFTER = timedelta(seconds=15)
-
-
-class Trouble(NamedTuple):
-    """A job's latest execution that went wrong, how many did, and whether it has succeeded since."""
-
-    latest: ExecutionView
-    times: int
-    recovered: bool
-
-
-class Run(NamedTuple):
-    execution: ExecutionView
-    elapsed: float
-    usual: float | None
-
-    @property
-    def overdue(self) -> bool:
-        return self.usual is not None and self.elapsed > max(1.5 * self.usual, self.usual + 10)
 
 
 class SemaphoreQueue(NamedTuple):
@@ -66,55 +48,27 @@ class Preview(NamedTuple):
     warnings: list[str]
 
 
-class Overview(History, Activity):
-    def stalled_since(self) -> datetime | None:
-        """When the oldest slot that no Beat has fired was due."""
-        overdue = self._triggers().filter(next_fire_at__lt=database_now() - STALLED_AFTER)
-        return overdue.order_by("next_fire_at").values_list("next_fire_at", flat=True).first()
-
-    def faulty_triggers(self, limit: int) -> list[tuple[str, str]]:
-        return list(
-            self._triggers().filter(state=TriggerState.ERROR).values_list("job__name", "error")[:limit]
-        )
-
-    def trouble(self, since: datetime, limit: int) -> list[Trouble]:
-        """Among the newest MOST_TROUBLE without success, less the skips and stops that were asked for."""
-        rows = self._executions().filter(UNSUCCESSFUL, prepared_at__gte=since).order_by("-prepared_at", "-id")
-        times: Counter[str] = Counter()
-        latest: dict[str, int] = {}
-        for key, job, status, reason in rows.values_list("id", "job_name", "status", "reason")[:MOST_TROUBLE]:
-            if reason in MISSES or (
-                status != Status.SKIPPED and reason not in (Reason.STOPPED, Reason.REPLACED)
-            ):
-                times[job] += 1
-                latest.setdefault(job, key)
-        found = list(Execution.objects.filter(pk__in=list(latest.values())[:limit]).order_by("-prepared_at"))
-        recent = self.recent_results([row.job_id for row in found if row.job_id])
-        troubles = [
-            Trouble(
-                view,
-                times[view.job],
-                any(one.status == Status.SUCCESS and one.id > view.id for one in recent[row.job_id or 0]),
-            )
-            for row, view in zip(found, self._views(found), strict=True)
-        ]
-        return sorted(troubles, key=lambda trouble: trouble.recovered)
-
-    def late(self, limit: int) -> list[ExecutionView]:
-        due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
-        rows = self._executions().filter(status=Status.PREPARING, due_at__lt=due_by)
-        return self._views(rows.order_by("due_at")[:limit])
-
-    def running(self, limit: int) -> list[Run]:
-        now = database_now()
-        rows = list(self._executions().filter(status=Status.RUNNING).order_by("started_at")[:limit])
-        recent = self.recent_results(list({row.job_id for row in rows if row.job_id}))
-        return [
-            Run(
-                view, (now - (row.started_at or now)).total_seconds(), usual_duration(recent[row.job_id or 0])
-            )
-            for row, view in zip(rows, self._views(rows), strict=True)
-        ]
+class Overview(Attention):
+    def search_history(
+        self,
+        *,
+        limit: int,
+        job: str = "",
+        status: Sequence[str] = (),
+        went_wrong: bool = False,
+        executor: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        dead_letters: bool = False,
+        before: str = "",
+    ) -> list[ExecutionView]:
+        """As `history`, but `job` may be a part of a name, and the times are the slots', which are shown."""
+        rows = self._executions_like(job, dead_letters) if job else self._executions()
+        if went_wrong:
+            rows = rows.filter(WENT_WRONG)
+        if dead_letters:
+            rows = rows.filter(dead_letter=True)
+        return self._newest(scheduled_within(rows, since, until), limit, status, executor, before)
 
     def next_jobs(self, limit: int, language: str) -> list[JobView]:
         soonest = self._triggers().filter(next_fire_at__isnull=False).order_by("next_fire_at")
@@ -170,6 +124,10 @@ class Overview(History, Activity):
     def company_alerts(self) -> list[AlertSpec]:
         return [rule.spec for rule in self._company.alert_rules.filter(job=None).order_by("id")]
 
+    def services_of(self, rules: Sequence[AlertSpec]) -> dict[str, str]:
+        """The service and host behind each secret that the rules name."""
+        return destinations.descriptions(self._company, {name for rule in rules for name in rule.secrets})
+
     def job_audit(self, job: str, limit: int) -> list[AuditView]:
         """What was done to the job, among the company's newest thousand entries."""
         newest = AuditEntry.objects.filter(company=self._company).order_by("-id").values("id")[:1000]
@@ -182,9 +140,29 @@ class Overview(History, Activity):
         jobs = self._company.jobs.filter(name__icontains=containing).order_by("name")
         return list(jobs.values_list("name", flat=True)[:limit])
 
+    def with_only_paused_triggers(self, names: Sequence[str]) -> list[str]:
+        jobs = self._company.jobs.filter(ONLY_PAUSED_TRIGGERS, name__in=names)
+        return sorted(jobs.values_list("name", flat=True))
+
     def offered_handlers(self) -> Mapping[str, Sequence[str]]:
         """By kind of job: what the code of this company's executors offers."""
         return handler_access.offered_to(self.company)
 
-    def _triggers(self) -> QuerySet[Trigger]:
-        return Trigger.objects.filter(job__company=self._company).order_by()
+    def _executions_like(self, typed: str, dead_letters: bool) -> QuerySet[Execution]:
+        """Those of the job of that name or, if there is none, of the jobs whose names contain it."""
+        if not is_storable(typed):
+            return self._executions().none()
+        name = normalised(typed)
+        # Compared here, since SQLite and PostgreSQL's C locale do not fold the case of accented letters.
+        part, stored = folded(name), self._company.jobs.values_list("name", "id")
+        jobs = dict(stored.filter(name=name)) or {own: key for own, key in stored if part in folded(own)}
+        if exact := catalog.Names("job", jobs).find(name):
+            return Execution.objects.filter(job_id=jobs[exact])
+        ids = list(jobs.values())
+        if dead_letters:  # They are few enough to look for deleted jobs among them too.
+            return self._executions().filter(Q(job_id__in=ids) | Q(job_name__icontains=name))
+        # No index finds a deleted job's rows, so they are looked for only if there was such a job.
+        deletions = AuditEntry.objects.filter(company=self._company, action="job.deleted", subject=name)
+        if deletions.exists():
+            return self._executions().filter(job_name=name)
+        return self._executions().filter(job_id__in=ids)

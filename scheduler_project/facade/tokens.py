@@ -1,8 +1,11 @@
 """Keys to the REST API."""
 
 from datetime import datetime, timedelta
+from typing import Literal
 
 from executors import tokens
+from executors.access import Actor
+from executors.clock import database_now
 from executors.errors import Forbidden, Refused, phrase
 from executors.models import Role, Token
 from scheduler_project.facade.core import Core, View
@@ -15,8 +18,18 @@ LONGEST_NAME = 100
 LONGEST_LIFE = timedelta(days=3660)
 
 
+class TokenRights(View):
+    role: str
+    server_access: bool
+    superuser: bool
+
+
 class TokenView(View):
-    """`prefix` is how the token begins. `last_used_at` may be a minute behind."""
+    """`prefix` is how the token begins. `last_used_at` may be a minute behind.
+
+    `role`, `server_access` and `superuser` are what it was given, and `rights` what it has now. `state` is
+    `working`, `reduced` or `no_access` if its maker has lost some or all of their rights, or `expired`.
+    """
 
     name: str
     prefix: str
@@ -27,6 +40,8 @@ class TokenView(View):
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None
+    state: Literal["working", "reduced", "no_access", "expired"]
+    rights: TokenRights | None
 
 
 class NewToken(TokenView):
@@ -39,8 +54,10 @@ class Tokens(Core):
     def tokens(self) -> list[TokenView]:
         """Those that have not been revoked, by name."""
         self._require(Role.ADMIN)
-        rows = self._company.tokens.filter(revoked_at=None).order_by("name")
-        return [TokenView.model_validate(row, from_attributes=True) for row in rows]
+        rows = list(self._company.tokens.filter(revoked_at=None).select_related("user").order_by("name"))
+        one_of_each_maker, now = {row.user_id: row for row in rows}, database_now()
+        makers = {key: tokens.maker_of(row) for key, row in one_of_each_maker.items()}
+        return [_view(row, makers[row.user_id], now) for row in rows]
 
     def create_token(
         self,
@@ -82,7 +99,7 @@ class Tokens(Core):
                 expires_at=min((end for end in ends if isinstance(end, datetime)), default=None),
             )
             self._audit("token.created", name, role=role, server_access=server_access, superuser=superuser)
-        return NewToken(token=text, **dict(TokenView.model_validate(row, from_attributes=True)))
+        return NewToken(token=text, **dict(_view(row, tokens.maker_of(row), now)))
 
     def revoke_token(self, name: str) -> None:
         """It stops working at once, and so do the tokens that were made through it."""
@@ -117,6 +134,18 @@ class Tokens(Core):
             raise Refused(
                 phrase("A company has at most {most:,} tokens. Revoke some first.", most=MOST_TOKENS)
             )
+
+
+def _view(row: Token, maker: Actor, now: datetime) -> TokenView:
+    rights = None
+    if actor := tokens.actor_of(row, maker, now):
+        role, server_access = actor.grants[row.company_id]
+        rights = TokenRights(role=role, server_access=server_access, superuser=actor.superuser)
+        state = "working" if rights == TokenRights.model_validate(row, from_attributes=True) else "reduced"
+    else:
+        state = "expired" if row.expires_at and row.expires_at <= now else "no_access"
+    stored = {name: getattr(row, name) for name in TokenView.model_fields.keys() - {"state", "rights"}}
+    return TokenView.model_validate({**stored, "state": state, "rights": rights})
 
 
 def _checked(name: str, role: str, expires_in: timedelta | None) -> tuple[str, str]:

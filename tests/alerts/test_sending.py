@@ -16,6 +16,7 @@ from scheduler_project.cli.alerts import alerts
 from scheduler_project.facade import Scheduler
 from tests.support.receivers import Webhook
 from tests.support.waiting import wait_until
+from triggers.models import AlertRule
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,8 @@ def hook(db, webhook):
 
 
 def post(title="sync failed", to="hook", **age):
+    rule = {"to": [to if "@" in to else {"secret": to}]}
+    AlertRule.objects.get_or_create(company=companies.resolve(), definition=rule)
     at = database_now() - timedelta(**age)
     return Delivery.objects.create(
         company=companies.resolve(),
@@ -58,6 +61,26 @@ def test_two_beats_send_each_alert_once_and_in_order(webhook):
     step_until(all_sent, Sender(), Sender())
     assert webhook.titles == titles
     assert (webhook.received[0]["message"], webhook.received[0]["type"]) == ("Não deu certo.", "failure")
+
+
+def test_a_removed_destination_is_sent_nothing_more(webhook):
+    scheduler, waiting, kept = Scheduler(), post(), post(to="ops@example.com")
+
+    scheduler.save_alerts(["ops@example.com"])
+
+    told = {one.id: (one.status, one.error) for one in scheduler.deliveries()}
+    assert told == {waiting.pk: ("FAILED", outbox.REMOVED), kept.pk: ("PENDING", "")}
+    assert outbox.claim(queue(), database_now()) is None
+
+
+def test_a_send_that_fails_after_its_rule_has_gone_is_not_tried_again():
+    row = post()
+    leased = outbox.claim(queue(), database_now())
+    Scheduler().save_alerts([])
+    outbox.settle(leased, "It is down.", database_now())
+
+    assert outbox.claim(queue(), database_now() + timedelta(hours=1)) is None
+    assert Delivery.objects.values_list("error", "attempts").get(pk=row.pk) == (outbox.REMOVED, 1)
 
 
 def test_a_mass_failure_is_one_digest(webhook):
@@ -184,7 +207,7 @@ def test_the_command_lists_tests_and_shows_deliveries(webhook):
     Scheduler().save_alerts([{"to": [{"secret": "hook"}, "ana@example.com"], "running_longer_than": "1h"}])
     run = CliRunner().invoke
     listed = run(alerts, ["list"])
-    assert "running longer than 1h  hook, ana@example.com" in listed.stdout
+    assert "running longer than 1h  hook (JSON, 127.0.0.1), ana@example.com" in listed.stdout
     assert "Warning: No mail server is set" in listed.stderr
     assert run(alerts, ["test", "hook"]).exit_code == 0
     assert "1 of 2 could not be sent" in run(alerts, ["test"]).stderr

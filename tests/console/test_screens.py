@@ -49,10 +49,12 @@ def test_now_tells_trouble_from_what_was_asked_for(signed_in):
 
     now = signed_in("viewer").get(url("")).context
 
-    assert [(one.latest.id, one.times, one.recovered) for one in now["troubles"]] == [(missed.pk, 2, True)]
-    assert [one.id for one in now["late"]] == [late.pk]
-    assert [(run.usual, run.overdue) for run in now["runs"]] == [(4, True)]
-    assert (now["total"], now["unsuccessful"]) == (7, 4)
+    assert [(one.latest.id, one.times, one.recovered) for one in now["troubles"].shown] == [
+        (missed.pk, 2, True)
+    ]
+    assert [one.first.id for one in now["late"].shown] == [late.pk]
+    assert [(run.usual, run.overdue) for run in now["runs"].shown] == [(4, True)]
+    assert (now["total"], now["went_wrong"]) == (7, 2)
 
 
 def test_the_strip_and_the_grid_read_only_a_jobs_newest(signed_in, monkeypatch):

@@ -67,6 +67,13 @@ def test_runs_beyond_the_limit_are_averaged_and_none_is_lost(monkeypatch):
     assert (len(runs), sum(stream.runs for stream in streams)) == (24, 3 * 288)
 
 
+def test_a_steady_load_beyond_a_semaphore_is_aborted_in_proportion():
+    every_second = Timetable(Every(timedelta(seconds=1), SINCE), UTC_ZONE)
+    works = [Work(1, 1, 4, "allow", timetable=every_second, aborts_when_full=True)]
+    buckets = add_up(*play(works, SINCE, DAY, 96), 1, 96, 900, is_semaphore=True)
+    assert {bucket.aborted for bucket in buckets} == {675}
+
+
 def test_a_burst_waits_its_turn():
     [bucket] = add_up([Run(0, 60, Work(job, 1, 60)) for job in range(5)], [], 2, 1, 900)
     assert (bucket.runs, bucket.peak, bucket.wait, bucket.busy) == (5, 5, 120, 300)

@@ -36,13 +36,14 @@ def scheduler(db, configure):
     return Scheduler()
 
 
-def took(name, *seconds):
+def took(name, *seconds, status="SUCCESS", reason=""):
     found, now = Job.objects.get(name=name), database_now()
     for length in seconds:
         Execution.objects.create(
             company_id=found.company_id,
             job=found,
-            status="SUCCESS",
+            status=status,
+            reason=reason,
             finished_at=now + timedelta(seconds=length),
             **dict.fromkeys(("scheduled_at", "due_at", "prepared_at", "started_at"), now),
         )
@@ -143,3 +144,39 @@ def test_it_sees_both_limits_of_an_executor(scheduler, kind, count, processes, o
     assert warned(scheduler.forecast()) == {(kind, "server-a") for kind in overloaded}
     said = "the executor server-a is asked for 40 processes and has 32. Waits reach 10m."
     assert (said in CliRunner().invoke(command).stdout) == ("processes" in overloaded)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected", "said"),
+    [
+        ({}, (0, 4, 0), "4 runs would be aborted."),
+        ({"when_full": "wait"}, (12, 0, 0), "Waits reach 12s."),
+        ({"when_full": "wait", "start_deadline": "10s"}, (6, 0, 2), "2 runs would miss a start deadline."),
+    ],
+)
+def test_it_says_what_a_full_semaphore_does_to_the_runs(scheduler, keys, expected, said):
+    at = soon()
+    jobs = [job(name, at, semaphores=["erp"], **keys) for name in "abcdef"]
+    scheduler.apply({"semaphores": {"erp": 2}, "jobs": jobs})
+    for name in "abcdef":
+        took(name, 6)
+
+    [full] = [warning for warning in scheduler.forecast().warnings if warning.kind == "semaphore"]
+
+    assert (full.peak, (full.wait, full.aborted, full.skipped)) == (6, expected)
+    assert said in CliRunner().invoke(command).stdout
+
+
+@pytest.mark.parametrize("failures", [3, 30])
+def test_quick_failures_say_nothing_of_a_jobs_duration(scheduler, failures):
+    at = soon()
+    scheduler.apply({"jobs": [job(name, at) for name in ("flaky", "hangs", "hopeless")]})
+    took("flaky", 600)
+    took("hangs", 300, status="INTERRUPTED", reason="timeout")
+    for name in ("flaky", "hangs", "hopeless"):
+        took(name, *[0.01] * failures, status="FAIL")
+
+    found = scheduler.forecast()
+
+    busy = sum(load.average for load in found.lanes[0].timeline) * found.bucket_seconds
+    assert (busy, found.untimed_jobs) == (pytest.approx(901, abs=2), 1)

@@ -5,19 +5,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from health.redaction import redact
+from health.redaction import MASK, redact
 from triggers.importers import shell
 from triggers.importers.crontab_lines import Line, entry_in, setting_in, starts_like_an_entry
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
 from triggers.importers.job_names import name_for
 from triggers.importers.mailto import Recipients, recipients_in
-from triggers.importers.passwords import Vault, warnings_about
+from triggers.importers.passwords import Vault, line_without_passwords, warnings_about
 from triggers.schedules.zones import is_offset, named_zone
 from triggers.specs import JobSpec, TriggerSpec
 from triggers.specs.surprises import command_surprises
 
 # Cron reads these itself, and does not let a crontab set LOGNAME.
 _NOT_FOR_THE_COMMAND = ("CRON_TZ", "MAILTO", "RANDOM_DELAY", "LOGNAME")
+_LONGEST_SHOWN = 300
 _NOTES = {
     "RANDOM_DELAY": "RANDOM_DELAY is not applied: jobs start on time. A trigger's `spread` does the same.",
     "TZ": "TZ reaches the commands but does not move the schedule, as in cron. For that, use --timezone.",
@@ -43,6 +44,14 @@ def read_crontab(text: str, destination: Destination, *, system: bool = False) -
     reader = _Reader(destination, system)
     entries = [entry for number, line in enumerate(lines, 1) if (entry := reader.take(number, line))]
     return Reading.of(entries, reader.notes)
+
+
+def _shown(line: str) -> str:
+    """Neither a setting's value nor a command's standard input, since they may be passwords."""
+    if setting := setting_in(line.removeprefix("export ")):
+        return f"{'export ' if line.startswith('export ') else ''}{setting[0][:_LONGEST_SHOWN]}={MASK}"
+    shown, *stdin = re.split(r"(?<!\\)%", line_without_passwords(line), maxsplit=1)
+    return shown[:_LONGEST_SHOWN] + ("…" if stdin or shown[_LONGEST_SHOWN:] else "")
 
 
 class _Reader:
@@ -71,7 +80,7 @@ class _Reader:
             elif text:
                 return self._entry(number, entry_in(text, system=self._system), comments, commented)
         except ValueError as error:
-            return Entry.refused(number, error)
+            return Entry.refused(number, error, _shown(text))
         return None
 
     def _set(self, number: int, name: str, value: str | None) -> None:

@@ -44,21 +44,25 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Entry:
-    """A line, a trigger or a row. The triggers of one Quartz job share their candidate."""
+    """A line, a trigger or a row. The triggers of one Quartz job share their candidate.
+
+    `text` is a refused line, with its passwords masked.
+    """
 
     source: int | str
     remarks: tuple[str, ...]
     candidate: Candidate | None = None
     trigger: TriggerSpec | None = None
     upcoming: tuple[datetime, ...] = ()
+    text: str = ""
 
     @classmethod
-    def refused(cls, source: int | str, why: str | ValueError) -> Self:
+    def refused(cls, source: int | str, why: str | ValueError, text: str = "") -> Self:
         if isinstance(why, Invalid):
             why = " ".join(
                 f.message if f.key in ("cron", "") else f"{f.key}: {f.message}" for f in why.faults
             )
-        return cls(source, (str(why),))
+        return cls(source, (str(why),), text=text)
 
     @property
     def verdict(self) -> Verdict:

@@ -13,6 +13,7 @@ _SECRET_WORD = re.compile(
 )
 _WHERE_IT_IS_KEPT = re.compile(r"(?:file|path|dir)$")
 _LEADING_ASSIGNMENT = re.compile(r"""(\w+)=('[^']*'|"[^"$`\\]*"|[^\s'"$`\\;&|<>()~]+)[ \t]+""")
+_ASSIGNMENT = re.compile(r"""\b(\w+)=((?:'[^']*'?|"[^"]*"?|[^\s'"])+)""")
 _PASSWORD_OPTION = re.compile(
     r"""(\b(?:mysql|mariadb)\w*\b[^|;&]{0,500}?\s-p|\s(?:-u|--user)[ =]["']?[\w.@-]+:|\bsshpass\s+-p\s*"""
     r"""|\s--(?:password|token|senha)\s+(?!-))(?:'[^']+'|"[^"$][^"]*"|["']?[^\s$"']\S*)"""
@@ -73,3 +74,12 @@ def warnings_about(command: str) -> list[str]:
 def without_passwords(command: str) -> str:
     """For showing. What `warnings_about` recognises is masked."""
     return redact(_PASSWORD_OPTION.sub(rf"\1{MASK}", command))
+
+
+def line_without_passwords(line: str) -> str:
+    """For a line that could not be read, so that its variables have not been moved into secrets."""
+    return without_passwords(
+        _ASSIGNMENT.sub(
+            lambda found: f"{found[1]}={MASK}" if is_password(*found.groups()) else found[0], line
+        )
+    )

@@ -41,16 +41,23 @@ def list_executions(
     executor: str | None = None,
     since: Instant | None = None,
     until: Instant | None = None,
+    scheduled_since: Instant | None = None,
+    scheduled_until: Instant | None = None,
     limit: Limit = USUAL_PAGE,
     cursor: Cursor = None,
 ) -> Page[ExecutionView]:
-    """Newest first, by the time each was prepared, which `since` and `until` bound too."""
+    """Newest first, by the time each was prepared, which `since` and `until` bound too.
+
+    `scheduled_since` and `scheduled_until` bound the slot's own time, `scheduled_at`.
+    """
     rows = request.auth.history(
         job,
         status=status or (),
         executor=executor,
         since=since,
         until=until,
+        scheduled_since=scheduled_since,
+        scheduled_until=scheduled_until,
         limit=limit + 1,
         before=key_in(cursor, str),
     )

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 _SECRET = re.compile(r"\{\s*secret\s*:(.+?)(?:,\s*prefix\s*:(.*))?\}", re.IGNORECASE)
 
 
-def line(label: Any, hint: Any = "", example: str = "", **attrs: str) -> forms.CharField:
+def line(label: Any, hint: Any = "", example: Any = "", **attrs: str) -> forms.CharField:
     widget = forms.TextInput({"placeholder": example, "autocomplete": "off", "spellcheck": "false", **attrs})
     return forms.CharField(label=label, help_text=hint, required=False, widget=widget)
 

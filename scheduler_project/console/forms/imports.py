@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from django import forms
@@ -6,6 +7,8 @@ from django.utils.translation import gettext_lazy as _
 from scheduler_project.console.forms.base import Form
 from scheduler_project.console.forms.fields import Text, flag, line
 from triggers.importers.decoding import LARGEST_FILE
+
+_OPTION = re.compile(r"(?<![\w-])--(timezone|encoding|system|paused)\b")
 
 
 class ImportForm(Form):
@@ -30,6 +33,11 @@ class ImportForm(Form):
             and bool(given["file"]) == bool(given["text"].strip())
         ):
             raise forms.ValidationError(_("Paste the text or choose a file: one of the two."))
+
+    @classmethod
+    def naming_fields(cls, message: str) -> str:
+        """The importers name their options as the command line does, and each option is a field here."""
+        return _OPTION.sub(lambda found: f"“{cls.base_fields[found[1]].label}”", message)
 
     def arguments(self) -> dict[str, Any]:
         """Those of `Scheduler.import_jobs`."""

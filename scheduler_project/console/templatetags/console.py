@@ -13,6 +13,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 
 from scheduler_project.console import display
+from scheduler_project.console.forms.imports import ImportForm
 from scheduler_project.console.pages import address
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.activity import Result
@@ -78,6 +79,11 @@ def in_language(message: str) -> str:
 
 
 @register.filter
+def naming_import_fields(message: str) -> str:
+    return ImportForm.naming_fields(str(message))
+
+
+@register.filter
 def wording(code: str, vocabulary: str) -> Any:
     return display.WORDS[vocabulary].get(code, code)
 
@@ -86,6 +92,12 @@ def wording(code: str, vocabulary: str) -> Any:
 def entries(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     """`.items` in a template would find a user's key of that name first."""
     return [(key, json.dumps(value, ensure_ascii=False)) for key, value in values.items()]
+
+
+@register.filter
+def percent(fraction: float) -> str:
+    """For CSS, which takes no decimal comma."""
+    return f"{fraction:.2%}"
 
 
 @register.filter

@@ -55,7 +55,8 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             for warning in saved.warnings:
                 messages.warning(request, translated(warning))
             return go_to(scheduler, "alerts")
-    return page(request, "alert_rules", job or _("All jobs"), rules=rules)
+    services = sorted(scheduler.services_of(stored).items())
+    return page(request, "alert_rules", job or _("All jobs"), rules=rules, services=services)
 
 
 @action

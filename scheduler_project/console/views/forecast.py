@@ -1,7 +1,9 @@
 """The next hours of each executor and semaphore, as a timeline."""
 
+from datetime import UTC, datetime, timedelta
+
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
+from django.utils import dateformat, timezone
 from django.utils.html import format_html_join
 from django.utils.translation import gettext as _
 
@@ -11,6 +13,9 @@ from scheduler_project.facade.forecast import Lane
 
 MOST_LANES = 30
 MOST_WARNINGS = 20
+MOST_TICKS = 8
+# A label beyond this would run off the edge.
+_LAST_TICK = 0.92
 
 
 def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
@@ -19,7 +24,7 @@ def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     # The stranded lane comes last, and is the one that must not be cut off.
     lanes = sorted(forecast.lanes, key=lambda lane: lane.kind != "stranded")[:MOST_LANES]
     moments = [timezone.localtime(load.at) for load in lanes[0].timeline] if lanes else []
-    labels = [f"{moment:%H:%M}" for moment in moments]
+    labels = [dateformat.format(moment, f"D {_('M j')} H:i") for moment in moments]
     return page(
         request,
         "forecast",
@@ -28,10 +33,26 @@ def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         hours=hours,
         executors=scheduler.executors(),
         lanes=[(lane, _bars(lane, labels), lane.capacity / _top(lane)) for lane in lanes],
-        ticks=moments[::12],
+        more_lanes=len(forecast.lanes[MOST_LANES:]),
+        ticks=_ticks(forecast.start, forecast.end),
         warnings=forecast.warnings[:MOST_WARNINGS],
         unlisted=len(forecast.warnings[MOST_WARNINGS:]),
     )
+
+
+def _ticks(start: datetime, end: datetime) -> list[tuple[str, float]]:
+    """Round hours or midnights on the viewer's clock, each with its place along the timeline, from 0 to 1."""
+    hours = (end - start) / timedelta(hours=1)
+    step = next((step for step in (1, 3, 6, 12) if hours / step <= MOST_TICKS), 24)
+    midnight = timezone.localtime(start).replace(hour=0, minute=0, second=0, microsecond=0)
+    # Adding to a local time moves its wall clock, so a change of the clocks does not shift the later ticks.
+    walls = (midnight + timedelta(hours=hour) for hour in range(0, int(hours) + 26, step))
+    placed = ((wall, (wall.astimezone(UTC) - start) / (end - start)) for wall in walls)
+    return [
+        (dateformat.format(wall, "H:i" if wall.hour else "D j"), place)
+        for wall, place in placed
+        if 0 <= place < _LAST_TICK
+    ]
 
 
 def _top(lane: Lane) -> int:

@@ -1,16 +1,16 @@
 """Jobs by time: each cell shows the worst that happened in it."""
 
+from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from orchestration.states import Status
 from scheduler_project.console.pages import page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
-from scheduler_project.console.views.now import last_hours
+from scheduler_project.console.views.now import history_bounds, last_hours
 from scheduler_project.facade.activity import MOST_IN_GRID
 
 PAGE_SIZE = 20
@@ -35,8 +35,7 @@ def grid(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     edges = last_hours(28, 6) if is_week else last_hours(24)
     found = scheduler.jobs(search=typed(request, "q"), after=typed(request, "after"), limit=PAGE_SIZE + 1)
     jobs = found[:PAGE_SIZE]
-    walls = [f"{timezone.localtime(edge):%Y-%m-%dT%H:%M}" for edge in edges]
-    bounds = [f"since={start}&until={end}" for start, end in pairwise(walls)]
+    bounds = [history_bounds(start, end) for start, end in pairwise(edges)]
     counts = scheduler.grid([job.id for job in jobs], edges)
     return page(
         request,
@@ -49,7 +48,7 @@ def grid(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     )
 
 
-def _cells(bounds: list[str], periods: list[dict[str, int]]) -> list[Cell]:
+def _cells(bounds: list[str], periods: list[Counter[str]]) -> list[Cell]:
     cells, seen, too_many = [], 0, _("(too many to count: open the list)")
     for own, counts in reversed(list(zip(bounds, periods, strict=True))):
         present = [status for status in _WORST_FIRST if status in counts]

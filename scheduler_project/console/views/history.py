@@ -3,20 +3,22 @@
 import csv
 from datetime import datetime
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from executors.errors import Refused
+from executors.errors import Forbidden, Refused
 from orchestration.runtime.connection_pool import give_back
-from scheduler_project.console.forms.history import HistoryFilter
+from scheduler_project.console.forms.history import DeadLetterFilter, HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
+from scheduler_project.console.refusals import in_words
 from scheduler_project.console.scheduler import ConsoleScheduler
-from scheduler_project.facade.execution_views import ExecutionView
 
 PAGE_SIZE = 50
 MOST_EXPORTED = 10_000
+MOST_REFUSALS_TOLD = 5
 _COLUMNS = (
     *("id", "job", "status", "reason", "scheduled_at", "started_at", "finished_at"),
     *("duration", "executor", "tag", "attempt", "exit_code"),
@@ -24,20 +26,11 @@ _COLUMNS = (
 
 
 def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    form = HistoryFilter(request.GET, [one.name for one in scheduler.executors()])
-    found = []
-    if form.is_valid():
-        with form.showing_refusals():
-            found = scheduler.history(
-                **form.cleaned_data, before=typed(request, "before"), limit=PAGE_SIZE + 1
-            )
-    return _page_of(request, "history", found, form=form, most_exported=MOST_EXPORTED)
+    return _filtered(request, scheduler, HistoryFilter, "history")
 
 
 def dead_letters(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    return _page_of(
-        request, "dead_letters", scheduler.dead_letters(before=typed(request, "before"), limit=PAGE_SIZE + 1)
-    )
+    return _filtered(request, scheduler, DeadLetterFilter, "dead_letters")
 
 
 def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
@@ -52,7 +45,7 @@ def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     )
     writer = csv.writer(response, quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
-    rows = scheduler.history(**form.cleaned_data, limit=MOST_EXPORTED)
+    rows = scheduler.search_history(**form.arguments(), limit=MOST_EXPORTED)
     give_back()
     for row in rows:
         writer.writerow(_cell(getattr(row, column)) for column in _COLUMNS)
@@ -61,7 +54,22 @@ def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 @action
 def replay(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    count = len(scheduler.replay(*map(number, chosen(request, "execution"))))
+    """Each by itself, so that one whose job was deleted does not hold back the rest."""
+    keys, refusals = sorted(set(map(number, chosen(request, "execution")))), []
+    for key in keys:
+        try:
+            scheduler.replay(key)
+        except Forbidden:
+            raise
+        except Refused as refusal:
+            refusals.append(in_words(refusal))
+    count, refused = len(keys) - len(refusals), " ".join(refusals[:MOST_REFUSALS_TOLD])
+    if untold := len(refusals[MOST_REFUSALS_TOLD:]):
+        refused += " " + _("And %(count)s more.") % {"count": untold}
+    if not count:
+        raise Refused(refused)
+    if refused:
+        messages.warning(request, refused)
     return ngettext("%(count)s execution will run again.", "%(count)s executions will run again.", count) % {
         "count": count
     }
@@ -75,11 +83,24 @@ def dismiss(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     }
 
 
-def _page_of(
-    request: HttpRequest, template: str, found: list[ExecutionView], **context: object
+def _filtered(
+    request: HttpRequest, scheduler: ConsoleScheduler, kind: type[HistoryFilter], template: str
 ) -> HttpResponse:
-    following = found[PAGE_SIZE - 1].cursor if found[PAGE_SIZE:] else None
-    return page(request, template, _("History"), executions=found[:PAGE_SIZE], following=following, **context)
+    form, found = kind(request.GET, [one.name for one in scheduler.executors()]), []
+    if form.is_valid():
+        with form.showing_refusals():
+            found = scheduler.search_history(
+                **form.arguments(), before=typed(request, "before"), limit=PAGE_SIZE + 1
+            )
+    return page(
+        request,
+        template,
+        _("History"),
+        form=form,
+        executions=found[:PAGE_SIZE],
+        following=found[PAGE_SIZE - 1].cursor if found[PAGE_SIZE:] else None,
+        most_exported=MOST_EXPORTED,
+    )
 
 
 def _cell(value: object) -> object:

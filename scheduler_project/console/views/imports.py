@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from scheduler_project.console.forms.imports import ImportForm
@@ -17,7 +17,7 @@ def review(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     form = ImportForm(
         request.POST or None,
         request.FILES or None,
-        initial={"timezone": settings.AGENDA.timezone},
+        initial={"timezone": timezone.get_current_timezone_name()},
         with_celery_beat=scheduler.actor.superuser,
     )
     report = None

@@ -72,9 +72,15 @@ def pause(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 @action
 def resume(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     trigger = typed(request, "trigger") or None
-    changed = len(scheduler.resume(chosen(request, "job"), trigger=trigger))
+    resumed = scheduler.resume(chosen(request, "job"), trigger=trigger)
     if trigger:
         return _("The trigger is resumed.")
+    if still := scheduler.with_only_paused_triggers(resumed):
+        told = _(
+            "All the triggers of %(names)s are still paused, each by itself. Resume again to start them."
+        )
+        messages.warning(request, told % {"names": ", ".join(still[:10]) + ("…" if still[10:] else "")})
+    changed = len(resumed)
     return ngettext("%(count)s job resumed.", "%(count)s jobs resumed.", changed) % {"count": changed}
 
 

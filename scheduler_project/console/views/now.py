@@ -18,6 +18,7 @@ MOST_DEAD_LETTERS = 100
 def now(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     executors, edges = scheduler.executors(), last_hours(24)
     serving = [one for one in executors if not one.serves or scheduler.company in one.serves]
+    semaphores = scheduler.semaphores()
     periods, queues = scheduler.periods(edges), scheduler.semaphore_queues(MOST_DEAD_LETTERS)
     return page(
         request,
@@ -32,15 +33,23 @@ def now(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         runs=scheduler.running(2 * ROWS),
         next_jobs=scheduler.next_jobs(ROWS, language()),
         executors=serving,
-        semaphores=[(one, queues.get(one.name)) for one in scheduler.semaphores()[:ROWS]],
+        semaphores=[(one, queues.get(one.name)) for one in semaphores[:ROWS]],
+        more_semaphores=len(semaphores[ROWS:]),
         dead_letters=len(scheduler.dead_letters(limit=MOST_DEAD_LETTERS)),
         most_dead_letters=MOST_DEAD_LETTERS,
-        periods=periods,
+        periods=[(period, history_bounds(period.start, period.end)) for period in periods],
+        whole_day=history_bounds(edges[0], edges[-1]),
         tallest=max(period.total for period in periods) or 1,
         total=sum(period.total for period in periods),
-        unsuccessful=sum(period.unsuccessful for period in periods),
+        went_wrong=sum(period.went_wrong for period in periods),
         most_counted=MOST_COUNTED,
     )
+
+
+def history_bounds(start: datetime, end: datetime) -> str:
+    """History's query for the slots from `start` to just before `end`. Its Until takes in a whole minute."""
+    since, until = timezone.localtime(start), timezone.localtime(end - timedelta(minutes=1))
+    return f"since={since:%Y-%m-%dT%H:%M}&until={until:%Y-%m-%dT%H:%M}"
 
 
 def last_hours(count: int, hours: int = 1) -> list[datetime]:

@@ -39,7 +39,8 @@ def backfill(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             slots = scheduler.backfill(job.name, **form.cleaned_data, dry_run="confirm" not in request.POST)
     runs = sum(slot.will_run for slot in slots or ())
     if slots is not None and "confirm" in request.POST:
-        told = ngettext("%(count)s slot will be run.", "%(count)s slots will be run.", runs)
+        told = ngettext("%(count)s slot is queued.", "%(count)s slots are queued.", runs)
         messages.success(request, told % {"count": runs})
         return go_to(scheduler, "history", job=job.name)
-    return page(request, "backfill", _("Backfill"), job=job, form=form, slots=slots, runs=runs)
+    doomed = sum(slot.likely_skipped for slot in slots or ())
+    return page(request, "backfill", _("Backfill"), job=job, form=form, slots=slots, runs=runs, doomed=doomed)

@@ -1,0 +1,130 @@
+"""What needs a person: the home page's lists. Each says how many it leaves out."""
+
+from datetime import datetime, timedelta
+from typing import Generic, NamedTuple, TypeVar
+
+from django.conf import settings
+from django.db.models import Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery
+
+from executors.clock import database_now
+from orchestration.models import Execution
+from orchestration.states import Cause, Status
+from scheduler_project.facade.activity import WENT_WRONG, Activity, usual_duration
+from scheduler_project.facade.execution_views import ExecutionView
+from scheduler_project.facade.history import History
+from triggers.catalog.batches import batches
+from triggers.models import Trigger, TriggerState
+
+# Beat fires within a fraction of a second, and takes a few over the largest burst.
+STALLED_AFTER = timedelta(seconds=15)
+# All the slots of a backfill are due at once, and so are their followers, which then take turns.
+_BACKFILL_QUEUE = Q(executor_id__isnull=False) & (
+    Q(cause=Cause.BACKFILL) | Q(cause=Cause.CHAIN) & ~Q(scheduled_at=F("due_at"))
+)
+
+T = TypeVar("T")
+
+
+class Shortlist(NamedTuple, Generic[T]):
+    shown: list[T]
+    more: int
+
+
+class Trouble(NamedTuple):
+    """A job's latest execution that went wrong, how many did, and whether it has succeeded since."""
+
+    latest: ExecutionView
+    times: int
+    recovered: bool
+
+
+class Late(NamedTuple):
+    """A job's first execution that is late, and how many are."""
+
+    first: ExecutionView
+    times: int
+
+
+class Run(NamedTuple):
+    execution: ExecutionView
+    elapsed: float
+    usual: float | None
+
+    @property
+    def overdue(self) -> bool:
+        return self.usual is not None and self.elapsed > max(1.5 * self.usual, self.usual + 10)
+
+
+class Attention(History, Activity):
+    def stalled_since(self) -> datetime | None:
+        """When the oldest slot that no Beat has fired was due."""
+        overdue = self._triggers().filter(next_fire_at__lt=database_now() - STALLED_AFTER)
+        return overdue.order_by("next_fire_at").values_list("next_fire_at", flat=True).first()
+
+    def faulty_triggers(self, limit: int) -> Shortlist[tuple[str, str]]:
+        """Each one's job and error."""
+        rows = self._triggers().filter(state=TriggerState.ERROR).order_by("job__name")
+        shown = list(rows.values_list("job__name", "error")[:limit])
+        return Shortlist(shown, _left_out(rows, len(shown), limit))
+
+    def trouble(self, since: datetime, limit: int) -> Shortlist[Trouble]:
+        """The jobs with an execution that has ended badly since then. Those that have recovered come last."""
+        by_job = self._executions().filter(WENT_WRONG, finished_at__gte=since).values("job_id")
+        times = dict(by_job.annotate(latest=Max("id"), times=Count("*")).values_list("latest", "times"))
+        recovered = _followed_by_a_success(list(times))
+        keys = sorted(times, key=lambda key: (key in recovered, -key))[:limit]
+        shown = [Trouble(view, times[view.id], view.id in recovered) for view in self._views_of(keys)]
+        return Shortlist(shown, len(times) - len(keys))
+
+    def late(self, limit: int) -> Shortlist[Late]:
+        """The jobs with an execution that is still waiting after the misfire grace, longest first."""
+        due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
+        rows = self._executions().filter(~_BACKFILL_QUEUE, status=Status.PREPARING, due_at__lt=due_by)
+        by_job = rows.values("job_id").annotate(first=Min("id"), times=Count("*"), due=Min("due_at"))
+        times = dict(by_job.order_by("due", "first").values_list("first", "times"))
+        keys = list(times)[:limit]
+        return Shortlist(
+            [Late(view, times[view.id]) for view in self._views_of(keys)], len(times) - len(keys)
+        )
+
+    def running(self, limit: int) -> Shortlist[Run]:
+        now, running = database_now(), self._executions().filter(status=Status.RUNNING)
+        rows = list(running.order_by("started_at")[:limit])
+        recent = self.recent_results(list({row.job_id for row in rows if row.job_id}))
+        shown = [
+            Run(
+                view, (now - (row.started_at or now)).total_seconds(), usual_duration(recent[row.job_id or 0])
+            )
+            for row, view in zip(rows, self._views(rows), strict=True)
+        ]
+        return Shortlist(shown, _left_out(running, len(shown), limit))
+
+    def _views_of(self, keys: list[int]) -> list[ExecutionView]:
+        rows = Execution.objects.in_bulk(keys)
+        return self._views(rows[key] for key in keys if key in rows)
+
+    def _triggers(self) -> QuerySet[Trigger]:
+        return Trigger.objects.filter(job__company=self._company).order_by()
+
+
+def _left_out(rows: QuerySet[Execution] | QuerySet[Trigger], shown: int, limit: int) -> int:
+    return max(rows.count() - shown, 0) if shown == limit else 0
+
+
+def _followed_by_a_success(execution_ids: list[int]) -> set[int]:
+    """As for alerts, the success of an older slot that was backfilled or replayed is no recovery."""
+    later = Execution.objects.filter(
+        job_id=OuterRef("job_id"),
+        status=Status.SUCCESS,
+        prepared_at__gte=OuterRef("prepared_at"),
+        scheduled_at__gte=OuterRef("scheduled_at"),
+        pk__gt=OuterRef("pk"),
+    )
+    # The order keeps it on the job's index.
+    success = Subquery(later.order_by("prepared_at").values("id")[:1])
+    return {
+        key
+        for batch in batches(execution_ids)
+        for key, found in Execution.objects.filter(pk__in=batch).values_list("id", success)
+        if found
+    }
