@@ -6,6 +6,7 @@ itself refuses workers below it: see the `feature_floor` migrations of `executor
 
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Now
 
 from executors.clock import database_now
 from executors.errors import Refused, phrase
@@ -43,6 +44,12 @@ def require(level: int, what: str) -> None:
 def in_use(level: int) -> Exists:
     """An SQL test that no server below `level` can run any more, for a value that one would misread."""
     return Exists(FeatureFloor.objects.filter(level__gte=level))
+
+
+def first_release_runs() -> Exists:
+    """An SQL test that a server of version 0.1.0, which makes no row for its boot, is short of offline."""
+    its_boot = Boot.objects.filter(pk=OuterRef("boot_id"))
+    return Exists(Executor.objects.filter(~Exists(its_boot), alive_until__gt=Now()))
 
 
 def _block_pings_below(level: int) -> None:

@@ -230,3 +230,12 @@ class AlertRule(models.Model):
     @cached_property
     def spec(self) -> AlertSpec:
         return AlertSpec.parse(self.definition)
+
+
+class NameLock(models.Model):
+    """Always empty once a transaction has ended. See `triggers.catalog.locking.lock_names`."""
+
+    key = models.BigIntegerField(primary_key=True)
+
+    def __str__(self) -> str:
+        return str(self.key)

@@ -14,6 +14,7 @@ from executors.locking import locking
 from executors.models import Executor
 from executors.presence import OwnBoot
 from orchestration.models import Declaration
+from orchestration.runtime import sql
 from orchestration.scheduling import edits
 from triggers import catalog, handlers
 from triggers.models import Job, Trigger
@@ -50,7 +51,7 @@ def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
             _register(declaration)
     orphans = registered.keys() - newest.keys() - standing
     for job in Job.objects.filter(pk__in=[registered[key] for key in orphans]):
-        with locking():
+        with locking(settings=sql.BRIEF_LOCK_WAITS):
             edits.retire_declared(job, database_now())
         log.info("declaration.orphan_removed", extra={"job": job.name})
 
@@ -97,10 +98,11 @@ def _threshold(executor: Executor) -> timedelta:
 def _register(declaration: Declaration) -> None:
     rivals = Declaration.objects.filter(company=declaration.company, name=declaration.name)
     try:
-        with locking():
-            catalog.lock(declaration.company_id)
+        document = Document.parse({"jobs": [declaration.definition]})
+        # Elections share this thread, so it does not wait for a long apply. The next sync tries again.
+        with locking(settings=sql.BRIEF_LOCK_WAITS):
+            catalog.lock_jobs(declaration.company_id, [declaration.name, *document.jobs[0].after])
             now = database_now()
-            document = Document.parse({"jobs": [declaration.definition]})
             applied = edits.apply(declaration.company, document, now, declared_in_code=True)
             # Whoever wrote last says so, and a later sync sets right a write that came out of turn.
             rivals.exclude(pk=declaration.pk).update(in_force=False)

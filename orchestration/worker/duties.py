@@ -5,8 +5,11 @@ import time
 from collections.abc import Mapping
 
 from django.conf import settings
+from django.db import OperationalError
+from psycopg.errors import LockNotAvailable
 
 from executors import companies, primaries
+from executors.locking import locking
 from executors.models import ExecutorStatus, Tag, tag_queue
 from executors.presence import OwnBoot
 from executors.roster import ExecutorState, load_executors
@@ -100,11 +103,17 @@ class Duties:
         if self._activity.running:
             recovery.close_lost_runs(self._activity.now, watched_for=self._pinger.watched_for)
 
-    def _sync(self) -> None:
-        declarations.sync(self._boot, watched_for=self._pinger.watched_for)
+    def _sync(self) -> float | None:
+        try:
+            declarations.sync(self._boot, watched_for=self._pinger.watched_for)
+        except OperationalError as error:
+            if isinstance(error.__cause__, LockNotAvailable):  # Someone is changing the definitions.
+                return 1
+            raise
         level = logging.DEBUG if self._has_synced else logging.INFO
         log.log(level, "executor.synced", extra={"uuid": str(self._boot.uuid)})
         self._has_synced = True
+        return None
 
     def _take_tags(self) -> None:
         if not settings.AGENDA.ha_enabled:
@@ -118,5 +127,8 @@ class Duties:
             if boot != self._boot.id and tag_queue(key) in self._broker.consumed
         ]
         if taken:
-            own.filter(pk__in=taken).update(consumer_boot_id=self._boot.id)
-            log.info("executor.took_tags", extra={"tags": len(taken)})
+            with locking():  # A long apply may be binding one, and elections share this thread.
+                free = own.filter(pk__in=taken).select_for_update(skip_locked=True, no_key=True)
+                count = own.filter(pk__in=[tag.pk for tag in free]).update(consumer_boot_id=self._boot.id)
+            if count:
+                log.info("executor.took_tags", extra={"tags": count})

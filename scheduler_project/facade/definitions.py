@@ -22,11 +22,16 @@ from triggers.specs.surprises import surprises
 
 class Definitions(Core):
     @contextmanager
-    def _defining(self, role: Role, *, dry_run: bool = False) -> Iterator[datetime]:
-        """Holds the company's lock, and gives the time at which it was won."""
+    def _defining(
+        self, role: Role, *, jobs: Iterable[str] | None = None, dry_run: bool = False
+    ) -> Iterator[datetime]:
+        """Locks the `jobs` of those names, or else all definitions. Gives the time at which that was won."""
         self._require(role)
         with self._undoable(dry_run):
-            catalog.lock(self._company.pk)
+            if jobs is None:
+                catalog.lock(self._company.pk)
+            else:
+                catalog.lock_jobs(self._company.pk, jobs)
             yield database_now()
 
     @contextmanager

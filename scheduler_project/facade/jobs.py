@@ -89,8 +89,10 @@ class Jobs(JobFiles, JobResources):
         dry_run: bool = False,
     ) -> ApplyResult:
         """Make or replace one job. Renamed, it keeps its history. Faults' paths start at the job's keys."""
-        with self._defining(Role.ADMIN, dry_run=dry_run) as now, faults_within("jobs", 0):
-            wanted = spec if isinstance(spec, JobSpec) else JobSpec.parse(spec)
+        self._require(Role.ADMIN)
+        wanted = spec if isinstance(spec, JobSpec) else JobSpec.parse(spec)
+        concerned = [wanted.name, rename_from or wanted.name, *wanted.after]
+        with self._defining(Role.ADMIN, jobs=concerned, dry_run=dry_run) as now, faults_within("jobs", 0):
             old = catalog.find_job(self._company, rename_from) if rename_from else None
             if must_be_new or (old and old.name != wanted.name):
                 self._refuse_taken(wanted.name)
@@ -107,8 +109,9 @@ class Jobs(JobFiles, JobResources):
 
     def delete(self, job: str | Iterable[str]) -> list[str]:
         """Delete one job or several, and return their names. History stays, and running runs go on."""
-        with self._defining(Role.ADMIN) as now:
-            jobs = self._each(job)
+        names = _listed(job)
+        with self._defining(Role.ADMIN, jobs=names) as now:
+            jobs = self._each(names)
             _refuse_if_declared(jobs, phrase("deleted"))
             edits.delete_jobs(jobs, now)
             self._audit_each(("job.deleted", one.name, ()) for one in jobs)
@@ -127,7 +130,8 @@ class Jobs(JobFiles, JobResources):
 
     def _set_paused(self, names: str | Iterable[str], trigger: str | int | None, paused: bool) -> list[str]:
         verb = "paused" if paused else "resumed"
-        with self._defining(Role.OPERATOR) as now:
+        names = _listed(names)
+        with self._defining(Role.OPERATOR, jobs=names) as now:
             jobs = self._each(names)
             if trigger is None:
                 through_triggers = [] if paused else self._resume_triggers(jobs, now)
@@ -156,7 +160,7 @@ class Jobs(JobFiles, JobResources):
             return job_views(jobs, self.company, get_language() or "en")
 
     def _each(self, names: str | Iterable[str]) -> list[Job]:
-        return catalog.find_jobs(self._company, [names] if isinstance(names, str) else list(names))
+        return catalog.find_jobs(self._company, _listed(names))
 
     def _refuse_taken(self, name: str) -> None:
         if self._company.jobs.filter(name=name).exists():
@@ -168,6 +172,10 @@ class Jobs(JobFiles, JobResources):
         Job.objects.filter(id=job.id).update(name=name)
         self._audit("job.renamed", name, was=job.name)
         return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _refuse_if_declared(jobs: list[Job], verb: str) -> None:

@@ -81,7 +81,7 @@ class Tokens(Core):
         if server_access:
             self._require_server_access(phrase("A token with server access"))
         with self._changing() as now:
-            catalog.lock(self._company.pk)
+            catalog.lock_names(self._company.pk, "tokens")
             self._require_room_for(name)
             ends = [expires_in and now + expires_in, self._own_expiry()]
             text = tokens.new_text()

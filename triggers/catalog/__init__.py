@@ -1,13 +1,13 @@
 """The stored definitions of a company: reading and changing them.
 
 The caller holds the transaction, so that it can add its own rows, or roll back for a dry run. Every change
-takes the company's lock first. No change ever fires a trigger: its next slot is computed from `now`, and the
-slots that were already due come back as `Overtaken`, which `orchestration.scheduling.edits` records.
+takes a lock first: see `locking`. No change ever fires a trigger: its next slot is computed from `now`, and
+the slots that were already due come back as `Overtaken`, which `orchestration.scheduling.edits` records.
 """
 
 from triggers.catalog.applying import Progress, apply
 from triggers.catalog.exporting import export, portable_spec, spec_from, spec_of
-from triggers.catalog.locking import lock
+from triggers.catalog.locking import lock, lock_jobs, lock_names
 from triggers.catalog.names import Names, find_job, find_jobs
 from triggers.catalog.outcomes import Applied, Change, Overtaken
 from triggers.catalog.pausing import set_paused, set_trigger_paused
@@ -28,6 +28,8 @@ __all__ = [
     "find_jobs",
     "load",
     "lock",
+    "lock_jobs",
+    "lock_names",
     "portable_spec",
     "retire_declared",
     "set_paused",

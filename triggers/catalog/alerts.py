@@ -10,6 +10,7 @@ from executors import secrets
 from executors.errors import Refused
 from executors.models import Company
 from triggers.alert_urls import service_for
+from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
 from triggers.models import AlertRule, Job
 from triggers.specs import AlertSpec, Fault, KeyPath
@@ -83,6 +84,7 @@ class AlertEditor:
                 service_for(url)
             except ValueError as error:
                 self._faults.add(Fault(path, str(error)))
+            lock_names(self._company.id, "alert URLs")
             taken = {name.lower() for name in self._company.secrets.values_list("name", flat=True)}
             names = (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
             name = next(name for name in names if name not in taken)

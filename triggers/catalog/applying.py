@@ -13,7 +13,6 @@ from triggers.catalog.batches import batches
 from triggers.catalog.calendars import save_calendars
 from triggers.catalog.job_edits import JobBatch
 from triggers.catalog.links import Chains
-from triggers.catalog.locking import lock
 from triggers.catalog.names import job_names
 from triggers.catalog.outcomes import Applied, Faults
 from triggers.catalog.pruning import held_by_code, remove_the_rest
@@ -36,8 +35,10 @@ def apply(
     declared_in_code: bool = False,
     on_progress: Progress | None = None,
 ) -> Applied:
-    """Raises Invalid. Unless it prunes, it reads only the jobs that the document names."""
-    lock(company.id)
+    """Raises Invalid. Unless it prunes, it reads only the jobs that the document names.
+
+    The caller has locked the company or, for a document of nothing but jobs, them and those that they follow.
+    """
     applied, chains = Applied(), Chains(company)
     references = _save_what_jobs_refer_to(company, document, now, prune, applied)
     alerts = AlertEditor(company, now, references.faults, applied)

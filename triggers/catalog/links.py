@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from executors.models import Company
 from triggers.catalog.batches import BATCH, batches
+from triggers.catalog.locking import lock_names
 from triggers.models import Job, Link
 from triggers.specs import Fault, Invalid, KeyPath
 
@@ -26,6 +27,7 @@ class Chains:
         """A link that stays keeps its row, and with it the success that it has noted."""
         if not self._after:
             return
+        lock_names(self._company.id, "chains")  # Two changes that are each free of cycles could make one.
         stored: dict[str, dict[str, int]] = defaultdict(dict)
         links = Link.objects.filter(job__company=self._company)
         for link_id, job, after in links.values_list("id", "job__name", "after__name"):

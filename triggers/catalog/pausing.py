@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import transaction
 
 from triggers.catalog.batches import batches
-from triggers.catalog.locking import lock
+from triggers.catalog.locking import lock_these_jobs
 from triggers.catalog.outcomes import Overtaken
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Job, Trigger
@@ -19,7 +19,7 @@ _TRIGGERS = Trigger.objects.select_related("job").prefetch_related("calendar")
 def set_paused(jobs: Iterable[Job], paused: bool, now: datetime) -> list[Overtaken]:
     """A trigger that was paused by itself stays so when its job resumes."""
     jobs = list(jobs)
-    lock(*{job.company_id for job in jobs})
+    lock_these_jobs(jobs)
     overtaken = []
     for batch in batches(job.id for job in jobs):
         ids = list(Job.objects.filter(id__in=batch, paused=not paused).values_list("id", flat=True))
@@ -35,7 +35,7 @@ def set_paused(jobs: Iterable[Job], paused: bool, now: datetime) -> list[Overtak
 
 @transaction.atomic
 def set_trigger_paused(trigger: Trigger, paused: bool, now: datetime) -> list[Overtaken]:
-    lock(trigger.job.company_id)
+    lock_these_jobs([trigger.job])
     writes = TriggerWrites(now)
     for current in _TRIGGERS.filter(id=trigger.id, paused=not paused):
         current.paused = paused

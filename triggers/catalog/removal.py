@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from executors.errors import Refused, phrase
 from triggers.catalog.batches import batches
-from triggers.catalog.locking import lock
+from triggers.catalog.locking import lock_these_jobs
 from triggers.catalog.outcomes import Overtaken
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Job, Link, Trigger
@@ -18,7 +18,7 @@ from triggers.models import Job, Link, Trigger
 def delete_jobs(jobs: Iterable[Job], now: datetime) -> list[Overtaken]:
     """Refused if a job that stays names one of them in `after`."""
     doomed = {job.id: job for job in jobs}
-    lock(*{job.company_id for job in doomed.values()})
+    lock_these_jobs(doomed.values())
     for ids in batches(doomed):
         links = Link.objects.filter(after_id__in=ids)
         for follower_id, follower, name in links.values_list("job_id", "job__name", "after__name"):
@@ -42,7 +42,7 @@ def delete_jobs(jobs: Iterable[Job], now: datetime) -> list[Overtaken]:
 @transaction.atomic
 def retire_declared(job: Job, now: datetime) -> list[Overtaken]:
     """No code declares the job any more. It stays if anything else gives it a reason to."""
-    lock(job.company_id)
+    lock_these_jobs([job])
     overtaken = _delete_triggers(job.triggers.filter(declared_in_code=True), now)
     Job.objects.filter(id=job.id, declared_in_code=True, paused=False, triggers=None, followers=None).delete()
     return overtaken
