@@ -1,6 +1,6 @@
 """Who could take work at one instant, as plain values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, Self
@@ -50,6 +50,7 @@ class CompanyState(NamedTuple):
     primary_id: int | None
     tags: Mapping[str, TagState]
     chosen_primary_id: int | None = None
+    primary_owed_to: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -81,12 +82,13 @@ class Roster:
 
 
 def rightful_primary(executors: Mapping[int, ExecutorState], company: CompanyState) -> int | None:
-    """The operator's choice, else the holder, else the oldest boot. With none available the holder stays."""
+    """The operator's choice, else one that is back from maintenance, else the holder, else the oldest boot.
+
+    With none available the holder stays.
+    """
     fit = [key for key, executor in executors.items() if executor.available and executor.serves(company.slug)]
-    return next(
-        (key for key in (company.chosen_primary_id, company.primary_id, *fit) if key in fit),
-        company.primary_id,
-    )
+    preferred = (company.chosen_primary_id, *company.primary_owed_to, company.primary_id, *fit)
+    return next((key for key in preferred if key in fit), company.primary_id)
 
 
 def load_executors(now: datetime) -> dict[int, ExecutorState]:
@@ -109,8 +111,8 @@ def _load_companies(company_ids: Collection[int], *, with_tags: bool) -> dict[in
             tags[company_id][name.casefold()] = TagState(key, name, executor_id, consumer == boot_id)
     companies = Company.objects.filter(id__in=company_ids).order_by()
     return {
-        key: CompanyState(slug, primary_id, tags[key], chosen_id)
-        for key, slug, primary_id, chosen_id in companies.values_list(
-            "id", "slug", "primary_id", "chosen_primary_id"
+        key: CompanyState(slug, primary_id, tags[key], chosen_id, owed_to or ())
+        for key, slug, primary_id, chosen_id, owed_to in companies.values_list(
+            "id", "slug", "primary_id", "chosen_primary_id", "primary_owed_to"
         )
     }

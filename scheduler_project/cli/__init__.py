@@ -45,6 +45,7 @@ COMMANDS = {
     "executors": Entry("cluster", "List the executors."),
     "explain": Entry("cluster", "Say where a job would run, and why."),
     "maintenance": Entry("cluster", "Take an executor out of service, or put it back."),
+    "retire": Entry("cluster", "Hand an executor's tags and roles to another, and remove it."),
     "primary": Entry("cluster", "Choose a company's primary."),
     "forecast": Entry("forecast", "Show the load to come on each executor and semaphore."),
     "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),

@@ -1,15 +1,20 @@
-"""The servers: `executors`, `explain`, `maintenance` and `primary`."""
+"""The servers: `executors`, `explain`, `maintenance`, `retire` and `primary`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
 from scheduler_project.cli.caller import company_option
-from scheduler_project.cli.options import json_option
-from scheduler_project.cli.output import print_json, print_table, say
+from scheduler_project.cli.options import Seconds, json_option
+from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.cluster import ExecutorView
 from scheduler_project.facade.explaining import Explanation
+
+_timeout_option = click.option(
+    "--timeout", type=Seconds(), help="Stop waiting after this long, such as 2h, and exit 1. Default: never."
+)
 
 
 @click.command()
@@ -19,6 +24,7 @@ def executors(scheduler: Scheduler, as_json: bool) -> None:
     """List the executors, with their tags and the companies whose primary they are.
 
     RUNNING counts all runs against `concurrency`, and PROCESSES the Python jobs and tasks among them.
+    Another company's tag is shown as COMPANY/TAG.
     """
     views = scheduler.executors()
     if as_json:
@@ -26,7 +32,7 @@ def executors(scheduler: Scheduler, as_json: bool) -> None:
         return
     print_table(
         ("name", "status", "running", "processes", "waiting", "last ping", "tags", "primary of", "uuid"),
-        map(_row, views),
+        (_row(one, scheduler.company) for one in views),
         "No executor has started yet. Run `agenda up`.",
     )
 
@@ -50,10 +56,25 @@ def explain(scheduler: Scheduler, job: str, without: str | None, as_json: bool) 
 @click.argument("executor")
 @click.argument("switch", metavar="on|off", type=click.Choice(["on", "off"], case_sensitive=False))
 @click.option("--dry-run", is_flag=True, help="With on: list where its jobs would go, and change nothing.")
+@click.option("--wait", is_flag=True, help="With on: return only when its last run has ended.")
+@_timeout_option
 @company_option
-def maintenance(scheduler: Scheduler, executor: str, switch: str, dry_run: bool) -> None:
-    """Have EXECUTOR, a name or a UUID, finish its runs and take no more; or end that."""
-    if not dry_run:
+def maintenance(
+    scheduler: Scheduler, executor: str, switch: str, dry_run: bool, wait: bool, timeout: float | None
+) -> None:
+    """Have EXECUTOR, a name or a UUID, finish its runs and take no more; or end that.
+
+    When it ends, the executor takes back the primary roles that it held.
+    """
+    if wait and (dry_run or switch == "off"):
+        raise click.UsageError("--wait goes with `on`, and without --dry-run.")
+    if timeout is not None and not wait:
+        raise click.UsageError("--timeout goes with --wait.")
+    if wait:
+        with _failing_on_timeout():
+            scheduler.maintenance(executor, wait=True, timeout=timeout, on_wait=_tell_runs_left)
+        say(f"{executor} has no run left, and takes no more.")
+    elif not dry_run:
         scheduler.maintenance(executor, switch == "on")
         say(f"{executor} finishes its runs and takes no more." if switch == "on" else f"{executor} is back.")
     elif switch == "on":
@@ -69,6 +90,22 @@ def maintenance(scheduler: Scheduler, executor: str, switch: str, dry_run: bool)
 
 @click.command()
 @click.argument("executor")
+@click.option("--to", "heir", metavar="EXECUTOR", required=True, help="The executor that takes over.")
+@_timeout_option
+@company_option
+def retire(scheduler: Scheduler, executor: str, heir: str, timeout: float | None) -> None:
+    """Move EXECUTOR's tags and primary roles in every company, wait for its runs, and remove it.
+
+    Its worker then stops. If the waiting is cut short it stays in maintenance: run this again.
+    """
+    with _failing_on_timeout():
+        done = scheduler.retire(executor, to=heir, timeout=timeout, on_wait=_tell_runs_left)
+    tags, roles = sum(map(len, done.tags.values())), len(done.primary_of)
+    say(f"Moved {counted(tags, 'tag')} and {counted(roles, 'primary role')} to {heir}. Removed {executor}.")
+
+
+@click.command()
+@click.argument("executor")
 @company_option
 def primary(scheduler: Scheduler, executor: str) -> None:
     """Make EXECUTOR the company's primary. It takes the role back whenever it returns."""
@@ -76,10 +113,25 @@ def primary(scheduler: Scheduler, executor: str) -> None:
     say(f"{executor} is the primary of {scheduler.company} whenever it is available.")
 
 
-def _row(one: ExecutorView) -> Sequence[object]:
+@contextmanager
+def _failing_on_timeout() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError as error:
+        raise click.ClickException(inert(str(error))) from None
+
+
+def _tell_runs_left(count: int) -> None:
+    remark(f"Waiting for {counted(count, 'run')} to end.")
+
+
+def _row(one: ExecutorView, company: str) -> Sequence[object]:
     running, ping = f"{one.running}/{one.concurrency}", f"{one.ping_age:,.0f}s ago"
     processes = f"{one.processes_in_use}/{one.processes}"
-    return one.name, one.status, running, processes, one.waiting, ping, one.tags, one.primary_of, one.uuid
+    tags = [tag.name if tag.company == company else f"{tag.company}/{tag.name}" for tag in one.bound_tags]
+    roles = [f"{slug} (chosen)" if slug in one.chosen_primary_of else slug for slug in one.primary_of]
+    roles += [f"{slug} (chosen, away)" for slug in one.chosen_primary_of if slug not in one.primary_of]
+    return one.name, one.status, running, processes, one.waiting, ping, tags, roles, one.uuid
 
 
 def _print_explanation(one: Explanation) -> None:

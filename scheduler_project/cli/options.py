@@ -4,6 +4,7 @@ from datetime import datetime, time
 
 import click
 
+from triggers.schedules import parse_duration
 from triggers.specs.times import instant
 
 MOST_INSTANTS = 10_000
@@ -20,6 +21,18 @@ class Instant(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
         try:
             return instant(value, whole_day=self._whole_day)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """A duration such as 90s or 2h."""
+
+    name = "duration"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(str(value)).total_seconds()
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

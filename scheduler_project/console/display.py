@@ -79,6 +79,8 @@ _ACTIONS = {
     "executor.maintenance_off": _("ended maintenance of"),
     "executor.made_primary": _("chose as primary"),
     "executor.described": _("described the executor"),
+    "executor.handed_over": _("moved the tags and roles of"),
+    "executor.retired": _("retired the executor"),
     "executor.removed": _("removed the executor"),
     **dict.fromkeys(("company.added", "company.created"), _("created the company")),
     "company.renamed": _("renamed the company"),

@@ -71,6 +71,8 @@ _SECTIONS = {
         Route("executors", "executors/", cluster.executors),
         Route("maintenance_preview", "executors/<uuid:uuid>/moves/", cluster.maintenance_preview),
         Route("maintenance", "executors/<uuid:uuid>/maintenance/", cluster.maintenance, BUTTON),
+        Route("retire_preview", "executors/<uuid:uuid>/retirement/", cluster.retire_preview),
+        Route("retire", "executors/<uuid:uuid>/retire/", cluster.retire, BUTTON),
         Route("make_primary", "executors/<uuid:uuid>/primary/", cluster.make_primary, BUTTON),
         Route("describe_executor", "executors/<uuid:uuid>/describe/", cluster.describe, BUTTON),
         Route("remove_executor", "executors/<uuid:uuid>/remove/", cluster.remove, BUTTON),

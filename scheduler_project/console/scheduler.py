@@ -1,5 +1,6 @@
 from executors.errors import phrase
 from executors.models import Role
+from orchestration.scheduling.tag_uses import TagUses, tag_uses
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.overview import Overview
 
@@ -18,6 +19,12 @@ class ConsoleScheduler(Scheduler, Overview):
     def require(self, role: Role) -> None:
         """For a page whose only purpose is a change, so that nobody fills in a form in vain."""
         self._require(role)
+
+    def tag_uses(self) -> dict[str, TagUses]:
+        return tag_uses(self._company)
+
+    def require_right_to_manage_executors(self) -> None:
+        self._require_ha(phrase("Managing executors"))
 
     def require_right_to_import(self) -> None:
         self._require(Role.ADMIN)

@@ -6,12 +6,13 @@ from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
 from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.jobs import Jobs
+from scheduler_project.facade.maintenance import Maintenance
 from scheduler_project.facade.runs import Runs
 from scheduler_project.facade.tenancy import Tenancy
 from scheduler_project.facade.tokens import Tokens
 
 
-class Scheduler(Jobs, Runs, Backfill, Explaining, Tenancy, Imports, Alerts, Forecasting, Tokens):
+class Scheduler(Jobs, Runs, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens):
     """One company's jobs and history, as one actor may see and change them.
 
     `Scheduler()` is the default company, with every right. A refusal is a `Refused`, and changes nothing.

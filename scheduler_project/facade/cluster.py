@@ -7,7 +7,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Count
 
-from executors import primaries
+from executors import primaries, retirement
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Executor, ExecutorStatus, Tag
@@ -22,8 +22,13 @@ from triggers.specs import Document, normalised
 from triggers.specs.text import is_storable
 
 
+class BoundTag(View):
+    company: str
+    name: str
+
+
 class ExecutorView(View):
-    """`tags`, `primary_of`, `serves` and the counts cover only the companies that the actor may see.
+    """Its tags, roles, `serves` and counts cover only the companies that the actor may see.
 
     `concurrency` limits its runs of all kinds, and `processes` those that are Python jobs or tasks.
     """
@@ -32,7 +37,11 @@ class ExecutorView(View):
     uuid: UUID
     status: str
     tags: list[str]
+    # The same tags with their companies, this company's first.
+    bound_tags: list[BoundTag]
     primary_of: list[str]
+    # Where an operator chose it, whether or not it holds the role now. Elsewhere it is only acting.
+    chosen_primary_of: list[str]
     description: str
     version: str
     concurrency: int
@@ -61,10 +70,12 @@ class Cluster(Core):
         companies = (
             Company.objects.all() if self.actor.superuser else Company.objects.filter(pk=self._company.pk)
         )
-        slugs = list(companies.values_list("slug", "primary_id"))
+        slugs = list(companies.values_list("slug", "primary_id", "chosen_primary_id"))
         tags = defaultdict(list)
-        for executor_id, name in Tag.objects.filter(company__in=companies).values_list("executor_id", "name"):
-            tags[executor_id].append(name)
+        bound = Tag.objects.filter(company__in=companies).order_by("company__slug", "name")
+        columns = bound.values_list("executor_id", "company__slug", "name")
+        for executor_id, slug, name in sorted(columns, key=lambda row: row[1] != self.company):
+            tags[executor_id].append(BoundTag(company=slug, name=name))
         load: Counter[tuple[int, str]] = Counter()
         for status in (Status.PREPARING, Status.RUNNING):
             rows = Execution.objects.filter(status=status, company__in=companies).values_list("executor_id")
@@ -73,14 +84,19 @@ class Cluster(Core):
             status=Status.RUNNING, company__in=companies, job__kind__in=KINDS_IN_A_PROCESS
         )
         processes_in_use = Counter(in_processes.values_list("executor_id", flat=True))
-        visible = {slug for slug, _ in slugs}
+        visible = {slug for slug, _, _ in slugs}
+        ha = settings.AGENDA.ha_enabled
+        # With HA off, each company's slug stands for the one executor.
+        implicit = [BoundTag(company=slug, name=slug) for slug in sorted(visible)]
         return [
             ExecutorView(
                 name=row.name,
                 uuid=row.uuid,
                 status=row.status(now).value,
-                tags=tags[row.pk] if settings.AGENDA.ha_enabled else sorted(visible),
-                primary_of=[slug for slug, primary_id in slugs if primary_id == row.pk],
+                tags=sorted(tag.name for tag in (tags[row.pk] if ha else implicit)),
+                bound_tags=tags[row.pk] if ha else implicit,
+                primary_of=[slug for slug, holder, _ in slugs if holder == row.pk],
+                chosen_primary_of=[slug for slug, _, chosen in slugs if chosen == row.pk],
                 description=row.description,
                 version=row.version,
                 concurrency=row.concurrency,
@@ -98,24 +114,12 @@ class Cluster(Core):
             if self.actor.superuser or not row.companies or visible.intersection(row.companies)
         ]
 
-    def maintenance(self, executor: str, on: bool = True) -> None:
-        """In maintenance an executor finishes its runs and takes no more, also after a restart."""
-        self._require_superuser(phrase("Maintenance"))
-        # With HA off this may only end a maintenance that was begun with it on.
-        with self._changing():
-            row = self._editable_executor(executor) if on else self._executor(executor)
-            Executor.objects.filter(pk=row.pk).update(maintenance=on)
-            self._audit(
-                "executor.maintenance_on" if on else "executor.maintenance_off", row.name, shared=True
-            )
-        self._settle()
-
     def make_primary(self, executor: str) -> None:
         """It becomes this company's primary, and takes the role back whenever it returns."""
         with self._changing():
             row = self._editable_executor(executor)
             self._require_service(row)
-            Company.objects.filter(pk=self._company.pk).update(chosen_primary=row)
+            Company.objects.filter(pk=self._company.pk).update(chosen_primary=row, primary_owed_to=None)
             self._audit("executor.made_primary", row.name)
         self._settle()
 
@@ -143,7 +147,7 @@ class Cluster(Core):
                     )
                 )
             self._audit("executor.removed", row.name, shared=True)
-            row.delete()
+            retirement.remove(row)
         self._settle()
 
     def tags(self) -> list[TagView]:
@@ -173,7 +177,7 @@ class Cluster(Core):
         self._settle()
 
     def delete_tag(self, tag: str) -> None:
-        """Jobs that name it go on to their next tag."""
+        """Jobs that name it use their other tags, or else the primary. With neither they wait."""
         self._require_ha(phrase("Changing tags"))
         with self._changing():
             name = self._tag_names().resolve(tag)

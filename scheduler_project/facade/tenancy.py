@@ -20,6 +20,8 @@ class CompanyView(View):
     slug: str
     name: str
     primary: str | None
+    # An operator's choice. Any other `primary` is only acting.
+    chosen_primary: str | None
     role: str
 
 
@@ -53,7 +55,7 @@ class Tenancy(Core):
     def companies(self) -> list[CompanyView]:
         """Those that the actor belongs to, whichever this Scheduler is for."""
         companies.resolve()
-        rows = Company.objects.select_related("primary")
+        rows = Company.objects.select_related("primary", "chosen_primary")
         if not self.actor.superuser:
             rows = rows.filter(pk__in=self.actor.grants)
         if not settings.AGENDA.multi_tenant_enabled:
@@ -63,6 +65,7 @@ class Tenancy(Core):
                 slug=row.slug,
                 name=row.name,
                 primary=row.primary.name if row.primary else None,
+                chosen_primary=row.chosen_primary.name if row.chosen_primary else None,
                 role=str(grant.role),
             )
             for row in rows

@@ -71,6 +71,7 @@ CALLS = [
     ("superuser", "PUT", "/executors/server-a/maintenance", {"on": True}),
     ("superuser", "PATCH", "/executors/server-a", {"description": "Rack 2"}),
     ("superuser", "DELETE", "/executors/gone", None),
+    ("superuser", "POST", "/executors/gone/retire", {"to": "server-a"}),
     ("superuser", "PUT", "/primary", {"executor": "server-a"}),
     ("superuser", "PUT", "/tags/new", {"executor": "server-a"}),
     ("superuser", "DELETE", "/tags/private-tag", None),

@@ -24,6 +24,7 @@ PAGES = {
     **dict.fromkeys(("run_with", "backfill"), "operator"),
     **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
     "import": "server",
+    "retire_preview": "superuser",
 }
 
 
@@ -72,6 +73,7 @@ def changes(things):
         "make_primary": ("superuser", {}),
         "describe_executor": ("superuser", {"description": "Rack 3"}),
         "remove_executor": ("superuser", {}),
+        "retire": ("superuser", {"to": "server-a"}),
         "bind_tag": ("superuser", {"name": "NEW", "executor": "server-a"}),
         "delete_tag": ("superuser", {"name": "FAST"}),
     }
@@ -79,7 +81,7 @@ def changes(things):
 
 def address(route, things, company="acme"):
     key = things.running if route.name == "stop" else things.dead
-    uuid = things.offline if route.name == "remove_executor" else things.online
+    uuid = things.offline if route.name in ("remove_executor", "retire") else things.online
     path = route.path.replace("<int:key>", str(key)).replace("<uuid:uuid>", str(uuid))
     return url(path, company) + ("?name=report" if path.startswith("job/") else "")
 

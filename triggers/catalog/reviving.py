@@ -1,14 +1,13 @@
 """Takes a trigger out of ERROR when this server can read the schedule that another one could not."""
 
 import logging
-from collections import defaultdict
 
 from django.utils import timezone
 
 from executors.clock import database_now
 from executors.locking import locking
 from triggers.catalog.batches import batches
-from triggers.catalog.locking import lock
+from triggers.catalog.locking import lock_these_jobs
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Trigger, TriggerState
 from triggers.timetables import schedule_of, timetable_of
@@ -20,19 +19,14 @@ _IN_ERROR = Trigger.objects.filter(state=TriggerState.ERROR).select_related("job
 
 def revive_readable_triggers() -> None:
     """Each goes on from its next slot, as if it had been saved again."""
-    readable = defaultdict(list)
-    for trigger in _IN_ERROR.all():
-        if _is_readable(trigger):
-            readable[trigger.job.company_id].append(trigger.id)
-    for company_id, ids in readable.items():
-        for batch in batches(ids):
-            with locking():
-                lock(company_id)
-                writes = TriggerWrites(database_now())
-                for trigger in _IN_ERROR.filter(id__in=batch):
-                    writes.replan(trigger, schedule_of(trigger))
-                writes.save()  # It overtakes no slot, since a trigger in ERROR has none that is due.
-        log.info("trigger.revived", extra={"triggers": ids[:20], "count": len(ids)})
+    for batch in batches(trigger for trigger in list(_IN_ERROR.all()) if _is_readable(trigger)):
+        with locking():
+            lock_these_jobs([trigger.job for trigger in batch])
+            writes = TriggerWrites(database_now())
+            for trigger in _IN_ERROR.filter(id__in=[trigger.id for trigger in batch]):
+                writes.replan(trigger, schedule_of(trigger))
+                log.info("trigger.revived", extra={"job": trigger.job.name, "trigger": trigger.id})
+            writes.save()  # It overtakes no slot, since a trigger in ERROR has none that is due.
 
 
 def _is_readable(trigger: Trigger) -> bool:

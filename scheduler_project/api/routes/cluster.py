@@ -5,12 +5,17 @@ from scheduler_project.api.shapes import Body, Page, Routes, whole
 from scheduler_project.facade.cluster import ExecutorView, TagView
 from scheduler_project.facade.explaining import Move
 from scheduler_project.facade.forecast import Forecast
+from scheduler_project.facade.maintenance import Retirement
 
 routes = Routes(tags=["executors"])
 
 
 class Maintenance(Body):
     on: bool
+
+
+class Heir(Body):
+    to: str
 
 
 class Description(Body):
@@ -28,8 +33,17 @@ def list_executors(request: Request) -> Page[ExecutorView]:
 
 @routes.put("/executors/{executor}/maintenance", response=None)
 def set_maintenance(request: Request, executor: str, body: Maintenance) -> None:
-    """In maintenance an executor finishes its runs and takes no more."""
+    """In maintenance an executor finishes its runs and takes no more.
+
+    To wait for that, poll `/executors` until its `running` and `waiting` are both 0.
+    """
     request.auth.maintenance(executor, body.on)
+
+
+@routes.post("/executors/{executor}/retire", response=Retirement)
+def retire_executor(request: Request, executor: str, body: Heir) -> Retirement:
+    """Move its tags and primary roles in every company. Repeat it until its runs end and it is `removed`."""
+    return request.auth.retire(executor, to=body.to, wait=False)
 
 
 @routes.get("/executors/{executor}/moves", response=Page[Move])

@@ -248,6 +248,20 @@ def test_executors_explain_maintenance_and_primary(agenda, servers):
     assert agenda("explain", "daily", "--json")[0]["executor"] == "a"
 
 
+def test_waiting_for_an_executor_and_retiring_it(agenda, servers):
+    key = agenda("run", "daily", "--json")["id"]
+    Execution.objects.update(status="RUNNING")
+    for wrong in (["off", "--wait"], ["on", "--timeout", "1s"], ["on", "--wait", "--timeout", "soon"]):
+        agenda("maintenance", "a", *wrong, code=2)
+    assert "MAINTENANCE" not in agenda("executors").stdout
+    assert "Waiting for 1 run" in agenda("maintenance", "a", "on", "--wait", "--timeout", "0", code=1).stderr
+    assert "stays in maintenance" in agenda("retire", "a", "--to", "b", "--timeout", "0", code=1).stderr
+    end(key, "SUCCESS")
+    assert "no run left" in agenda("maintenance", "a", "on", "--wait").stdout
+    assert "Removed a." in agenda("retire", "a", "--to", "b").stdout
+    assert [(e["name"], e["tags"]) for e in agenda("executors", "--json")] == [("b", ["ERP", "SPARE"])]
+
+
 def test_a_secret_comes_from_standard_input_and_is_never_shown(agenda):
     agenda("secrets", "set", "TOKEN", input="\ufeff s3cr3t\r\n".encode())
     assert secrets.reveal(secrets.find(companies.resolve(), "TOKEN")) == " s3cr3t"

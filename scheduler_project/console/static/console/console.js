@@ -19,7 +19,7 @@
 
   const isSelected = (region) => !getSelection().isCollapsed && getSelection().containsNode(region, true);
   const isInUse = (region) =>
-    region.querySelector(":focus-visible, :active, .menu[open], [form=bulk]:checked") || isSelected(region);
+    region.querySelector(":focus-visible, select:focus, :active, .menu[open], [form=bulk]:checked") || isSelected(region);
 
   async function keepFresh(main) {
     while (main.dataset.refresh) {
@@ -27,12 +27,20 @@
       if (document.hidden) continue;
       try {
         const fresh = new DOMParser().parseFromString(await (await get(location.href)).text(), "text/html");
+        // Regions nest, so that the parts of one that is in use stay true.
         const regions = all("[data-live]");
         const idle = regions.filter((region) => !isInUse(region));
+        const newer = (region) => {
+          const next = region.isConnected && fresh.getElementById(region.id);
+          return next && shown(next) !== shown(region) ? next : null;
+        };
         for (const region of idle) {
-          const next = fresh.getElementById(region.id);
-          if (next && shown(next) !== shown(region)) region.replaceWith(next);
+          const next = newer(region);
+          if (next) region.replaceWith(next.cloneNode(true));
         }
+        // By its words: opening a menu or ticking a box changes the markup, and makes nothing untrue.
+        const isBehind = (region) => (newer(region) ?? region).textContent !== region.textContent;
+        document.getElementById("held-back").hidden = !regions.some(isBehind);
         // A region that was passed over still needs its turn.
         if (idle.length === regions.length) main.dataset.refresh = fresh.querySelector("main").dataset.refresh;
         document.getElementById("stale").hidden = true;
