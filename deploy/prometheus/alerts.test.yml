@@ -76,18 +76,18 @@ tests:
     interval: 15s
     input_series:
       - series: 'readyz_check_status{job="agenda-web", instance="a", dep="redis", status="down"}'
-        values: 1+3x24
+        values: 1+3x40
       - series: 'readyz_check_status{job="agenda-web", instance="a", dep="postgres", status="up"}'
-        values: 1+3x24
+        values: 1+3x40
       - series: 'readyz_check_status{job="agenda-web", instance="b", dep="draining", status="down"}'
-        values: 1+3x24
+        values: 1+3x40
       - series: 'readyz_check_status{job="agenda-worker", instance="c", dep="executor", status="down"}'
-        values: 1+3x3 10x20
+        values: 1+3x3 10x36
       - series: 'readyz_check_status{job="billing", instance="d", dep="redis", status="down"}'
-        values: 1+3x24
+        values: 1+3x40
     alert_rule_test:
-      - {eval_time: 2m, alertname: AgendaNotReady}
-      - eval_time: 4m
+      - {eval_time: 4m, alertname: AgendaNotReady}
+      - eval_time: 6m
         alertname: AgendaNotReady
         exp_alerts:
           - exp_labels: {severity: critical, job: agenda-web, instance: a, dep: redis}

@@ -48,21 +48,26 @@ groups:
         annotations:
           summary: "Triggers that a fault has stopped: {{ $value }}."
 
+  # Other services have `up`, `readyz_*` and `selfprobe_*` too. Agenda's are known by the name of the job or,
+  # where all pods share one job, by the label app.kubernetes.io/name.
   - name: agenda-servers
     rules:
-      # A deploy is silent: a draining server reports no other check, and a start takes less than `for`.
+      # The range holds two samples at one scrape a minute. `for` is two minutes longer, so a deploy is silent:
+      # a draining server reports no other check, and a start takes less than that.
       - alert: AgendaNotReady
         expr: |
-          sum by (job, instance, dep) (
-            rate(readyz_check_status{job=~"agenda.*", dep!="draining", status=~"down|degraded"}[1m])
+          sum without (status) (
+            rate(readyz_check_status{job=~"agenda.*", dep!="draining", status=~"down|degraded"}[3m])
+            or
+            rate(readyz_check_status{app_kubernetes_io_name="agenda", dep!="draining", status=~"down|degraded"}[3m])
           ) > 0
-        for: 3m
+        for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is not ready: {{ $labels.dep }} is failing."
 
       - alert: AgendaSelfProbeFailed
-        expr: selfprobe_result{job=~"agenda.*"} == 0
+        expr: selfprobe_result{job=~"agenda.*"} == 0 or selfprobe_result{app_kubernetes_io_name="agenda"} == 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -77,21 +82,21 @@ groups:
           summary: "{{ $labels.instance }} has stopped looking up companies, since lookups keep failing."
 
       - alert: AgendaGaugesUnreadable
-        expr: min by (job, instance) (agenda_collector_up) == 0
+        expr: min without (collector) (agenda_collector_up) == 0
         for: 3m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot read its gauges, so the cluster's alerts may be blind."
 
       - alert: AgendaServerDown
-        expr: up{job=~"agenda.*"} == 0
+        expr: up{job=~"agenda.*"} == 0 or up{app_kubernetes_io_name="agenda"} == 0
         for: 3m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
 
       - alert: AgendaAllServersDown
-        expr: absent(up{job=~"agenda.*"} == 1)
+        expr: absent(up{job=~"agenda.*"} == 1 or up{app_kubernetes_io_name="agenda"} == 1)
         for: 3m
         labels: {severity: critical}
         annotations:

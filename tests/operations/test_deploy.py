@@ -31,12 +31,25 @@ def pod_of(kind):
     return RESOURCES[kind]["spec"]["template"]["spec"]
 
 
-@pytest.mark.parametrize("arguments", ["check config prometheus.yml", "test rules alerts.test.yml"])
+@pytest.mark.parametrize("arguments", ["check config prometheus.yml", "test rules alerts.test.yml", "test rules alerts.kubernetes.test.yml"])
 def test_promtool_passes(arguments):
     done = subprocess.run(
         ["promtool", *arguments.split()], cwd=DEPLOY / "prometheus", capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_pod_is_scraped_and_has_the_label_that_the_rules_select(kind):
+    metadata = RESOURCES[kind]["spec"]["template"]["metadata"]
+    [container] = pod_of(kind)["containers"]
+    assert metadata["annotations"]["prometheus.io/scrape"] == "true"
+    assert int(metadata["annotations"]["prometheus.io/port"]) == container["ports"][0]["containerPort"]
+    selector = f'app_kubernetes_io_name="{metadata["labels"]["app.kubernetes.io/name"]}"'
+    groups = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"]
+    by_job = [rule["expr"] for group in groups for rule in group["rules"] if "job=" in rule["expr"]]
+    assert by_job
+    assert [expression for expression in by_job if selector not in expression] == []
 
 
 @pytest.mark.parametrize(("kind", "port"), [("Deployment", "port"), ("StatefulSet", "health_port")])

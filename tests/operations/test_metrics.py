@@ -155,7 +155,8 @@ def test_every_rule_and_panel_uses_series_that_exist(running, prometheus):
     assert panels
     assert rules
     assert all(map(series_in, rules))
-    selectors = {selector for rule in rules for selector in series_in(rule)}
+    # Only pods have that label. test_deploy.py has promtool try those selectors.
+    selectors = {each for rule in rules for each in series_in(rule) if "app_kubernetes_io_name" not in each}
 
     def empty():
         return [query for query in [*panels, *selectors] if not prometheus("/query", query=query)["result"]]
