@@ -16,7 +16,7 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.instrumentation.celery import CeleryInstrumentor
 from opentelemetry.instrumentation.django import DjangoInstrumentor
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from prometheus_client.registry import Collector
@@ -61,10 +61,16 @@ def start_telemetry(
     endpoint = endpoint or _variable("OTEL_EXPORTER_OTLP_ENDPOINT")
     library_name = library_name or _variable("OTEL_LIBRARY_NAME") or "agenda"
     interval = _metrics_interval()
+    # OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES come before our defaults, and after our own settings.
     attributes = {
-        "service.name": service_name or _variable("OTEL_RESOURCE_SERVICE_NAME") or default_service_name,
-        "service.version": service_version or _variable("OTEL_RESOURCE_SERVICE_VERSION") or version,
+        "service.name": default_service_name,
+        "service.version": version,
+        **OTELResourceDetector().detect().attributes,
     }
+    if service_name := service_name or _variable("OTEL_RESOURCE_SERVICE_NAME"):
+        attributes["service.name"] = service_name
+    if service_version := service_version or _variable("OTEL_RESOURCE_SERVICE_VERSION"):
+        attributes["service.version"] = service_version
     if environment := environment or _variable("OTEL_RESOURCE_DEPLOYMENT_ENVIRONMENT"):
         # The convention renamed this attribute, and back ends read one name or the other.
         attributes |= {"deployment.environment.name": environment, "deployment.environment": environment}

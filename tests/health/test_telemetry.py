@@ -118,6 +118,28 @@ def test_the_resource_settings_name_spans_and_metrics(received):
     assert received.span("job").scope == "acme.scheduler"
 
 
+@pytest.mark.parametrize(
+    ("variables", "name", "version"),
+    [
+        ({"OTEL_SERVICE_NAME": "usual"}, "usual", "1"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "service.name=listed,service.version=2"}, "listed", "2"),
+        ({"OTEL_SERVICE_NAME": "usual", "OTEL_RESOURCE_SERVICE_NAME": "ours"}, "ours", "1"),
+    ],
+)
+def test_opentelemetrys_own_variables_name_the_service_unless_ours_does(variables, name, version):
+    script = """
+        from health import telemetry, tracing
+        telemetry.start_telemetry("agenda", "1", with_metrics=False)
+        with tracing.span("job"):
+            pass
+        telemetry.flush(30)
+    """
+    with OtlpReceiver() as receiver:
+        run_script(script, OTEL_EXPORTER_OTLP_ENDPOINT=receiver.endpoint, **variables)
+    resource = receiver.span("job").resource
+    assert (resource["service.name"], resource["service.version"]) == (name, version)
+
+
 def test_the_prometheus_metrics_of_all_processes_are_exported(received):
     status, duration = received.metric("readyz_check_status"), received.metric("readyz_check_duration_ms")
     assert (status.kind, status.point(dep="db", status="up").as_double) == ("sum", 2)
