@@ -83,7 +83,7 @@ class Health:
         self._tenancy = tenancy
         self._collectors = tuple(collectors)
         self._lookups = Runner(capacity=MOST_TENANT_LOOKUPS)
-        self._self_probe = SelfProbe(self._probe_all)
+        self._self_probe = SelfProbe(self._probe_for_boot)
         self._routes = {"/health": self._health, "/readyz": self._readyz, "/metrics": self._metrics}
         if serves_version:
             self._routes["/version"] = self._version_and_date
@@ -129,8 +129,9 @@ class Health:
     def _readyz(self) -> _Response:
         if self._draining():
             return self._readiness(_DRAINING)
+        shared_outcomes = dict if self._self_probe.has_passed() else self._start_shared_probes()
         outcomes = self._probe_all()
-        self._self_probe.offer(outcomes)
+        self._self_probe.offer({**outcomes, **shared_outcomes()})
         if reason := self._stall():
             return self._readiness({**outcomes, "executor": Outcome(Check("down", reason=reason))})
         return self._readiness(outcomes if self._started() else {**outcomes, **_STARTING})
@@ -145,7 +146,7 @@ class Health:
         if len(tenant_id) > LONGEST_TENANT_ID or not tenant_id.isprintable():
             return not_found
         start = time.monotonic()
-        shared_outcomes = start_probes(self._tenancy.shared_probes, scope=(self, None))
+        shared_outcomes = self._start_shared_probes()
         find_probes = partial(self._tenancy.probes_of, tenant_id)
         lookup = self._lookups.start(tenant_id, find_probes, deadline_for(TENANT_MANAGER))
         try:
@@ -164,6 +165,14 @@ class Health:
 
     def _version_and_date(self) -> _Response:
         return _json(HTTPStatus.OK, version=self._version, requestDate=datetime.now(UTC).isoformat())
+
+    def _start_shared_probes(self) -> Callable[[], dict[str, Outcome]]:
+        return start_probes(self._tenancy.shared_probes if self._tenancy else (), scope=(self, None))
+
+    def _probe_for_boot(self) -> Mapping[str, Outcome]:
+        """In multi-tenant mode `/readyz` shows the database and the broker as n/a, but a boot needs both."""
+        shared_outcomes = self._start_shared_probes()
+        return {**self._probe_all(), **shared_outcomes()}
 
     def _probe_all(self) -> Mapping[str, Outcome]:
         try:

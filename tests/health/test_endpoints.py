@@ -122,6 +122,20 @@ def test_a_server_that_is_ready_is_also_alive(thaw):
     assert [answer(health, path)[0] for path in ("/health", "/readyz", "/health")] == [503, 200, 200]
 
 
+def test_the_self_probe_covers_what_readyz_leaves_to_the_tenant_route():
+    statuses = ["down"]
+    shared = Probe("boot_broker", lambda: Check(statuses[-1]))
+    health = make_health(Probe("boot_broker", lambda: Check("n/a")), tenancy=Tenancy(list, [shared]))
+    health.start_self_probe()
+    wait_until(lambda: 'selfprobe_result{dep="boot_broker"} 0.0' in client_of(health).get("/metrics").text)
+    assert answer(health, "/readyz")[1]["checks"] == {"boot_broker": {"status": "n/a"}}
+    assert answer(health, "/health")[0] == 503
+
+    statuses.append("up")
+    assert [answer(health, path)[0] for path in ("/readyz", "/health")] == [200, 200]
+    assert 'selfprobe_result{dep="boot_broker"} 1.0' in client_of(health).get("/metrics").text
+
+
 def test_a_worker_that_has_not_joined_is_alive_but_not_ready():
     health = make_health(UP, started=lambda: False)
     health.start_self_probe()

@@ -9,7 +9,7 @@ from django.test import RequestFactory
 from health.breaker import CircuitOpen
 from scheduler_project.cli.failures import failure_for
 from scheduler_project.processes.outage import DatabaseOutageMiddleware
-from tests.operations.rig import WITH_JOBS, both_ports, metrics, post, wait_for_checks
+from tests.operations.rig import WITH_JOBS, both_ports, metrics, post, wait_for_checks, wait_for_metrics
 from tests.support.ports import free_port
 from tests.support.remote import Remote
 from tests.support.site import Site
@@ -71,6 +71,11 @@ def test_the_shared_entries_point_to_the_tenant_route(site):
             "tls": False,
             "breaker_state": "closed",
         }
+
+
+def test_the_self_probe_has_a_result_for_the_database_and_the_broker(site):
+    for port in both_ports(site):
+        wait_for_metrics(site, {f'selfprobe_result{{dep="{name}"}}': 1 for name in GLOBAL}, port)
 
 
 def test_a_company_is_ready_only_with_an_executor(site, scheduler):
