@@ -1,6 +1,8 @@
 """Django's settings, derived from Agenda's own (docs/settings.md)."""
 
+import re
 from datetime import timedelta
+from urllib.parse import quote
 
 import django_stubs_ext
 
@@ -51,9 +53,13 @@ AGENDA_TZ = wanted_tz(AGENDA)
 LANGUAGE_CODE = "pt-br"
 LANGUAGES = [("pt-br", "Português (Brasil)"), ("en", "English")]
 
+FORCE_SCRIPT_NAME = hosts.path_prefix(AGENDA) or None
+_PREFIX = quote(FORCE_SCRIPT_NAME or "", safe="/~:@!$&'()*+,=")  # As Django writes it in links.
+
 ROOT_URLCONF = "scheduler_project.urls"
 WSGI_APPLICATION = "scheduler_project.wsgi.application"
 MIDDLEWARE = [
+    "scheduler_project.processes.path_prefix.PathPrefixMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -81,14 +87,15 @@ TEMPLATES = [
 ]
 
 # Static files are served from the installed packages, so there is no collectstatic step.
-STATIC_URL = "/static/"
+STATIC_URL = f"{_PREFIX}/static/"
+WHITENOISE_STATIC_PREFIX = "/static/"
 WHITENOISE_USE_FINDERS = True
 UNFOLD = unfold_settings(STATIC_URL)
 # The editor posts about twenty fields for each of a job's triggers.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 12_000
 
 LOGIN_URL = "admin:login"
-LOGIN_REDIRECT_URL = "/"
+LOGIN_REDIRECT_URL = f"{_PREFIX}/"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 # By name and address together: behind a proxy all share one address, and one typist would lock out the rest.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
@@ -112,7 +119,9 @@ ALLOWED_HOSTS = hosts.allowed_hosts(AGENDA)
 CSRF_FAILURE_VIEW = "scheduler_project.console.error_pages.stale_form"
 CSRF_TRUSTED_ORIGINS = hosts.trusted_origins(AGENDA)
 # Cookies ignore ports, so Django's default name would clash with another project's on localhost.
-SESSION_COOKIE_NAME = "agenda_session"
+# The path is in the name because the cookie of an installation at / is sent to one below it too.
+SESSION_COOKIE_NAME = "agenda_session" + re.sub(r"[^A-Za-z0-9]", "_", _PREFIX)
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _PREFIX or "/"
 if AGENDA.behind_tls_proxy:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True

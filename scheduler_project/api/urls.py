@@ -6,7 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect
-from django.urls import URLPattern, path, re_path
+from django.urls import URLPattern, path, re_path, reverse
 from django.utils import translation
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
@@ -59,7 +59,7 @@ def _guarded(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 
 
 def _unknown(request: HttpRequest) -> HttpResponse:
-    return errors.error(404, "There is no such route. They are listed at /api/v1/docs.")
+    return errors.error(404, f"There is no such route. They are listed at {reverse('api:openapi-view')}.")
 
 
 api = Api(

@@ -1,7 +1,7 @@
 """The names under which the web server answers."""
 
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from scheduler_project.config.schema import Config
 
@@ -22,6 +22,12 @@ def browser_url(config: Config) -> str:
     """Where a person finds the screens."""
     host = "localhost" if config.host in EVERY_INTERFACE else _bracketed(config.host)
     return config.public_url or f"http://{host}:{config.port}"
+
+
+def path_prefix(config: Config) -> str:
+    """The path of `public_url`, decoded, as in "/tools/agenda". Empty if it has none."""
+    # Without empty segments: a browser would take a link that begins with // for another host.
+    return "".join(f"/{part}" for part in unquote(urlsplit(config.public_url).path).split("/") if part)
 
 
 def trusted_origins(config: Config) -> list[str]:

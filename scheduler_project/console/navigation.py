@@ -63,7 +63,7 @@ def _superusers_entries(request: HttpRequest) -> list[Entry]:
         ("Celery Beat", "update", "admin:django_celery_beat_periodictask_changelist", "django_celery_beat"),
     ):
         try:
-            entries.append(Entry(label, icon, reverse(route), f"/{app}/" in request.path))
+            entries.append(Entry(label, icon, reverse(route), f"/{app}/" in request.path_info))
         except NoReverseMatch:  # An adopting project keeps its accounts to itself.
             continue
     return entries
