@@ -11,15 +11,17 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 
-from executors import key_rings
+from executors import features, key_rings
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Secret
-from health.dependencies import check_url
+from health.dependencies import check_url, dependency_name
 
 LONGEST_VALUE = 65_536
 _NAME = re.compile(r"\w[\w.-]{0,199}")
 # A connection is probed from the server, where these would name its own files.
 _LOCAL_SCHEMES = ("sqlite:", "filesystem:")
+# A server of version 0.1.0 would show a connection of any other kind as down.
+_KINDS_OF_LEVEL_0 = ("postgres", "redis", "rabbitmq", "http")
 
 
 def store(company: Company, name: str, value: str, *, is_connection: bool = False) -> Secret:
@@ -40,6 +42,8 @@ def store(company: Company, name: str, value: str, *, is_connection: bool = Fals
         )
     if is_connection:
         value = _checked_url(name, value.strip())
+        if (kind := dependency_name(value)) not in _KINDS_OF_LEVEL_0:
+            features.require(1, phrase("A connection to {kind}", kind=kind))
     known = _find(company, name)
     fields = {"ciphertext": encrypt(value, key_rings.key_to_encrypt_with()), "is_connection": is_connection}
     return Secret.objects.update_or_create(
@@ -112,7 +116,7 @@ def _find(company: Company, name: str) -> Secret | None:
 def _checked_url(name: str, url: str) -> str:
     try:
         if url.lower().startswith(_LOCAL_SCHEMES):
-            raise ValueError("it must be the URL of a PostgreSQL, Redis, AMQP or HTTP server")
+            raise ValueError("it must be the URL of a server, not of a file or a folder")
         check_url(url)
     except ValueError as error:
         raise Refused(phrase("The connection {name} is wrong: {error}.", name=name, error=error)) from None

@@ -9,6 +9,7 @@ from health.probes import Probe
 class _Kind(NamedTuple):
     name: str
     driver: str  # A module of health.drivers, loaded on first use: each imports a large client library.
+    package: str = ""  # The client library, if only the extra of this kind's name installs it.
 
 
 _KINDS = {
@@ -25,13 +26,31 @@ _KINDS = {
     "filesystem": _Kind("filesystem", "filesystem"),
     "http": _Kind("http", "http"),
     "https": _Kind("http", "http"),
+    "mongodb": _Kind("mongodb", "mongodb", "pymongo"),
+    "mongodb+srv": _Kind("mongodb", "mongodb", "pymongo"),
+    "mysql": _Kind("mysql", "mysql", "pymysql"),
+    "mariadb": _Kind("mysql", "mysql", "pymysql"),
+    "oracle": _Kind("oracle", "oracle", "oracledb"),
+    "sqlserver": _Kind("sqlserver", "sqlserver", "pymssql"),
+    "mssql": _Kind("sqlserver", "sqlserver", "pymssql"),
+    "s3": _Kind("s3", "s3", "botocore"),
+    "seaweedfs": _Kind("seaweedfs", "seaweedfs"),
 }
 
 
 def probe_for_url(name: str, url: str) -> Probe:
     """A probe that opens a connection of its own each time. Raises `ValueError` for an unusable URL."""
     scheme, rest = _split_scheme(url)
-    driver = import_module(f"health.drivers.{_KINDS[scheme].driver}")
+    kind = _KINDS[scheme]
+    try:
+        driver = import_module(f"health.drivers.{kind.driver}")
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != kind.package:
+            raise
+        raise ValueError(
+            f"{scheme}:// URLs need Agenda's extra [{kind.name}], which is not installed here; "
+            f"add it with: pip install {kind.package}"
+        ) from None
     probe: Probe = driver.probe(name, f"{scheme}://{rest}")
     return probe
 

@@ -12,26 +12,35 @@ _STORAGE_WORDS = {"s3", "storage"}
 
 
 def probe(name: str, url: str) -> Probe:
-    tls = split_address(url).scheme == "https"
-    try:
-        address = httpx.URL(url)
-    except httpx.InvalidURL:
-        raise ValueError(MALFORMED) from None
+    address = checked_address(url)
     timeout = deadline_for(name)
-    trust = _trust()
+    authorities = trust()
 
     def run() -> Check | None:
         # A redirect is an answer. Following it would probe another server, perhaps without TLS.
-        with httpx.stream("GET", address, timeout=timeout, verify=trust) as response:
+        with httpx.stream("GET", address, timeout=timeout, verify=authorities) as response:
             if not response.is_error or _is_storage_refusing_strangers(name, response):
                 return None
             return Check("down", error=f"HTTP {response.status_code}")
 
-    return Probe(name, run, tls)
+    return Probe(name, run, tls=address.scheme == "https")
+
+
+def checked_address(url: str) -> httpx.URL:
+    split_address(url)
+    try:
+        return httpx.URL(url)
+    except httpx.InvalidURL:
+        raise ValueError(MALFORMED) from None
+
+
+def start_of_body(response: httpx.Response) -> str:
+    """A wrong address may answer with a large file."""
+    return next(response.iter_text(4096), "")
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def trust() -> ssl.SSLContext:
     """Loading the certificate authorities costs far more than a probe."""
     return httpx.create_ssl_context()
 

@@ -11,7 +11,10 @@ from triggers.schedules import parse_duration, zone
 
 DATABASE_SCHEMES = ("postgres", "postgresql", "sqlite")
 BROKER_SCHEMES = ("redis", "rediss", "amqp", "amqps", "filesystem")
-PROBE_SCHEMES = ("postgres", "postgresql", "redis", "rediss", "amqp", "amqps", "http", "https")
+PROBE_SCHEMES = (
+    *("postgres", "postgresql", "redis", "rediss", "amqp", "amqps", "http", "https"),
+    *("mongodb", "mongodb+srv", "mysql", "mariadb", "oracle", "sqlserver", "mssql", "s3", "seaweedfs"),
+)
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
 
@@ -48,8 +51,8 @@ def _split_url(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
         hosts = parts.netloc.rpartition("@")[2]
-        # libpq takes several, as in host1:5432,host2:5432.
-        for host in hosts.split(",") if parts.scheme.startswith("postgres") else [hosts]:
+        # libpq and MongoDB take several, as in host1:5432,host2:5432.
+        for host in hosts.split(",") if parts.scheme.startswith(("postgres", "mongodb")) else [hosts]:
             _ = urlsplit(f"//{host}").port
     except ValueError:
         # urllib's own message quotes the part that it took for a port, which is often a password.

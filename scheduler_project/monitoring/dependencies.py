@@ -27,8 +27,15 @@ def added_probes(config: Config, *, taken: Set[str]) -> Callable[[], list[Probe]
     names = {*config.probes, *(probe.name for probe in registered_probes())}
     if clash := names & {*taken, "draining", "executor"}:
         raise ConfigError(f"The probe {min(clash)} has the name of one of Agenda's own. Choose another.")
-    by_url = [probe_for_url(name, url) for name, url in config.probes.items()]
+    by_url = [_configured_probe(name, url) for name, url in config.probes.items()]
     return lambda: [*by_url, *map(_closing_connections, registered_probes())]
+
+
+def _configured_probe(name: str, url: str) -> Probe:
+    try:
+        return probe_for_url(name, url)
+    except ValueError as error:
+        raise ConfigError(f"The probe {name} is wrong: {error}.") from None
 
 
 def _closing_connections(probe: Probe) -> Probe:

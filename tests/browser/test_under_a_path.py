@@ -8,7 +8,9 @@ from tests.browser.conftest import TIMEOUT
 from tests.browser.test_operator import go, press, save_job
 
 PREFIX = "/tools/agenda"
-ADDRESSES = "(all) => all.map((one) => one.href || one.src || new URL(one.getAttribute('action'), location).href)"
+ADDRESSES = (
+    "(all) => all.map((one) => one.href || one.src || new URL(one.getAttribute('action'), location).href)"
+)
 
 
 def test_nothing_that_an_operator_does_leaves_the_path(sqlite_site, browser):
@@ -41,7 +43,9 @@ def test_nothing_that_an_operator_does_leaves_the_path(sqlite_site, browser):
 
         page.get_by_role("link", name="primeiro job").click()
         page.get_by_label("Nome", exact=True).fill("backup")
-        page.get_by_label("Linha de comando").fill("echo first; until [ -e go-on ]; do sleep 0.1; done; echo last")
+        page.get_by_label("Linha de comando").fill(
+            "echo first; until [ -e go-on ]; do sleep 0.1; done; echo last"
+        )
         page.get_by_label("Expressão cron").fill("30 2 1 1 *")
         expect(page.locator(".preview li").first).to_contain_text("02:30:00")
         check_links()

@@ -48,6 +48,16 @@ def refusing_port():
         yield reserved.getsockname()[1]
 
 
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """One file with a self-signed certificate for loopback, and its key."""
+    path = tmp_path_factory.mktemp("tls") / "loopback.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout - -addext"
+    made = subprocess.run(["openssl", *request.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
+    path.write_bytes(made.stdout)
+    return path
+
+
 def make_health(*its_probes, draining=lambda: False, **options):
     return Health(lambda: its_probes, version="1.2.3", deployment_mode="local", draining=draining, **options)
 

@@ -1,7 +1,6 @@
 import shutil
 import sqlite3
 import ssl
-import subprocess
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -66,16 +65,6 @@ def upstream(tls=None):
             server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    """One file with a self-signed certificate for loopback, and its key."""
-    path = tmp_path_factory.mktemp("tls") / "loopback.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout - -addext"
-    made = subprocess.run(["openssl", *request.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
-    path.write_bytes(made.stdout)
-    return path
-
-
 @pytest.mark.parametrize(
     ("url", "name"),
     [
@@ -97,7 +86,7 @@ def test_a_url_gives_the_name_of_the_contract(url, name):
     [
         "",
         "hunter2",
-        "mysql://ana:hunter2@db",
+        "ftp://ana:hunter2@db",
         "redis://:hunter2/x@cache",
         "redis://:hunter2@cache/first",
         "redis://:hunter2@",
@@ -230,7 +219,7 @@ def test_https_needs_a_trusted_certificate(certificate, monkeypatch):
     tls.load_cert_chain(certificate)
     with upstream(tls) as address:
         assert "CERTIFICATE_VERIFY_FAILED" in check(f"https://{address}/200").error
-        monkeypatch.setattr(http_driver, "_trust", lambda: ssl.create_default_context(cafile=certificate))
+        monkeypatch.setattr(http_driver, "trust", lambda: ssl.create_default_context(cafile=certificate))
         assert posture(f"https://{address}/200") == ("up", True)
 
 

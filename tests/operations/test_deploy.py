@@ -31,7 +31,10 @@ def pod_of(kind):
     return RESOURCES[kind]["spec"]["template"]["spec"]
 
 
-@pytest.mark.parametrize("arguments", ["check config prometheus.yml", "test rules alerts.test.yml", "test rules alerts.kubernetes.test.yml"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["check config prometheus.yml", "test rules alerts.test.yml", "test rules alerts.kubernetes.test.yml"],
+)
 def test_promtool_passes(arguments):
     done = subprocess.run(
         ["promtool", *arguments.split()], cwd=DEPLOY / "prometheus", capture_output=True, text=True

@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection, transaction
 from django.db.models.functions import Now
 
-from executors import features, presence
+from executors import companies, features, presence, secrets
 from executors.clock import database_now
 from executors.errors import Refused
 from executors.limits import Limits
@@ -51,6 +51,17 @@ def test_a_feature_is_refused_while_an_older_server_is_short_of_offline(engine):
         features.require(1, "Hold")
 
     assert ping_as_0_1_0(old) == 1
+
+
+def test_a_connection_that_an_older_server_would_show_as_down_is_such_a_feature(engine):
+    old, company = register_as_0_1_0(alive_for=600), companies.resolve()
+    secrets.store(company, "cache", "redis://127.0.0.1", is_connection=True)
+
+    with pytest.raises(Refused, match=r"^A connection to mysql needs a newer version"):
+        secrets.store(company, "erp", "mysql://127.0.0.1", is_connection=True)
+
+    old.delete()
+    assert secrets.store(company, "erp", "mysql://127.0.0.1", is_connection=True).is_connection
 
 
 def test_an_older_boot_that_is_finishing_counts_too(engine):

@@ -23,7 +23,9 @@ def test_the_prefix_is_the_path_of_the_public_url(tmp_path, url, prefix):
     assert path_prefix(load_config(settings)) == prefix
 
 
-@pytest.mark.parametrize("prefix", ["/agenda", "/a", "/ops/agenda", "/admin", "/admin/agenda", "/api", "/static"])
+@pytest.mark.parametrize(
+    "prefix", ["/agenda", "/a", "/ops/agenda", "/admin", "/admin/agenda", "/api", "/static"]
+)
 @pytest.mark.parametrize("route", ["/admin/", "/admin", "/admin/login/", "/api/v1/jobs", "/static/a.css"])
 def test_a_route_is_found_with_the_prefix_and_without(prefix, route):
     assert without_prefix(prefix + route, prefix) == without_prefix(route, prefix) == route
