@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import TIMEOUT
@@ -13,6 +14,7 @@ ADDRESSES = (
 )
 
 
+@pytest.mark.slow
 def test_nothing_that_an_operator_does_leaves_the_path(sqlite_site, browser):
     site, base, faults = sqlite_site, sqlite_site.url + PREFIX, []
     site.up(AGENDA_PUBLIC_URL=base)
