@@ -27,13 +27,17 @@ JOB_MODULE = """
 @pytest.mark.parametrize(("lock", "extras"), [("requirements.txt", []), ("requirements-dev.txt", ["dev"])])
 def test_the_lock_pins_what_the_project_requires_and_names_no_index(pytestconfig, lock, extras):
     project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
-    wanted = project["dependencies"] + [
-        r for extra in extras for r in project["optional-dependencies"][extra]
-    ]
+
+    def required_by(extras):
+        for extra in extras:
+            for one in map(Requirement, project["optional-dependencies"][extra]):
+                yield from required_by(one.extras) if one.name == project["name"] else [one]
+
+    wanted = [*map(Requirement, project["dependencies"]), *required_by(extras)]
     text = (pytestconfig.rootpath / lock).read_text()
     pins = dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
 
-    for requirement in map(Requirement, wanted):
+    for requirement in wanted:
         pin = pins.get(canonicalize_name(requirement.name))
         assert pin, f"{requirement} is not in {lock}: run `make lock`"
         assert requirement.specifier.contains(pin, prereleases=True), f"{requirement}: run `make lock`"

@@ -34,11 +34,6 @@ def checked_address(url: str) -> httpx.URL:
         raise ValueError(MALFORMED) from None
 
 
-def start_of_body(response: httpx.Response) -> str:
-    """A wrong address may answer with a large file."""
-    return next(response.iter_text(4096), "")
-
-
 @cache
 def trust() -> ssl.SSLContext:
     """Loading the certificate authorities costs far more than a probe."""

@@ -13,7 +13,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from health.drivers.address import split_address
-from health.drivers.http import checked_address, start_of_body, trust
+from health.drivers.http import checked_address, trust
 from health.drivers.options import Options
 from health.probes import Check, Probe, deadline_for
 
@@ -53,7 +53,7 @@ def _aws_endpoint(region: str) -> str:
 
 
 def _check_of(response: httpx.Response, region: str) -> Check | None:
-    body = start_of_body(response)
+    body = next(response.iter_text(4096), "")  # A wrong address may answer with a large file.
     if response.is_success:
         return None if "ListBucketResult" in body else Check("down", error="the answer is not S3's")
     # Only the code: the rest of an error repeats the key and the signature.
