@@ -42,6 +42,8 @@ class Cause(models.TextChoices):
     BACKFILL = "backfill", _("Backfill")
 
 
+# Nobody asked for these by hand, so a pause holds them.
+AUTOMATIC = frozenset({Cause.SCHEDULE, Cause.CATCH_UP, Cause.CHAIN, Cause.RETRY, Cause.RERUN})
 # These wait at a gate where the job's own policy would abort, or they would abort each other.
 NEVER_ABORTED = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
 
@@ -64,6 +66,9 @@ class Reason(models.TextChoices):
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
     WAITING_FOR_PREVIOUS = "waiting_for_previous", _("Waiting for an earlier run of the same job to end.")
     WAITING_TO_RETRY = "waiting_to_retry", _("Waiting out the delay before this retry.")
+    COMPANY_ON_HOLD = "company_on_hold", _("Waiting: the company is on hold.")
+    JOB_PAUSED = "job_paused", _("Waiting: the job is paused.")
+    TRIGGER_PAUSED = "trigger_paused", _("Waiting: its trigger is paused.")
     # RUNNING and SUCCESS
     STARTED = "started", _("Running on %(executor)s.")
     UNKILLABLE = (
@@ -141,6 +146,8 @@ class Delay(models.TextChoices):
     EXECUTOR_DOWN = "executor_down", _("its executor, %(executor)s, was down until %(until)s")
     SEMAPHORE = "semaphore", _("it was waiting for the semaphore %(semaphore)s")
     PREVIOUS_RUN = "previous_run", _("it was waiting for an earlier run of the same job")
+    HOLD = "hold", _("the company was on hold")
+    PAUSE = "pause", _("the job or its trigger was paused")
 
 
 # The `cause` of other reasons, where their usual wording would be untrue.

@@ -177,6 +177,8 @@ class Claimer:
             return
         rows = {candidate.run.id, *wait.behind()}
         transitions.hold(rows, wait.gate, wait.reason, wait.values, asked_for=wait.asked_for)
+        if wait.on_wait:
+            wait.on_wait(rows)
 
     def _lock(self, query: str, **search: Any) -> list[Any]:
         now = time.monotonic()

@@ -16,6 +16,7 @@ from orchestration import wakes
 from orchestration.running.run import POOL_KINDS, Run
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, either
+from orchestration.scheduling import held_rows
 from triggers.models import Semaphore
 
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
@@ -26,10 +27,11 @@ _LONGEST_LINE = 2000
 # the semaphore's many jobs.
 _WANTS_IT = f"""
 w.status = 'PREPARING' AND w.due_at <= {NOW} AND w.gate NOT LIKE 'job:%%'
-AND (w.gate <> '' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
+AND (w.gate LIKE 'semaphore:%%' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
 AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = w.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
 AND (SELECT 1 FROM orchestration_execution r
      WHERE r.job_id = w.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
+AND {held_rows.is_free("w")}
 """
 _HOLDS_IT = either(
     "held @> to_jsonb(%(semaphore)s::bigint)", "%(semaphore)s IN (SELECT value FROM json_each(held))"
@@ -95,8 +97,8 @@ SELECT * FROM (
 
 _LOCK_LINE = f"""
 SELECT w.id FROM orchestration_execution w
-WHERE w.executor_id = %(executor)s AND w.company_id = %(company)s AND w.due_at >= %(due_at)s AND w.gate = ''
-  AND {_WANTS_IT}
+WHERE w.executor_id = %(executor)s AND w.company_id = %(company)s AND w.due_at >= %(due_at)s
+  AND {held_rows.may_follow_into_a_line("w")} AND {_WANTS_IT}
 ORDER BY w.due_at, w.id LIMIT {_LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
 """
 

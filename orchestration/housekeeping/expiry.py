@@ -9,7 +9,7 @@ from orchestration import transitions
 from orchestration.claiming import semaphore_queue
 from orchestration.models import Execution
 from orchestration.runtime import sql
-from orchestration.scheduling import overdue
+from orchestration.scheduling import held_rows, overdue
 from orchestration.scheduling.overdue import OVERDUE
 from orchestration.states import Outcome, Reason, Status
 from triggers.models import Overlap, Semaphore, WhenFull
@@ -42,7 +42,7 @@ def excuse_waits(now: datetime) -> None:
         if sum(claimant.holds for claimant in queue) >= semaphore.capacity:
             excused |= Q(job__in=semaphore.jobs.filter(when_full=WhenFull.WAIT))
     with locking():
-        rows = soon_late.filter(excused).select_for_update(skip_locked=True, of=["self"])
+        rows = soon_late.filter(excused, held_rows.NOT_HELD).select_for_update(skip_locked=True, of=["self"])
         Execution.objects.filter(pk__in=list(rows.values_list("id", flat=True))).update(late_at=None)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from executors.clock import database_now
@@ -13,6 +13,7 @@ from executors.roster import load_executors
 from health.sharing import SharedTurns
 from orchestration.metrics.reading import brief_connection, time_limit, turn_among
 from orchestration.models import Execution
+from orchestration.scheduling import held_rows, holds
 from orchestration.states import Status
 from triggers.models import KINDS_IN_A_PROCESS, Semaphore, Trigger, TriggerState
 
@@ -49,6 +50,8 @@ def _firing(now: datetime) -> Iterator[Metric]:
     )
     faulty = Trigger.objects.filter(state=TriggerState.ERROR)
     yield GaugeMetricFamily("agenda_triggers_in_error", "Triggers that a fault has stopped.", faulty.count())
+    on_hold = holds.in_force(now)
+    yield GaugeMetricFamily("agenda_companies_on_hold", "Companies that are on hold.", on_hold.count())
 
 
 def _executors(now: datetime) -> Iterator[Metric]:
@@ -76,9 +79,18 @@ def _executors(now: datetime) -> Iterator[Metric]:
 
 def _waiting(now: datetime) -> Iterator[Metric]:
     due = Execution.objects.filter(status=Status.PREPARING, due_at__lte=now)
-    found = due.aggregate(count=Count("*"), oldest=Min("due_at"))
+    # By their line, which is cheaper to count than asking again what holds each row.
+    held = Q(*(Q(gate__startswith=f"{holder.name}:") for holder in held_rows.HOLDERS), _connector=Q.OR)
+    found = due.aggregate(
+        count=Count("id", filter=~held), oldest=Min("due_at", filter=~held), held=Count("id", filter=held)
+    )
     yield GaugeMetricFamily(
-        "agenda_waiting_executions", "Executions that are due and have not started.", found["count"]
+        "agenda_held_executions", "Executions that are due, and that a pause or a hold keeps.", found["held"]
+    )
+    yield GaugeMetricFamily(
+        "agenda_waiting_executions",
+        "Executions that are due, not held, and have not started.",
+        found["count"],
     )
     yield GaugeMetricFamily(
         "agenda_oldest_waiting_seconds",

@@ -2,6 +2,7 @@ from orchestration.models.alerts import Delivery, Incident
 from orchestration.models.audit import AuditEntry
 from orchestration.models.declaration import Declaration
 from orchestration.models.execution import Execution, OutputChunk
+from orchestration.models.hold import Hold
 from orchestration.models.tally import Tally
 
-__all__ = ["AuditEntry", "Declaration", "Delivery", "Execution", "Incident", "OutputChunk", "Tally"]
+__all__ = ["AuditEntry", "Declaration", "Delivery", "Execution", "Hold", "Incident", "OutputChunk", "Tally"]

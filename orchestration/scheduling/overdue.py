@@ -13,18 +13,23 @@ from orchestration import transitions
 from orchestration.models import Execution
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, one_of
+from orchestration.scheduling import held_rows
 from orchestration.scheduling.misfires import not_firing
 from orchestration.states import Delay, Outcome, Reason, Status, Values
 
-# The reason why the waiting row `e` must not start any more, or ''.
+_HAS_A_SUCCESSOR = """
+(SELECT 1 FROM orchestration_execution newer
+ WHERE newer.trigger_id = e.trigger_id AND newer.scheduled_at > e.scheduled_at AND newer.status <> 'SKIPPED'
+ ORDER BY newer.scheduled_at LIMIT 1) = 1
+"""
+# The reason why the waiting row `e` must not start any more, or ''. A held row meets its misfire policy when
+# it is let go, or sooner once it has a successor, so that a long hold does not pile up rows.
 OVERDUE = f"""
 CASE WHEN e.expires_at <= {NOW} THEN 'start_deadline'
      WHEN e.late_at IS NULL OR e.late_at > {NOW} THEN ''
-     WHEN (SELECT misfire FROM triggers_trigger WHERE id = e.trigger_id) = 'skip' THEN 'missed'
-     WHEN (SELECT 1 FROM orchestration_execution newer
-           WHERE newer.trigger_id = e.trigger_id AND newer.scheduled_at > e.scheduled_at
-             AND newer.status <> 'SKIPPED'
-           ORDER BY newer.scheduled_at LIMIT 1) = 1 THEN 'superseded'
+     WHEN (SELECT misfire FROM triggers_trigger WHERE id = e.trigger_id) = 'skip'
+       THEN CASE WHEN {held_rows.is_free("e")} OR {_HAS_A_SUCCESSOR} THEN 'missed' ELSE '' END
+     WHEN {_HAS_A_SUCCESSOR} THEN 'superseded'
      ELSE '' END
 """
 
@@ -57,8 +62,13 @@ def delays(execution_ids: Collection[int]) -> dict[int, Values]:
     now, grace = database_now(), timedelta(seconds=settings.AGENDA.misfire_grace)
     executors = Executor.objects.defer("handlers").in_bulk({row.executor_id for row in rows} - {None})
     restarted = {key for key, one in executors.items() if now - one.booted_at < grace and _was_down(one)}
+    # A row still stands in its holder's line when it has just been let go.
+    held = {row.id: holder for row in rows if (holder := held_rows.holder_of(row.gate))}
+    held |= held_rows.holders_of(execution_ids)
     return {
-        row.id: _delay(row, executors.get(row.executor_id), row.executor_id in restarted, now, grace)
+        row.id: {"cause": held[row.id].delay.value}
+        if row.id in held and not _was_fired_late(row, now, grace)
+        else _delay(row, executors.get(row.executor_id), row.executor_id in restarted, now, grace)
         for row in rows
     }
 
@@ -68,8 +78,13 @@ def _was_down(executor: Executor) -> bool:
     return not executor.boots.exclude(pk=executor.boot_id).filter(pinged_at__gte=executor.booted_at).exists()
 
 
+def _was_fired_late(row: Any, now: datetime, grace: timedelta) -> bool:
+    """Most of its time was gone before it had a row."""
+    return bool(now - row.prepared_at < min(row.prepared_at - row.due_at, grace))
+
+
 def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, grace: timedelta) -> Values:
-    if now - row.prepared_at < min(row.prepared_at - row.due_at, grace):  # Most of its time was gone by then.
+    if _was_fired_late(row, now, grace):
         return not_firing(row.prepared_at)
     status = executor.status(now) if executor else None
     if executor is None or status in (ExecutorStatus.DRAINING, ExecutorStatus.MAINTENANCE):

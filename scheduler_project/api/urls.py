@@ -16,7 +16,7 @@ from pydantic_core import from_json
 
 from scheduler_project.api import errors
 from scheduler_project.api.access import COMPANY_HEADER, Token
-from scheduler_project.api.routes import alerts, cluster, executions, files, jobs, resources, tenancy
+from scheduler_project.api.routes import alerts, cluster, executions, files, holds, jobs, resources, tenancy
 from triggers.specs import Invalid
 
 _DESCRIPTION = f"""All that Agenda's command line and screens do.
@@ -74,7 +74,7 @@ api = Api(
 )
 for _failure in (Exception, HttpError):
     api.add_exception_handler(_failure, errors.answer)
-for _module in (jobs, executions, files, resources, alerts, cluster, tenancy):
+for _module in (jobs, executions, holds, files, resources, alerts, cluster, tenancy):
     api.add_router("", _module.routes)
 
 _patterns, _, app_name = api.urls

@@ -84,6 +84,8 @@ _ACTIONS = {
     "executor.removed": _("removed the executor"),
     **dict.fromkeys(("company.added", "company.created"), _("created the company")),
     "company.renamed": _("renamed the company"),
+    "company.hold_on": _("put on hold the company"),
+    "company.hold_off": _("ended the hold of the company"),
     "member.saved": _("set the role of"),
     "member.removed": _("removed the member"),
     "secret.set": _("set the secret"),

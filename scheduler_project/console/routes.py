@@ -16,6 +16,7 @@ from scheduler_project.console.views import (
     forecast,
     grid,
     history,
+    holds,
     imports,
     jobs,
     now,
@@ -38,7 +39,11 @@ class Route(NamedTuple):
 
 # By the entry of the sidebar that they belong to.
 _SECTIONS = {
-    "now": [Route("now", "", now.now)],
+    "now": [
+        Route("now", "", now.now),
+        Route("hold", "hold/", holds.begin, FORM),
+        Route("end_hold", "hold/end/", holds.end, FORM),
+    ],
     "jobs": [
         Route("jobs", "jobs/", jobs.listing),
         Route("job_names", "jobs/names/", jobs.names),

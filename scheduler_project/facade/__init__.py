@@ -4,6 +4,7 @@ from scheduler_project.facade.alerts import Alerts
 from scheduler_project.facade.backfill import Backfill
 from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
+from scheduler_project.facade.holds import Holds
 from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.jobs import Jobs
 from scheduler_project.facade.maintenance import Maintenance
@@ -12,7 +13,9 @@ from scheduler_project.facade.tenancy import Tenancy
 from scheduler_project.facade.tokens import Tokens
 
 
-class Scheduler(Jobs, Runs, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens):
+class Scheduler(
+    Jobs, Runs, Holds, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens
+):
     """One company's jobs and history, as one actor may see and change them.
 
     `Scheduler()` is the default company, with every right. A refusal is a `Refused`, and changes nothing.

@@ -8,6 +8,7 @@ from django.db.models import Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery
 
 from executors.clock import database_now
 from orchestration.models import Execution
+from orchestration.scheduling.held_rows import NOT_HELD
 from orchestration.states import Cause, Status
 from scheduler_project.facade.activity import WENT_WRONG, Activity, usual_duration
 from scheduler_project.facade.execution_views import ExecutionView
@@ -79,7 +80,9 @@ class Attention(History, Activity):
     def late(self, limit: int) -> Shortlist[Late]:
         """The jobs with an execution that is still waiting after the misfire grace, longest first."""
         due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
-        rows = self._executions().filter(~_BACKFILL_QUEUE, status=Status.PREPARING, due_at__lt=due_by)
+        rows = self._executions().filter(
+            ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING, due_at__lt=due_by
+        )
         by_job = rows.values("job_id").annotate(first=Min("id"), times=Count("*"), due=Min("due_at"))
         times = dict(by_job.order_by("due", "first").values_list("first", "times"))
         keys = list(times)[:limit]

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from executors.errors import Refused
 from orchestration.models import Execution
+from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
 from orchestration.states import LIVE, Reason, Routing, Status, Values, in_words
 from scheduler_project.facade.core import View
@@ -75,8 +76,10 @@ class ExecutionView(View):
         return self.status in LIVE
 
     @classmethod
-    def of(cls, row: Execution, company: str, show_time: Callable[[datetime], str]) -> Self:
-        code, values = _reason_of(row)
+    def of(
+        cls, row: Execution, company: str, show_time: Callable[[datetime], str], holder: Holder | None
+    ) -> Self:
+        code, values = (holder.reason.value, {}) if holder else _reason_of(row)
         late = row.late_result
         return cls(
             id=row.pk,
@@ -136,7 +139,7 @@ def _reason_of(row: Execution) -> tuple[str, Values]:
     """The commonest reasons follow from the rest of the row, and are not stored."""
     if row.status == Status.PREPARING and row.executor_id is None:
         return Reason.WAITING_FOR_EXECUTOR.value, {}
-    if row.reason:
+    if row.reason and not holder_of(row.gate):  # One that was let go stays in that line until it is claimed.
         return row.reason, row.reason_values or {}
     code = Reason.WAITING_FOR_PROCESS if row.status == Status.PREPARING else Reason.STARTED
     return code.value, {"executor": row.executor_name}

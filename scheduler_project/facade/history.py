@@ -12,6 +12,7 @@ from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
 from orchestration.models import AuditEntry, Execution, OutputChunk
 from orchestration.models.slot_search import scheduled_within
+from orchestration.scheduling import held_rows
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core, View
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
@@ -188,8 +189,10 @@ class History(Core):
         )
 
     def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
+        rows = list(rows)
+        held = held_rows.holders_of([row.pk for row in rows if row.status == Status.PREPARING])
         with self._in_own_language():
-            return [ExecutionView.of(row, self.company, self._in_own_zone) for row in rows]
+            return [ExecutionView.of(row, self.company, self._in_own_zone, held.get(row.pk)) for row in rows]
 
 
 def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Execution]]:

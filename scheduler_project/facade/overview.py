@@ -12,6 +12,7 @@ from orchestration.alerts import destinations
 from orchestration.claiming import semaphore_queue
 from orchestration.models import AuditEntry, Execution
 from orchestration.models.slot_search import scheduled_within
+from orchestration.scheduling.held_rows import NOT_HELD
 from orchestration.states import Status
 from scheduler_project.facade.activity import WENT_WRONG
 from scheduler_project.facade.attention import Attention
@@ -94,7 +95,7 @@ class Overview(Attention):
                 rows = self._executions().filter(pk__in=owed).order_by("due_at", "id")
                 queues[semaphore.name].owed.extend(self._views(rows))
         gates = {f"semaphore:{key}": name for key, name in names.items()}
-        at_a_gate = self._executions().filter(status=Status.PREPARING, gate__in=gates)
+        at_a_gate = self._executions().filter(NOT_HELD, status=Status.PREPARING, gate__in=gates)
         waiting = list(at_a_gate.order_by("due_at", "id")[:limit])
         for row, view in zip(waiting, self._views(waiting), strict=True):
             queue = queues[gates[row.gate]]

@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.urls import resolve
 
-from executors.models import Executor
+from executors.models import Executor, FeatureFloor
 from scheduler_project.api.urls import api as ninja
 from scheduler_project.facade import Scheduler
 from tests.support.engine import FAILURE, Engine, job
@@ -23,7 +23,7 @@ READS = (
     *("/jobs/private-job/explain", "/placements?job=private-job", "/executions?job=private-job"),
     *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
-    *("/executors", "/executors/server-a/moves", "/tags", "/forecast"),
+    *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold"),
 )
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [
@@ -34,6 +34,8 @@ CALLS = [
     *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
     ("operator", "POST", "/executions/{waiting}/stop", None),
+    ("operator", "PUT", "/hold", {"duration": "2h"}),
+    ("operator", "DELETE", "/hold", None),
     ("operator", "POST", "/alerts/test?destination=private@example.com", None),
     ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
     ("admin", "PUT", "/jobs/private-job", PYTHON),
@@ -108,6 +110,7 @@ def calls(db, configure):
     scheduler.create_token("private-token")
     scheduler.set_member(User.objects.create(username="private-user").username, "viewer")
     scheduler.add_company("other")
+    FeatureFloor.objects.get_or_create(level=1)  # It is shared, and any company's hold would set it.
     return [
         (least, method, path.format(**ids), {"ids": [ids["failed"]]} if "{failed}" in str(body) else body)
         for least, method, path, body in CALLS

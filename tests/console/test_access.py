@@ -6,6 +6,7 @@ from django.contrib.auth.models import Permission, User
 from django.db import transaction
 from django.test import Client
 
+from executors.models import FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ROUTES
 from tests.console.conftest import url
@@ -21,7 +22,7 @@ PAGES = {
         ),
         "viewer",
     ),
-    **dict.fromkeys(("run_with", "backfill"), "operator"),
+    **dict.fromkeys(("run_with", "backfill", "hold", "end_hold"), "operator"),
     **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
     "import": "server",
     "retire_preview": "superuser",
@@ -45,6 +46,8 @@ def changes(things):
         "backfill": ("operator", day),
         "pause": ("operator", {"job": "report"}),
         "resume": ("operator", {"job": "backup"}),
+        "hold": ("operator", {"duration": "2h"}),
+        "end_hold": ("operator", {}),
         "stop": ("operator", {}),
         "run_again": ("operator", {}),
         "replay": ("operator", {"execution": things.dead}),
@@ -122,6 +125,8 @@ def test_a_role_sees_its_pages_and_no_get_changes_anything(rank, signed_in, thin
 @pytest.mark.parametrize("rank", RANKS)
 def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
+    FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
+    Scheduler("acme").hold()
     before, forms = stored(), changes(things)
     for route in (route for route in ROUTES if route.name in forms):
         needed, form = forms[route.name]

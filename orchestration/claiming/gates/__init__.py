@@ -7,12 +7,14 @@ from orchestration.claiming.gates.chain import ChainGate
 from orchestration.claiming.gates.deadline import DeadlineGate
 from orchestration.claiming.gates.gate import Gate
 from orchestration.claiming.gates.handler import HandlerGate, JobExistsGate
+from orchestration.claiming.gates.held import HeldGate
 from orchestration.claiming.gates.overlap import OverlapGate
 from orchestration.claiming.gates.semaphores import SemaphoreGate
 
 GATES: tuple[Gate, ...] = (
     JobExistsGate(),
     DeadlineGate(),
+    HeldGate(),
     HandlerGate(),
     OverlapGate(),
     SemaphoreGate(),

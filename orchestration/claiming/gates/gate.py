@@ -1,6 +1,6 @@
 """What a gate is, and what it may answer."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from executors.presence import OwnBoot
@@ -46,6 +46,8 @@ class Wait(NamedTuple):
     behind: Callable[[], Sequence[int]] = tuple
     # Executions that must be stopped to make way.
     replacing: tuple[int, ...] = ()
+    # Called with the ids of the rows that join the line, in the same transaction.
+    on_wait: Callable[[Collection[int]], object] | None = None
 
 
 # An outcome ends the row without starting it.

@@ -9,6 +9,7 @@ from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Ga
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, either, one_of
 from orchestration.runtime.times import instant
+from orchestration.scheduling import held_rows
 from orchestration.states import NEVER_ABORTED, Cause, Outcome, Reason, Status, follows_a_past_slot
 from triggers.models import Overlap
 
@@ -22,9 +23,9 @@ _LIVE_SIBLING = """
 """
 
 _WAITING_SIBLINGS = f"""
-FROM orchestration_execution
+FROM orchestration_execution w
 WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND executor_id IS NOT NULL
-  AND id <> %(id)s AND due_at <= {NOW}
+  AND id <> %(id)s AND due_at <= {NOW} AND {held_rows.stands_in_overlap_line("w")}
 """
 
 _SIBLING = "id, started_at, due_at, cause, scheduled_at"
@@ -40,7 +41,8 @@ SELECT * FROM (
 """
 
 _LOCK_LINE = f"""
-SELECT id {_WAITING_SIBLINGS} AND gate = '' AND (due_at, id) > (%(due_at)s, %(id)s)
+SELECT id {_WAITING_SIBLINGS}
+  AND {held_rows.may_follow_into_a_line("w")} AND (due_at, id) > (%(due_at)s, %(id)s)
   AND (%(all_queue)s OR cause {one_of("queueing", "text")} OR cause = 'chain' AND scheduled_at <> due_at)
 ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
 """

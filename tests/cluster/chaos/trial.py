@@ -53,6 +53,8 @@ def conclude(cluster, jobs=JOBS, patience=180):
     )
     until = datetime.now(UTC)
     cluster.site.cli("manage", "shell", "-c", _PAUSE.format(names=[row["name"] for row in anchors]))
+    # The triggers stay off, and the rows that the pause would hold go on.
+    cluster.site.query("UPDATE triggers_job SET paused = false")
     _let_it_finish(cluster, patience)
     record = Record(
         jobs={job["name"]: job for job in jobs},

@@ -14,7 +14,7 @@ from django.db.models import F, Max, Min
 from executors.clock import database_now
 from executors.models import Executor
 from orchestration.claiming.backlog import Room
-from orchestration.models import Execution
+from orchestration.models import Execution, Hold
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
 from tests.support.engine import FAILURE, SUCCESS, report
@@ -37,7 +37,8 @@ _NAMES = ("a", "b", "c", "d", "e")
 _AFTER = {"c": ["a", "b"], "d": ["a"]}
 _DELETABLE = ("c", "d", "e")
 _SEMAPHORES = ("x", "y")
-MOST_LINES = 2 * (len(_NAMES) + len(_SEMAPHORES))
+# Each job has one for its overlap and one for its pause, and each company one for its hold.
+MOST_LINES = 2 * (2 * len(_NAMES) + len(_SEMAPHORES) + 1)
 _TIMES = ("due_at", "late_at", "expires_at", "started_at")
 
 
@@ -50,7 +51,7 @@ class Scenario:
     """`claim(room, lines_first)` gives the runs that started, and `released(run)` hears of each end."""
 
     def __init__(self, engine, seed, claiming):
-        for model in (Execution, Link, Job, Semaphore):
+        for model in (Execution, Hold, Link, Job, Semaphore):
             model.objects.all().delete()
         self._engine, self._claiming, self._dice = engine, claiming, random.Random(seed)
         self._schedulers = {one.company: one for one in (engine.scheduler, Scheduler("acme"))}
@@ -59,6 +60,8 @@ class Scenario:
         self._definitions = count()
         self._jobs, self._capacities, self._running = {}, {}, {}
         self._places, self._rows = {}, {}
+        # Companies, and jobs as (company, name).
+        self._on_hold, self._paused = set(), set()
         # Each start that passed a limit, in words.
         self.excesses = []
         for company in self._schedulers:
@@ -80,6 +83,8 @@ class Scenario:
             self._delete: 1,
             self._change_a_capacity: 1,
             self._backfill: 1,
+            self._pause_or_resume: 2.5,
+            self._end_a_hold if self._on_hold else self._hold: 4 if self._on_hold else 1,
         }
         action = self._dice.choices(list(weights), weights.values())[0] if self._rows else self._open
         action()
@@ -105,6 +110,9 @@ class Scenario:
         needs = {(run.company, name) for name in job.get("semaphores", ())}
         if job.get("overlap") != "allow" and any(other.job_id == run.job_id for other in self._running):
             self.excesses.append(f"{run.job_name} overlaps itself")
+        by_hand = self._engine.row(run.id).cause in ("manual", "backfill")
+        if run.company in self._on_hold or ((run.company, run.job_name) in self._paused and not by_hand):
+            self.excesses.append(f"{run.job_name} started although it is held")
         self._running[run] = needs
         for key in needs:
             if sum(key in held for held in self._running.values()) > self._capacities[key]:
@@ -131,8 +139,13 @@ class Scenario:
         for name in (*cases, "exclusive"):
             scheduler.run(name)
         scheduler.delete("deleted")
+        self._jobs["acme", "held"] = held = {"name": "held", **plain}
+        self._engine.apply(held, scheduler=self._schedulers["acme"])
+        self._hold("acme")
+        self._schedulers["acme"].run("held")
         self._make_older(HOUR)
         self.claim(AMPLE)
+        self._end_a_hold()
 
     def _run_now(self):
         for company, name in self._dice.choices(self._jobs_among(_NAMES), k=self._dice.randint(1, 4)):
@@ -192,6 +205,26 @@ class Scenario:
             with transaction.atomic():
                 catalog.delete_jobs(Job.objects.filter(company__slug=company, name=name), self._trigger_time)
             del self._jobs[company, name]
+            self._paused.discard((company, name))
+
+    def _pause_or_resume(self):
+        """Mostly a job that has something waiting, or one that is paused."""
+        rows = Execution.objects.filter(status=Status.PREPARING).values_list("company__slug", "job_name")
+        jobs = self._jobs_among(_NAMES)
+        company, name = key = self._dice.choice(
+            [one for one in jobs if one in {*rows, *self._paused}] or jobs
+        )
+        self._paused ^= {key}
+        job = Job.objects.filter(company__slug=company, name=name)
+        catalog.set_paused(job, key in self._paused, self._trigger_time)
+
+    def _hold(self, company=None):
+        company = company or self._dice.choice(list(self._schedulers))
+        self._schedulers[company].hold()
+        self._on_hold.add(company)
+
+    def _end_a_hold(self):
+        self._schedulers[self._on_hold.pop()].end_hold()
 
     def _change_a_capacity(self):
         self._set_capacity(self._dice.choice(list(self._schedulers)), self._dice.choice(_SEMAPHORES))

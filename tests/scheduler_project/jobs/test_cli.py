@@ -285,3 +285,20 @@ def test_each_company_has_its_own(agenda, configure):
     assert agenda("semaphores", "--json") == []
     assert agenda("semaphores", "--company", "acme").stdout.split()[-5:] == ["disk", "1", "0", "1", "-"]
     assert agenda("export", "--company", "acme").stdout.startswith("company: acme\n")
+
+
+def test_hold_says_what_it_did_and_refuses_what_makes_no_sense(agenda, daily):
+    assert "Nothing starts until 20" in agenda("hold", "ON", "--for", "2h").stdout
+    assert agenda("run", "daily", "--json")["reason_code"] == "company_on_hold"
+    for wrong in (
+        ("off", "--for", "1h"),
+        ("on", "--for", "soon"),
+        ("on", "--skip-until", "2020-01-01"),
+        ("off", "--all-companies", "--company", "default"),
+    ):
+        agenda("hold", *wrong, code=2)
+    assert [(one["company"], one["on"]) for one in agenda("hold", "--all-companies", "--json")] == [
+        ("default", True)
+    ]
+    assert agenda("hold", "off").stdout == "default is no longer on hold.\n"
+    assert agenda("hold").stdout == "default is not on hold.\n"

@@ -1,0 +1,85 @@
+"""`hold`: keeping all of a company's work from starting."""
+
+from datetime import datetime, timedelta
+
+import click
+from django.db import transaction
+
+from scheduler_project.cli.caller import aware, company_option, local_scheduler, local_time
+from scheduler_project.cli.options import Instant, json_option
+from scheduler_project.cli.output import counted, print_json, remark, say
+from scheduler_project.facade import Scheduler
+from scheduler_project.facade.holds import HoldEnded, HoldView
+from triggers.schedules import parse_duration
+from triggers.schedules.surprises import duration_surprises
+
+
+def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) -> timedelta | None:
+    if typed is None:
+        return None
+    try:
+        duration = parse_duration(typed)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    for warning in duration_surprises(typed):
+        remark(f"Warning: {warning}")
+    return duration
+
+
+@click.command()
+@click.argument(
+    "switch", metavar="[on|off]", type=click.Choice(["on", "off"], case_sensitive=False), required=False
+)
+@click.option(
+    "--for", "duration", metavar="DURATION", callback=_duration, help="With on: end after this long."
+)
+@click.option("--skip-until", type=Instant(), help="With off: skip what waits and was due by this time.")
+@click.option("--all-companies", is_flag=True, help="Every company, or none if one refuses.")
+@company_option
+@json_option
+def hold(
+    scheduler: Scheduler,
+    switch: str | None,
+    duration: timedelta | None,
+    skip_until: datetime | None,
+    all_companies: bool,
+    as_json: bool,
+) -> None:
+    """While a hold is on, nothing of the company starts. With neither on nor off, say whether it is."""
+    if duration is not None and switch != "on":
+        raise click.UsageError("--for goes with `on`.")
+    if skip_until and switch != "off":
+        raise click.UsageError("--skip-until goes with `off`.")
+    if (
+        all_companies
+        and click.get_current_context().get_parameter_source("scheduler")
+        != click.core.ParameterSource.DEFAULT
+    ):
+        raise click.UsageError("Give either --company or --all-companies.")
+    each = [local_scheduler(one.slug) for one in scheduler.companies()] if all_companies else [scheduler]
+    views: list[HoldView | HoldEnded]
+    if switch is None:
+        views = [one.hold_state() for one in each]
+    else:
+        until = skip_until and aware(skip_until)
+        with transaction.atomic():
+            views = [one.hold(duration) if switch == "on" else one.end_hold(skip_until=until) for one in each]
+    if as_json:
+        print_json(views if all_companies else views[0])
+        return
+    for view in views:
+        say(_state_in_words(view) if isinstance(view, HoldView) else _end_in_words(view))
+
+
+def _state_in_words(view: HoldView) -> str:
+    if not view.on:
+        return f"{view.company} is not on hold."
+    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else "`agenda hold off`"
+    return f"{view.company} is on hold, by {view.by}. Nothing starts until {until}."
+
+
+def _end_in_words(view: HoldEnded) -> str:
+    if not view.was_on:
+        return f"{view.company} was not on hold."
+    skipped = f" Skipped {counted(view.skipped, 'execution')}." if view.skipped else ""
+    return f"{view.company} is no longer on hold.{skipped}"

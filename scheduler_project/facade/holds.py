@@ -1,0 +1,54 @@
+"""Keeping all of a company's work from starting."""
+
+from datetime import datetime, timedelta
+
+from executors.clock import database_now
+from executors.models import Role
+from orchestration.models import Hold
+from orchestration.scheduling import holds
+from scheduler_project.facade.core import Core, View
+
+
+class HoldView(View):
+    """With no `until`, a hold that is on lasts until someone ends it."""
+
+    company: str
+    on: bool
+    since: datetime | None = None
+    until: datetime | None = None
+    by: str | None = None
+
+
+class HoldEnded(View):
+    company: str
+    was_on: bool
+    skipped: int
+
+
+class Holds(Core):
+    def hold_state(self) -> HoldView:
+        return self._hold_view(holds.in_force(database_now()).filter(company=self._company).first())
+
+    def hold(self, duration: timedelta | None = None) -> HoldView:
+        """Nothing of the company starts, for that long or until `end_hold`. What is running goes on."""
+        with self._changing(Role.OPERATOR) as now:
+            hold = holds.begin(self._company, now, duration, self.actor.name[:200])
+            self._audit("company.hold_on", self.company, until=hold.ends_at and hold.ends_at.isoformat())
+        return self._hold_view(hold)
+
+    def end_hold(self, *, skip_until: datetime | None = None) -> HoldEnded:
+        """What waited starts, as far as its misfire policy allows. What was due by `skip_until` does not."""
+        with self._changing(Role.OPERATOR) as now:
+            by = self.actor.name[:200]
+            skipped = holds.skip_waiting(self._company, skip_until, now, by) if skip_until else 0
+            if was_on := holds.end(self._company, now):
+                details = {"skip_until": skip_until.isoformat(), "skipped": skipped} if skip_until else {}
+                self._audit("company.hold_off", self.company, shared=False, **details)
+        return HoldEnded(company=self.company, was_on=was_on, skipped=skipped)
+
+    def _hold_view(self, hold: Hold | None) -> HoldView:
+        if hold is None:
+            return HoldView(company=self.company, on=False)
+        return HoldView(
+            company=self.company, on=True, since=hold.began_at, until=hold.ends_at, by=hold.begun_by
+        )
