@@ -16,6 +16,10 @@ class Forbidden(Refused):
     """The caller's role does not allow this."""
 
 
+class Stale(Refused):
+    """The thing has changed since the caller read it, so saving would overwrite what they have not seen."""
+
+
 class Phrase(str):
     """English text that remembers its template, so that a screen can say it in the viewer's language."""
 

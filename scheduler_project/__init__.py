@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from executors.errors import Forbidden, NotFound, Refused
+    from executors.errors import Forbidden, NotFound, Refused, Stale
     from health.probes import Check, register_probe
     from orchestration.running.context import JobContext
     from scheduler_project.adoption import adopt
@@ -20,6 +20,7 @@ __all__ = [
     "NotFound",
     "Refused",
     "Scheduler",
+    "Stale",
     "adopt",
     "attach",
     "job",
@@ -34,6 +35,7 @@ _HOMES = {
     "NotFound": "executors.errors",
     "Refused": "executors.errors",
     "Scheduler": "scheduler_project.facade",
+    "Stale": "executors.errors",
     "adopt": "scheduler_project.adoption",
     "attach": "scheduler_project.attachment",
     "job": "triggers.handlers",

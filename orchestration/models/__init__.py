@@ -3,6 +3,17 @@ from orchestration.models.audit import AuditEntry
 from orchestration.models.declaration import Declaration
 from orchestration.models.execution import Execution, OutputChunk
 from orchestration.models.hold import Hold
+from orchestration.models.submission import Submission
 from orchestration.models.tally import Tally
 
-__all__ = ["AuditEntry", "Declaration", "Delivery", "Execution", "Hold", "Incident", "OutputChunk", "Tally"]
+__all__ = [
+    "AuditEntry",
+    "Declaration",
+    "Delivery",
+    "Execution",
+    "Hold",
+    "Incident",
+    "OutputChunk",
+    "Submission",
+    "Tally",
+]

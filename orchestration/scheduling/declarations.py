@@ -13,7 +13,7 @@ from executors.errors import Refused
 from executors.locking import locking
 from executors.models import Executor
 from executors.presence import OwnBoot
-from orchestration.models import Declaration
+from orchestration.models import AuditEntry, Declaration
 from orchestration.runtime import sql
 from orchestration.scheduling import edits
 from triggers import catalog, handlers
@@ -52,7 +52,7 @@ def sync(boot: OwnBoot, *, watched_for: timedelta) -> None:
     orphans = registered.keys() - newest.keys() - standing
     for job in Job.objects.filter(pk__in=[registered[key] for key in orphans]):
         with locking(settings=sql.BRIEF_LOCK_WAITS):
-            edits.retire_declared(job, database_now())
+            _retire(job)
         log.info("declaration.orphan_removed", extra={"job": job.name})
 
 
@@ -104,6 +104,8 @@ def _register(declaration: Declaration) -> None:
             catalog.lock_jobs(declaration.company_id, [declaration.name, *document.jobs[0].after])
             now = database_now()
             applied = edits.apply(declaration.company, document, now, declared_in_code=True)
+            for change in applied.changes:
+                _audit(declaration.company_id, change)
             # Whoever wrote last says so, and a later sync sets right a write that came out of turn.
             rivals.exclude(pk=declaration.pk).update(in_force=False)
             rivals.filter(pk=declaration.pk, declared_at=declaration.declared_at).update(in_force=True)
@@ -112,3 +114,28 @@ def _register(declaration: Declaration) -> None:
     else:
         if applied.changes:
             log.info("declaration.registered", extra={"job": declaration.name})
+
+
+def _retire(job: Job) -> None:
+    catalog.lock_jobs(job.company_id, [job.name])
+    before = catalog.definitions_of(Job.objects.filter(pk=job.pk)).get(job.name)
+    edits.retire_declared(job, database_now())
+    after = catalog.definitions_of(Job.objects.filter(pk=job.pk)).get(job.name)
+    if before != after:
+        change = catalog.Change(
+            "updated" if after else "deleted", "job", job.name, before=before, after=after
+        )
+        _audit(job.company_id, change)
+
+
+def _audit(company_id: int, change: catalog.Change) -> None:
+    AuditEntry.objects.create(
+        company_id=company_id,
+        actor="@job",
+        via="code",
+        action=f"{change.kind}.{change.action}",
+        subject=change.name,
+        details={"keys": change.keys} if change.keys else {},
+        before=change.before,
+        after=change.after,
+    )

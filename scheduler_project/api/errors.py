@@ -9,7 +9,7 @@ from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
 
 from executors import encoding, sessions
-from executors.errors import Forbidden, NotFound, Refused
+from executors.errors import Forbidden, NotFound, Refused, Stale
 from health.breaker import CircuitOpen
 from triggers.specs import Fault, Invalid
 
@@ -19,6 +19,7 @@ _CODES = {
     403: "forbidden",
     404: "not_found",
     405: "method_not_allowed",
+    409: "stale",
     411: "length_required",
     413: "too_large",
     422: "invalid",
@@ -65,6 +66,8 @@ def answer(request: HttpRequest, failure: Exception | type[Exception]) -> HttpRe
             return error(404, str(failure))
         case Forbidden():
             return error(403, str(failure))
+        case Stale():
+            return error(409, str(failure))
         case Refused():
             return error(400, str(failure))
         case AuthenticationError():

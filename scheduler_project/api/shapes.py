@@ -21,7 +21,7 @@ T = TypeVar("T")
 USUAL_PAGE = 50
 LONGEST_PAGE = 500
 _LARGEST_ID = 2**63 - 1
-_ERRORS = frozenset({400, 401, 403, 404, 413, 422, 429, 503})
+_ERRORS = frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503})
 # The web server answers this itself, and not in JSON.
 _ADDRESS_TOO_LONG = 414
 
@@ -40,6 +40,12 @@ Instant = Annotated[datetime, BeforeValidator(_aware)]
 Id = Annotated[int, Field(ge=0, le=_LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+IfRevision = Annotated[
+    str | None,
+    Query(
+        description="Save only if it still has this `revision`, or with `none` only if it is new. Else 409."
+    ),
+]
 
 
 class Body(BaseModel):

@@ -38,6 +38,8 @@ COMMANDS = {
     "resume": Entry("jobs", "Let a job fire again."),
     "hold": Entry("holds", "Keep all of a company's work from starting, or end that."),
     "delete": Entry("jobs", "Delete a job."),
+    "versions": Entry("audit", "List a job's versions, or restore one."),
+    "audit": Entry("audit", "List who changed what."),
     "next": Entry("cron", "List the next times of a cron expression.", needs_django=False),
     "upcoming": Entry("jobs", "List the next runs of a job."),
     "semaphores": Entry("jobs", "List the semaphores and their holders."),

@@ -61,9 +61,13 @@ def list_secrets(scheduler: Scheduler, as_json: bool) -> None:
 # Whatever else is given is refused here, since click's own error would quote it.
 @secrets.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 @click.argument("name")
-@click.option("--connection", is_flag=True, help="It is a server's URL, which /readyz/tenant/:id probes.")
+@click.option(
+    "--connection/--no-connection",
+    default=None,
+    help="It is a server's URL, which /readyz/tenant/:id probes. Default: as it was.",
+)
 @company_option
-def set_secret(scheduler: Scheduler, name: str, connection: bool) -> None:
+def set_secret(scheduler: Scheduler, name: str, connection: bool | None) -> None:
     """Set a secret. The value comes from a prompt, or from standard input without its last line end."""
     if click.get_current_context().args or "=" in name:
         raise click.UsageError(

@@ -1,17 +1,28 @@
 """The pages that only a superuser sees: accounts, and django-celery-beat's own."""
 
+from collections.abc import Callable
 from typing import Any
 
+from django.contrib import messages
 from django.contrib.admin import AdminSite
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
-from django.http import HttpRequest
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django_celery_beat import admin as beat_admin
 from django_celery_beat import models as beat
 from unfold import forms, widgets
 from unfold.admin import ModelAdmin
+
+from executors.access import Actor
+from executors.errors import Refused
+from scheduler_project.console.refusals import in_words
+from scheduler_project.facade.accounts import Accounts
 
 
 class SuperuserAdmin(ModelAdmin):  # type: ignore[misc]
@@ -24,10 +35,35 @@ class SuperuserAdmin(ModelAdmin):  # type: ignore[misc]
     has_change_permission = has_delete_permission = _is_superuser
 
 
+def accounts_for(request: HttpRequest) -> Accounts:
+    return Accounts(actor=Actor.of_user(request.user))  # type: ignore[arg-type]
+
+
+def _keep_a_superuser_besides(user: User, field: str = NON_FIELD_ERRORS) -> None:
+    try:
+        Accounts().keep_a_superuser_besides([user.pk])
+    except Refused as refusal:
+        raise ValidationError({field: in_words(refusal)}) from None
+
+
+class AccountForm(forms.UserChangeForm):  # type: ignore[misc]
+    def clean(self) -> None:
+        super().clean()
+        if not (self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")):
+            _keep_a_superuser_besides(self.instance)
+
+
+class PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
+    def clean(self) -> None:
+        super().clean()
+        if not self.cleaned_data["set_usable_password"]:
+            _keep_a_superuser_besides(self.user, "password1")
+
+
 class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[misc]
-    form = forms.UserChangeForm
+    form = AccountForm
     add_form = forms.UserCreationForm
-    change_password_form = forms.AdminPasswordChangeForm
+    change_password_form = PasswordForm
     list_display = ("username", "first_name", "last_name", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("is_active", "is_superuser")
     fieldsets = (
@@ -40,6 +76,48 @@ class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[
             },
         ),
     )
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        before = User.objects.filter(pk=obj.pk).first()
+        super().save_model(request, obj, form, change)
+        accounts_for(request).audit_account(before, obj)
+
+    @transaction.atomic
+    def user_change_password(self, request: HttpRequest, id: str, form_url: str = "") -> HttpResponse:
+        before = self.get_object(request, id)
+        response = super().user_change_password(request, id, form_url)
+        if before and not User.objects.filter(pk=before.pk, password=before.password).exists():
+            accounts_for(request).audit_password(before.username)
+        return response
+
+    def delete_model(self, request: HttpRequest, obj: User) -> None:
+        self.delete_queryset(request, User.objects.filter(pk=obj.pk))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
+        accounts, doomed = accounts_for(request), list(queryset)
+        accounts.keep_a_superuser_besides([user.pk for user in doomed])
+        super().delete_queryset(request, queryset)
+        for user in doomed:
+            accounts.audit_account(user, None)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return _showing_refusal(super().delete_view, request, *args, **kwargs)
+
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return _showing_refusal(super().response_action, request, *args, **kwargs)
+
+
+def _showing_refusal(
+    view: Callable[..., Any], request: HttpRequest, *args: Any, **kwargs: Any
+) -> HttpResponse:
+    """The admin logs a deletion before it deletes, so a refusal has to take that back too."""
+    try:
+        with transaction.atomic():
+            response: HttpResponse = view(request, *args, **kwargs)
+            return response
+    except Refused as refusal:
+        messages.error(request, in_words(refusal))
+        return redirect("admin:auth_user_changelist")
 
 
 class PeriodicTaskForm(beat_admin.PeriodicTaskForm):  # type: ignore[misc]

@@ -58,6 +58,7 @@ _ACTIONS = {
     "job.updated": _("changed the job"),
     "job.deleted": _("deleted the job"),
     "job.renamed": _("renamed the job"),
+    "job.restored": _("restored an earlier version of"),
     "job.paused": _("paused the job"),
     "job.resumed": _("resumed the job"),
     "job.run": _("ran the job"),
@@ -88,6 +89,10 @@ _ACTIONS = {
     "company.hold_off": _("ended the hold of the company"),
     "member.saved": _("set the role of"),
     "member.removed": _("removed the member"),
+    "account.created": _("created the account"),
+    "account.updated": _("changed the account"),
+    "account.deleted": _("deleted the account"),
+    "account.password_changed": _("changed the password of"),
     "secret.set": _("set the secret"),
     "secret.rekeyed": _("encrypted all secrets with the current"),
     "secret.deleted": _("deleted the secret"),
@@ -100,7 +105,7 @@ _ACTIONS = {
 
 WORDS: Mapping[str, Mapping[str, Any]] = {
     "action": _ACTIONS,
-    "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python"},
+    "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python", "code": _("Code")},
     "cause": dict(Cause.choices) | {Cause.MANUAL: _("Manual")},
     "event": dict(Event.choices),
     "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},

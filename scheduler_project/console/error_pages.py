@@ -4,12 +4,17 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
+from scheduler_project.console.expired import is_expired_form, sign_in_again
+
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _page(403, _("Not allowed"), _("This page is for a superuser."))
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    # A browser that has lost its cookies fails this check before anything asks who it is.
+    if is_expired_form(request):
+        return sign_in_again(request)
     said = _("The form was out of date, or cookies are blocked. Nothing was changed: open its page again.")
     return _page(403, _("Not allowed"), said)
 

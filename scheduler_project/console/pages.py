@@ -14,8 +14,9 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from executors.errors import Forbidden, Refused
-from scheduler_project.console.refusals import in_words
+from scheduler_project.console.refusals import in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.facade.job_views import ApplyResult
 
 
 def language() -> str:
@@ -59,16 +60,33 @@ def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpRespo
             if isinstance(outcome, HttpResponse):
                 return outcome
             messages.success(request, outcome)
-        back = request.POST.get("back", "")
-        is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, None) and back.isprintable()
-        return HttpResponseRedirect(back) if is_ours else go_to(scheduler, "now")
+        back = way_back(request)
+        return HttpResponseRedirect(back) if back else go_to(scheduler, "now")
 
     return view
+
+
+def way_back(request: HttpRequest) -> str | None:
+    """The page that the form was on."""
+    back = request.POST.get("back", "")
+    is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, None) and back.isprintable()
+    return back if is_ours else None
+
+
+def tell_saved(request: HttpRequest, saved: ApplyResult, text: str) -> None:
+    messages.success(request, text)
+    for warning in saved.warnings:
+        messages.warning(request, translated(warning))
 
 
 def typed(request: HttpRequest, name: str) -> str:
     """A field of the form or, failing that, of the query."""
     return (request.POST.get(name) or request.GET.get(name) or "").replace("\0", "").strip()
+
+
+def revision(request: HttpRequest) -> str | None:
+    """That of the thing as the form showed it, for the facade's `if_revision`."""
+    return typed(request, "revision") or None
 
 
 def number(text: str) -> int:

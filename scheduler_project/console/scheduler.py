@@ -2,6 +2,7 @@ from executors.errors import phrase
 from executors.models import Role
 from orchestration.scheduling.tag_uses import TagUses, tag_uses
 from scheduler_project.facade import Scheduler
+from scheduler_project.facade.job_views import JobView
 from scheduler_project.facade.overview import Overview
 
 
@@ -25,6 +26,11 @@ class ConsoleScheduler(Scheduler, Overview):
 
     def require_right_to_manage_executors(self) -> None:
         self._require_ha(phrase("Managing executors"))
+
+    def followed_job(self, name: str, key: int | None = None) -> JobView:
+        """The job of a form that has been open a while: by its id, or by a name that it has or had."""
+        current = self._company.jobs.filter(pk=key).values_list("name", flat=True).first() if key else None
+        return self.job(current or self._latest_name(name))
 
     def require_right_to_import(self) -> None:
         self._require(Role.ADMIN)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
@@ -21,11 +21,13 @@ from executors.companies import DEFAULT
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from scheduler_project.console import accounts
+from scheduler_project.console.expired import is_expired_form, sign_in_again
 from scheduler_project.console.login import LoginForm, may_enter
 from scheduler_project.console.navigation import navigation
 from scheduler_project.console.pages import refusal_page
 from scheduler_project.console.routes import ROUTES, View
 from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.submissions import once
 from scheduler_project.console.views.now import now
 from triggers.schedules import ScheduleError, zone
 
@@ -62,7 +64,19 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
                 response = view(request, *args, **kwargs)
                 return response.render() if isinstance(response, TemplateResponse) else response
 
-        return super().admin_view(in_viewers_zone, cacheable)
+        guarded = super().admin_view(in_viewers_zone, cacheable)
+
+        @wraps(guarded)
+        def minding_expiry(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            return sign_in_again(request) if is_expired_form(request) else guarded(request, *args, **kwargs)
+
+        return minding_expiry
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response: HttpResponse = super().password_change(request, extra_context)
+        if isinstance(response, HttpResponseRedirect):
+            accounts.accounts_for(request).audit_password(request.user.get_username())
+        return response
 
     def each_context(self, request: HttpRequest, scheduler: ConsoleScheduler | None = None) -> dict[str, Any]:
         context: dict[str, Any] = super().each_context(request)
@@ -77,7 +91,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             scheduler = None
             try:
                 scheduler = _scheduler_for(request, company)
-                response = view(request, scheduler, **arguments)
+                response = once(request, partial(view, request, scheduler, **arguments))
             except (Refused, CircuitOpen) as refusal:
                 response = refusal_page(request, refusal, _status_of(refusal))
             if isinstance(response, TemplateResponse):

@@ -27,5 +27,5 @@ def unfold_settings(static_url: str) -> dict[str, Any]:
         "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{static_url}console/icon.svg"}],
         "COLORS": {"primary": _BLUES},
         "STYLES": [f"{static_url}console/{name}.css" for name in ("shell", "parts", "charts")],
-        "SCRIPTS": [f"{static_url}console/console.js"],
+        "SCRIPTS": [f"{static_url}console/{name}.js" for name in ("console", "forms")],
     }

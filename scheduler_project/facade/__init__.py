@@ -6,15 +6,15 @@ from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
 from scheduler_project.facade.holds import Holds
 from scheduler_project.facade.imports import Imports
-from scheduler_project.facade.jobs import Jobs
 from scheduler_project.facade.maintenance import Maintenance
 from scheduler_project.facade.runs import Runs
 from scheduler_project.facade.tenancy import Tenancy
 from scheduler_project.facade.tokens import Tokens
+from scheduler_project.facade.versions import Versions
 
 
 class Scheduler(
-    Jobs, Runs, Holds, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens
+    Versions, Runs, Holds, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens
 ):
     """One company's jobs and history, as one actor may see and change them.
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, Q
 from pydantic import field_serializer
 
 from executors.errors import Refused, phrase
@@ -16,7 +16,10 @@ from orchestration.runtime.connection_pool import give_back
 from scheduler_project.facade.core import View
 from scheduler_project.facade.definitions import Definitions, faults_within
 from scheduler_project.facade.job_views import ApplyResult
+from scheduler_project.facade.revisions import ABSENT, require_revision, revision_of
 from triggers import catalog
+from triggers.catalog.batches import batches
+from triggers.differences import Definition
 from triggers.specs import AlertSpec, Document, JobSpec
 
 LONGEST_PAGE = 1000
@@ -28,6 +31,7 @@ class AlertView(View):
 
     `problems` say why some of them can get nothing, such as that no mail server is set. Show them.
     `services` has the service and host behind each secret's name.
+    `revision` is that of all the rules that are saved together with it: its job's, or the company's.
     """
 
     id: int
@@ -36,6 +40,7 @@ class AlertView(View):
     services: dict[str, str]
     problems: list[str]
     spec: AlertSpec
+    revision: str
 
     @property
     def described(self) -> list[tuple[str, str | None]]:
@@ -80,6 +85,9 @@ class Alerts(Definitions):
         everyone = {name for own in named.values() for name in own}
         problems = destinations.problems(self._company, everyone)
         services = destinations.descriptions(self._company, everyone)
+        revisions = {
+            job_id: revision_of(own) for job_id, own in self._rules_of({r.job_id for r in rows}).items()
+        }
         return [
             AlertView(
                 id=row.pk,
@@ -88,21 +96,29 @@ class Alerts(Definitions):
                 services={name: services[name] for name in named[row.pk] if name in services},
                 problems=list(dict.fromkeys(problems[name] for name in named[row.pk] if name in problems)),
                 spec=row.spec,
+                revision=revisions.get(row.job_id, ABSENT),
             )
             for row in rows
         ]
 
     def save_alerts(
-        self, rules: Sequence[AlertSpec | Mapping[str, Any]], *, job: str | None = None
+        self,
+        rules: Sequence[AlertSpec | Mapping[str, Any]],
+        *,
+        job: str | None = None,
+        if_revision: str | None = None,
     ) -> ApplyResult:
         """Replace all the company-wide rules, or all of one job's. An empty list removes them.
 
         A new URL or secret among the destinations needs server access. Faults' paths start at the rules.
         """
         with self._defining(Role.ADMIN) as now, faults_within("alerts"), faults_within("jobs", 0):
-            if job is None:
+            owner = None if job is None else catalog.find_job(self._company, job)
+            key = owner.pk if owner else None
+            require_revision(if_revision, self._rules_of({key}).get(key), phrase("The list of alert rules"))
+            if owner is None:
                 return self._define(Document.parse({"alerts": rules}), now)
-            spec = catalog.spec_of(catalog.find_job(self._company, job))
+            spec = catalog.spec_of(owner)
             wanted = JobSpec.parse({"name": spec.name, "python": spec.name, "alerts": rules}).alerts
             return self._define(
                 Document.model_construct(jobs=(spec.model_copy(update={"alerts": wanted}),)), now
@@ -157,6 +173,15 @@ class Alerts(Definitions):
         services = destinations.descriptions(self._company, {row.destination for row in rows})
         views = (DeliveryView.model_validate(row, from_attributes=True) for row in rows)
         return [view.model_copy(update={"service": services.get(view.destination)}) for view in views]
+
+    def _rules_of(self, job_ids: set[int | None]) -> dict[int | None, Definition]:
+        """For each of those jobs that has any. None stands for the company."""
+        found: dict[int | None, Definition] = {}
+        for ids in batches(job_ids):
+            owners = Q(job_id__in=[key for key in ids if key]) | (Q(job=None) if None in ids else Q())
+            for rule in self._company.alert_rules.filter(owners).order_by("id"):
+                found.setdefault(rule.job_id, {"alerts": []})["alerts"].append(rule.spec.as_data())
+        return found
 
     def _to_test(self, destination: str | None, now: datetime) -> list[str]:
         names = sorted(destinations.names_in_rules(self._company))

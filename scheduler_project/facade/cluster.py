@@ -16,7 +16,9 @@ from orchestration.models import Execution
 from orchestration.scheduling import rerouting
 from orchestration.states import Status
 from scheduler_project.facade.core import Core, View
-from triggers.catalog import Names
+from scheduler_project.facade.revisions import Revised, require_revision
+from triggers.catalog import Names, lock_names
+from triggers.differences import Definition
 from triggers.models import KINDS_IN_A_PROCESS
 from triggers.specs import Document, normalised
 from triggers.specs.text import is_storable
@@ -57,11 +59,14 @@ class ExecutorView(View):
     ping_age: float
 
 
-class TagView(View):
+class TagView(Revised):
     name: str
     executor: str
     executor_uuid: UUID
     status: str
+
+    def definition(self) -> Definition:
+        return {"executor": str(self.executor_uuid)}
 
 
 class Cluster(Core):
@@ -162,13 +167,16 @@ class Cluster(Core):
             for tag in self._company.tags.select_related("executor")
         ]
 
-    def bind_tag(self, tag: str, executor: str) -> None:
+    def bind_tag(self, tag: str, executor: str, *, if_revision: str | None = None) -> None:
         """Make the tag, or move it to another executor."""
         [name] = Document.parse({"tags": {tag: executor}}).tags
         with self._changing():
             row = self._editable_executor(executor)
             self._require_service(row)
+            lock_names(self._company.pk, "tags")
             name = self._tag_names().find(name) or name
+            bound = next((one.definition() for one in self.tags() if one.name == name), None)
+            require_revision(if_revision, bound, phrase("The tag {name!r}", name=name))
             if not self._company.tags.filter(name=name, executor=row).exists():
                 self._company.tags.update_or_create(
                     name=name, defaults={"executor": row, "consumer_boot_id": None}

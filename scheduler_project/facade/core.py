@@ -19,6 +19,7 @@ from orchestration import wakes
 from orchestration.models import AuditEntry
 from orchestration.states import in_the_settings_zone
 from scheduler_project.attachment import sending_app
+from triggers.differences import Definition
 
 wakes.use_app(sending_app)
 
@@ -96,8 +97,17 @@ class Core:
         with encoding.refusing_what_cannot_be_stored(), locking(_IDLE_TIMEOUT):
             yield database_now()
 
-    def _audit(self, action: str, subject: str, *, shared: bool = False, **details: Any) -> None:
-        """`shared` is for what belongs to no company, such as an executor. No secret may be in `details`."""
+    def _audit(
+        self,
+        action: str,
+        subject: str,
+        *,
+        shared: bool = False,
+        before: Definition | None = None,
+        after: Definition | None = None,
+        **details: Any,
+    ) -> None:
+        """`shared` is for what belongs to no company, such as an executor. No secret's value may be given."""
         AuditEntry.objects.create(
             company=None if shared else self._company,
             actor=self.actor.name[:200],
@@ -105,4 +115,6 @@ class Core:
             action=action,
             subject=subject[:500],
             details=details,
+            before=before,
+            after=after,
         )

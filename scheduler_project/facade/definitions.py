@@ -57,7 +57,7 @@ class Definitions(Core):
         if applied.new_alert_urls:
             self._require_server_access(phrase("An alert to a URL"))
         outbox.drop_for_removed_destinations(self._company, now)
-        self._audit_each((f"{c.kind}.{c.action}", c.name, c.keys) for c in applied.changes)
+        self._audit_changes(applied.changes)
         # Not validated, which would turn each warning's phrase into plain text.
         return ApplyResult.model_construct(
             company=self.company,
@@ -73,16 +73,30 @@ class Definitions(Core):
             ),
         )
 
-    def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
-        """Takes the action, the subject and the changed keys. Values are left out: they may be private."""
-        who = {"company_id": self._company.pk, "actor": self.actor.name[:200], "via": self.actor.via}
-        AuditEntry.objects.bulk_create(
-            (
-                AuditEntry(action=action, subject=subject, details={"keys": keys} if keys else {}, **who)
-                for action, subject, keys in entries
-            ),
-            batch_size=1000,
+    def _audit_changes(self, changes: Iterable[catalog.Change]) -> None:
+        self._add_to_audit(
+            AuditEntry(
+                action=f"{change.kind}.{change.action}",
+                subject=change.name,
+                details={"keys": change.keys} if change.keys else {},
+                before=change.before,
+                after=change.after,
+            )
+            for change in changes
         )
+
+    def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
+        """Takes the action, the subject and the keys that it concerned."""
+        self._add_to_audit(
+            AuditEntry(action=action, subject=subject, details={"keys": keys} if keys else {})
+            for action, subject, keys in entries
+        )
+
+    def _add_to_audit(self, entries: Iterable[AuditEntry]) -> None:
+        rows = list(entries)
+        for row in rows:
+            row.company_id, row.actor, row.via = self._company.pk, self.actor.name[:200], self.actor.via
+        AuditEntry.objects.bulk_create(rows, batch_size=1000)
 
     def _undeliverable(self, document: Document) -> list[str]:
         rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]

@@ -1,20 +1,19 @@
-"""Reading what happened: executions, their output, and the audit trail."""
+"""Reading what happened: executions and their output."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
-from orchestration.models import AuditEntry, Execution, OutputChunk
+from orchestration.models import Execution, OutputChunk
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling import held_rows
 from orchestration.states import LIVE, Status
-from scheduler_project.facade.core import Core, View
+from scheduler_project.facade.core import Core
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
 from triggers import catalog
 from triggers.catalog import Names
@@ -22,16 +21,6 @@ from triggers.specs import normalised
 from triggers.specs.text import is_storable
 
 _POLL_INTERVAL = 0.1
-
-
-class AuditView(View):
-    id: int
-    at: datetime
-    actor: str
-    via: str
-    action: str
-    subject: str
-    details: dict[str, Any]
 
 
 class History(Core):
@@ -128,18 +117,6 @@ class History(Core):
                 yield output.text
             elif not output.complete:
                 time.sleep(_POLL_INTERVAL)
-
-    def audit(self, *, limit: int = 50, before: int | None = None) -> list[AuditView]:
-        """Newest first. A superuser also sees what was done to the executors, which all companies share."""
-        own = AuditEntry.objects.filter(company=self._company)
-        sources = [own, AuditEntry.objects.filter(company__isnull=True)] if self.actor.superuser else [own]
-        entries = [
-            entry
-            for source in sources
-            for entry in (source.filter(pk__lt=before) if before else source).order_by("-id")[: max(limit, 0)]
-        ]
-        entries.sort(key=lambda entry: -entry.pk)
-        return [AuditView.model_validate(entry, from_attributes=True) for entry in entries[:limit]]
 
     def _executions(self) -> QuerySet[Execution]:
         return Execution.objects.filter(company=self._company)

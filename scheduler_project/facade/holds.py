@@ -1,6 +1,7 @@
 """Keeping all of a company's work from starting."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from executors.clock import database_now
 from executors.models import Role
@@ -42,7 +43,9 @@ class Holds(Core):
             by = self.actor.name[:200]
             skipped = holds.skip_waiting(self._company, skip_until, now, by) if skip_until else 0
             if was_on := holds.end(self._company, now):
-                details = {"skip_until": skip_until.isoformat(), "skipped": skipped} if skip_until else {}
+                details: dict[str, Any] = (
+                    {"skip_until": skip_until.isoformat(), "skipped": skipped} if skip_until else {}
+                )
                 self._audit("company.hold_off", self.company, shared=False, **details)
         return HoldEnded(company=self.company, was_on=was_on, skipped=skipped)
 

@@ -12,6 +12,7 @@ from orchestration.models import Execution
 from orchestration.states import Status
 from scheduler_project.facade.definitions import Definitions, faults_within, warnings_about
 from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
+from scheduler_project.facade.revisions import require_revision
 from triggers.catalog import Names
 from triggers.models import Job
 from triggers.specs import CalendarSpec, Document, normalised
@@ -29,11 +30,14 @@ class JobResources(Definitions):
             for row in self._company.semaphores.annotate(users=Count("jobs")).order_by("name")
         ]
 
-    def save_semaphore(self, name: str, limit: int) -> ApplyResult:
+    def save_semaphore(self, name: str, limit: int, *, if_revision: str | None = None) -> ApplyResult:
         """Make it, or change its limit. Runs that hold it go on, also above a lower limit."""
         name = normalised(name)
         with self._defining(Role.ADMIN) as now, faults_within("semaphores", name):
             document = Document.parse({"semaphores": {name: limit}})
+            limits = {row.name: {"limit": row.capacity} for row in self._company.semaphores.all()}
+            known = Names("semaphore", limits).find(name) or name
+            require_revision(if_revision, limits.get(known), phrase("The semaphore {name!r}", name=known))
             return self._define(document, now).with_warnings(warnings_about(document))
 
     def delete_semaphore(self, name: str) -> None:
@@ -42,7 +46,7 @@ class JobResources(Definitions):
             semaphore = rows[Names("semaphore", rows).resolve(name)]
             _refuse_if_used(phrase("semaphore {name!r}", name=semaphore.name), semaphore.jobs.all())
             semaphore.delete()
-            self._audit("semaphore.deleted", semaphore.name)
+            self._audit("semaphore.deleted", semaphore.name, before={"limit": semaphore.capacity})
 
     def calendars(self) -> list[CalendarView]:
         return [
@@ -50,11 +54,17 @@ class JobResources(Definitions):
             for row in self._company.calendars.annotate(users=Count("triggers")).order_by("name")
         ]
 
-    def save_calendar(self, name: str, spec: CalendarSpec | Mapping[str, Any]) -> ApplyResult:
+    def save_calendar(
+        self, name: str, spec: CalendarSpec | Mapping[str, Any], *, if_revision: str | None = None
+    ) -> ApplyResult:
         """Make or replace it. The next fires of its triggers move with it."""
         name = normalised(name)
         with self._defining(Role.ADMIN) as now, faults_within("calendars", name):
             document = Document.parse({"calendars": {name: spec}})
+            rows = {row.name: row for row in self._company.calendars.all()}
+            known = Names("calendar", rows).find(name) or name
+            stored = CalendarSpec.parse(rows[known].definition).as_data() if known in rows else None
+            require_revision(if_revision, stored, phrase("The calendar {name!r}", name=known))
             return self._define(document, now).with_warnings(warnings_about(document))
 
     def delete_calendar(self, name: str) -> None:
@@ -66,7 +76,7 @@ class JobResources(Definitions):
                 Job.objects.filter(triggers__calendar=calendar),
             )
             calendar.delete()
-            self._audit("calendar.deleted", calendar.name)
+            self._audit("calendar.deleted", calendar.name, before=calendar.definition)
 
 
 def _refuse_if_used(what: str, users: QuerySet[Job]) -> None:

@@ -10,9 +10,11 @@ from pydantic import field_serializer
 from orchestration.models import Execution
 from orchestration.states import Status
 from scheduler_project.facade.core import View
+from scheduler_project.facade.revisions import Revised
 from triggers import catalog
 from triggers.catalog.batches import batches
 from triggers.catalog.exporting import local, trigger_spec
+from triggers.differences import Definition
 from triggers.models import Job, Overlap, Trigger, TriggerState
 from triggers.specs import CalendarSpec, JobSpec, Spec, TriggerSpec
 from triggers.timetables import timetable_of
@@ -66,7 +68,7 @@ class TriggerView(_Defined):
     spec: TriggerSpec
 
 
-class JobView(_Defined):
+class JobView(_Defined, Revised):
     """`state` sums up its triggers'. `waiting_for` names those of `after` that have yet to succeed."""
 
     id: int
@@ -87,8 +89,11 @@ class JobView(_Defined):
     triggers: tuple[TriggerView, ...]
     spec: JobSpec
 
+    def definition(self) -> Definition:
+        return self.spec.as_data()
 
-class SemaphoreView(View):
+
+class SemaphoreView(Revised):
     """`holders` are the ids of the executions that hold it now. `jobs` counts those that use it."""
 
     name: str
@@ -96,13 +101,19 @@ class SemaphoreView(View):
     holders: tuple[int, ...]
     jobs: int
 
+    def definition(self) -> Definition:
+        return {"limit": self.limit}
 
-class CalendarView(_Defined):
+
+class CalendarView(_Defined, Revised):
     """`triggers` counts those that use it."""
 
     name: str
     triggers: int
     spec: CalendarSpec
+
+    def definition(self) -> Definition:
+        return self.spec.as_data()
 
 
 def job_views(jobs: Iterable[Job], company: str, language: str) -> list[JobView]:

@@ -18,6 +18,7 @@ from scheduler_project.facade.definitions import faults_within, warnings_about
 from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources
 from scheduler_project.facade.job_views import ApplyResult, ChangeView, JobView, job_views
+from scheduler_project.facade.revisions import require_revision
 from triggers import catalog
 from triggers.catalog.batches import batches
 from triggers.models import Job, Trigger, TriggerState
@@ -86,13 +87,18 @@ class Jobs(JobFiles, JobResources):
         *,
         rename_from: str | None = None,
         must_be_new: bool = False,
+        if_revision: str | None = None,
         dry_run: bool = False,
     ) -> ApplyResult:
-        """Make or replace one job. Renamed, it keeps its history. Faults' paths start at the job's keys."""
+        """Make or replace one job. Renamed, it keeps its history. Faults' paths start at the job's keys.
+
+        With `if_revision`, it raises `Stale` unless the job still has that `revision`.
+        """
         self._require(Role.ADMIN)
         wanted = spec if isinstance(spec, JobSpec) else JobSpec.parse(spec)
         concerned = [wanted.name, rename_from or wanted.name, *wanted.after]
         with self._defining(Role.ADMIN, jobs=concerned, dry_run=dry_run) as now, faults_within("jobs", 0):
+            self._require_job_revision(rename_from or wanted.name, if_revision)
             old = catalog.find_job(self._company, rename_from) if rename_from else None
             if must_be_new or (old and old.name != wanted.name):
                 self._refuse_taken(wanted.name)
@@ -113,8 +119,11 @@ class Jobs(JobFiles, JobResources):
         with self._defining(Role.ADMIN, jobs=names) as now:
             jobs = self._each(names)
             _refuse_if_declared(jobs, phrase("deleted"))
+            last = catalog.definitions_of(jobs)
             edits.delete_jobs(jobs, now)
-            self._audit_each(("job.deleted", one.name, ()) for one in jobs)
+            self._audit_changes(
+                catalog.Change("deleted", "job", one.name, before=last[one.name]) for one in jobs
+            )
             return [one.name for one in jobs]
 
     def pause(self, job: str | Iterable[str], *, trigger: str | int | None = None) -> list[str]:
@@ -161,6 +170,12 @@ class Jobs(JobFiles, JobResources):
 
     def _each(self, names: str | Iterable[str]) -> list[Job]:
         return catalog.find_jobs(self._company, _listed(names))
+
+    def _require_job_revision(self, name: str, expected: str | None) -> None:
+        if expected is not None:
+            job = self._company.jobs.filter(name=normalised(name)).first() if is_storable(name) else None
+            stored = catalog.spec_of(job).as_data() if job else None
+            require_revision(expected, stored, phrase("The job {name!r}", name=name[:200]))
 
     def _refuse_taken(self, name: str) -> None:
         if self._company.jobs.filter(name=name).exists():

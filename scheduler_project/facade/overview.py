@@ -18,7 +18,6 @@ from scheduler_project.facade.activity import WENT_WRONG
 from scheduler_project.facade.attention import Attention
 from scheduler_project.facade.definitions import warnings_about
 from scheduler_project.facade.execution_views import ExecutionView
-from scheduler_project.facade.history import AuditView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from triggers import catalog, handler_access
@@ -128,14 +127,6 @@ class Overview(Attention):
     def services_of(self, rules: Sequence[AlertSpec]) -> dict[str, str]:
         """The service and host behind each secret that the rules name."""
         return destinations.descriptions(self._company, {name for rule in rules for name in rule.secrets})
-
-    def job_audit(self, job: str, limit: int) -> list[AuditView]:
-        """What was done to the job, among the company's newest thousand entries."""
-        newest = AuditEntry.objects.filter(company=self._company).order_by("-id").values("id")[:1000]
-        entries = AuditEntry.objects.filter(pk__in=newest, subject=job, action__regex="^(job|trigger)[.]")
-        return [
-            AuditView.model_validate(row, from_attributes=True) for row in entries.order_by("-id")[:limit]
-        ]
 
     def job_names(self, containing: str, limit: int) -> list[str]:
         jobs = self._company.jobs.filter(name__icontains=containing).order_by("name")

@@ -12,6 +12,9 @@ from executors.models import Company, Membership, Role
 from executors.roster import load_executors
 from orchestration.housekeeping import rekeying
 from scheduler_project.facade.core import Core, View
+from scheduler_project.facade.revisions import Revised, require_revision
+from triggers import catalog
+from triggers.differences import Definition
 from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
 
@@ -25,18 +28,24 @@ class CompanyView(View):
     role: str
 
 
-class MemberView(View):
+class MemberView(Revised):
     user: str
     role: str
     server_access: bool
 
+    def definition(self) -> Definition:
+        return {"role": self.role, "server_access": self.server_access}
 
-class SecretView(View):
+
+class SecretView(Revised):
     """A secret is write-only: no front can show its value."""
 
     name: str
     is_connection: bool
     updated_at: datetime
+
+    def definition(self) -> Definition:
+        return {"updated_at": self.updated_at.timestamp()}
 
 
 class RekeyResult(View):
@@ -90,19 +99,24 @@ class Tenancy(Core):
     def members(self) -> list[MemberView]:
         self._require(Role.ADMIN)
         rows = self._company.memberships.select_related("user")
-        views = [
-            MemberView(user=row.user.get_username(), role=row.role, server_access=row.server_access)
-            for row in rows
-        ]
-        return sorted(views, key=lambda view: view.user.casefold())
+        return sorted(map(_member_view, rows), key=lambda view: view.user.casefold())
 
-    def set_member(self, user: str, role: str, *, server_access: bool | None = None) -> None:
+    def set_member(
+        self, user: str, role: str, *, server_access: bool | None = None, if_revision: str | None = None
+    ) -> None:
         """Add a user who has an account, or change their role. Left out, `server_access` stays as it is."""
         role = role.strip().lower()
         if role not in Role.values:
             raise Refused(f"{role[:40]!r} is not a role. Use {', '.join(Role.values)}.")
         with self._changing(Role.ADMIN):
+            catalog.lock_names(self._company.pk, "members")
             member = self._membership(user)
+            before = _member_view(member).definition() if member.pk else None
+            require_revision(
+                if_revision, before, phrase("The member {name!r}", name=member.user.get_username())
+            )
+            if role != Role.ADMIN:
+                self._keep_an_admin_besides(member)
             if server_access is not None and server_access != member.server_access:
                 if not self.actor.superuser:
                     raise Forbidden(phrase("Only a superuser grants or withdraws server access."))
@@ -110,11 +124,17 @@ class Tenancy(Core):
             member.role = role
             member.save()
             self._audit(
-                "member.saved", member.user.get_username(), role=role, server_access=member.server_access
+                "member.saved",
+                member.user.get_username(),
+                before=before,
+                after=_member_view(member).definition(),
+                role=role,
+                server_access=member.server_access,
             )
 
     def remove_member(self, user: str) -> None:
         with self._changing(Role.ADMIN):
+            catalog.lock_names(self._company.pk, "members")
             member = self._membership(user)
             if member.pk is None:
                 raise NotFound(
@@ -124,8 +144,11 @@ class Tenancy(Core):
                         company=self.company,
                     )
                 )
+            self._keep_an_admin_besides(member)
             member.delete()
-            self._audit("member.removed", member.user.get_username())
+            self._audit(
+                "member.removed", member.user.get_username(), before=_member_view(member).definition()
+            )
 
     def secrets(self) -> list[SecretView]:
         return [
@@ -133,9 +156,20 @@ class Tenancy(Core):
             for row in self._company.secrets.defer("ciphertext")
         ]
 
-    def set_secret(self, name: str, value: str, *, connection: bool = False) -> None:
-        """A connection is a secret URL that `/readyz/tenant/:id` also probes."""
+    def set_secret(
+        self, name: str, value: str, *, connection: bool | None = None, if_revision: str | None = None
+    ) -> None:
+        """A connection is a secret URL that `/readyz/tenant/:id` also probes. Left out, one stays one."""
         with self._changing(Role.ADMIN):
+            catalog.lock_names(self._company.pk, f"secret {name.strip().lower()}")
+            row = (
+                self._company.secrets.filter(name__iexact=name.strip()).first() if is_storable(name) else None
+            )
+            known = SecretView.model_validate(row, from_attributes=True) if row else None
+            what = phrase("The secret {name!r}", name=known.name if known else name[:80])
+            require_revision(if_revision, known.definition() if known else None, what)
+            if connection is None:
+                connection = bool(known and known.is_connection)
             if connection:
                 self._require_server_access(phrase("A probed connection"))
             self._require_right_to_change(name)
@@ -180,6 +214,20 @@ class Tenancy(Core):
         if job := job_that_reaches_out_with(self._company, name):
             self._require_server_access(phrase("This secret is handed to {job}, so changing it", job=job))
 
+    def _keep_an_admin_besides(self, member: Membership) -> None:
+        """A superuser, and a token that no account made, keep their rights whoever is a member."""
+        if self.actor.superuser or self.actor.user_id is None or member.role != Role.ADMIN:
+            return
+        others = self._company.memberships.filter(role=Role.ADMIN).exclude(pk=member.pk)
+        if not any(other.user.is_active for other in others.select_related("user")):
+            raise Refused(
+                phrase(
+                    "{user} is the only admin of {company}. Make someone else an admin first.",
+                    user=member.user.get_username(),
+                    company=self.company,
+                )
+            )
+
     def _membership(self, username: str) -> Membership:
         users = get_user_model()._default_manager
         field = get_user_model().USERNAME_FIELD
@@ -197,6 +245,10 @@ class Tenancy(Core):
         return self._company.memberships.filter(user=matches[0]).first() or Membership(
             company=self._company, user=matches[0]
         )
+
+
+def _member_view(row: Membership) -> MemberView:
+    return MemberView(user=row.user.get_username(), role=row.role, server_access=row.server_access)
 
 
 def _checked_name(name: str) -> str:

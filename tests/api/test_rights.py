@@ -40,6 +40,8 @@ CALLS = [
     ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
     ("admin", "PUT", "/jobs/private-job", PYTHON),
     ("admin", "POST", "/jobs/private-job/clone", {"name": "copy"}),
+    ("admin", "GET", "/versions?job=private-job", None),
+    ("admin", "POST", "/versions/restore", {"job": "private-job", "version": 1}),
     ("admin", "DELETE", "/jobs/private-job", None),
     ("admin", "POST", "/batch/delete", {"jobs": ["private-job"]}),
     ("admin", "POST", "/apply", {"jobs": [PYTHON]}),

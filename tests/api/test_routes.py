@@ -178,3 +178,21 @@ def test_an_unknown_key_in_a_body_hides_no_other_fault(api):
     assert answer.status_code == 422
     assert "Unknown key 'note'" in answer.text
     assert "is not a duration" in answer.text
+
+
+def test_a_stale_save_is_refused_on_request_and_a_version_is_restored(api):
+    api("POST", "/jobs", SYNC)
+    guarded = f"/jobs/sync?if_revision={api('GET', '/jobs/sync').json()['revision']}"
+
+    assert api("PUT", guarded, SYNC | {"timeout": "1m"}).status_code == 200
+    stale = api("PUT", guarded, SYNC | {"description": "late"})
+    assert (stale.status_code, stale.json()["error"]["code"]) == (409, "stale")
+    assert api("GET", "/audit?job=sync&limit=1").json()["items"][0]["differences"] == [
+        {"path": ["timeout"], "before": None, "after": "1m"}
+    ]
+    assert [[one["number"] for one in page] for page in pages(api, "/versions?job=sync&limit=1")] == [
+        [2],
+        [1],
+    ]
+    api("POST", "/versions/restore", {"job": "sync", "version": 1})
+    assert api("GET", "/jobs/sync").json()["spec"] == SYNC

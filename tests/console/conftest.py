@@ -96,14 +96,18 @@ def an_execution(job, status="SUCCESS", *, company="acme", ago=60, took=2, outpu
 
 def filled_in(response):
     """What a browser would send for the page's form, untouched."""
-    forms = [response.context["form"]]
-    data = {}
-    for formset in (getattr(forms[0], name, None) for name in ("triggers", "blackouts")):
+    form = response.context.get("form")
+    forms = [form] if form else []
+    data = dict(re.findall(r'type="hidden" name="(opened|job_id|submission)" value="([^"]*)"', response.text))
+    for formset in (
+        response.context.get("rules"),
+        *(getattr(form, name, None) for name in ("triggers", "blackouts")),
+    ):
         if formset is not None:
             forms += [formset.management_form, *formset]
     for field in (field for form in forms for field in form):
         value = field.value()
-        if value is None or value is False:
+        if value is None or value is False or value == []:
             continue
         shown = value if isinstance(value, list | tuple) else field.field.widget.format_value(value)
         data[field.html_name] = (
@@ -123,6 +127,7 @@ def things(acme):
     acme.set_member("colleague", "viewer")
     acme.set_secret("KEY", "the-value-of-the-secret")
     acme.create_token("deployer")
+    acme.save_job(JOBS["jobs"][0] | {"description": "Its second version"})
     online, offline = an_executor("server-a"), an_executor("server-b", online=False)
     acme.bind_tag("FAST", "server-a")
     return SimpleNamespace(

@@ -24,6 +24,7 @@ PAGES = {
     ),
     **dict.fromkeys(("run_with", "backfill", "hold", "end_hold"), "operator"),
     **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
+    **dict.fromkeys(("versions", "make_calendar", "make_semaphore", "make_secret"), "admin"),
     "import": "server",
     "retire_preview": "superuser",
 }
@@ -55,6 +56,10 @@ def changes(things):
         "test_alert": ("operator", {}),
         "new_job": ("admin", {"name": "new", **python}),
         "edit_job": ("admin", {"name": "report", **python}),
+        "make_calendar": ("admin", calendar),
+        "make_semaphore": ("admin", {"name": "bank", "limit": 2}),
+        "make_secret": ("admin", {"name": "OTHER", "value": "another-value"}),
+        "restore_version": ("admin", {"version": 1}),
         "clone": ("admin", {"job": "report"}),
         "delete_jobs": ("admin", {"job": "report"}),
         "save_semaphore": ("admin", {"name": "erp", "limit": 3}),
@@ -133,7 +138,7 @@ def test_a_role_changes_only_what_it_may(rank, signed_in, things):
         with transaction.atomic():
             status = client.post(address(route, things), form).status_code
             may = RANKS.index(rank) >= RANKS.index(needed)
-            assert status in ((200, 302) if may else (403,)), route.name
+            assert status in ((200, 201, 302) if may else (403,)), route.name
             assert (stored() != before) == may, route.name
             transaction.set_rollback(True)
 

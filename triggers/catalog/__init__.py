@@ -6,7 +6,7 @@ the slots that were already due come back as `Overtaken`, which `orchestration.s
 """
 
 from triggers.catalog.applying import Progress, apply
-from triggers.catalog.exporting import export, portable_spec, spec_from, spec_of
+from triggers.catalog.exporting import definitions_of, export, portable_spec, spec_from, spec_of
 from triggers.catalog.locking import lock, lock_jobs, lock_names
 from triggers.catalog.names import Names, find_job, find_jobs
 from triggers.catalog.outcomes import Applied, Change, Overtaken
@@ -22,6 +22,7 @@ __all__ = [
     "Progress",
     "StoredJob",
     "apply",
+    "definitions_of",
     "delete_jobs",
     "export",
     "find_job",

@@ -12,11 +12,16 @@ from executors.models import Company
 from triggers.alert_urls import service_for
 from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
+from triggers.differences import Definition
 from triggers.models import AlertRule, Job
 from triggers.specs import AlertSpec, Fault, KeyPath
 from triggers.specs.alert import is_url
 
 _PREFIX = "alert-"
+
+
+def definition_of_rules(rules: Sequence[AlertRule]) -> Definition | None:
+    return {"alerts": [rule.definition for rule in rules]} if rules else None
 
 
 class AlertEditor:
@@ -62,6 +67,8 @@ class AlertEditor:
                     "deleted" if not wanted else "updated" if stored else "created",
                     "alerts",
                     self._company.slug,
+                    before=definition_of_rules(stored),
+                    after=definition_of_rules(self._new),
                 )
             )
             self.save()

@@ -28,10 +28,10 @@ def save_calendars(
         if name not in stored:
             stored[name] = Calendar(company=company, name=name, definition=definition)
             new.append(stored[name])
-            applied.changes.append(Change("created", "calendar", name))
+            applied.changes.append(Change("created", "calendar", name, after=definition))
         elif (old := stored[name].definition) != definition:
             keys = tuple(key for key in old | definition if old.get(key) != definition.get(key))
-            applied.changes.append(Change("updated", "calendar", name, keys))
+            applied.changes.append(Change("updated", "calendar", name, keys, before=old, after=definition))
             applied.overtaken.extend(_redefine(stored[name], definition, now))
     Calendar.objects.bulk_create(new, BATCH)
     return stored

@@ -1,6 +1,7 @@
 """From stored rows back to specs. They are not checked again, so that a broken row can be seen and mended."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from triggers import references
 from triggers.catalog.batches import batches
 from triggers.catalog.columns import NO_RETRIES
 from triggers.catalog.stored import StoredJob, load
+from triggers.differences import Definition
 from triggers.models import Job, Kind, Trigger, TriggerState
 from triggers.schedules import ScheduleError, zone
 from triggers.schedules.clock import with_offset
@@ -41,6 +43,19 @@ def spec_of(job: Job) -> JobSpec:
 def spec_from(stored: StoredJob) -> JobSpec:
     """Without the triggers that code declares: saving this spec again changes nothing."""
     return _job(stored, [trigger_spec(trigger) for trigger in _own(stored)])
+
+
+def definition_of(stored: StoredJob) -> Definition:
+    """All that a version of the job keeps. The name is left out, since a job is the same under any."""
+    definition = spec_from(stored).as_data()
+    del definition["name"]
+    if declared := [trigger_spec(row).as_data() for row in stored.triggers if row.declared_in_code]:
+        definition["declared_triggers"] = declared
+    return definition
+
+
+def definitions_of(jobs: Iterable[Job]) -> dict[str, Definition]:
+    return {stored.job.name: definition_of(stored) for stored in load(jobs)}
 
 
 def portable_spec(stored: StoredJob) -> JobSpec:

@@ -1,10 +1,13 @@
 """Bringing a batch of jobs in line with their specs."""
 
+from copy import copy
+from dataclasses import replace
 from datetime import datetime
 
 from executors.models import Company
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.columns import KEYS, assign, differing, job_columns, same
+from triggers.catalog.exporting import definition_of
 from triggers.catalog.links import Chains
 from triggers.catalog.outcomes import Applied, Change
 from triggers.catalog.references import References
@@ -67,6 +70,7 @@ class JobBatch:
 
     def _revise(self, stored: StoredJob, spec: JobSpec, path: KeyPath) -> Change | None:
         job, old_kind, keys = stored.job, stored.job.kind, []
+        former = replace(stored, job=copy(job), triggers=list(map(copy, stored.triggers)))
         # Once a file has defined a job, code only adds triggers to it.
         if job.declared_in_code or not self._declared_in_code:
             keys = self._redefine(job, spec) + self._relate(stored, spec, path)
@@ -78,7 +82,9 @@ class JobBatch:
             job.declared_in_code = False
         self._changed.append(job)
         reaches_server = {old_kind, job.kind} != {Kind.PYTHON} and not _WHAT_RUNS.isdisjoint(keys)
-        return Change("updated", "job", job.name, tuple(dict.fromkeys(keys)), reaches_server)
+        return Change(
+            "updated", "job", job.name, tuple(dict.fromkeys(keys)), reaches_server, definition_of(former)
+        )
 
     def _redefine(self, job: Job, spec: JobSpec) -> list[str]:
         columns = job_columns(spec, self._references.tag_names(spec.tags))

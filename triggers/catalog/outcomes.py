@@ -6,6 +6,7 @@ from typing import Literal
 
 from executors.errors import NotFound
 from triggers.catalog.names import Names
+from triggers.differences import Definition
 from triggers.schedules import Timetable
 from triggers.specs import Fault, Invalid, KeyPath
 from triggers.specs.faults import MOST_FAULTS
@@ -21,6 +22,9 @@ class Change:
     keys: tuple[str, ...] = ()
     # It decides what a command, an HTTP request or a Celery task does.
     reaches_server: bool = False
+    # The definition in the job file's form, without its name. None where it did not, or does not, exist.
+    before: Definition | None = field(default=None, compare=False)
+    after: Definition | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

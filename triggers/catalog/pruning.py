@@ -5,6 +5,7 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from executors.models import Company
+from triggers.catalog.exporting import definitions_of
 from triggers.catalog.outcomes import Applied, Change
 from triggers.catalog.removal import delete_jobs
 from triggers.models import Job, Trigger
@@ -23,14 +24,17 @@ def remove_the_rest(company: Company, document: Document, now: datetime, applied
         if name not in kept and not only_in_code:
             applied.warnings.append(f"The job {name!r} was not pruned: code declares a schedule for it.")
         kept.add(name)
-    doomed = [job for job in company.jobs.only("name", "company").order_by("name") if job.name not in kept]
+    doomed = [job for job in company.jobs.order_by("name").iterator() if job.name not in kept]
+    last = definitions_of(doomed)
     applied.overtaken.extend(delete_jobs(doomed, now))
-    applied.changes.extend(Change("deleted", "job", job.name) for job in doomed)
+    applied.changes.extend(Change("deleted", "job", job.name, before=last[job.name]) for job in doomed)
     for semaphore in company.semaphores.filter(jobs=None):
         if semaphore.name not in document.semaphores:
             semaphore.delete()
-            applied.changes.append(Change("deleted", "semaphore", semaphore.name))
+            applied.changes.append(
+                Change("deleted", "semaphore", semaphore.name, before={"limit": semaphore.capacity})
+            )
     for calendar in company.calendars.filter(triggers=None):
         if calendar.name not in document.calendars:
             calendar.delete()
-            applied.changes.append(Change("deleted", "calendar", calendar.name))
+            applied.changes.append(Change("deleted", "calendar", calendar.name, before=calendar.definition))

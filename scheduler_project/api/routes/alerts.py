@@ -3,7 +3,18 @@
 from pydantic import Field
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.shapes import USUAL_PAGE, Body, Cursor, Limit, Page, Routes, key_in, page, whole
+from scheduler_project.api.shapes import (
+    USUAL_PAGE,
+    Body,
+    Cursor,
+    IfRevision,
+    Limit,
+    Page,
+    Routes,
+    key_in,
+    page,
+    whole,
+)
 from scheduler_project.facade.alerts import AlertView, DeliveryView
 from scheduler_project.facade.job_views import ApplyResult
 from triggers.specs import AlertSpec
@@ -27,9 +38,11 @@ def list_alerts(
 
 
 @routes.put("/alerts", response=ApplyResult)
-def save_alerts(request: Request, body: AlertRules, job: str | None = None) -> ApplyResult:
+def save_alerts(
+    request: Request, body: AlertRules, job: str | None = None, if_revision: IfRevision = None
+) -> ApplyResult:
     """Replace all the company-wide rules, or all of one job's."""
-    return request.auth.save_alerts(body.alerts, job=job)
+    return request.auth.save_alerts(body.alerts, job=job, if_revision=if_revision)
 
 
 @routes.get("/alerts/deliveries", response=Page[DeliveryView])

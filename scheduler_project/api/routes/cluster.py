@@ -1,7 +1,7 @@
 """Executors, tags and the forecast. An executor is named by its name or its UUID."""
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.shapes import Body, Page, Routes, whole
+from scheduler_project.api.shapes import Body, IfRevision, Page, Routes, whole
 from scheduler_project.facade.cluster import ExecutorView, TagView
 from scheduler_project.facade.explaining import Move
 from scheduler_project.facade.forecast import Forecast
@@ -75,8 +75,8 @@ def list_tags(request: Request) -> Page[TagView]:
 
 
 @routes.put("/tags/{path:name}", response=None)
-def bind_tag(request: Request, name: str, body: ExecutorName) -> None:
-    request.auth.bind_tag(name, body.executor)
+def bind_tag(request: Request, name: str, body: ExecutorName, if_revision: IfRevision = None) -> None:
+    request.auth.bind_tag(name, body.executor, if_revision=if_revision)
 
 
 @routes.delete("/tags/{path:name}", response=None)

@@ -19,8 +19,8 @@ from scheduler_project.api.shapes import (
     page,
     whole,
 )
+from scheduler_project.facade.audit import AuditView
 from scheduler_project.facade.execution_views import ExecutionView, OutputView
-from scheduler_project.facade.history import AuditView
 
 routes = Routes(tags=["executions"])
 
@@ -108,6 +108,17 @@ def dismiss_dead_letters(request: Request, body: ExecutionIds) -> Dismissed:
 
 
 @routes.get("/audit", response=Page[AuditView])
-def list_audit(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Page[AuditView]:
-    """Who changed what, newest first."""
-    return page(request.auth.audit(limit=limit + 1, before=key_in(cursor, int)), limit, lambda row: row.id)
+def list_audit(
+    request: Request,
+    job: str | None = None,
+    actor: str | None = None,
+    since: Instant | None = None,
+    until: Instant | None = None,
+    limit: Limit = USUAL_PAGE,
+    cursor: Cursor = None,
+) -> Page[AuditView]:
+    """Who changed what, newest first. `job` is any name that it has had, and `actor` any part of a name."""
+    entries = request.auth.audit(
+        job=job, actor=actor, since=since, until=until, limit=limit + 1, before=key_in(cursor, int)
+    )
+    return page(entries, limit, lambda row: row.id)

@@ -12,6 +12,7 @@ from scheduler_project.api.shapes import (
     USUAL_PAGE,
     Body,
     Cursor,
+    IfRevision,
     Instant,
     Limit,
     Page,
@@ -24,6 +25,7 @@ from scheduler_project.facade.backfill import BackfillSlot
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.explaining import Explanation
 from scheduler_project.facade.job_views import ApplyResult, JobView
+from scheduler_project.facade.versions import VersionView
 from triggers.specs import JobSpec
 from triggers.specs.times import End, Start
 
@@ -47,6 +49,11 @@ class BackfillRequest(Body):
 
 class CloneRequest(Body):
     name: str
+
+
+class RestoreRequest(Body):
+    job: str
+    version: int
 
 
 class JobNames(Body):
@@ -133,15 +140,35 @@ def get_job(request: Request, name: str) -> JobView:
 
 
 @routes.put("/jobs/{path:name}", response=ApplyResult)
-def save_job(request: Request, name: str, body: JobSpec, dry_run: bool = False) -> ApplyResult:
+def save_job(
+    request: Request, name: str, body: JobSpec, dry_run: bool = False, if_revision: IfRevision = None
+) -> ApplyResult:
     """Make or replace it. Another name in the body renames it, and it keeps its history."""
-    return request.auth.save_job(body, rename_from=None if name == body.name else name, dry_run=dry_run)
+    return request.auth.save_job(
+        body, rename_from=None if name == body.name else name, if_revision=if_revision, dry_run=dry_run
+    )
 
 
 @routes.delete("/jobs/{path:name}", response=None)
 def delete_job(request: Request, name: str) -> None:
     """Its history stays."""
     request.auth.delete(name)
+
+
+@routes.get("/versions", response=Page[VersionView])
+def list_versions(
+    request: Request, job: str, limit: Limit = USUAL_PAGE, cursor: Cursor = None
+) -> Page[VersionView]:
+    """Newest first. `job` is any name that it has had, and it may have been deleted."""
+    before = key_in(cursor, int)
+    versions = [one for one in request.auth.versions(job) if before is None or one.number < before]
+    return page(versions, limit, lambda version: version.number)
+
+
+@routes.post("/versions/restore", response=ApplyResult)
+def restore_version(request: Request, body: RestoreRequest, if_revision: IfRevision = None) -> ApplyResult:
+    """Save that version as the newest. The name and the pauses stay. A deleted job comes back paused."""
+    return request.auth.restore_version(body.job, body.version, if_revision=if_revision)
 
 
 @routes.post("/batch/pause", response=Page[str])

@@ -1,7 +1,7 @@
 """What jobs share: semaphores, calendars and secrets."""
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.shapes import Body, Page, Routes, whole
+from scheduler_project.api.shapes import Body, IfRevision, Page, Routes, whole
 from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
 from scheduler_project.facade.tenancy import RekeyResult, SecretView
 from triggers.specs import CalendarSpec
@@ -16,7 +16,7 @@ class SemaphoreLimit(Body):
 
 class SecretValue(Body):
     value: str
-    connection: bool = False
+    connection: bool | None = None
 
 
 class Rekey(Body):
@@ -29,8 +29,10 @@ def list_semaphores(request: Request) -> Page[SemaphoreView]:
 
 
 @routes.put("/semaphores/{path:name}", response=ApplyResult)
-def save_semaphore(request: Request, name: str, body: SemaphoreLimit) -> ApplyResult:
-    return request.auth.save_semaphore(name, body.limit)
+def save_semaphore(
+    request: Request, name: str, body: SemaphoreLimit, if_revision: IfRevision = None
+) -> ApplyResult:
+    return request.auth.save_semaphore(name, body.limit, if_revision=if_revision)
 
 
 @routes.delete("/semaphores/{path:name}", response=None)
@@ -44,9 +46,11 @@ def list_calendars(request: Request) -> Page[CalendarView]:
 
 
 @routes.put("/calendars/{path:name}", response=ApplyResult)
-def save_calendar(request: Request, name: str, body: CalendarSpec) -> ApplyResult:
+def save_calendar(
+    request: Request, name: str, body: CalendarSpec, if_revision: IfRevision = None
+) -> ApplyResult:
     """The next fires of its triggers move with it."""
-    return request.auth.save_calendar(name, body)
+    return request.auth.save_calendar(name, body, if_revision=if_revision)
 
 
 @routes.delete("/calendars/{path:name}", response=None)
@@ -61,9 +65,9 @@ def list_secrets(request: Request) -> Page[SecretView]:
 
 
 @routes.put("/secrets/{name}", response=None)
-def set_secret(request: Request, name: str, body: SecretValue) -> None:
-    """A `connection` is a URL that the company's readiness route also probes."""
-    request.auth.set_secret(name, body.value, connection=body.connection)
+def set_secret(request: Request, name: str, body: SecretValue, if_revision: IfRevision = None) -> None:
+    """A `connection` is a URL that the company's readiness route also probes. Left out, one stays one."""
+    request.auth.set_secret(name, body.value, connection=body.connection, if_revision=if_revision)
 
 
 @routes.delete("/secrets/{name}", response=None)

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.shapes import Body, Page, Routes, whole
+from scheduler_project.api.shapes import Body, IfRevision, Page, Routes, whole
 from scheduler_project.facade.tenancy import CompanyView, MemberView
 from scheduler_project.facade.tokens import NewToken, TokenView
 from triggers.specs.times import Duration
@@ -70,9 +70,9 @@ def list_members(request: Request) -> Page[MemberView]:
 
 
 @routes.put("/members/{user}", response=None)
-def set_member(request: Request, user: str, body: MemberRights) -> None:
+def set_member(request: Request, user: str, body: MemberRights, if_revision: IfRevision = None) -> None:
     """Add a user who has an account, or change their role."""
-    request.auth.set_member(user, body.role, server_access=body.server_access)
+    request.auth.set_member(user, body.role, server_access=body.server_access, if_revision=if_revision)
 
 
 @routes.delete("/members/{user}", response=None)

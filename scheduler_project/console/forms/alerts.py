@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy as _
 from orchestration.models.alerts import Event
 from scheduler_project.console.forms.base import Form, without_blanks
 from scheduler_project.console.forms.fields import Lines, line, read_value, written_value
+from triggers.differences import Definition
 from triggers.specs import AlertSpec
 from triggers.specs.alert import MOST_RULES
 
@@ -33,7 +34,8 @@ class RuleForm(Form):
             del self.fields["no_success_for"]
 
     @staticmethod
-    def initial_of(spec: AlertSpec) -> dict[str, Any]:
+    def initial_of(rule: Definition) -> dict[str, Any]:
+        spec = AlertSpec.parse(rule)
         return spec.as_data() | {"to": list(map(written_value, spec.to)), "events": spec.events}
 
     def as_data(self) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from django.utils.translation import gettext_lazy as _
 
 from scheduler_project.console.forms.base import Form, without_blanks
 from scheduler_project.console.forms.fields import Lines, flag, line, moment
-from scheduler_project.facade.job_views import CalendarView
+from triggers.differences import Definition
+from triggers.specs import CalendarSpec
 from triggers.specs.calendar import WEEKDAYS
 
 DAY_NAMES = {day: WEEKDAYS_ABBR[number] for number, day in enumerate(WEEKDAYS)}
@@ -44,13 +45,18 @@ class CalendarForm(Form):
     closed = Lines(_("Own closed days"), _("One date a line."), "2027-01-25", rows=4)
     open = Lines(_("Own open days"), _("Open even on a holiday or a weekend."), "2027-11-20", rows=4)
 
-    def __init__(self, data: QueryDict | None, stored: CalendarView | None) -> None:
-        super().__init__(data, initial=stored and {"name": stored.name, **stored.spec.as_data()})
-        if stored and isinstance(stored.spec.optional, tuple):
-            self.initial = {**self.initial, "optional": False, "optional_names": stored.spec.optional}
-        self.fields["name"].disabled = stored is not None
-        windows = [dict(window) for window in stored.spec.blackouts] if stored else []
-        self.blackouts = BlackoutForms(data, prefix="blackouts", initial=windows)
+    def __init__(self, data: QueryDict | None, name: str = "", shown: Definition | None = None) -> None:
+        """`shown` is as `editable` gives it. With a `name`, that cannot be changed."""
+        initial = {"name": name, **(shown or {})}
+        if isinstance(initial.get("optional"), list):
+            initial |= {"optional": False, "optional_names": initial["optional"]}
+        super().__init__(data, initial=initial)
+        self.fields["name"].disabled = bool(name)
+        windows = [
+            window | {key: datetime.fromisoformat(window[key]) for key in ("start", "end")}
+            for window in (shown or {}).get("blackouts", ())
+        ]
+        self.blackouts = BlackoutForms(data, prefix="blackouts", initial=None if data else windows)
 
     def is_valid(self) -> bool:
         return all([super().is_valid(), self.blackouts.is_valid()])
@@ -75,6 +81,14 @@ class CalendarForm(Form):
         ]
         data = {key: self.cleaned_data[key] for key in _KEYS} | {"blackouts": windows}
         return without_blanks(data | {"optional": self.cleaned_data["optional_names"] or data["optional"]})
+
+
+def editable(spec: CalendarSpec) -> Definition:
+    """Its windows are in the viewer's zone, as the form sends them back."""
+    data = spec.as_data()
+    for written, window in zip(data.get("blackouts", ()), spec.blackouts, strict=True):
+        written |= {"start": _iso(window.start), "end": _iso(window.end)}
+    return data
 
 
 def _dates(lines: list[str]) -> list[date]:

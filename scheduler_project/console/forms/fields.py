@@ -102,8 +102,8 @@ class WallTime(forms.CharField):
         super().__init__(label=label, required=False, widget=widget)
 
 
-def wall_time(moment: datetime) -> str:
-    return moment.replace(tzinfo=None).isoformat(timespec="seconds")
+def wall_time(moment: str) -> str:
+    return datetime.fromisoformat(moment).replace(tzinfo=None).isoformat(timespec="seconds")
 
 
 def unix_lines(text: str) -> str:

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -19,6 +20,7 @@ from scheduler_project.console.forms.fields import (
 )
 from scheduler_project.console.forms.trigger import TriggerForm
 from scheduler_project.console.scheduler import ConsoleScheduler
+from triggers.differences import Definition
 from triggers.models import Kind, Overlap, WhenFull
 from triggers.specs import JobSpec, KeyPath
 from triggers.specs.job import MOST_ATTEMPTS, MOST_TRIGGERS, OPTIONS
@@ -92,12 +94,25 @@ class JobForm(Form):
     )
     paused = flag(_("Save it paused"))
 
-    def __init__(self, data: QueryDict | None, scheduler: ConsoleScheduler, stored: JobSpec | None) -> None:
+    def __init__(
+        self,
+        data: QueryDict | None,
+        scheduler: ConsoleScheduler,
+        stored: Definition,
+        shown: Definition | None = None,
+    ) -> None:
+        """Both definitions are as `editable` gives them. `stored` is empty for a new job."""
+        shown = shown or stored
         usual_kind = Kind.COMMAND if scheduler.grant.server_access else Kind.PYTHON
-        super().__init__(data, initial=_initial_of(stored) if stored else {"kind": usual_kind})
+        super().__init__(data, initial=_initial_of(shown) if shown else {"kind": usual_kind})
         self.stored = stored
         self.fields["semaphores"].choices = [(one.name, one.name) for one in scheduler.semaphores()]  # type: ignore[attr-defined]
-        triggers = [TriggerForm.initial_of(*one) for one in enumerate(stored.triggers)] if stored else [{}]
+        places = {key: place for place, key in enumerate(stored.get("triggers", ()))}
+        triggers = (
+            [TriggerForm.initial_of(places.get(key), one) for key, one in shown["triggers"].items()]
+            if shown
+            else [{}]
+        )
         self.triggers = TriggerForms(
             data,
             prefix="triggers",
@@ -140,14 +155,21 @@ class JobForm(Form):
         else:
             data[kind] = given[kind]
         if kind in (Kind.COMMAND, Kind.HTTP):
-            data["params"] = self.stored.params if self.stored and self.stored.kind == kind else None
+            data["params"] = self.stored.get("params") if kind in self.stored else None
         if given["attempts"] or given["delay"]:
             data["retries"] = without_blanks({"attempts": given["attempts"] or 1, "delay": given["delay"]})
-        data["alerts"] = self.stored.alerts if self.stored else None
-        stored = self.stored.triggers if self.stored else ()
+        data["alerts"] = self.stored.get("alerts")
+        stored = list(self.stored.get("triggers", {}).values())
         data["triggers"] = [form.as_data(stored) for form in self._kept_triggers()]
         # Left out, it stays as it is: an open editor must not undo a pause made meanwhile.
         return without_blanks(data | {"paused": given["paused"] or None})
+
+    def as_editable(self) -> Definition:
+        """Raises Invalid."""
+        stored = dict(enumerate(self.stored.get("triggers", ())))
+        keys = [stored.get(form.cleaned_data["place"], form.prefix) for form in self._kept_triggers()]
+        spec = JobSpec.parse(self.as_data() | {"paused": self.stored.get("paused")})
+        return editable(spec, keys)
 
     def add_fault(self, path: KeyPath, message: str) -> None:
         match path:
@@ -170,9 +192,24 @@ class JobForm(Form):
         }
 
 
-def _initial_of(spec: JobSpec) -> dict[str, Any]:
+def editable(spec: JobSpec, trigger_keys: Iterable[object]) -> Definition:
+    """Its triggers are by key, so that two people's changes to one trigger meet, whatever its place."""
     data = spec.as_data()
-    data |= {"kind": spec.kind, "paused": False, **data.pop("http", {}), **data.pop("retries", {})}
+    triggers = [
+        {key: value for key, value in one.items() if value is not False} for one in data.get("triggers", ())
+    ]
+    if spec.semaphores:
+        data["semaphores"] = sorted(spec.semaphores)
+    return data | {"triggers": dict(zip(map(str, trigger_keys), triggers, strict=True))}
+
+
+def as_in_a_file(job: Definition) -> Definition:
+    return job | {"triggers": list(job.get("triggers", {}).values())}
+
+
+def _initial_of(job: Definition) -> dict[str, Any]:
+    data, kind = dict(job), next(kind for kind in OPTIONS if kind in job)
+    data |= {"kind": kind, "paused": False, **data.pop("http", {}), **data.pop("retries", {})}
     data["success"] = ", ".join(map(str, data.get("success", ())))
     if data.get("verify") is False:
         data["verify"] = "false"

@@ -7,8 +7,8 @@ from django.utils.translation import gettext_lazy as _
 
 from scheduler_project.console.forms.base import Form, without_blanks
 from scheduler_project.console.forms.fields import Json, Lines, WallTime, choice, line, wall_time
+from triggers.differences import Definition
 from triggers.models import Misfire, OnClosedDay
-from triggers.specs import TriggerSpec
 from triggers.specs.trigger import RULES
 
 _MOMENTS = ("at", "start", "end")
@@ -69,10 +69,10 @@ class TriggerForm(Form):
         self.fields["calendar"].choices = [("", _("None")), *zip(calendars, calendars, strict=True)]  # type: ignore[attr-defined]
 
     @staticmethod
-    def initial_of(place: int, spec: TriggerSpec) -> dict[str, Any]:
-        moments = {key: wall_time(moment) for key in _MOMENTS if (moment := getattr(spec, key))}
-        rule = next((rule for rule in RULES if getattr(spec, rule) is not None), "cron")
-        return spec.as_data() | moments | {"place": place, "rule": rule}
+    def initial_of(place: int | None, trigger: Definition) -> dict[str, Any]:
+        moments = {key: wall_time(trigger[key]) for key in _MOMENTS if key in trigger}
+        rule = next((rule for rule in RULES if rule in trigger), "cron")
+        return trigger | moments | {"place": place, "rule": rule}
 
     @property
     def unfolded(self) -> bool:
@@ -84,7 +84,7 @@ class TriggerForm(Form):
         """Or the formset would drop a new trigger that was left blank, and save a job that never runs."""
         return True
 
-    def as_data(self, stored: Sequence[TriggerSpec] = ()) -> dict[str, Any]:
+    def as_data(self, stored: Sequence[Definition] = ()) -> dict[str, Any]:
         given = self.cleaned_data
         own = ("business_day", "time") if given["rule"] == "business_day" else (given["rule"],)
         data = without_blanks({key: given[key] for key in (*own, *_SHARED)})
@@ -93,20 +93,20 @@ class TriggerForm(Form):
         # Said outright, or a trigger that moves up would take over the pause of a removed one.
         if given["place"] is None or given["place"] >= len(stored):
             return data | {"paused": False}
-        own_spec = stored[given["place"]]
-        return data | _untouched_moments(data, own_spec) | {"paused": bool(own_spec.paused)}
+        former = stored[given["place"]]
+        return data | _untouched_moments(data, former) | {"paused": bool(former.get("paused"))}
 
     def add_fault(self, path: tuple[str | int, ...], message: str) -> None:
         rule = self["rule"].value()
         super().add_fault((rule,) if path[:1] and path[0] in RULES else path, message)
 
 
-def _untouched_moments(data: dict[str, Any], stored: TriggerSpec) -> dict[str, Any]:
+def _untouched_moments(data: dict[str, Any], stored: Definition) -> dict[str, Any]:
     """A browser's field holds neither fractions of a second nor which pass of a repeated hour is meant."""
     return {
         key: moment
         for key in _MOMENTS
-        if (moment := getattr(stored, key))
-        and data.get("timezone") == stored.timezone
+        if (moment := stored.get(key))
+        and data.get("timezone") == stored.get("timezone")
         and wall_time(moment) in (data.get(key), f"{data.get(key)}:00")
     }

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from django import template
 from django.middleware.csrf import get_token
@@ -31,7 +32,11 @@ def to(context: RequestContext, route: str, /, *arguments: object, **query: obje
 @register.simple_tag(takes_context=True)
 def posting(context: RequestContext) -> SafeString:
     """The hidden fields of a form that changes something."""
-    return _hidden(csrfmiddlewaretoken=get_token(context.request), back=context.request.get_full_path())
+    return _hidden(
+        csrfmiddlewaretoken=get_token(context.request),
+        back=context.request.get_full_path(),
+        submission=uuid4().hex,
+    )
 
 
 @register.simple_tag(takes_context=True)

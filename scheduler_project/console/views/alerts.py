@@ -1,17 +1,25 @@
 """Alert rules, test messages, and what has been sent."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.forms import BaseFormSet
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.utils.translation import gettext as _
 
 from executors.errors import Refused
 from executors.models import Role
 from orchestration.models.alerts import DeliveryStatus
+from scheduler_project.console.editing import conflict_of, job_of, opened_with, signed
 from scheduler_project.console.forms.alerts import RuleForm, RuleForms
-from scheduler_project.console.pages import action, go_to, number, page, typed
-from scheduler_project.console.refusals import fault_in_words, in_words, translated
+from scheduler_project.console.pages import action, go_to, number, page, tell_saved, typed
+from scheduler_project.console.refusals import fault_in_words, in_words
 from scheduler_project.console.scheduler import ConsoleScheduler
-from triggers.specs import Invalid
+from scheduler_project.facade.job_views import JobView
+from scheduler_project.facade.revisions import revision_of
+from triggers.differences import Definition
+from triggers.specs import AlertSpec, Document, Invalid, JobSpec
 
 PAGE_SIZE = 30
 
@@ -30,17 +38,24 @@ def deliveries(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpRespons
 
 def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     scheduler.require(Role.ADMIN)
-    job = request.GET.get("job") or None
-    stored = [rule.spec for rule in scheduler.alerts(job)] if job else scheduler.company_alerts()
-    rules = RuleForms(
-        request.POST or None,
-        initial=list(map(RuleForm.initial_of, stored)),
-        form_kwargs={"of_a_job": bool(job)},
-    )
+    job = job_of(request, scheduler, "job") if request.GET.get("job") else None
+    specs = job.spec.alerts if job else scheduler.company_alerts()
+    stored = _definition(specs)
+    opened, conflict = opened_with(request, stored), None
+    rules = _rule_forms(request.POST or None, stored, job)
     if request.POST and rules.is_valid():
         kept = [form for form in rules if form.cleaned_data and not form.cleaned_data["DELETE"]]
+        sent = [form.as_data() for form in kept]
         try:
-            saved = scheduler.save_alerts([form.as_data() for form in kept], job=job)
+            if opened == stored:
+                revision = revision_of(stored or None)
+                saved = scheduler.save_alerts(sent, job=job.name if job else None, if_revision=revision)
+                tell_saved(request, saved, _("Saved."))
+                return go_to(scheduler, "alerts")
+            conflict = conflict_of(
+                opened, _definition(_parsed({"alerts": sent}, job)), stored, partial(_parsed, job=job)
+            )
+            rules, opened = _rule_forms(None, conflict.merged, job), stored
         except Invalid as invalid:
             for fault in invalid.faults:
                 match fault.path:
@@ -50,13 +65,33 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
                         messages.error(request, fault_in_words(fault))
         except Refused as refusal:
             messages.error(request, in_words(refusal))
-        else:
-            messages.success(request, _("Saved."))
-            for warning in saved.warnings:
-                messages.warning(request, translated(warning))
-            return go_to(scheduler, "alerts")
-    services = sorted(scheduler.services_of(stored).items())
-    return page(request, "alert_rules", job or _("All jobs"), rules=rules, services=services)
+    services = sorted(scheduler.services_of(specs).items())
+    title = job.name if job else _("All jobs")
+    return page(
+        request,
+        "alert_rules",
+        title,
+        job=job,
+        rules=rules,
+        services=services,
+        opened=signed(opened),
+        conflict=conflict,
+    )
+
+
+def _definition(rules: Sequence[AlertSpec]) -> Definition:
+    return {"alerts": [rule.as_data() for rule in rules]} if rules else {}
+
+
+def _parsed(definition: Definition, job: JobView | None) -> Sequence[AlertSpec]:
+    if job:
+        return JobSpec.parse({"name": job.name, "python": job.name, **definition}).alerts
+    return Document.parse(definition).alerts or ()
+
+
+def _rule_forms(data: QueryDict | None, shown: Definition, job: JobView | None) -> "BaseFormSet[RuleForm]":
+    initial = None if data else list(map(RuleForm.initial_of, shown.get("alerts", ())))
+    return RuleForms(data, initial=initial, form_kwargs={"of_a_job": bool(job)})
 
 
 @action

@@ -3,18 +3,19 @@
 from datetime import date, timedelta
 from itertools import islice
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused
 from executors.models import Role
-from scheduler_project.console.forms.calendar import DAY_NAMES, CalendarForm
-from scheduler_project.console.pages import action, go_to, page, typed
-from scheduler_project.console.refusals import translated
+from scheduler_project.console.editing import conflict_of, opened_with, signed
+from scheduler_project.console.forms.calendar import DAY_NAMES, CalendarForm, editable
+from scheduler_project.console.pages import action, go_to, page, tell_saved, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
-from triggers.specs import CalendarSpec, folded
+from scheduler_project.facade.revisions import ABSENT
+from triggers.catalog import Names
+from triggers.specs import CalendarSpec
 
 
 def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
@@ -33,21 +34,37 @@ def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     scheduler.require(Role.ADMIN)
-    name, known = request.GET.get("name", ""), {folded(one.name): one for one in scheduler.calendars()}
-    stored = known.get(folded(name))
-    if name and stored is None:
+    name = request.GET.get("name", "")
+    known = {one.name: one for one in scheduler.calendars()}
+    calendar = known.get(Names("calendar", known).find(name) or "")
+    if name and calendar is None and request.method != "POST":
         raise NotFound(_("There is no such calendar."))
-    form = CalendarForm(request.POST or None, stored)
+    name, stored = (calendar.name, editable(calendar.spec)) if calendar else (name, {})
+    opened, conflict = opened_with(request, stored), None
+    form = CalendarForm(request.POST or None, name, stored)
     if form.is_valid():
         with form.showing_refusals():
-            if stored is None and folded(form.cleaned_data["name"]) in known:
-                raise Refused(_("There is already a calendar of that name."))
-            saved = scheduler.save_calendar(form.cleaned_data["name"], form.as_data())
-            messages.success(request, _("Saved. The next runs of its triggers have moved with it."))
-            for warning in saved.warnings:
-                messages.warning(request, translated(warning))
-            return go_to(scheduler, "calendars")
-    return page(request, "calendar", stored.name if stored else _("New calendar"), form=form)
+            if calendar is None and "opened" in request.POST:
+                raise Refused(_("This calendar was deleted meanwhile. Save again to make it anew."))
+            if opened == stored:
+                revision = calendar.revision if calendar else ABSENT
+                saved = scheduler.save_calendar(
+                    form.cleaned_data["name"], form.as_data(), if_revision=revision
+                )
+                tell_saved(request, saved, _("Saved. The next runs of its triggers have moved with it."))
+                return go_to(scheduler, "calendars")
+            conflict = conflict_of(
+                opened, editable(CalendarSpec.parse(form.as_data())), stored, CalendarSpec.parse
+            )
+            form, opened = CalendarForm(None, name, conflict.merged), stored
+    return page(
+        request,
+        "calendar",
+        name or _("New calendar"),
+        form=form,
+        opened=signed(opened) if calendar else None,
+        conflict=conflict,
+    )
 
 
 @action

@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 from executors.errors import NotFound
 from executors.models import ExecutorStatus
 from orchestration.scheduling.tag_uses import TagUses
-from scheduler_project.console.pages import action, go_to, page, typed
+from scheduler_project.console.pages import action, go_to, page, revision, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.cluster import ExecutorView
 
@@ -103,7 +103,7 @@ def tags(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 @action
 def bind_tag(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.bind_tag(typed(request, "name"), typed(request, "executor"))
+    scheduler.bind_tag(typed(request, "name"), typed(request, "executor"), if_revision=revision(request))
     return _("Saved.")
 
 

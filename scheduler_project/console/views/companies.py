@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
 from executors.models import Role
-from scheduler_project.console.pages import action, go_to, page, typed
+from scheduler_project.console.pages import action, go_to, page, revision, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 MOST_LISTED = 50
@@ -47,7 +47,12 @@ def set_member(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     ticked = "server_access" in request.POST
     # Only a superuser is shown the box, so for others its absence says nothing.
     server_access = ticked if scheduler.actor.superuser or ticked else None
-    scheduler.set_member(typed(request, "user"), typed(request, "role"), server_access=server_access)
+    scheduler.set_member(
+        typed(request, "user"),
+        typed(request, "role"),
+        server_access=server_access,
+        if_revision=revision(request),
+    )
     return _("Saved.")
 
 
@@ -61,7 +66,10 @@ def remove_member(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 @action
 def set_secret(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     scheduler.set_secret(
-        typed(request, "name"), request.POST.get("value", ""), connection="connection" in request.POST
+        typed(request, "name"),
+        request.POST.get("value", ""),
+        connection="connection" in request.POST or None,
+        if_revision=revision(request),
     )
     return _("Saved. Its value cannot be shown again.")
 

@@ -56,7 +56,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         executions=scheduler.history(job.name, limit=12),
         upcoming=scheduler.upcoming(job.name),
         explanations=scheduler.explain(job.name),
-        changes=scheduler.job_audit(job.name, 5),
+        changes=scheduler.audit(job=job.name, limit=5),
     )
 
 

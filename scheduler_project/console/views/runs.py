@@ -7,8 +7,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from executors.models import Role
+from scheduler_project.console.editing import job_of
 from scheduler_project.console.forms.runs import BackfillForm, RunForm
-from scheduler_project.console.pages import action, chosen, go_to, page, typed
+from scheduler_project.console.pages import action, chosen, go_to, page
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 
@@ -23,7 +24,7 @@ def run(request: HttpRequest, scheduler: ConsoleScheduler) -> str | HttpResponse
 
 def run_with(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     scheduler.require(Role.OPERATOR)
-    job = scheduler.job(typed(request, "name"))
+    job = job_of(request, scheduler)
     form = RunForm(request.POST or None, initial={"params": job.spec.params})
     if form.is_valid():
         with form.showing_refusals():
@@ -33,7 +34,7 @@ def run_with(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 def backfill(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     scheduler.require(Role.OPERATOR)
-    job, form, slots = scheduler.job(typed(request, "name")), BackfillForm(request.POST or None), None
+    job, form, slots = job_of(request, scheduler), BackfillForm(request.POST or None), None
     if form.is_valid():
         with form.showing_refusals():
             slots = scheduler.backfill(job.name, **form.cleaned_data, dry_run="confirm" not in request.POST)

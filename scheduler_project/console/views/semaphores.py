@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from scheduler_project.console.pages import action, number, page, typed
+from scheduler_project.console.pages import action, number, page, revision, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 MOST_WAITERS = 200
@@ -17,7 +17,9 @@ def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 @action
 def save(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.save_semaphore(typed(request, "name"), number(typed(request, "limit")))
+    scheduler.save_semaphore(
+        typed(request, "name"), number(typed(request, "limit")), if_revision=revision(request)
+    )
     return _("Saved.")
 
 

@@ -302,3 +302,13 @@ def test_hold_says_what_it_did_and_refuses_what_makes_no_sense(agenda, daily):
     ]
     assert agenda("hold", "off").stdout == "default is no longer on hold.\n"
     assert agenda("hold").stdout == "default is not on hold.\n"
+
+
+def test_versions_are_listed_and_restored(agenda, daily):
+    agenda("apply", "-", input=JOBS.replace("0 6", "0 7"))
+
+    for command in ("versions", "audit"):
+        assert 'triggers[0].cron: "0 6 * * *" -> "0 7 * * *"' in agenda(command, "daily").stdout
+    assert agenda("versions", "daily", "--restore", 1).stdout == "Restored version 1.\n"
+    assert Scheduler().job("daily").spec.triggers[0].cron == "0 6 * * *"
+    assert agenda("audit", "--until", "2020-01-01", "--json") == []

@@ -50,8 +50,8 @@
     }
   }
 
-  // Each page has its own masking of the CSRF token, which is no change.
-  const shown = (region) => region.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+  // Each page has its own CSRF token and submission keys, which are no change.
+  const shown = (region) => region.outerHTML.replace(/name="(csrfmiddlewaretoken|submission)" value="\w+"/g, "");
 
   async function follow(log) {
     let output = { position: log.dataset.position, complete: false };

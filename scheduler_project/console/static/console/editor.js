@@ -20,7 +20,7 @@
       if (!form.elements[`${prefix}-${rule}`]?.value.trim()) return panel.replaceChildren();
       const body = new FormData(form);
       body.set("prefix", prefix);
-      const response = await fetch(form.dataset.preview, { method: "POST", body }).catch(() => null);
+      const response = await fetch(form.dataset.preview, { method: "POST", body, headers: { "X-Refresh": "1" } }).catch(() => null);
       const html = response?.ok && !response.redirected ? await response.text() : "";
       if (previews.get(trigger) === turn) panel.innerHTML = html;
     }, 150);
@@ -62,6 +62,7 @@
     }
 
     field.hidden = true;
+    list.replaceChildren(); // A restored draft has its items already.
     field.value.split("\n").forEach((line) => add(line.trim()));
     input.nextElementSibling.addEventListener("click", addTyped);
     form.addEventListener("submit", addTyped);

@@ -12,6 +12,7 @@ document.getElementById("import").addEventListener("submit", async (event) => {
     verdicts.replaceChildren(...page.getElementById("verdicts").children);
     verdicts.scrollIntoView({ block: "nearest" });
     stale.hidden = true;
+    if (verdicts.querySelector(".banner.good")) event.target.dispatchEvent(new Event("saved", { bubbles: true }));
   } catch {
     stale.hidden = false;
   } finally {

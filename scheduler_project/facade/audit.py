@@ -1,0 +1,126 @@
+"""Searching the audit trail."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from django.db.models import Q, QuerySet
+
+from executors.errors import Refused
+from executors.models import Role
+from orchestration.models import AuditEntry
+from scheduler_project.facade.core import Core, View
+from triggers.catalog import Names
+from triggers.differences import Definition, differences
+from triggers.specs import Fault, KeyPath, normalised
+from triggers.specs.text import is_storable
+
+_ABOUT_A_JOB = Q(action__regex="^(job|trigger|execution)[.]")
+
+
+class DifferenceView(View):
+    """`path` leads to a key of the job file. A null stands for a key that is left out."""
+
+    path: KeyPath
+    before: Any
+    after: Any
+
+    @classmethod
+    def between(cls, before: Definition | None, after: Definition | None) -> list[Self]:
+        return [cls(**one._asdict()) for one in differences(before, after)]
+
+    @property
+    def key(self) -> str:
+        """As in `triggers[0].cron`."""
+        return Fault(self.path, "").key
+
+
+class AuditView(View):
+    """Only an admin gets `differences`: an old value may hold a password that has since become a secret."""
+
+    id: int
+    at: datetime
+    actor: str
+    via: str
+    action: str
+    subject: str
+    details: dict[str, Any]
+    differences: list[DifferenceView] = []
+
+
+class Audit(Core):
+    def audit(
+        self,
+        *,
+        job: str | None = None,
+        actor: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+        before: int | None = None,
+    ) -> list[AuditView]:
+        """Newest first. `job` is any name that it has had, and `actor` any part of a name.
+
+        A superuser also sees what all companies share: what was done to executors and to accounts.
+        """
+        if any(moment and moment.utcoffset() is None for moment in (since, until)):
+            raise Refused("`since` and `until` need a time zone or an offset.")
+        sources = [self._entries_of(job) if job else AuditEntry.objects.filter(company=self._company)]
+        if not is_storable(actor or ""):
+            return []
+        if self.actor.superuser and not job:
+            sources.append(AuditEntry.objects.filter(company__isnull=True))
+        given = {
+            "actor__icontains": (actor or "").strip(),
+            "at__gte": since,
+            "at__lte": until,
+            "pk__lt": before,
+        }
+        wanted = {lookup: value for lookup, value in given.items() if value}
+        entries = [row for rows in sources for row in rows.filter(**wanted).order_by("-id")[: max(limit, 0)]]
+        entries.sort(key=lambda entry: -entry.pk)
+        return list(map(self._audit_view, entries[:limit]))
+
+    def _audit_view(self, entry: AuditEntry) -> AuditView:
+        view = AuditView.model_validate(entry, from_attributes=True)
+        if not self.grant.covers(Role.ADMIN):
+            return view
+        return view.model_copy(update={"differences": DifferenceView.between(entry.before, entry.after)})
+
+    def _entries_of(self, job: str) -> QuerySet[AuditEntry]:
+        """Entries name a job as it was named then, so each name counts for as long as the job had it."""
+        entries = AuditEntry.objects.filter(_ABOUT_A_JOB, company=self._company)
+        if not is_storable(job):
+            return entries.none()
+        name, spans, until = self._latest_name(job), Q(), Q()
+        for key, old, new in reversed(self._renames()):
+            if name not in (old, new):
+                continue
+            if name == old:  # Up to here the name was another job's.
+                until &= Q(pk__gt=key)
+                break
+            spans |= Q(until, subject=name, pk__gte=key)
+            name, until = old, Q(pk__lt=key)
+        return entries.filter(spans | Q(until, subject=name))
+
+    def _latest_name(self, job: str) -> str:
+        """Of the job that has this name or, failing that, of the last one that had it."""
+        if not is_storable(job):
+            return job
+        name = normalised(job)
+        alike = self._company.jobs.filter(name__iexact=name).values_list("name", flat=True)
+        if found := Names("job", alike).find(name):
+            return found
+        entries = AuditEntry.objects.filter(_ABOUT_A_JOB, company=self._company, subject=name)
+        last = entries.order_by("-id").values_list("id", flat=True).first() or 0
+        for key, old, new in self._renames():
+            if key > last and old == name:
+                name = new
+        return name
+
+    def _renames(self) -> list[tuple[int, str, str]]:
+        """Each one's entry, old name and new name, oldest first."""
+        renames = AuditEntry.objects.filter(company=self._company, action="job.renamed").order_by("id")
+        return [
+            (key, details["was"], new)
+            for key, details, new in renames.values_list("id", "details", "subject")
+        ]
