@@ -8,6 +8,9 @@ import yaml
 from triggers.jobfile.tree import DEEPEST, refuse
 from triggers.references import mistaken_in
 
+# Characters. Enough for the rest of `{secret: NAME}`, at whose colon the parser gives up.
+_READ_PAST_THE_FAULT = 300
+
 
 def refuse_character(line: int) -> NoReturn:
     refuse(line, "This line holds a control character or broken text. Remove it, and save the file as UTF-8.")
@@ -18,7 +21,7 @@ def refuse_syntax(text: str, error: yaml.MarkedYAMLError) -> NoReturn:
     assert mark is not None
     # Only two lines are cut out: a list of all of them could take gigabytes.
     number, start = mark.line + 1, mark.index - mark.column
-    line = text[start : mark.index + 3]
+    line = text[start : mark.index + _READ_PAST_THE_FAULT].partition("\n")[0]
     previous = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
     if start >= len(text) and number > 1:  # It gave up at the end of the file.
         number, line = number - 1, previous
