@@ -1,15 +1,13 @@
-from datetime import timedelta
 
 import pytest
 
 from executors import companies
 from executors.errors import Forbidden, Refused
-from executors.models import Boot, FeatureFloor
-from orchestration.scheduling import declarations
+from executors.models import Boot, Executor, FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.scheduler import ConsoleScheduler
 from tests.support.engine import Engine, job
-from triggers import handlers, jobfile, references, secret_uses
+from triggers import handler_access, handlers, jobfile, references, secret_uses
 from triggers.models import Job
 from triggers.specs import Invalid
 
@@ -30,7 +28,8 @@ def test_a_handler_that_names_a_company_is_that_companys_alone(engine, configure
     handlers.job("known", company=" Acme")(print)
     assert [handlers.registered()["known"].serves(slug) for slug in ("acme", "default")] == [True, False]
     if not code_is_here:
-        declarations.sync(engine.boot, watched_for=timedelta())
+        # As a worker that has the code does when it starts.
+        Executor.objects.update(handlers=handler_access.report([]))
         handlers.registered().clear()
 
     with pytest.raises(Invalid, match="'known' belongs to another company") as refusal:
