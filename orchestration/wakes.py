@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TASK = "agenda.wake"
-# A frozen broker may hold a sender up for about this long, once in each quiet spell.
+# A frozen broker may hold a sender up for about this long.
 _SEND_TIMEOUT = 1
 _QUIET_SPELL = 2.0
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
@@ -71,7 +71,11 @@ def deliver_with(deliver: Callable[[Wake], None]) -> None:
 
 
 def _send_now(wake: Wake) -> None:
-    send({wake.queue: wake.messages})
+    queues = {wake.queue: wake.messages}
+    if not _sender.has_failed:
+        send(queues)
+    elif _sender.may_try_again():  # A broker that is frozen holds up the firing once, and not at each try.
+        threading.Thread(target=send, args=[queues], name="wakes", daemon=True).start()
 
 
 def send(queues: Mapping[str, int]) -> bool:
@@ -101,6 +105,10 @@ class _Sender:
         self._connection: Connection | None = None
         self._producer: Producer | None = None
         self._quiet_until = 0.0
+        self.has_failed = False
+
+    def may_try_again(self) -> bool:
+        return time.monotonic() >= self._quiet_until and not self._lock.locked()
 
     def send(self, queues: Mapping[str, int]) -> bool:
         with self._lock:
@@ -111,13 +119,14 @@ class _Sender:
                 began = time.monotonic()
                 try:
                     self._publish(self.app(), queues)
+                    self.has_failed = False
                     return True
                 except Exception as error:
                     self._disconnect()
                     if last_try or time.monotonic() - began >= _SEND_TIMEOUT:
                         log.warning("wake.not_sent", extra={"error": f"{type(error).__name__}: {error}"})
                         break
-            self._quiet_until = time.monotonic() + _QUIET_SPELL
+            self._quiet_until, self.has_failed = time.monotonic() + _QUIET_SPELL, True
             return False
 
     def _publish(self, app: Celery, queues: Mapping[str, int]) -> None:

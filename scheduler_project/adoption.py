@@ -48,7 +48,11 @@ def adopt(project: dict[str, Any]) -> None:
     }
     shared = {key: value for key, value in inherited.items() if value and key not in given}
     shared["database_url"] = _url_of(database)
-    if broker := project.get("CELERY_BROKER_URL") or project.get("BROKER_URL"):
+    if "task_queues" in given:
+        raise ConfigError(
+            "task_queues is for a standalone Agenda. The project's Celery app names its queues."
+        )
+    if broker := _broker_of(project):
         shared["broker_url"] = broker
     elif "broker_url" not in given:
         raise ConfigError(
@@ -115,6 +119,19 @@ def _missing(apps: Iterable[str], installed: Iterable[str]) -> list[str]:
 
 def _package(app: str) -> str:
     return app.partition(".apps.")[0]
+
+
+def _broker_of(project: Mapping[str, Any]) -> str:
+    """The one that the project's Celery app uses, and that prefers the environment to the settings."""
+    named = (
+        os.environ.get("CELERY_BROKER_URL") or project.get("CELERY_BROKER_URL") or project.get("BROKER_URL")
+    )
+    url: str = ";".join(named) if isinstance(named, list | tuple) else named or ""
+    options = project.get("CELERY_BROKER_TRANSPORT_OPTIONS") or project.get("BROKER_TRANSPORT_OPTIONS") or {}
+    if url.startswith("sentinel") and "master_name" in options:
+        last = url.rstrip(";").rpartition("://")[2]
+        return f"{url.rstrip(';')}{'&' if '?' in last else '?'}master_name={quote(options['master_name'])}"
+    return url
 
 
 def _url_of(database: Mapping[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """Makes a Celery app Agenda's: its workers become executors, and its Beat fires the triggers."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from celery import Celery, signals
 
@@ -12,6 +11,8 @@ _WORKER = "scheduler_project.processes.metered_worker:MeteredWorker"
 
 def attach(app: Celery) -> None:
     """Call it once the app is configured. It sets the broker, router, Beat scheduler and worker."""
+    from scheduler_project.adoption import added_apps
+    from scheduler_project.broker_settings import use_broker
     from scheduler_project.processes.startup import load_settings
 
     config, conf = load_settings(), app.conf
@@ -27,8 +28,10 @@ def attach(app: Celery) -> None:
         worker_proc_alive_timeout=60,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        **broker_settings(config.broker_url, conf.broker_transport_options),
+        # Or the worker would stop when Redis is demoted or full, or at RabbitMQ's consumer_timeout.
+        broker_channel_error_retry=True,
     )
+    use_broker(app, config.broker_url, adopted=added_apps() is not None)
     app.steps["worker"].add(f"{_PROCESS}:ExecutorStep")
     vars(app)["Worker"] = app.subclass_with_self(_WORKER, name="Worker")  # type: ignore[arg-type]
 
@@ -62,20 +65,6 @@ def sending_app() -> Celery:
     if not _attached:
         attach(Celery("agenda", set_as_current=False, fixups=[]))
     return _attached[-1]
-
-
-def broker_settings(url: str, options: dict[str, Any]) -> dict[str, Any]:
-    if url.startswith("filesystem:"):
-        folder = url.removeprefix("filesystem://")
-        folders = {"data_folder_in": folder, "data_folder_out": folder, "control_folder": f"{folder}/control"}
-        return {
-            "broker_url": "filesystem://localhost",  # Without a host, kombu logs a warning.
-            "broker_transport": "orchestration.transport:Transport",
-            "broker_transport_options": {**folders, "polling_interval": 0.02},
-        }
-    if urlsplit(url).scheme.startswith(("redis", "valkey")):
-        options = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True, **options}
-    return {"broker_url": url, "broker_transport_options": options}
 
 
 _attached: list[Celery] = []

@@ -20,15 +20,19 @@ def probe(name: str, url: str) -> Probe:
     def run() -> None:
         for broker in brokers[:-1]:
             with suppress(Exception):
-                return _open_channel(broker, timeout)
-        return _open_channel(brokers[-1], timeout)
+                return _log_in(broker, timeout)
+        return _log_in(brokers[-1], timeout)
 
     return Probe(name, run, tls=all(broker.scheme == "amqps" for broker in brokers))
 
 
-def _open_channel(broker: SplitResult, timeout: float) -> None:
+def _log_in(broker: SplitResult, timeout: float) -> None:
     # Through kombu, so that the defaults and the virtual host are what they are to Celery.
     client = Connection(broker._replace(query="").geturl(), connect_timeout=timeout, ssl=_tls_options(broker))
+    open_channel(client, timeout)
+
+
+def open_channel(client: Connection, timeout: float) -> None:
     connection = client.transport.establish_connection()
     try:
         connection.sock.settimeout(timeout)  # The library's waits for an answer have no limit of their own.

@@ -1,5 +1,6 @@
 """Every setting, with its type, its default and the rules that tie settings together."""
 
+import re
 import socket
 from pathlib import Path
 from typing import Literal, Self
@@ -10,12 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from executors.limits import Limits
 from scheduler_project.config import values
+from scheduler_project.config.broker_url import read_broker_url
 from scheduler_project.config.values import Interval, Items, Seconds
 
 CONFIG_VARIABLE = "AGENDA_CONFIG"
 PROBE_PREFIX = "AGENDA_PROBE_"
 _DEFAULT_PROCESSES = 32
 _USUAL_CELERY_PROCESSES = 4
+_RESERVED_QUEUES = ("agenda.executor.", "agenda.tag.", "amq.")
 
 # Hosting platforms and other services already know these by their bare names.
 _UNPREFIXED = (
@@ -41,6 +44,7 @@ class Config(BaseModel):
     home: Path
     database_url: values.DatabaseUrl = Field(repr=False)
     broker_url: values.BrokerUrl = Field(repr=False)
+    task_queues: Items = ()
     prepared_statements: bool = True
     secret_key: str = Field(default="", repr=False)
     old_secret_keys: Items = Field(default=(), repr=False)
@@ -119,6 +123,8 @@ class Config(BaseModel):
         """The keys, and the passwords inside URLs, both as written and decoded."""
         urls = [self.database_url, self.broker_url, self.smtp_url, *self.probes.values()]
         passwords = [urlsplit(url).password or "" for url in urls]
+        if not self.broker_url.startswith("filesystem:"):
+            passwords += read_broker_url(self.broker_url).passwords
         return {self.secret_key, *self.old_secret_keys, *passwords, *map(unquote, passwords)} - {""}
 
     @field_validator("log_level", mode="before")
@@ -135,6 +141,17 @@ class Config(BaseModel):
     @classmethod
     def _as_slugs(cls, companies: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(company.lower() for company in companies)
+
+    @field_validator("task_queues")
+    @classmethod
+    def _queue_names(cls, queues: tuple[str, ...]) -> tuple[str, ...]:
+        for queue in queues:
+            if not re.fullmatch(r"[\w.:-]{1,200}", queue) or queue.startswith(_RESERVED_QUEUES):
+                raise ValueError(
+                    f"{queue!r} cannot name a queue: use letters, digits and . : - _, "
+                    f"and do not begin with {' or '.join(_RESERVED_QUEUES)}"
+                )
+        return queues
 
     @field_validator("job_modules")
     @classmethod

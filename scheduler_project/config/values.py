@@ -7,10 +7,10 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from scheduler_project.config.broker_url import read_broker_url
 from triggers.schedules import parse_duration, zone
 
 DATABASE_SCHEMES = ("postgres", "postgresql", "sqlite")
-BROKER_SCHEMES = ("redis", "rediss", "amqp", "amqps", "filesystem")
 PROBE_SCHEMES = (
     *("postgres", "postgresql", "redis", "rediss", "amqp", "amqps", "http", "https"),
     *("mongodb", "mongodb+srv", "mysql", "mariadb", "oracle", "sqlserver", "mssql", "s3", "seaweedfs"),
@@ -72,13 +72,20 @@ def _url(*schemes: str) -> AfterValidator:
         parts = _split_url(url)
         if parts.scheme == "sqlite" and (parts.netloc or parts.path in ("", "/", "/:memory:")):
             raise ValueError("SQLite needs a file that all processes share, as in sqlite:////srv/agenda.db")
-        if parts.scheme == "filesystem" and not rest:
-            raise ValueError("the filesystem broker needs a folder, as in filesystem:///srv/agenda/broker")
         if parts.scheme in ("http", "https", "smtp", "smtps") and not parts.hostname:
             raise ValueError("the URL has no host")
         return f"{parts.scheme}://{rest}"
 
     return AfterValidator(check)
+
+
+def _broker_url(url: str) -> str:
+    scheme, separator, rest = url.partition("://")
+    if scheme.lower() != "filesystem":
+        read_broker_url(url)
+    elif not rest:
+        raise ValueError("the filesystem broker needs a folder, as in filesystem:///srv/agenda/broker")
+    return scheme.lower() + separator + rest
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
@@ -88,7 +95,7 @@ Address = Annotated[str, AfterValidator(_address)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 ZoneName = Annotated[str, AfterValidator(lambda name: zone(name).key)]
 DatabaseUrl = Annotated[str, _url(*DATABASE_SCHEMES)]
-BrokerUrl = Annotated[str, _url(*BROKER_SCHEMES)]
+BrokerUrl = Annotated[str, AfterValidator(_broker_url)]
 ProbeUrl = Annotated[str, _url(*PROBE_SCHEMES)]
 SmtpUrl = Annotated[str, _url("smtp", "smtps")]
 Mailbox = Annotated[str, AfterValidator(_mailbox)]

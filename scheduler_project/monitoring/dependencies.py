@@ -9,15 +9,17 @@ from health.dependencies import dependency_name, probe_for_url
 from health.probes import Check, Probe, registered_probes
 from orchestration.metrics.reading import PROBES
 from orchestration.runtime.forks import no_fork
+from scheduler_project.attachment import sending_app
 from scheduler_project.config import Config, ConfigError
 from scheduler_project.config.database import url_to_probe
+from scheduler_project.monitoring.broker import broker_probe
 
 
 def own_probes(config: Config) -> list[Probe]:
     """The database's, then the broker's."""
-    database, broker = (
-        probe_for_url(dependency_name(url), url) for url in (url_to_probe(config), config.broker_url)
-    )
+    url = url_to_probe(config)
+    database = probe_for_url(dependency_name(url), url)
+    broker = broker_probe(config.broker_url, sending_app())
     guard = no_fork() if database.name == "sqlite" else PROBES.held()
     return [replace(database, run=guard(database.run)), broker]
 

@@ -33,3 +33,11 @@ def leave_evidence(execution, name, attempt, executor, slot=NO_SLOT, *, seconds,
 @shared_task(name="ordinary")
 def ordinary():
     Evidence(Path(Evidence.NAME)).write("ordinary")
+
+
+@shared_task(name="ordinary-long")
+def ordinary_long():
+    evidence = Evidence(Path(Evidence.NAME))
+    evidence.write("ordinary-long")
+    while not evidence.is_released("ordinary-long"):
+        time.sleep(TICK)

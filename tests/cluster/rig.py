@@ -39,6 +39,8 @@ class Server:
         self.site, self.name = site, site.name
         self.database_link, self.broker_link = database_link, broker_link
         self.process = None
+        # Whether its log goes through `process.log_pipe`, from its next start.
+        self.piped = False
 
     def step_clock(self, seconds):
         """Needs the job module `tests.cluster.clock`."""
@@ -47,7 +49,7 @@ class Server:
         draft.replace(link)
 
     def start(self, **env):
-        self.process = self.site.start("up", "--no-web", **env)
+        self.process = self.site.start("up", "--no-web", piped=self.piped, **env)
         return self
 
     def is_ready(self):

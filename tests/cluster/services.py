@@ -1,4 +1,4 @@
-"""Private RabbitMQ and PgBouncer servers on loopback, for the slow tests."""
+"""Private RabbitMQ, Sentinel and PgBouncer servers on loopback, for the slow tests."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from kombu import Connection
 
 from tests.support.ports import free_port
 from tests.support.processes import Process
-from tests.support.servers import Server, unprivileged_account
+from tests.support.servers import Redis, Server, unprivileged_account
 
 
 def _program(name, *folders):
@@ -23,14 +23,17 @@ def _program(name, *folders):
 class RabbitMQ(Server):
     start_timeout = 300
 
-    def __init__(self):
+    def __init__(self, *settings):
+        """`settings` are further lines of rabbitmq.conf."""
         super().__init__()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}//"
         names_port = free_port()
         # Erlang would start this as a daemon, and leave it behind.
         command = [_program("epmd"), "-address", "127.0.0.1", "-port", names_port]
         self._names = Process(command, self.folder / "epmd.log")
-        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        (self.folder / "rabbitmq.conf").write_text(
+            "\n".join([f"listeners.tcp.1 = 127.0.0.1:{self.port}", *settings, ""])
+        )
         self._env = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.folder),
@@ -63,6 +66,24 @@ class RabbitMQ(Server):
     def _launch(self):
         program = _program("rabbitmq-server", "/usr/lib/rabbitmq/bin")
         return Process([program], self.folder / "log", cwd=self.folder, env=self._env)
+
+
+class Sentinel(Redis):
+    """Watches `master` under the name agenda. `settings` are further lines of its file."""
+
+    def __init__(self, master_port, master_password, *settings, password=None):
+        super().__init__(password=password)
+        lines = [
+            *("bind 127.0.0.1", f"port {self.port}", *([f"requirepass {password}"] if password else [])),
+            f"sentinel monitor agenda 127.0.0.1 {master_port} 1",
+            f'sentinel auth-pass agenda "{master_password}"',
+            "sentinel down-after-milliseconds agenda 2000",
+            "sentinel failover-timeout agenda 5000",
+        ]
+        (self.folder / "sentinel.conf").write_text("\n".join([*lines, *settings, ""]))
+
+    def _launch(self):
+        return Process([self._program, "sentinel.conf", "--sentinel"], self.folder / "log", cwd=self.folder)
 
 
 class PgBouncer(Server):

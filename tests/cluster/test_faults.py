@@ -195,10 +195,10 @@ def test_a_long_job_leaves_nothing_to_redeliver_and_a_doubled_wake_starts_nothin
     queue = f"agenda.executor.{cluster.servers[0].site.uuid}"
     with cluster.broker.client() as redis, Celery(broker=cluster.broker.url, set_as_current=False) as app:
         # What a visibility timeout would hand out again, and what an earlier test's cut may have left.
-        wait_until(lambda: not redis.hlen("unacked"))
+        wait_until(lambda: not redis.hlen("agenda.unacked"))
         for _ in range(5):
             app.send_task("agenda.wake", queue=queue)
-        wait_until(lambda: not redis.llen(queue) and not redis.hlen("unacked"))
+        wait_until(lambda: not redis.llen(queue) and not redis.hlen("agenda.unacked"))
     cluster.evidence.release("lengthy")
     cluster.wait_for("lengthy", status="SUCCESS")
     assert len(cluster.evidence.traces("lengthy")) == 1

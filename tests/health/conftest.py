@@ -10,6 +10,7 @@ import pytest
 
 from health import probes
 from health.endpoints import Health
+from tests.support.certificates import self_signed
 
 
 @pytest.fixture
@@ -50,12 +51,7 @@ def refusing_port():
 
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
-    """One file with a self-signed certificate for loopback, and its key."""
-    path = tmp_path_factory.mktemp("tls") / "loopback.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout - -addext"
-    made = subprocess.run(["openssl", *request.split(), "subjectAltName=IP:127.0.0.1"], capture_output=True)
-    path.write_bytes(made.stdout)
-    return path
+    return self_signed(tmp_path_factory.mktemp("tls"))
 
 
 def make_health(*its_probes, draining=lambda: False, **options):

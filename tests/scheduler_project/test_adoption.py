@@ -139,6 +139,16 @@ def test_agendas_own_key_and_zone_win_but_not_another_database(project, monkeypa
     assert project["DATABASES"]["default"]["OPTIONS"]["transaction_mode"] == "IMMEDIATE"
 
 
+def test_the_broker_is_the_one_that_the_projects_celery_would_use(project, monkeypatch):
+    sentinels = ["sentinel://a:26379", "sentinel://b:26379"]
+    project |= {"CELERY_BROKER_URL": sentinels, "CELERY_BROKER_TRANSPORT_OPTIONS": {"master_name": "shop"}}
+    adopt(project)
+    assert project["AGENDA"].broker_url == "sentinel://a:26379;sentinel://b:26379?master_name=shop"
+    monkeypatch.setenv("CELERY_BROKER_URL", "redis://elsewhere/1")
+    adopt(project)
+    assert project["AGENDA"].broker_url == "redis://elsewhere/1"
+
+
 @pytest.mark.parametrize("host", ["db.example", "/run/postgresql", "::1"])
 def test_the_probes_get_the_projects_connection(project, host):
     options = {"sslmode": "require", "connect_timeout": 30}

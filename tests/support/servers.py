@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import psycopg
 import redis
@@ -133,10 +134,12 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    """Keeps nothing on disk: a restart loses all that it held."""
+    """Keeps nothing on disk: a restart loses all that it held. `options` are words of its command line."""
 
-    def __init__(self, *, password=None):
+    def __init__(self, *options, password=None, program=None):
         super().__init__()
+        self.options = list(options)
+        self._program = program or shutil.which("redis-server") or shutil.which("valkey-server")
         self._password = password
         self._numbers = itertools.count(1)
 
@@ -145,7 +148,7 @@ class Redis(Server):
         return self.url_of(0)
 
     def url_of(self, database):
-        credentials = f":{self._password}@" if self._password else ""
+        credentials = f":{quote(self._password, safe='')}@" if self._password else ""
         return f"redis://{credentials}127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
@@ -161,12 +164,38 @@ class Redis(Server):
         except redis.RedisError:
             return False
 
+    def command(self, *words):
+        with self.client() as client:
+            return client.execute_command(*words)
+
+    def demote(self):
+        """Read-only, as in a planned failover. Its new master is a port on which nothing listens."""
+        self.command("REPLICAOF", "127.0.0.1", free_port())
+
+    def promote(self):
+        self.command("REPLICAOF", "NO", "ONE")
+
+    def fill(self):
+        self.command("CONFIG", "SET", "maxmemory", 1)
+
+    def make_room(self):
+        self.command("CONFIG", "SET", "maxmemory", 0)
+
     def _launch(self):
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
-        assert program, "Redis is not installed. `make test` installs it, or says how."
-        command = [program, "--bind", "127.0.0.1", "--port", self.port, "--save", "", "--databases", 256]
+        assert self._program, "Redis is not installed. `make test` installs it, or says how."
+        command = [
+            self._program,
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            self.port,
+            "--save",
+            "",
+            "--databases",
+            256,
+        ]
         password = ["--requirepass", self._password] if self._password else []
-        return Process([*command, *password], self.folder / "log", cwd=self.folder)
+        return Process([*command, *password, *self.options], self.folder / "log", cwd=self.folder)
 
 
 def unprivileged_account(folder):

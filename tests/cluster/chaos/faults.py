@@ -65,6 +65,14 @@ def take_away(harm, repair, cluster, service):
     getattr(service, repair)()
 
 
+@contextmanager
+def stall_log(cluster, server):
+    pipe = server.process.log_pipe
+    pipe.stall()
+    yield
+    pipe.resume()
+
+
 def _hit(role, cluster, server, number):
     # Of a pool, the one that has worked most, so that it is likely to be in a run.
     if role == "pool":
@@ -107,11 +115,18 @@ OF_A_SERVER = {
     "cut a broker link": (partial(break_links, "cut", ["broker"]), 2),
     "silence a broker link": (partial(break_links, "blackhole", ["broker"]), 2),
     "cut a server off": (partial(break_links, "cut", ["database", "broker"]), 2),
+    "stall a log": (stall_log, 2),
 }
 # One of these at a time, or on a small machine all three servers would spend the run starting.
 NEED_A_START = {"kill a server", "restart a server", "kill a worker"}
 # These stop the ping while jobs may live on, so it is they that should often outlast `offline_after`.
 SILENCING = {"freeze a server", "freeze a worker", "cut a database link", "silence a database link"}
+
+
+OF_REDIS = {
+    "demote Redis": (partial(take_away, "demote", "promote"), 2),
+    "fill Redis": (partial(take_away, "fill", "make_room"), 1),
+}
 
 
 def of_a_service(name):

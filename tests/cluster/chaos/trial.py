@@ -38,6 +38,8 @@ def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=
         Cluster(postgres, size, broker=broker, pooler=pooler, migrated=not pooler, **settings) as cluster,
         RequestServer(cluster.evidence) as requests,
     ):
+        for server in cluster.servers:
+            server.piped = True
         cluster.start().apply(*map(requests.aim, jobs), semaphores=SEMAPHORES)
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster
