@@ -108,7 +108,9 @@ class Forecasting(Cluster):
         width = span / BUCKETS
         lag = now.timestamp() % width
         start = now - timedelta(seconds=lag)
-        runs = [Run(r.start + lag, r.end + lag, r.work) for r in runs if r.start + lag < span]
+        # Rounded, or a slot on the edge of a bucket might fall into the one before.
+        runs = [Run(round(r.start + lag, 4), round(r.end + lag, 4), r.work) for r in runs]
+        runs = [run for run in runs if run.start < span]
         streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
 
         names = {key: self._label(roster, *job) for key, job in plan.jobs.items()}

@@ -180,3 +180,11 @@ def test_quick_failures_say_nothing_of_a_jobs_duration(scheduler, failures):
 
     busy = sum(load.average for load in found.lanes[0].timeline) * found.bucket_seconds
     assert (busy, found.untimed_jobs) == (pytest.approx(901, abs=2), 1)
+
+
+def test_a_slot_on_the_edge_of_a_bucket_is_in_the_one_that_it_begins(scheduler, monkeypatch):
+    scheduler.apply({"jobs": [job("hourly", HOURLY | {"timezone": "UTC"})]})
+    for microsecond in range(100_001, 100_009):
+        now = database_now().replace(microsecond=microsecond)
+        monkeypatch.setattr("scheduler_project.facade.forecast.database_now", lambda now=now: now)
+        assert {load.at.minute for load in scheduler.forecast().lanes[0].timeline if load.peak} == {0}
