@@ -45,7 +45,15 @@ def test_an_import_fits_and_shows_the_refused_line(phone):
 
 def test_every_screen_names_the_company(cluster, phone):
     cluster.apply("{company: acme, jobs: [{name: backup, command: 'true'}]}", "--company", "acme")
-    for path in ("", "jobs/", "job/?name=backup", "history/", "history/dead-letters/", "forecast/", "tokens/"):
+    for path in (
+        "",
+        "jobs/",
+        "job/?name=backup",
+        "history/",
+        "history/dead-letters/",
+        "forecast/",
+        "tokens/",
+    ):
         phone.goto(f"/admin/c/acme/{path}")
         expect(phone.locator(".top").get_by_text("acme", exact=True)).to_be_in_viewport()
         assert overflowing(phone) == [], path

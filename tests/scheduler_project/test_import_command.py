@@ -18,7 +18,7 @@ def test_json_is_alone_on_standard_output():
     done = agenda_import("quartz", SAMPLES / "quartz_jobs_legado.xml", "--json", "--dry-run")
     entries = json.loads(done.stdout)
     assert (done.exit_code, len(entries)) == (0, 8)
-    assert entries[0].keys() == {"source", "verdict", "reason", "job", "next_fires", "action"}
+    assert entries[0].keys() == {"source", "verdict", "reason", "job", "next_fires", "action", "text"}
     assert entries[0]["next_fires"][0].endswith("T06:00:00-03:00")
     assert "<volatility>" in done.stderr
     assert "Dry run, nothing saved. Would be: 1 imported, 3 paused, 4 refused." in done.stderr
