@@ -12,6 +12,7 @@ from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from orchestration import wakes
 from orchestration.alerts.loops import alert_loops
 from orchestration.housekeeping import activity, expiry, retention
+from orchestration.runtime import live_rows
 from orchestration.runtime.beat_internals import EditableScheduler
 from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.scheduling.firing import LONGEST_SLEEP, Firer
@@ -28,6 +29,7 @@ class AgendaScheduler(EditableScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._firing = Loop("firing", Firer().step, LONGEST_SLEEP)
         chores = [
+            Loop("live-rows", live_rows.tracker.refresh, live_rows.REFRESH_EVERY),
             Loop("housekeeping", self._keep_house, 1),
             Loop("reviving", revive_readable_triggers, _TIDY_EVERY),
         ]

@@ -57,6 +57,21 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Triggers that a fault has stopped: 3."}
 
+  - name: a snapshot alerts by either of its ages, and a dump of half an hour does not
+    interval: 1m
+    input_series:
+      - {series: 'agenda_oldest_snapshot_seconds{instance="a"}', values: 0+60x30 0+60x90 0x50}
+      - {series: 'agenda_oldest_snapshot_transactions{instance="a"}', values: 9000x150 600000x20}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: AgendaOldSnapshot}
+      - {eval_time: 141m, alertname: AgendaOldSnapshot}
+      - eval_time: 111m
+        alertname: AgendaOldSnapshot
+        exp_alerts: &old_snapshot
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: An old snapshot keeps PostgreSQL from removing dead rows.}
+      - {eval_time: 161m, alertname: AgendaOldSnapshot, exp_alerts: *old_snapshot}
+
   - name: only new dead letters alert, not old ones, a new server or a dismissal
     interval: 5m
     input_series:

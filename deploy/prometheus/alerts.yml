@@ -48,6 +48,16 @@ groups:
         annotations:
           summary: "Triggers that a fault has stopped: {{ $value }}."
 
+      # The age in seconds misses other roles' sessions and standbys, unless Agenda has pg_read_all_stats.
+      - alert: AgendaOldSnapshot
+        expr: |
+          max by (cluster, namespace) (agenda_oldest_snapshot_seconds) > 3600
+          or max by (cluster, namespace) (agenda_oldest_snapshot_transactions) > 500000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An old snapshot keeps PostgreSQL from removing dead rows.
+
   # Other services have `up`, `readyz_*` and `selfprobe_*` too. Agenda's are known by the name of the job or,
   # where all pods share one job, by the label app.kubernetes.io/name.
   - name: agenda-servers

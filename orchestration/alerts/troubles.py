@@ -13,6 +13,7 @@ from orchestration.alerts.messages import moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
+from orchestration.runtime import live_rows
 from orchestration.states import Reason, Status, in_words
 from triggers.models import AlertRule
 
@@ -43,7 +44,8 @@ def running_long(now: datetime) -> Iterator[Trouble]:
     """Each job's oldest run that has passed a limit, unless that has been noted."""
     limited = AlertRule.objects.filter(definition__has_key="running_longer_than")
     rows = list(
-        Execution.objects.filter(status=Status.RUNNING, started_at__lt=now - timedelta(seconds=1))
+        live_rows.with_status(Status.RUNNING)
+        .filter(started_at__lt=now - timedelta(seconds=1))
         .filter(
             Exists(limited.filter(job=OuterRef("job")))
             | Exists(limited.filter(company=OuterRef("company"), job=None))

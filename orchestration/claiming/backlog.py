@@ -12,7 +12,7 @@ from typing import NamedTuple
 from orchestration.claiming import queries
 from orchestration.claiming.gates.gate import Gate
 from orchestration.running.run import Run
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
 from orchestration.runtime.pacing import Pace
 from orchestration.runtime.times import instant
 
@@ -104,7 +104,7 @@ class Backlog:
         if time.monotonic() < self._survey_at or not self._survey_pace.is_rested:
             return False
         with self._survey_pace.timed(), sql.planned(one_statement=True):
-            rows = sql.run(queries.SURVEY, executor=self._executor_id)
+            rows = live_rows.run(queries.SURVEY, executor=self._executor_id)
             surveyed_at = time.monotonic()
             self._lines = {row.line for row in rows if row.line}
             shut = {line for gate in self._gates for line in gate.still_shut(self._lines)}

@@ -20,7 +20,7 @@ from orchestration.claiming.gates.overlap import job_line
 from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.claiming.queries import RUN_COLUMNS, CandidateQueries
 from orchestration.running.run import Run
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
 from orchestration.states import Outcome, Reason
 
 # The most rows that are judged one by one before the next company has its turn.
@@ -184,7 +184,7 @@ class Claimer:
         now = time.monotonic()
         self._passed_over = {key: until for key, until in self._passed_over.items() if until > now}
         own: dict[str, Any] = {"executor": self._boot.executor_id, "boot": self._boot.id}
-        return sql.run(query, passed=sql.numbers(self._passed_over), **own, **search)
+        return live_rows.run(query, passed=sql.numbers(self._passed_over), **own, **search)
 
 
 def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], list[Run]]:

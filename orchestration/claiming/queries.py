@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from orchestration.claiming.gates.gate import Gate
 from orchestration.running.run import POOL_KINDS, Run
+from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
 
 # The fields of `Run` that come from the row and its job, in its order.
@@ -23,7 +24,7 @@ EXISTS (SELECT 1 FROM executors_executor x
 
 # The executor's due rows in one line, of the kinds that have room. The line '' has those that no gate holds.
 _WAITING = f"""
-SELECT * FROM orchestration_execution w
+SELECT * FROM {LIVE_TO_LOCK} w
 WHERE status = 'PREPARING' AND executor_id = %(executor)s AND due_at <= {NOW} AND gate = %(line)s
   AND NOT id {one_of("passed")}
   AND ((%(pool)s AND %(loop)s)
@@ -51,7 +52,7 @@ ORDER BY due_at, id {either("FOR UPDATE SKIP LOCKED")}
 SURVEY = f"""
 SELECT gate AS line, MIN(due_at) <= {NOW} AS has_due, {NOW} AS now,
        MIN(CASE WHEN due_at > {NOW} THEN due_at END) AS next_due
-FROM orchestration_execution WHERE status = 'PREPARING' AND executor_id = %(executor)s GROUP BY gate
+FROM {LIVE} WHERE status = 'PREPARING' AND executor_id = %(executor)s GROUP BY gate
 """
 
 

@@ -14,7 +14,8 @@ from executors.clock import database_now
 from executors.roster import load_executors
 from orchestration import wakes
 from orchestration.running.run import POOL_KINDS, Run
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either
 from orchestration.scheduling import held_rows
 from triggers.models import Semaphore
@@ -29,7 +30,7 @@ _WANTS_IT = f"""
 w.status = 'PREPARING' AND w.due_at <= {NOW} AND w.gate NOT LIKE 'job:%%'
 AND (w.gate LIKE 'semaphore:%%' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
 AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = w.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
-AND (SELECT 1 FROM orchestration_execution r
+AND (SELECT 1 FROM {LIVE} r
      WHERE r.job_id = w.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL
 AND {held_rows.is_free("w")}
 """
@@ -47,12 +48,12 @@ _FULL = f"""
 full_semaphores AS MATERIALIZED (
   SELECT * FROM (
     SELECT CAST(one.value AS bigint) AS id, COUNT(*) AS runs, MAX(r.due_at) AS newest
-    FROM orchestration_execution r, {_EACH_HELD} one WHERE r.status = 'RUNNING' GROUP BY 1) used
+    FROM {LIVE} r, {_EACH_HELD} one WHERE r.status = 'RUNNING' GROUP BY 1) used
   WHERE runs >= (SELECT capacity FROM triggers_semaphore WHERE id = used.id)),
 places AS MATERIALIZED (
   SELECT executor_id, CASE WHEN started_at > {_A_MINUTE_AGO} THEN due_at END AS due_at,
          (SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = r.job_id) AS in_pool
-  FROM orchestration_execution r WHERE status = 'RUNNING'),
+  FROM {LIVE} r WHERE status = 'RUNNING'),
 full_executors AS MATERIALIZED (
   SELECT executor_id, FALSE AS only_the_pool, MAX(due_at) AS newest FROM places GROUP BY executor_id
   HAVING COUNT(*) >= (SELECT concurrency FROM executors_executor WHERE id = executor_id)
@@ -73,7 +74,7 @@ _TAKES_WORK = f"x.responsive_until > {NOW} AND x.consuming AND NOT x.draining AN
 
 # CASE keeps the dearer test for the rows that pass the other.
 _OLDER_WAITERS = f"""
-SELECT w.id, w.job_name, w.executor_id, w.due_at FROM orchestration_execution w
+SELECT w.id, w.job_name, w.executor_id, w.due_at FROM {LIVE} w
 WHERE w.status = 'PREPARING' AND w.company_id = %(company)s AND w.due_at <= {NOW}
   AND (w.due_at, w.id) < (%(due_at)s, %(id)s) AND CASE WHEN {_WANTS_IT} THEN {_NOT_HELD_UP} ELSE FALSE END
 """
@@ -87,7 +88,7 @@ _ROUTED_WAITERS = either(
 # One statement, so that a row which starts meanwhile is seen as exactly one of a holder and a waiter.
 _AHEAD = f"""
 WITH {_FULL}
-SELECT id, job_name, executor_id, TRUE AS holds FROM orchestration_execution
+SELECT id, job_name, executor_id, TRUE AS holds FROM {LIVE}
 WHERE status = 'RUNNING' AND {_HOLDS_IT}
 UNION ALL
 SELECT * FROM (
@@ -96,7 +97,7 @@ SELECT * FROM (
 """
 
 _LOCK_LINE = f"""
-SELECT w.id FROM orchestration_execution w
+SELECT w.id FROM {LIVE_TO_LOCK} w
 WHERE w.executor_id = %(executor)s AND w.company_id = %(company)s AND w.due_at >= %(due_at)s
   AND {held_rows.may_follow_into_a_line("w")} AND {_WANTS_IT}
 ORDER BY w.due_at, w.id LIMIT {_LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
@@ -117,7 +118,7 @@ def ahead(
 ) -> list[Claimant]:
     """The holders, and then up to `capacity` of the oldest waiters that come before the given execution."""
     with sql.planned():
-        rows = sql.run(
+        rows = live_rows.run(
             _AHEAD, semaphore=semaphore_id, company=company_id, limit=capacity, due_at=due_at, id=execution_id
         )
     return sorted(map(Claimant._make, rows), key=lambda one: not one.holds)
@@ -126,7 +127,7 @@ def ahead(
 def lock_line(semaphore_id: int, first: Run, executor_id: int) -> list[int]:
     """The rows behind one that was told to wait for the semaphore, and that would be told the same."""
     wanted = {"executor": executor_id, "company": first.company_id, "due_at": first.due_at}
-    return [row.id for row in sql.run(_LOCK_LINE, prepare=False, semaphore=semaphore_id, **wanted)]
+    return [row.id for row in live_rows.run(_LOCK_LINE, prepare=False, semaphore=semaphore_id, **wanted)]
 
 
 def wake_waiters(semaphore_ids: Collection[int]) -> None:

@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE
 from orchestration.runtime.times import instant
 
 # Each order is that of a partial index. Without it, statistics from a burst would tempt a scan of history.
 _ACTIVITY = f"""
 SELECT {sql.NOW} AS now,
-  (SELECT 1 FROM orchestration_execution WHERE status = 'PREPARING'
+  (SELECT 1 FROM {LIVE} WHERE status = 'PREPARING'
    ORDER BY executor_id, company_id LIMIT 1) AS waiting,
-  (SELECT 1 FROM orchestration_execution WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1) AS running
+  (SELECT 1 FROM {LIVE} WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1) AS running
 """
 
 
@@ -24,5 +25,5 @@ class Activity(NamedTuple):
 
 
 def look() -> Activity:
-    [(now, waiting, running)] = sql.run(_ACTIVITY, prepare=False)
+    [(now, waiting, running)] = live_rows.run(_ACTIVITY, prepare=False)
     return Activity(instant(now), bool(waiting), bool(running))

@@ -8,7 +8,8 @@ from executors.locking import locking
 from orchestration import transitions
 from orchestration.claiming import semaphore_queue
 from orchestration.models import Execution
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE_TO_LOCK
 from orchestration.scheduling import held_rows, overdue
 from orchestration.scheduling.overdue import OVERDUE
 from orchestration.states import Outcome, Reason, Status
@@ -21,7 +22,7 @@ BACKLOG_LIMIT = 10_000
 _LOOK_AHEAD = timedelta(seconds=3)
 
 _LOCK_OVERDUE = f"""
-SELECT e.id, {OVERDUE} AS reason FROM orchestration_execution e
+SELECT e.id, {OVERDUE} AS reason FROM {LIVE_TO_LOCK} e
 WHERE e.status = 'PREPARING' AND (e.late_at <= {sql.NOW} OR e.expires_at <= {sql.NOW}) AND {OVERDUE} <> ''
 LIMIT %(limit)s {sql.either("FOR UPDATE OF e SKIP LOCKED")}
 """
@@ -29,8 +30,8 @@ LIMIT %(limit)s {sql.either("FOR UPDATE OF e SKIP LOCKED")}
 
 def excuse_waits(now: datetime) -> None:
     """With every process busy, no claim comes to see that a row is only waiting as its job asked."""
-    soon_late = Execution.objects.filter(
-        status=Status.PREPARING, late_at__lte=now + _LOOK_AHEAD, executor_id__isnull=False
+    soon_late = live_rows.with_status(Status.PREPARING).filter(
+        late_at__lte=now + _LOOK_AHEAD, executor_id__isnull=False
     )
     # In the order of the index of waiting rows. `exists` would drop it, and might read all history.
     if not soon_late.order_by("executor_id", "company_id").values_list("id")[:1]:
@@ -49,13 +50,13 @@ def excuse_waits(now: datetime) -> None:
 def skip_overdue() -> bool:
     """One batch of those past their start deadline, or late with a policy that drops them. True if full."""
     with locking():
-        rows = sql.run(_LOCK_OVERDUE, prepare=False, limit=BATCH)
+        rows = live_rows.run(_LOCK_OVERDUE, prepare=False, limit=BATCH)
         overdue.skip(dict(rows))
     return len(rows) == BATCH
 
 
 def trim_backlogs(limit: int = BACKLOG_LIMIT) -> None:
-    waiting = Execution.objects.filter(status=Status.PREPARING)
+    waiting = live_rows.with_status(Status.PREPARING)
     for job_id, count in waiting.values_list("job_id").annotate(count=Count("id")).filter(count__gt=limit):
         with locking():
             oldest = (

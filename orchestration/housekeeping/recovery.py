@@ -9,7 +9,7 @@ from executors.models import Boot, Executor
 from orchestration.claiming import semaphore_queue
 from orchestration.completion.finishing import claimed_row, finish
 from orchestration.models import Execution
-from orchestration.runtime import instrumentation
+from orchestration.runtime import instrumentation, live_rows
 from orchestration.states import Outcome, Reason, Status
 
 
@@ -45,7 +45,7 @@ def close(execution: Execution, outcome: Outcome) -> bool:
 def _close(lost: Q, reason: Reason | None = None) -> int:
     restarted = Executor.objects.filter(~Q(boot_id=OuterRef("boot_id")), pk=OuterRef("executor_id"))
     count, failure = 0, None
-    for run in Execution.objects.filter(lost, status=Status.RUNNING).annotate(restarted=Exists(restarted)):
+    for run in live_rows.with_status(Status.RUNNING).filter(lost).annotate(restarted=Exists(restarted)):
         why = reason or (Reason.EXECUTOR_RESTARTED if run.restarted else Reason.EXECUTOR_OFFLINE)
         try:
             count += close(run, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": run.executor_name}))

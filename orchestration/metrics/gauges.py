@@ -13,6 +13,7 @@ from executors.roster import load_executors
 from health.sharing import SharedTurns
 from orchestration.metrics.reading import brief_connection, time_limit, turn_among
 from orchestration.models import Execution
+from orchestration.runtime import live_rows, snapshots, sql
 from orchestration.scheduling import held_rows, holds
 from orchestration.states import Status
 from triggers.models import KINDS_IN_A_PROCESS, Semaphore, Trigger, TriggerState
@@ -27,7 +28,7 @@ class ClusterGauges:
     def collect(self) -> list[Metric]:
         with brief_connection(), time_limit():
             now = database_now()
-            return [*_firing(now), *_executors(now)]
+            return [*_firing(now), *_executors(now), *_oldest_snapshot()]
 
 
 class BacklogGauges:
@@ -77,8 +78,23 @@ def _executors(now: datetime) -> Iterator[Metric]:
     )
 
 
+def _oldest_snapshot() -> Iterator[Metric]:
+    if sql.POSTGRES:
+        age = snapshots.oldest()
+        yield GaugeMetricFamily(
+            "agenda_oldest_snapshot_seconds",
+            "Age of the oldest transaction that keeps PostgreSQL from removing dead rows.",
+            age.seconds,
+        )
+        yield GaugeMetricFamily(
+            "agenda_oldest_snapshot_transactions",
+            "The same in transactions begun since, counting other roles' sessions and standbys too.",
+            age.transactions,
+        )
+
+
 def _waiting(now: datetime) -> Iterator[Metric]:
-    due = Execution.objects.filter(status=Status.PREPARING, due_at__lte=now)
+    due = live_rows.with_status(Status.PREPARING).filter(due_at__lte=now)
     # By their line, which is cheaper to count than asking again what holds each row.
     held = Q(*(Q(gate__startswith=f"{holder.name}:") for holder in held_rows.HOLDERS), _connector=Q.OR)
     found = due.aggregate(
@@ -100,7 +116,7 @@ def _waiting(now: datetime) -> Iterator[Metric]:
 
 
 def _running(now: datetime) -> Iterator[Metric]:
-    runs = Execution.objects.filter(status=Status.RUNNING).values_list("held", "executor_id", "job__kind")
+    runs = live_rows.with_status(Status.RUNNING).values_list("held", "executor_id", "job__kind")
     yield GaugeMetricFamily("agenda_running_executions", "Executions that are running.", len(runs))
     yield from _semaphores(Counter(key for held, _, _ in runs for key in held or ()))
     yield from _executor_use(

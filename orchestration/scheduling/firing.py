@@ -5,7 +5,8 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -14,7 +15,8 @@ from django.db import connection
 from executors.locking import locking
 from executors.roster import Roster
 from orchestration import wakes
-from orchestration.runtime import instrumentation, sql
+from orchestration.runtime import instrumentation, live_rows, sql
+from orchestration.runtime.pacing import Pace
 from orchestration.runtime.times import instant
 from orchestration.scheduling import drafts, misfires, queries, spans
 from orchestration.scheduling.firing_failures import FiringFailures, describe
@@ -36,6 +38,9 @@ LEAD = 0.03
 _MOST_ROWS = 2000
 _LONGEST_BATCH = 0.5
 _FAIR_TURN_EVERY = 0.2
+_EVER = datetime.min.replace(tzinfo=UTC)
+# A trigger that is committed this long after it was due is still noticed at once.
+_LOOK_BACK = timedelta(seconds=5)
 
 
 class Due(NamedTuple):
@@ -59,37 +64,59 @@ class Firer:
     def __init__(self) -> None:
         self._fair_turn_at = 0.0
         self._failures = FiringFailures()
+        self._full_search = Pace(factor=100, longest_rest=30)
+        # No trigger is known to be due before this.
+        self._since = _EVER
         # On SQLite an open transaction would hold up every other writer.
         self._lead = LEAD if connection.vendor == "postgresql" else 0
 
     def step(self) -> float:
         """Fire a batch, and say how long to sleep."""
-        failing = sql.numbers(self._failures.passed_over())
-        [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False, failing=failing)
+        now, earliest = self._next_fire()
         if earliest is None:
             return LONGEST_SLEEP
-        now, earliest = instant(now), instant(earliest)
         ahead = (earliest - now).total_seconds()
         if ahead > self._lead:
             return min(ahead - self._lead, LONGEST_SLEEP)
         now = max(now, earliest)
-        fired = fire_due(now, self._failures, commit_at=time.monotonic() + ahead)
+        fired = fire_due(now, self._failures, since=self._since, commit_at=time.monotonic() + ahead)
         if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
             # The companies behind a burst get a turn, although their triggers are due later.
             served = [company for company, count in fired.items() if count >= BATCH // 10]
-            fire_due(now, self._failures, passed=served)
+            fire_due(now, self._failures, since=self._since, passed=served)
             self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
         return 0 if fired else 0.01  # Another Beat holds what is due.
 
+    def _next_fire(self) -> tuple[datetime, datetime | None]:
+        """The database's time, and when the first trigger is due.
+
+        While an old snapshot is open, the index keeps an entry for each past fire. Most searches then begin
+        near the present. The few that read it all find what a long transaction has left further back.
+        """
+        is_full = self._full_search.is_rested or not live_rows.tracker.sees_an_old_snapshot
+        search = {
+            "since": _EVER if is_full else self._since,
+            "failing": sql.numbers(self._failures.passed_over()),
+        }
+        with self._full_search.timed() if is_full else nullcontext():
+            [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False, **search)
+        now, earliest = instant(now), earliest and instant(earliest)
+        self._since = min(earliest or now, now - _LOOK_BACK)
+        return now, earliest
+
 
 def fire_due(
-    now: datetime, failures: FiringFailures | None = None, passed: Collection[int] = (), commit_at: float = 0
+    now: datetime,
+    failures: FiringFailures | None = None,
+    passed: Collection[int] = (),
+    commit_at: float = 0,
+    since: datetime = _EVER,
 ) -> Counter[int]:
     """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
     failures = failures or FiringFailures()
     left_out = {"passed": sql.numbers(passed), "failing": sql.numbers(failures.passed_over())}
     with locking():
-        rows = sql.run(queries.LOCK_DUE, prepare=False, now=now, limit=BATCH, **left_out)
+        rows = sql.run(queries.LOCK_DUE, prepare=False, since=since, now=now, limit=BATCH, **left_out)
         if not rows:
             return Counter()
         triggers = [Due._make([*row[:11], Schedule._make(row[11:])]) for row in rows]

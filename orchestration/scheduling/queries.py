@@ -4,7 +4,7 @@ from orchestration.runtime.sql import NOW, either, one_of, table_from
 
 NEXT_FIRE = f"""
 SELECT {NOW} AS now, MIN(next_fire_at) AS earliest FROM triggers_trigger
-WHERE next_fire_at IS NOT NULL AND NOT id {one_of("failing")}
+WHERE next_fire_at >= %(since)s AND NOT id {one_of("failing")}
 """
 
 # The fields of `firing.Due`, and then those of its `Schedule`.
@@ -16,7 +16,8 @@ SELECT t.id AS trigger_id, t.next_fire_at, t.misfire, t.tags AS trigger_tags, t.
        t.on_closed_day, t.shift,
        (SELECT definition FROM triggers_calendar WHERE id = t.calendar_id) AS calendar
 FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id
-WHERE t.next_fire_at <= %(now)s AND NOT j.company_id {one_of("passed")} AND NOT t.id {one_of("failing")}
+WHERE t.next_fire_at BETWEEN %(since)s AND %(now)s
+  AND NOT j.company_id {one_of("passed")} AND NOT t.id {one_of("failing")}
 ORDER BY t.next_fire_at LIMIT %(limit)s {either("FOR UPDATE OF t SKIP LOCKED")}
 """
 

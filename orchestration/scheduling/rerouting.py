@@ -11,7 +11,7 @@ from executors.locking import locking
 from executors.roster import Roster
 from orchestration import transitions, wakes
 from orchestration.models import Execution
-from orchestration.runtime import instrumentation
+from orchestration.runtime import instrumentation, live_rows
 from orchestration.scheduling import drafts, overdue
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Outcome, Reason, Status
@@ -30,7 +30,7 @@ _FACTS = (
 
 def reroute(now: datetime) -> int:
     """Returns how many rows it changed."""
-    waiting = Execution.objects.filter(status=Status.PREPARING)
+    waiting = live_rows.with_status(Status.PREPARING)
     kinds = list(waiting.values_list(*_FACTS).distinct())
     roster = Roster.load(now, {facts[0] for facts in kinds}) if kinds else None
     if roster is None or not any(_misplaced(roster, facts) for facts in kinds):

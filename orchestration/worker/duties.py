@@ -14,7 +14,7 @@ from executors.models import ExecutorStatus, Tag, tag_queue
 from executors.presence import OwnBoot
 from executors.roster import ExecutorState, load_executors
 from orchestration.housekeeping import activity, recovery
-from orchestration.runtime import instrumentation
+from orchestration.runtime import instrumentation, live_rows
 from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.runtime.pacing import Pace
 from orchestration.scheduling import declarations, rerouting
@@ -54,7 +54,8 @@ class Duties:
             Loop("duties", self.look_and_act, every),
         ]
         syncing = Loop("declarations", self._sync, settings.AGENDA.sync_interval)
-        self.loops = LoopGroup("duties", [*self._hurried, syncing])
+        tracking = Loop("live-rows", live_rows.tracker.refresh, live_rows.REFRESH_EVERY)
+        self.loops = LoopGroup("duties", [*self._hurried, syncing, tracking])
 
     @property
     def have_begun(self) -> bool:

@@ -8,7 +8,8 @@ from executors.presence import OwnBoot
 from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.running.run import Run
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE
 from orchestration.states import ISOLATED, Outcome, Reason, Status
 from orchestration.worker.runners import Runners
 from orchestration.worker.watchdog import Watchdog
@@ -18,8 +19,8 @@ LOOK_EVERY = 0.25
 _QUIET_LOOK_EVERY = 3.0
 _CLAIM_LOST = Outcome(Status.UNABLE_TO_DETERMINE, Reason.CLAIM_LOST)
 
-_RUNNING = """
-SELECT id, claim_token, stop_request FROM orchestration_execution
+_RUNNING = f"""
+SELECT id, claim_token, stop_request FROM {LIVE}
 WHERE status = 'RUNNING' AND boot_id = %(boot)s
 """
 
@@ -62,5 +63,6 @@ class Reconciler:
         """The request to stop each, if there is one, by its id and its claim's token."""
         with sql.planned(one_statement=True):
             return {
-                (row.id, row.claim_token): row.stop_request for row in sql.run(_RUNNING, boot=self._boot.id)
+                (row.id, row.claim_token): row.stop_request
+                for row in live_rows.run(_RUNNING, boot=self._boot.id)
             }

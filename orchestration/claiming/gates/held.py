@@ -9,7 +9,8 @@ from django.conf import settings
 
 from executors.clock import database_now
 from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Gate, Verdict, Wait
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of, table_from
 from orchestration.scheduling.held_rows import HOLDERS, Holder, holder_of, is_free, line_of
 
@@ -23,7 +24,7 @@ _STILL_ON = {
 
 # Also rows that stand in another line. The two searches go by the indexes of waiting and of live rows.
 _LOCK_LINE = f"""
-SELECT w.id FROM orchestration_execution w
+SELECT w.id FROM {LIVE_TO_LOCK} w
 WHERE {{rows}} AND w.due_at >= %(due_at)s AND w.due_at <= {NOW}
   AND CASE WHEN w.gate = %(line)s THEN FALSE ELSE {line_of("w")} = %(line)s END
 ORDER BY w.due_at LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
@@ -69,7 +70,7 @@ def _lock_line(first: Candidate, holder: Holder, line: str) -> list[int]:
     run = first.run
     statement = _LOCK_LINE_OF_COMPANY if holder.column == "company_id" else _LOCK_LINE_OF_JOB
     whose: dict[str, Any] = {"executor": first.boot.executor_id, "company": run.company_id, "job": run.job_id}
-    return [row.id for row in sql.run(statement, line=line, due_at=run.due_at, **whose)]
+    return [row.id for row in live_rows.run(statement, line=line, due_at=run.due_at, **whose)]
 
 
 def _count_towards_lateness(execution_ids: Collection[int]) -> None:

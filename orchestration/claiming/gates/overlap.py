@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Gate, Verdict, Wait
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
 from orchestration.runtime.times import instant
 from orchestration.scheduling import held_rows
@@ -17,13 +18,12 @@ from triggers.models import Overlap
 _QUEUEING = NEVER_ABORTED | {Cause.CATCH_UP}
 
 # The order keeps it on the index of live rows, and off the one that has the job's whole history.
-_LIVE_SIBLING = """
-(SELECT 1 FROM orchestration_execution o
+_LIVE_SIBLING = f"""
+(SELECT 1 FROM {LIVE} o
  WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id ORDER BY o.due_at LIMIT 1)
 """
 
 _WAITING_SIBLINGS = f"""
-FROM orchestration_execution w
 WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND executor_id IS NOT NULL
   AND id <> %(id)s AND due_at <= {NOW} AND {held_rows.stands_in_overlap_line("w")}
 """
@@ -31,24 +31,24 @@ WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND execut
 _SIBLING = "id, started_at, due_at, cause, scheduled_at"
 # Those that bear on the verdict: the running ones, the oldest that waits, and the newest.
 _SIBLINGS = f"""
-SELECT {_SIBLING} FROM orchestration_execution
+SELECT {_SIBLING} FROM {LIVE}
 WHERE job_id = %(job)s AND status = 'RUNNING'
 UNION ALL
-SELECT * FROM (SELECT {_SIBLING} {_WAITING_SIBLINGS} ORDER BY due_at, id LIMIT 1) oldest
+SELECT * FROM (SELECT {_SIBLING} FROM {LIVE} w {_WAITING_SIBLINGS} ORDER BY due_at, id LIMIT 1) oldest
 UNION ALL
 SELECT * FROM (
-  SELECT {_SIBLING} {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
+  SELECT {_SIBLING} FROM {LIVE} w {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
 """
 
 _LOCK_LINE = f"""
-SELECT id {_WAITING_SIBLINGS}
+SELECT id FROM {LIVE_TO_LOCK} w {_WAITING_SIBLINGS}
   AND {held_rows.may_follow_into_a_line("w")} AND (due_at, id) > (%(due_at)s, %(id)s)
   AND (%(all_queue)s OR cause {one_of("queueing", "text")} OR cause = 'chain' AND scheduled_at <> due_at)
 ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
 """
 
 _RUNNING_JOBS = f"""
-SELECT job_id FROM orchestration_execution
+SELECT job_id FROM {LIVE}
 WHERE status = 'RUNNING' AND "exclusive" AND job_id {one_of("jobs")}
 """
 
@@ -74,12 +74,12 @@ class OverlapGate(Gate):
     def verdict(self, candidate: Candidate) -> Verdict:
         if candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings:
             return Admit()
-        rows = sql.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
+        rows = live_rows.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
         return _verdict(candidate, list(map(_sibling, rows)))
 
     def still_shut(self, lines: Set[str]) -> Set[str]:
         jobs = [int(line.removeprefix("job:")) for line in lines if line.startswith("job:")]
-        rows = sql.run(_RUNNING_JOBS, jobs=sql.numbers(jobs)) if jobs else []
+        rows = live_rows.run(_RUNNING_JOBS, jobs=sql.numbers(jobs)) if jobs else []
         return {job_line(row.job_id) for row in rows}
 
 
@@ -122,7 +122,7 @@ def _is_catching_up(sibling: Sibling, candidate: Candidate) -> bool:
 
 
 def _lock_line(first: Candidate) -> list[int]:
-    rows = sql.run(
+    rows = live_rows.run(
         _LOCK_LINE,
         job=first.run.job_id,
         id=first.run.id,

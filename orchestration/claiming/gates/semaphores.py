@@ -8,7 +8,8 @@ from functools import partial
 from orchestration.claiming import semaphore_queue
 from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Verdict, Wait
 from orchestration.claiming.semaphore_queue import Claimant
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
+from orchestration.runtime.live_rows import LIVE
 from orchestration.runtime.sql import either, one_of
 from orchestration.states import HELD_AND_OWED, OWED, Outcome, Reason, Status
 from triggers.models import WhenFull
@@ -21,7 +22,7 @@ _NEEDED = f"""
 """
 _SEMAPHORES = f"SELECT id, name, capacity FROM triggers_semaphore WHERE id {one_of('ids')} ORDER BY id"
 _LOCK_SEMAPHORES = f"{_SEMAPHORES} {either('FOR NO KEY UPDATE')}"
-_HELD = "SELECT held FROM orchestration_execution WHERE status = 'RUNNING' AND held IS NOT NULL"
+_HELD = f"SELECT held FROM {LIVE} WHERE status = 'RUNNING' AND held IS NOT NULL"
 
 
 def semaphore_line(semaphore_id: int) -> str:
@@ -54,7 +55,7 @@ class SemaphoreGate(Gate):
         ids = [int(line.removeprefix("semaphore:")) for line in lines if line.startswith("semaphore:")]
         if not ids:
             return set()
-        holders = Counter(key for row in sql.run(_HELD) for key in json.loads(row.held))
+        holders = Counter(key for row in live_rows.run(_HELD) for key in json.loads(row.held))
         semaphores = sql.run(_SEMAPHORES, ids=sql.numbers(ids))
         return {semaphore_line(one.id) for one in semaphores if holders[one.id] >= one.capacity}
 

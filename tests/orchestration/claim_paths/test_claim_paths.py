@@ -12,9 +12,12 @@ from pathlib import Path
 
 import pytest
 from django.db import connection
+from django.db.models import Max
 
 from orchestration import wakes
 from orchestration.claiming.gates import GATES
+from orchestration.models import Execution
+from orchestration.runtime import live_rows
 from tests.orchestration.claim_paths.claiming import Fresh, LongLived, with_test
 from tests.orchestration.claim_paths.scenario import AMPLE, MOST_LINES, Scenario
 from tests.support.environment import clean_environment
@@ -87,6 +90,22 @@ def test_both_paths_on_both_storages_give_the_same_rows(other_storage, engine):
     else:
         for seed, steps in zip(SEEDS, other_storage(), strict=True):
             assert_same(steps, expected[seed], seed)
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's snapshots")
+def test_going_by_id_as_under_an_old_snapshot_gives_the_same_rows(engine, monkeypatch):
+    def by_id(seed):
+        for number, step in enumerate(play(engine, GATES, seed)):
+            yield step
+            if number % 7 == 0:
+                highest = Execution.objects.aggregate(id=Max("id"))["id"]
+                live_rows.tracker._learn(highest or 0, most=10_000)
+
+    expected = [row_by_row(engine, seed) for seed in SEEDS]
+    monkeypatch.setattr(live_rows, "tracker", live_rows.Tracker())
+    for seed in SEEDS:
+        assert_same(by_id(seed), expected[seed], seed)
+        assert live_rows.tracker.known
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-
 import pytest
 
 from executors import companies
