@@ -1,7 +1,7 @@
 """Who could take work at one instant, as plain values."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple, Self
 from uuid import UUID
@@ -9,6 +9,7 @@ from uuid import UUID
 from django.conf import settings
 
 from executors.models import Company, Executor, ExecutorStatus, Tag, judge
+from executors.offers import Offer, offer_of
 
 
 class ExecutorState(NamedTuple):
@@ -21,6 +22,7 @@ class ExecutorState(NamedTuple):
     concurrency: int = 1
     companies: frozenset[str] = frozenset()
     processes: int | None = None
+    boot_id: UUID = UUID(int=0)
 
     @property
     def available(self) -> bool:
@@ -60,11 +62,20 @@ class Roster:
     ha: bool
     executors: Mapping[int, ExecutorState]
     companies: Mapping[int, CompanyState]
+    # Of the available executors, where there is a choice between them.
+    offers: Mapping[int, Offer] = field(default_factory=dict)
 
     @classmethod
     def load(cls, now: datetime, company_ids: Collection[int]) -> Self:
-        ha = settings.AGENDA.ha_enabled
-        return cls(ha, load_executors(now), _load_companies(company_ids, with_tags=ha) if company_ids else {})
+        ha, executors = settings.AGENDA.ha_enabled, load_executors(now)
+        companies = _load_companies(company_ids, with_tags=ha) if company_ids else {}
+        offers = {key: offer_of(key, one.boot_id) for key, one in executors.items() if ha and one.available}
+        return cls(ha, executors, companies, offers)
+
+    def has_handler(self, executor: ExecutorState, handler: str, company: CompanyState) -> bool:
+        """`handler` is as `Job.handler` gives it."""
+        offer = self.offers.get(executor.id)
+        return not handler or offer is None or offer.has(handler, company.slug)
 
     def without(self, executor_id: int) -> Self:
         """The roster as it would settle if that executor were gone."""
@@ -93,12 +104,14 @@ def rightful_primary(executors: Mapping[int, ExecutorState], company: CompanySta
 
 def load_executors(now: datetime) -> dict[int, ExecutorState]:
     rows = Executor.objects.order_by("booted_at", "id").values_list(
-        *("id", "uuid", "name", "concurrency", "companies", "processes"),
+        *("id", "uuid", "name", "concurrency", "companies", "processes", "boot_id"),
         *("responsive_until", "alive_until", "consuming", "draining", "maintenance"),
     )
     return {
-        key: ExecutorState(key, uuid, name, judge(now, *state), concurrency, frozenset(companies), processes)
-        for key, uuid, name, concurrency, companies, processes, *state in rows
+        key: ExecutorState(
+            key, uuid, name, judge(now, *state), concurrency, frozenset(companies), processes, boot
+        )
+        for key, uuid, name, concurrency, companies, processes, boot, *state in rows
     }
 
 

@@ -9,19 +9,17 @@ from typing import Any
 
 from executors.errors import phrase
 from executors.models import Executor
+from executors.offers import OWNERS
 from triggers import handlers
 from triggers.specs import Fault, Invalid, JobSpec
 from triggers.specs.faults import MOST_FAULTS
-
-# In `Executor.handlers`, beside the kinds of job: the company of each handler that has one.
-_OWNERS = "owners"
 
 
 def report(tasks: Sequence[str]) -> dict[str, Any]:
     """What this process's code offers, as `Executor.handlers` has it."""
     registered = handlers.registered()
     owners = {name: handler.company for name, handler in registered.items() if handler.company}
-    return {"python": sorted(registered), "task": sorted(tasks), _OWNERS: owners}
+    return {"python": sorted(registered), "task": sorted(tasks), OWNERS: owners}
 
 
 def offered_to(company: str) -> dict[str, list[str]]:
@@ -57,7 +55,7 @@ def _closed_to(company: str, reports: list[dict[str, Any]]) -> set[str]:
     """Servers may run different code, so one that gives the handler to this company is enough."""
     owners = defaultdict(set)
     for one in reports:
-        for name, owner in one.get(_OWNERS, {}).items():
+        for name, owner in one.get(OWNERS, {}).items():
             owners[name].add(owner)
     handlers.import_job_modules()
     for name, handler in handlers.registered().items():

@@ -2,6 +2,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from django.db import models
+from django.db.models.functions import Concat
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company
@@ -124,6 +125,20 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def handler(self) -> str:
+        """The code that an executor must have to run it, as in "python:reports.daily", or else ""."""
+        return f"{self.kind}:{self.target}" if self.kind in KINDS_IN_A_PROCESS else ""
+
+
+def handler_of(path: str = "") -> models.Case:
+    """`Job.handler` in a query. `path` leads to the job, as in "job__"."""
+    named = Concat(f"{path}kind", models.Value(":"), f"{path}target", output_field=models.TextField())
+    needs_one = models.Q((f"{path}kind__in", KINDS_IN_A_PROCESS))
+    return models.Case(
+        models.When(needs_one, then=named), default=models.Value(""), output_field=models.TextField()
+    )
 
 
 class Link(models.Model):

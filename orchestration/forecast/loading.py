@@ -18,7 +18,7 @@ from orchestration.models import Execution
 from orchestration.scheduling.routing import route
 from orchestration.states import Reason, Status
 from triggers.catalog.batches import batches
-from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger, WhenFull
+from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger, WhenFull, handler_of
 from triggers.schedules import Timetable
 from triggers.timetables import Schedule, timetable_for
 
@@ -70,12 +70,24 @@ def load(roster: Roster, until: datetime) -> Plan:
     jobs, untimed = {}, set()
 
     def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
-        key, company_id, name, kind, tags, fallback, overlap, when_full, start_deadline, *durations = job
+        (
+            key,
+            company_id,
+            name,
+            kind,
+            tags,
+            fallback,
+            overlap,
+            when_full,
+            start_deadline,
+            handler,
+            *durations,
+        ) = job
         jobs[key] = (company_id, name)
         if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
             untimed.add(key)
         duration = max(median(seconds), 0.001) if seconds else ASSUMED_DURATION
-        executor = executor_for(company_id, tuple(own_tags or tags), fallback)
+        executor = executor_for(company_id, tuple(own_tags or tags), fallback, handler)
         after = frozenset(() if timetable else chains[key])
         return Work(
             key,
@@ -113,6 +125,7 @@ def _job_columns(path: str, recent: int) -> list[Any]:
     durations = ended.values(took=Case(When(_RAN_ITS_COURSE, then=_TOOK)))
     return [
         *(path + name for name in _COLUMNS),
+        handler_of(path),
         *(Subquery(durations[index : index + 1]) for index in range(recent)),
     ]
 

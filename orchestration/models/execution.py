@@ -66,6 +66,8 @@ class Execution(models.Model):
     routing = models.CharField(max_length=10, choices=Routing, blank=True, db_default="")
     # The tags that routing passed over, each as [tag, executor name, obstacle].
     passed_tags = models.JSONField(null=True)
+    # The whole list, where that one leaves out an obstacle on which version 0.1.0's history would fail.
+    all_passed_tags = models.JSONField(null=True)
 
     boot_id = models.UUIDField(null=True)
     # Made at the claim, and guards the result and the output: a restored database may give an id out again.

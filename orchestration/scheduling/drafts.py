@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from health.tracing import span
-from orchestration.scheduling.routing import Route
+from orchestration.scheduling.routing import Obstacle, Route
 from orchestration.states import MISSES, Cause, Reason, Status, Values
 
 
@@ -41,12 +41,15 @@ def draft(
 
 
 def routed(route: Route) -> dict[str, Any]:
+    passed = [list(one) for one in route.passed]
+    known_to_all = [list(one) for one in route.passed if one.obstacle != Obstacle.NO_HANDLER]
     return {
         "executor_id": route.executor.id if route.executor else None,
         "executor_name": route.executor.name if route.executor else "",
         "tag": route.tag,
         "routing": route.why.value,
-        "passed_tags": [list(passed) for passed in route.passed] or None,
+        "passed_tags": known_to_all or None,
+        "all_passed_tags": None if passed == known_to_all else passed,
     }
 
 
@@ -73,4 +76,11 @@ def skipped(row: dict[str, Any], reason: Reason, values: Values | None = None) -
     return row
 
 
-_UNROUTED = {"executor_id": None, "executor_name": "", "tag": "", "routing": "", "passed_tags": None}
+_UNROUTED = {
+    "executor_id": None,
+    "executor_name": "",
+    "tag": "",
+    "routing": "",
+    "passed_tags": None,
+    "all_passed_tags": None,
+}

@@ -15,7 +15,9 @@ from triggers.models import Job, Trigger
 
 def route_of(job: Job, trigger: Trigger | None, now: datetime) -> Route:
     tags = (trigger.tags if trigger else None) or job.tags
-    return route(Roster.load(now, [job.company_id]), job.company_id, tags, job.fallback_to_primary)
+    return route(
+        Roster.load(now, [job.company_id]), job.company_id, tags, job.fallback_to_primary, job.handler
+    )
 
 
 def prepare(

@@ -57,6 +57,7 @@ class Due(NamedTuple):
     job_tags: str
     fallback_to_primary: bool
     start_deadline: float | None
+    handler: str
     schedule: Schedule
 
 
@@ -119,7 +120,7 @@ def fire_due(
         rows = sql.run(queries.LOCK_DUE, prepare=False, since=since, now=now, limit=BATCH, **left_out)
         if not rows:
             return Counter()
-        triggers = [Due._make([*row[:11], Schedule._make(row[11:])]) for row in rows]
+        triggers = [Due._make([*row[:12], Schedule._make(row[12:])]) for row in rows]
         batch = _Batch(now, Roster.load(now, {due.company_id for due in triggers}), failures)
         deadline = time.monotonic() + _LONGEST_BATCH
         for due in triggers:
@@ -153,7 +154,7 @@ class _Batch:
         self._failures = failures
         self._grace = timedelta(seconds=settings.AGENDA.misfire_grace)
         self._plans: dict[tuple[Schedule, datetime, str], Plan] = {}
-        self._routes: dict[tuple[int, str, str, bool], Route] = {}
+        self._routes: dict[tuple[int, str, str, bool, str], Route] = {}
 
     def add(self, due: Due) -> None:
         self.handled[due.company_id] += 1
@@ -183,10 +184,12 @@ class _Batch:
         return self._plans[key]
 
     def _route(self, due: Due) -> Route:
-        key = (due.company_id, due.trigger_tags, due.job_tags, due.fallback_to_primary)
+        key = (due.company_id, due.trigger_tags, due.job_tags, due.fallback_to_primary, due.handler)
         if key not in self._routes:
             tags = json.loads(due.trigger_tags) or json.loads(due.job_tags)
-            self._routes[key] = route(self._roster, due.company_id, tags, due.fallback_to_primary)
+            self._routes[key] = route(
+                self._roster, due.company_id, tags, due.fallback_to_primary, due.handler
+            )
         return self._routes[key]
 
     def _draft(self, due: Due, slot: Slot) -> dict[str, Any]:

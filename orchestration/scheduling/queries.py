@@ -1,5 +1,6 @@
 """The statements of firing."""
 
+from orchestration.running.run import POOL_KINDS
 from orchestration.runtime.sql import NOW, either, one_of, table_from
 
 NEXT_FIRE = f"""
@@ -12,6 +13,7 @@ LOCK_DUE = f"""
 SELECT t.id AS trigger_id, t.next_fire_at, t.misfire, t.tags AS trigger_tags, t.params,
        j.id AS job_id, j.name AS job_name, j.company_id, j.tags AS job_tags, j.fallback_to_primary,
        j.start_deadline,
+       CASE WHEN j.kind IN {POOL_KINDS} THEN j.kind || ':' || j.target ELSE '' END AS handler,
        t.cron, t.every, t.at, t.business_day, t.time, t.anchor, t.timezone, t.start_at, t.end_at,
        t.on_closed_day, t.shift,
        (SELECT definition FROM triggers_calendar WHERE id = t.calendar_id) AS calendar

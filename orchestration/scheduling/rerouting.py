@@ -15,6 +15,7 @@ from orchestration.runtime import instrumentation, live_rows
 from orchestration.scheduling import drafts, overdue
 from orchestration.scheduling.routing import Route, route
 from orchestration.states import Outcome, Reason, Status
+from triggers.models import handler_of
 
 BATCH = 2000
 _FACTS = (
@@ -25,6 +26,7 @@ _FACTS = (
     "trigger__tags",
     "job__tags",
     "job__fallback_to_primary",
+    handler_of("job__"),
 )
 
 
@@ -50,10 +52,10 @@ def reroute(now: datetime) -> int:
 
 def _route(roster: Roster, facts: Sequence[Any]) -> Route | None:
     """None for a row whose job is gone."""
-    company_id, _, _, _, trigger_tags, job_tags, fallback = facts
+    company_id, _, _, _, trigger_tags, job_tags, fallback, handler = facts
     if job_tags is None or company_id not in roster.companies:
         return None
-    return route(roster, company_id, trigger_tags or job_tags, fallback)
+    return route(roster, company_id, trigger_tags or job_tags, fallback, handler)
 
 
 def _misplaced(roster: Roster, facts: Sequence[Any]) -> bool:

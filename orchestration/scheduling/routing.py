@@ -18,6 +18,7 @@ class Obstacle(models.TextChoices):
     OFFLINE = "offline", _("its executor is offline")
     DRAINING = "draining", _("its executor is draining")
     MAINTENANCE = "maintenance", _("its executor is in maintenance")
+    NO_HANDLER = "no_handler", _("its executor does not have the job's handler")
 
 
 class Passed(NamedTuple):
@@ -34,21 +35,37 @@ class Route(NamedTuple):
     passed: tuple[Passed, ...] = ()
 
 
-def route(roster: Roster, company_id: int, tags: Sequence[str], fallback_to_primary: bool) -> Route:
+def route(
+    roster: Roster, company_id: int, tags: Sequence[str], fallback_to_primary: bool, handler: str = ""
+) -> Route:
+    """To the first entitled executor that has the handler. If none has it, to the first regardless."""
     company = roster.companies[company_id]
     if not roster.ha:
         return _to_the_only_executor(roster, company)
+    preferred = _first_available(roster, company, tags, fallback_to_primary, handler)
+    if preferred.executor or not handler:
+        return preferred
+    return _first_available(roster, company, tags, fallback_to_primary, "")
+
+
+def _first_available(
+    roster: Roster, company: CompanyState, tags: Sequence[str], fallback_to_primary: bool, handler: str
+) -> Route:
+    def obstacle_for(executor: ExecutorState | None) -> Obstacle | None:
+        lacks_it = executor and not roster.has_handler(executor, handler, company)
+        return obstacle_of(executor, company) or (Obstacle.NO_HANDLER if lacks_it else None)
+
     passed: list[Passed] = []
     for name in tags:
         bound = company.tags.get(name.casefold())
         executor = roster.executors.get(bound.executor_id) if bound else None
-        if obstacle := obstacle_of(executor, company):
+        if obstacle := obstacle_for(executor):
             passed.append(Passed(name, executor.name if executor else "", obstacle.value))
         elif bound and executor:
             queue = tag_queue(bound.tag_id) if bound.consumed else executor_queue(executor.uuid)
             return Route(Routing.TAG, executor, bound.name, queue, tuple(passed))
     primary = roster.executors.get(company.primary_id or 0)
-    if primary and not obstacle_of(primary, company) and (fallback_to_primary or not tags):
+    if primary and not obstacle_for(primary) and (fallback_to_primary or not tags):
         why = Routing.FALLBACK if tags else Routing.PRIMARY
         return Route(why, primary, "", executor_queue(primary.uuid), tuple(passed))
     return Route(Routing.NOWHERE, passed=tuple(passed))

@@ -9,7 +9,7 @@ import click
 from scheduler_project import terminal
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import Instant, Listing, json_option
-from scheduler_project.cli.output import counted, inert, print_json, print_table, say
+from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView
 from triggers.schedules import format_duration
@@ -90,10 +90,24 @@ def list_dead_letters(scheduler: Scheduler, job: str | None, limit: int, as_json
 
 
 @dead_letters.command()
-@ids_argument
+@click.argument("ids", metavar="[ID]...", type=int, nargs=-1)
+@click.option("--status", multiple=True, help="All with this status, such as NO_JOBINFO. May be repeated.")
+@click.option("--job", metavar="JOB", help="All of this job.")
+@click.option("--all", "everything", is_flag=True, help="All that the company has.")
 @company_option
-def replay(scheduler: Scheduler, ids: Sequence[int]) -> None:
-    """Run each one's slot again, as a further attempt."""
+def replay(
+    scheduler: Scheduler, ids: Sequence[int], status: Sequence[str], job: str | None, everything: bool
+) -> None:
+    """Run each one's slot again, as a further attempt. Name them by ID, or by the options."""
+    statuses = [name for typed in status for name in typed.split(",") if name.strip()]
+    if bool(ids) == bool(statuses or job or everything):
+        raise click.UsageError("Give either IDs, or --status, --job or --all.")
+    if not ids:
+        done = scheduler.replay_dead_letters(job, status=statuses)
+        say(f"Replayed {counted(done.replayed, 'dead letter')}.")
+        if done.passed_over:
+            remark(f"Passed over {done.passed_over:,} that cannot run again, as when the job was deleted.")
+        return
     for one in scheduler.replay(*ids):
         say(f"Execution {one.id} of {one.job} replays {one.previous}, as attempt {one.attempt}.")
 

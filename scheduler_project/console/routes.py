@@ -72,6 +72,7 @@ _SECTIONS = {
         Route("grid", "history/grid/", grid.grid),
         Route("dead_letters", "history/dead-letters/", history.dead_letters),
         Route("replay", "history/replay/", history.replay, BUTTON),
+        Route("replay_no_handler", "history/replay/no-handler/", history.replay_no_handler, BUTTON),
         Route("dismiss", "history/dismiss/", history.dismiss, BUTTON),
         Route("execution", "executions/<int:key>/", execution.detail),
         Route("output", "executions/<int:key>/output/", execution.output),

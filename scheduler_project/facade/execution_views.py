@@ -106,7 +106,7 @@ class ExecutionView(View):
             params=references.written(row.params or {}),
             routing=row.routing or None,
             why_there=str(Routing(row.routing).label) if row.routing else None,
-            passed_tags=[PassedTag.of(passed) for passed in row.passed_tags or ()],
+            passed_tags=[PassedTag.of(passed) for passed in row.all_passed_tags or row.passed_tags or ()],
             progress=row.progress,
             progress_message=row.progress_message,
             stopping=bool(row.stop_request) and row.status == Status.RUNNING,

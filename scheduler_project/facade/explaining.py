@@ -9,12 +9,12 @@ from django.utils.translation import gettext as _
 from executors.clock import database_now
 from executors.models import Company
 from executors.roster import Roster
-from orchestration.scheduling.routing import Route, obstacle_of, route
+from orchestration.scheduling.routing import Obstacle, Route, obstacle_of, route
 from orchestration.states import Routing
 from scheduler_project.facade.cluster import Cluster
 from scheduler_project.facade.core import View
 from triggers import catalog
-from triggers.models import Job, Trigger
+from triggers.models import Job, Trigger, handler_of
 
 
 class Step(View):
@@ -91,11 +91,13 @@ class Explaining(Cluster):
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
         routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
         moves = {}
-        for company_id, name, tags, fallback in (
-            *jobs.values_list("company_id", "name", "tags", "fallback_to_primary"),
-            *triggers.values_list("job__company_id", "job__name", "tags", "job__fallback_to_primary"),
+        for company_id, name, tags, fallback, handler in (
+            *jobs.values_list("company_id", "name", "tags", "fallback_to_primary", handler_of()),
+            *triggers.values_list(
+                "job__company_id", "job__name", "tags", "job__fallback_to_primary", handler_of("job__")
+            ),
         ):
-            current, instead = routes(company_id, tuple(tags), fallback)
+            current, instead = routes(company_id, tuple(tags), fallback, handler)
             if current and current.id == gone:
                 moves[company_id, name, instead.queue] = Move.of(
                     before.companies[company_id].slug, name, instead
@@ -104,7 +106,7 @@ class Explaining(Cluster):
 
 
 def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str]) -> Explanation:
-    chosen = route(roster, job.company_id, tags, job.fallback_to_primary)
+    chosen = route(roster, job.company_id, tags, job.fallback_to_primary, job.handler)
     return Explanation(
         job=job.name,
         trigger=trigger,
@@ -125,14 +127,17 @@ def _steps(roster: Roster, job: Job, tags: Sequence[str], chosen: Route) -> list
             (bound and bound.executor_id) or 0 if tag else company.primary_id or 0
         )
         is_chosen = chosen.why != Routing.NOWHERE and index == len(chosen.passed)
+        lacks_it = executor and not roster.has_handler(executor, job.handler, company)
         if is_chosen:
-            why = _("available")
+            why = str(Obstacle.NO_HANDLER.label) if lacks_it else _("available")
         elif tag is None and tags and not job.fallback_to_primary:
             why = _("the job does not fall back to the primary")
         elif tag is None and executor is None:
             why = _("the company has no primary")
         elif obstacle := obstacle_of(executor, company):
             why = str(obstacle.label)
+        elif lacks_it:
+            why = str(Obstacle.NO_HANDLER.label)
         else:
             why = _("available, but not needed")
         steps.append(Step(tag=tag, executor=executor.name if executor else None, chosen=is_chosen, why=why))

@@ -151,7 +151,7 @@ class History(Core):
         before: str | None,
     ) -> list[ExecutionView]:
         """Each part is asked by itself, so that it can use its own index."""
-        parts = [_with_status(rows, status) for rows in parts]
+        parts = [with_status(rows, status) for rows in parts]
         if before:
             prepared_at, key = read_cursor(before)
             older = Q(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
@@ -181,7 +181,7 @@ def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Executi
     return [rows.filter(finished_at__isnull=True), rows.filter(finished_at__isnull=False)]
 
 
-def _with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
+def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
     wanted = {name.strip().upper() for name in typed} - {""}
     for name in wanted.difference(Status.values):
         raise Refused(f"{name[:40]!r} is not a status.{suggestion(name[:40], Status.values)}")

@@ -70,6 +70,11 @@ class Overview(Attention):
             rows = rows.filter(dead_letter=True)
         return self._newest(scheduled_within(rows, since, until), limit, status, executor, before)
 
+    def count_without_handler(self) -> int:
+        """The dead letters that found no handler, and whose job is still there."""
+        dead = self._executions().filter(dead_letter=True, status=Status.NO_JOBINFO)
+        return dead.filter(job__in=self._company.jobs.all()).count()
+
     def next_jobs(self, limit: int, language: str) -> list[JobView]:
         soonest = self._triggers().filter(next_fire_at__isnull=False).order_by("next_fire_at")
         ids = list(soonest.values_list("job_id", flat=True)[: 2 * limit])

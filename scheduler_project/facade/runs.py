@@ -1,10 +1,12 @@
 """Starting and stopping executions by hand."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, QuerySet
 
 from executors import features
 from executors.errors import Refused, phrase
@@ -14,14 +16,27 @@ from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
 from orchestration.scheduling.replay import replay
 from orchestration.states import Cause, Outcome, Reason, Status
+from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
-from scheduler_project.facade.history import History
+from scheduler_project.facade.history import History, with_status
 from triggers import catalog, references
 from triggers.models import Job, Kind
 from triggers.specs import checked_data, checked_params
 from triggers.specs.text import is_storable
 
 LONGEST_KEY = 200
+_REPLAYED_TOGETHER = 50
+_HAS_ITS_JOB = Exists(Job.objects.filter(pk=OuterRef("job_id")))
+# So that one request of the API or the screens stays short.
+MOST_REPLAYED_BY_A_REQUEST = 500
+
+
+class Replayed(View):
+    """`passed_over` cannot run again, as when the job was deleted. `remaining` were beyond the limit."""
+
+    replayed: int
+    passed_over: int
+    remaining: int
 
 
 class Runs(History):
@@ -90,6 +105,29 @@ class Runs(History):
         with self._changing(Role.OPERATOR) as now:
             return self._views([self._replay(key, now) for key in sorted(set(execution_ids))])
 
+    def replay_dead_letters(
+        self, job: str | None = None, *, status: str | Sequence[str] = (), limit: int | None = None
+    ) -> Replayed:
+        """Replay all those of that job and status, oldest first. Each batch is committed as it is done."""
+        self._require(Role.OPERATOR)
+        if limit is not None and limit < 1:
+            raise Refused("The limit must be 1 or more.")
+        dead = self._dead_letters(job, status)
+        # Listed first, or a replay that fails at once would be replayed in its turn.
+        ids = list(dead.filter(_HAS_ITS_JOB).order_by("prepared_at", "id").values_list("id", flat=True))
+        chosen, deleted, replayed = ids[:limit], dead.filter(~_HAS_ITS_JOB).count(), 0
+        for start in range(0, len(chosen), _REPLAYED_TOGETHER):
+            with self._changing() as now:
+                # Someone else may have replayed or dismissed one meanwhile.
+                batch = dead.filter(pk__in=chosen[start : start + _REPLAYED_TOGETHER]).order_by("id")
+                for key in list(batch.select_for_update().values_list("id", flat=True)):
+                    with suppress(Refused):  # It refuses before it changes anything.
+                        self._replay(key, now)
+                        replayed += 1
+        return Replayed(
+            replayed=replayed, passed_over=deleted + len(chosen) - replayed, remaining=len(ids) - len(chosen)
+        )
+
     def dismiss(self, *execution_ids: int) -> int:
         """Take them off the dead letters, and say how many were there. They stay in history."""
         with self._changing(Role.OPERATOR):
@@ -98,6 +136,10 @@ class Runs(History):
             for row in dead:
                 self._audit("execution.dismissed", row.job_name, execution=row.pk)
         return len(dead)
+
+    def _dead_letters(self, job: str | None, status: str | Sequence[str]) -> QuerySet[Execution]:
+        rows = self._executions_of(job) if job else self._executions()
+        return with_status(rows.filter(dead_letter=True), [status] if isinstance(status, str) else status)
 
     def _all_of(self, execution_ids: Sequence[int]) -> list[Execution]:
         return [self._execution(key, lock=True) for key in sorted(set(execution_ids))]

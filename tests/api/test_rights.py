@@ -34,6 +34,7 @@ CALLS = [
     *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
     ("operator", "POST", "/executions/{waiting}/stop", None),
+    ("operator", "POST", "/dead-letters/replay", {"status": ["FAIL"]}),
     ("operator", "PUT", "/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/hold", None),
     ("operator", "POST", "/alerts/test?destination=private@example.com", None),

@@ -27,7 +27,7 @@ class Fleet:
         self.boots = {}
         self.scheduler = Scheduler()
 
-    def boot(self, name, *, companies=(), proof=True):
+    def boot(self, name, *, companies=(), proof=True, handlers=None):
         earlier = self.boots.get(name)
         self._configure(executor_name=name, companies=companies)
         self.boots[name] = presence.register(
@@ -35,7 +35,7 @@ class Fleet:
             uuid.uuid4(),
             dead_boot=earlier.id if earlier and proof else None,
             limits=Limits(4, 4),
-            handlers={"python": [], "task": []},
+            handlers=handlers or {"python": [], "task": []},
         )
         self.ping(name)
         return self.boots[name]

@@ -9,7 +9,7 @@ from django.test import Client
 from executors.models import FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ROUTES
-from tests.console.conftest import url
+from tests.console.conftest import an_execution, url
 
 RANKS = ("viewer", "operator", "admin", "server", "superuser")
 NO_TRIGGERS = {"triggers-TOTAL_FORMS": 0, "triggers-INITIAL_FORMS": 0}
@@ -52,6 +52,7 @@ def changes(things):
         "stop": ("operator", {}),
         "run_again": ("operator", {}),
         "replay": ("operator", {"execution": things.dead}),
+        "replay_no_handler": ("operator", {}),
         "dismiss": ("operator", {"execution": things.dead}),
         "test_alert": ("operator", {}),
         "new_job": ("admin", {"name": "new", **python}),
@@ -132,6 +133,7 @@ def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
     FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
     Scheduler("acme").hold()
+    an_execution("report", "NO_JOBINFO", dead_letter=True)
     before, forms = stored(), changes(things)
     for route in (route for route in ROUTES if route.name in forms):
         needed, form = forms[route.name]

@@ -21,12 +21,18 @@ from scheduler_project.api.shapes import (
 )
 from scheduler_project.facade.audit import AuditView
 from scheduler_project.facade.execution_views import ExecutionView, OutputView
+from scheduler_project.facade.runs import MOST_REPLAYED_BY_A_REQUEST, Replayed
 
 routes = Routes(tags=["executions"])
 
 
 class ExecutionIds(Body):
     ids: list[Id] = Field(min_length=1, max_length=1000)
+
+
+class DeadLetterChoice(Body):
+    job: str | None = None
+    status: list[str] = Field([], max_length=20)
 
 
 class Dismissed(BaseModel):
@@ -94,6 +100,12 @@ def list_dead_letters(
     """What failed for good, until it is replayed or dismissed."""
     rows = request.auth.dead_letters(job, limit=limit + 1, before=key_in(cursor, str))
     return page(rows, limit, lambda row: row.cursor)
+
+
+@routes.post("/dead-letters/replay", response={202: Replayed})
+def replay_dead_letters(request: Request, body: DeadLetterChoice) -> Replayed:
+    """Replay all those of that job and status, oldest first, and at most 500 in one call."""
+    return request.auth.replay_dead_letters(body.job, status=body.status, limit=MOST_REPLAYED_BY_A_REQUEST)
 
 
 @routes.post("/batch/replay", response={202: Page[ExecutionView]})
