@@ -3,13 +3,12 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import psutil
 import psycopg
 
 from tests.cluster.evidence import Evidence
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxies
 from tests.support.site import Site
 from tests.support.waiting import wait_until
 from tests.support.worker import helper_of, pool_of
@@ -150,9 +149,8 @@ class Cluster(ExitStack):
     def _add(self, name, links):
         site, proxies = self.site.server(name), {}
         for variable in ("DATABASE_URL", "BROKER_URL") if links else ():
-            url = site.env[variable]
-            proxies[variable] = self.enter_context(Proxy(urlsplit(url).port))
-            site.env[variable] = proxies[variable].url_for(url)
+            proxies[variable] = self.enter_context(Proxies(site.env[variable]))
+            site.env[variable] = proxies[variable].url
         site.env["DATABASE_URL"] += f"?application_name={name}"
         return Server(site, proxies.get("DATABASE_URL"), proxies.get("BROKER_URL"))
 

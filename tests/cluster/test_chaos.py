@@ -34,6 +34,19 @@ def test_a_short_storm_breaks_no_promise(request):
     assert {trace.job for trace in record.traces} == {job["name"] for job in JOBS}
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_promotions_of_postgres_break_no_promise(request):
+    with working_cluster() as cluster:
+        show_logs_of(cluster, request)
+        for _ in range(2):
+            with faults.promote_a_standby(cluster, cluster.postgres):
+                wait_until(lambda: not any(server.is_ready() for server in cluster.servers))
+            cluster.next_success("allow")
+        assert not conclude(cluster)[1], cluster.site.logs()
+        assert all(server.process.running for server in cluster.servers)
+
+
 def test_the_checker_fails_without_the_gates():
     alone = [kind(kind.__name__, 3, triggers=EACH_SECOND) for kind in (function, task, command, http_job)]
     jobs = [*alone, function("holder", 3, overlap="allow", semaphores=["turn"], triggers=EACH_SECOND)]

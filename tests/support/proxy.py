@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partialmethod
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
@@ -96,3 +97,25 @@ class Proxy:
         writer.close()
         with suppress(OSError):
             await writer.wait_closed()
+
+
+class Proxies(ExitStack):
+    """One proxy for each host of a URL such as postgres://host:1,host:2/name. They fail together."""
+
+    def __init__(self, url):
+        super().__init__()
+        parts = urlsplit(url)
+        credentials, at, addresses = parts.netloc.rpartition("@")
+        ports = [int(address.rpartition(":")[2]) for address in addresses.split(",")]
+        self._each = [self.enter_context(Proxy(port)) for port in ports]
+        addresses = ",".join(f"127.0.0.1:{proxy.port}" for proxy in self._each)
+        self.url = parts._replace(netloc=f"{credentials}{at}{addresses}").geturl()
+
+    def _on_each(self, action):
+        for proxy in self._each:
+            action(proxy)
+
+    cut = partialmethod(_on_each, Proxy.cut)
+    blackhole = partialmethod(_on_each, Proxy.blackhole)
+    silence_open_connections = partialmethod(_on_each, Proxy.silence_open_connections)
+    restore = partialmethod(_on_each, Proxy.restore)

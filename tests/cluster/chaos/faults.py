@@ -6,6 +6,9 @@ from functools import partial
 
 import psutil
 
+from tests.cluster.replication import ReplicatedPostgres
+from tests.support.servers import Redis
+
 
 class NoVictim(Exception):
     """The process is not there just now, so nothing was done."""
@@ -73,6 +76,16 @@ def stall_log(cluster, server):
     pipe.resume()
 
 
+@contextmanager
+def promote_a_standby(cluster, postgres):
+    """A synchronous one, since the promises rest on the database keeping what it has committed."""
+    with postgres.standby() as standby:
+        postgres.make_synchronous(standby)
+        postgres.kill()
+        yield
+        postgres.promote(standby)
+
+
 def _hit(role, cluster, server, number):
     # Of a pool, the one that has worked most, so that it is likely to be in a run.
     if role == "pool":
@@ -129,9 +142,14 @@ OF_REDIS = {
 }
 
 
-def of_a_service(name):
+OF_REPLICATED_POSTGRES = {"promote a standby of PostgreSQL": (promote_a_standby, 2)}
+
+
+def of_a_service(name, service):
+    own = {Redis: OF_REDIS, ReplicatedPostgres: OF_REPLICATED_POSTGRES}.get(type(service), {})
     return {
         f"kill {name}": (partial(take_away, "kill", "start"), 1),
         f"restart {name}": (partial(take_away, "stop", "start"), 1),
         f"freeze {name}": (partial(take_away, "freeze", "thaw"), 1),
+        **own,
     }

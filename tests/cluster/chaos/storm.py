@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 from tests.cluster.chaos import faults
-from tests.support.servers import Redis
 
 # Seconds, with weights: unnoticed, beyond `handover_after`, and beyond `offline_after`.
 _SPANS = {(0.1, 1.5): 8, (3.5, 4.5): 1.5, (9.5, 11.5): 0.5}
@@ -32,11 +31,7 @@ class Storm:
         """Returns when enough faults have been dealt, and all are repaired."""
         cluster = self._cluster
         targets = [(server.name, server, faults.OF_A_SERVER) for server in cluster.servers] + [
-            (
-                name,
-                service,
-                faults.of_a_service(name) | (faults.OF_REDIS if isinstance(service, Redis) else {}),
-            )
+            (name, service, faults.of_a_service(name, service))
             for name, service in (("PostgreSQL", cluster.postgres), ("the broker", cluster.broker))
         ]
         with ThreadPoolExecutor(len(targets)) as threads:

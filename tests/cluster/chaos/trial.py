@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from tests.cluster.chaos.checker import Record, Violation, check
 from tests.cluster.chaos.request_server import RequestServer
 from tests.cluster.chaos.workload import JOBS, SEMAPHORES
+from tests.cluster.replication import ReplicatedPostgres
 from tests.cluster.rig import QUICK, Cluster
 from tests.cluster.services import PgBouncer, RabbitMQ
 from tests.support.servers import Postgres
@@ -31,7 +32,8 @@ def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=
         settings["AGENDA_JOB_MODULES"] += ",tests.cluster.chaos.mutations"
         settings["AGENDA_TEST_WITHOUT"] = ",".join(without)
     with (
-        Postgres() as postgres,
+        # PgBouncer would have to be told of a new primary.
+        Postgres() if pgbouncer else ReplicatedPostgres() as postgres,
         RabbitMQ() if rabbitmq else nullcontext() as broker,
         PgBouncer(postgres) if pgbouncer else nullcontext() as pooler,
         # Behind PgBouncer the servers also race to migrate, which takes a lock.
