@@ -45,7 +45,7 @@ def test_now_tells_trouble_from_what_was_asked_for(signed_in):
     missed = an_execution("report", "SKIPPED", reason="missed", ago=200)
     an_execution("report", ago=150, took=4)
     an_execution("report", "RUNNING", ago=100)
-    late = an_execution("backup", "PREPARING", ago=90)
+    late = an_execution("report", "PREPARING", ago=90)
 
     now = signed_in("viewer").get(url("")).context
 
