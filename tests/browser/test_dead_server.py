@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 SILENT = re.compile("Sem resposta|Offline")
 
 
+@pytest.mark.slow
 def test_a_dead_server_is_not_shown_online_whatever_has_the_focus(page, cluster):
     dying = cluster.server("server-c")
     worker = dying.wait_for_worker(dying.start("worker"))
