@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from importlib.metadata import version
@@ -12,7 +12,9 @@ from uuid import UUID
 from django.conf import settings
 from django.db import IntegrityError, connection
 from django.db.models import Q
+from django.db.models.functions import Greatest
 
+from executors.boot_lock import EarlierBoots
 from executors.clock import IN_SECONDS, database_now
 from executors.errors import Refused
 from executors.features import FEATURE_LEVEL
@@ -38,24 +40,25 @@ def register(
     uuid: UUID,
     boot_id: UUID,
     *,
-    dead_boot: UUID | None,
+    earlier: EarlierBoots,
     limits: Limits,
     handlers: Mapping[str, Any],
-    maybe_a_copy: bool = False,
+    consuming: bool = False,
 ) -> OwnBoot:
-    """Take over the executor's row. `dead_boot` is the boot, if any, that is proven to have ended.
+    """Take over the executor's row.
 
-    Without proof this first watches the row's ping, and refuses to start beside a live twin. So it does
-    when the proof is on a disk that is `maybe_a_copy`, for as long as the boot it names looks responsive.
+    If the row's boot is none of the `earlier` ones, this first watches its ping, and refuses to start beside
+    a live twin. So it does when the proof of its death may be a copy, for as long as it looks responsive.
     """
     config = settings.AGENDA
     rivals = list(Executor.objects.filter(Q(uuid=uuid) if config.ha_enabled else Q()).order_by("-pinged_at"))
     # With HA off there is one executor, whatever its UUID was before `home` was lost.
     own = next((row for row in rivals if row.uuid == uuid), rivals[0] if rivals else None)
-    unproven = [row for row in rivals if row.boot_id not in (dead_boot, boot_id) and not _signed_off(row)]
+    unproven = [row for row in rivals if row.boot_id not in {*earlier.dead, boot_id} and not _signed_off(row)]
     now = database_now()
-    watches = {row: row.pinged_at for row in unproven if row is own or row.alive_until > now}
-    if maybe_a_copy and own and own.boot_id == dead_boot and own.responsive_until > now:
+    strangers = [row for row in unproven if row.boot_id not in earlier.living]
+    watches = {row: row.pinged_at for row in strangers if row is own or row.alive_until > now}
+    if own and own.boot_id in earlier.maybe_copied and own.responsive_until > now:
         watches[own] = now
     if watches:
         _watch(list(watches), max(row.responsive_until - since for row, since in watches.items()), uuid)
@@ -74,7 +77,7 @@ def register(
         "pinged_at": now,
         "responsive_until": now + timedelta(seconds=config.handover_after),
         "alive_until": now + timedelta(seconds=config.offline_after),
-        "consuming": False,
+        "consuming": consuming,
         "draining": False,
     }
     # First, since the feature floor reads it. Until the executor's row is taken, the boot counts as ended.
@@ -89,12 +92,13 @@ def register(
             raise _twin(config.executor_name, uuid, uuid) from None
     else:
         lost_at = max(own.earlier_boots_alive_until, own.alive_until if own in unproven else now)
-        # Not by equality: SQLite compares times as text, and its clock writes fewer digits than Python.
-        before = own.pinged_at + timedelta(microseconds=1)
-        unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id, pinged_at__lt=before)
+        unchanged = Executor.objects.filter(pk=own.pk, boot_id=own.boot_id)
+        if own.boot_id not in earlier.living:
+            # Not by equality: SQLite compares times as text, and its clock writes fewer digits than Python.
+            unchanged = unchanged.filter(pinged_at__lt=own.pinged_at + timedelta(microseconds=1))
         if not unchanged.update(earlier_boots_alive_until=lost_at, **fields):
             raise _twin(own.name, own.uuid, uuid)
-    _end_boot(dead_boot, now)
+    _end_boots(earlier.dead, now)
     Boot.objects.filter(alive_until__lt=now - _KEEP_ENDED_BOOTS).delete()
     Boot.objects.filter(pk=boot_id).update(executor=own, pinged_at=now, alive_until=fields["alive_until"])
     return OwnBoot(boot_id, own.pk, uuid, config.executor_name)
@@ -114,27 +118,44 @@ def ping(boot: OwnBoot, *, consuming: bool, draining: bool) -> bool:
                 WHERE id = %s AND boot_id = %s AND alive_until > pinged_at""",
             [0, config.handover_after, config.offline_after, consuming, draining, boot.executor_id, boot_id],
         )
-        if cursor.rowcount:
-            cursor.execute(
-                f"""UPDATE executors_boot SET pinged_at = {later}, alive_until = {later}
-                    WHERE id = %s AND alive_until > pinged_at""",
-                [0, config.offline_after, boot_id],
-            )
+        return bool(cursor.rowcount) and _ping_boot(boot)
+
+
+def ping_finishing(boot: OwnBoot) -> bool:
+    """For a boot that only finishes its runs. False when it has been ended, or its executor removed."""
+    # Version 0.1.0 judges the runs of every earlier boot by this one time.
+    until = database_now() + timedelta(seconds=settings.AGENDA.offline_after)
+    executor = Executor.objects.filter(pk=boot.executor_id)
+    found = executor.update(earlier_boots_alive_until=Greatest("earlier_boots_alive_until", until))
+    return bool(found) and _ping_boot(boot)
+
+
+def _ping_boot(boot: OwnBoot) -> bool:
+    later = IN_SECONDS[connection.vendor]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""UPDATE executors_boot SET pinged_at = {later}, alive_until = {later}
+                WHERE id = %s AND alive_until > pinged_at""",
+            [0, settings.AGENDA.offline_after, Boot._meta.pk.get_db_prep_value(boot.id, connection)],
+        )
         return bool(cursor.rowcount)
 
 
-def sign_off(boot: OwnBoot) -> None:
-    """Go offline at once. Only for a boot that runs nothing any more."""
+def sign_off(boot: OwnBoot, *, replaced: bool = False) -> None:
+    """Go offline at once. Only for a boot that runs nothing any more.
+
+    One that was `replaced` leaves the executor's row to its successor, which may not have taken it yet.
+    """
     now = database_now()
-    Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id).update(
-        pinged_at=now, responsive_until=now, alive_until=now, consuming=False, draining=False
-    )
-    _end_boot(boot.id, now)
+    if not replaced:
+        Executor.objects.filter(pk=boot.executor_id, boot_id=boot.id).update(
+            pinged_at=now, responsive_until=now, alive_until=now, consuming=False, draining=False
+        )
+    _end_boots([boot.id], now)
 
 
-def _end_boot(boot_id: UUID | None, now: datetime) -> None:
-    if boot_id:
-        Boot.objects.filter(pk=boot_id).update(pinged_at=now, alive_until=now)
+def _end_boots(boot_ids: Collection[UUID], now: datetime) -> None:
+    Boot.objects.filter(pk__in=boot_ids, alive_until__gt=now).update(pinged_at=now, alive_until=now)
 
 
 def _signed_off(row: Executor) -> bool:

@@ -79,6 +79,7 @@ class Health:
         self._deployment_mode = deployment_mode
         self._draining = draining
         self._started = started
+        self._reloaded = False
         self._stall = stall
         self._tenancy = tenancy
         self._collectors = tuple(collectors)
@@ -88,8 +89,9 @@ class Health:
         if serves_version:
             self._routes["/version"] = self._version_and_date
 
-    def start_self_probe(self) -> None:
+    def start_self_probe(self, *, reloaded: bool = False) -> None:
         """Probe in the background until every dependency passes; `/health` answers 503 until then."""
+        self._reloaded = reloaded  # Then `/health` does not wait for it: the server was alive already.
         self._self_probe.start()
 
     def wsgi(self, application: WSGIApplication | None = None) -> WSGIApplication:
@@ -122,7 +124,7 @@ class Health:
         return self._routes.get(path)
 
     def _health(self) -> _Response:
-        if self._self_probe.has_passed():
+        if self._self_probe.has_passed() or self._reloaded:
             return _json(HTTPStatus.OK, status="healthy")
         return _json(HTTPStatus.SERVICE_UNAVAILABLE, status="unhealthy", reason="self-probe failed")
 

@@ -1,6 +1,5 @@
 """The worker's HTTP server for the health routes. Its threads answer while every job process is busy."""
 
-import errno
 import logging
 import socket
 import socketserver
@@ -19,32 +18,17 @@ REQUEST_TIMEOUT = 5.0
 MOST_IDLE_CLIENTS = 128
 
 
-class HealthPortError(OSError):
-    """The health server cannot listen where it was told to."""
-
-
 class HealthServer:
-    def __init__(self, health: Health, host: str, port: int) -> None:
-        self.host = host.strip("[]")
-        self.port = port
-        self._health = health
-        self._server: _Server | None = None
+    def __init__(self, health: Health, listener: socket.socket) -> None:
+        self._server: _Server | None = _Server(listener)
+        self._server.set_app(health.wsgi())
         in_forked_child(self._leave_to_parent)
 
     def start(self) -> None:
-        """Listen, and serve in the background. With port 0, `port` then holds the one that was chosen."""
-        try:
-            self._server = server = _Server(self.host, self.port)
-        except (OSError, OverflowError) as error:
-            advice = (
-                "the port is already in use; stop what holds it, or set HEALTH_PORT to a free one"
-                if getattr(error, "errno", None) == errno.EADDRINUSE
-                else f"{error}; check HEALTH_PORT and the host of SERVER_ADDRESS"
-            )
-            raise HealthPortError(f"cannot serve health on {self.host} port {self.port}: {advice}") from error
-        self.port = server.server_port
-        server.set_app(self._health.wsgi())
-        threading.Thread(target=server.serve_forever, args=(0.2,), name="health-server", daemon=True).start()
+        """Serve in the background. Until then, clients wait, or another process on that socket has them."""
+        assert self._server is not None
+        serve = self._server.serve_forever
+        threading.Thread(target=serve, args=(0.2,), name="health-server", daemon=True).start()
 
     def stop(self) -> None:
         server, self._server = self._server, None
@@ -74,18 +58,15 @@ class _Handler(WSGIRequestHandler):
 
 class _Server(socketserver.ThreadingMixIn, WSGIServer):
     daemon_threads = True
-    request_queue_size = socket.SOMAXCONN
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, listener: socket.socket) -> None:
         # Clients that have yet to send a whole request, oldest first.
         self.idle_since: dict[socket.socket, float] = {}
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler)
-
-    def server_bind(self) -> None:
-        # HTTPServer's own looks its name up in DNS, which can hold the start for many seconds.
-        socketserver.TCPServer.server_bind(self)
-        self.server_name, self.server_port = self.socket.getsockname()[:2]
+        self.server_name, self.server_port = listener.getsockname()[:2]
+        super().__init__((self.server_name, self.server_port), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        listener.setblocking(False)  # Another process may take the client first.
         self.setup_environ()
 
     def process_request(self, request: Any, client_address: Any) -> None:

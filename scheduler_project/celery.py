@@ -51,7 +51,7 @@ def _projects_app() -> Celery:
 
 def _warn_of_tasks_left_behind(sender: Any, **_: object) -> None:
     """Version 0.1.0 used Celery's queue. Whose tasks are on it cannot be told without taking them."""
-    from orchestration.worker.lifecycle import ordinary_tasks
+    from orchestration.worker.registration import ordinary_tasks
 
     if CELERYS_QUEUE in sender.app.amqp.queues.consume_from or not ordinary_tasks(sender.app):
         return

@@ -1,5 +1,6 @@
 """Closes the runs that nobody will ever report. Their outcome is unknown, and is recorded as that."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -30,8 +31,8 @@ def close_lost_runs(now: datetime, *, watched_for: timedelta) -> int:
     )
 
 
-def close_runs_of(dead_boot: UUID) -> int:
-    return _close(Q(boot_id=dead_boot), Reason.EXECUTOR_RESTARTED)
+def close_runs_of(dead_boots: Collection[UUID]) -> int:
+    return _close(Q(boot_id__in=dead_boots), Reason.EXECUTOR_RESTARTED)
 
 
 def close(execution: Execution, outcome: Outcome) -> bool:

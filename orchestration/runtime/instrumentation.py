@@ -54,6 +54,8 @@ def finished(run: "Run", outcome: Outcome, seconds: float) -> None:
     log.log(logging.INFO if status == Status.SUCCESS else logging.WARNING, "execution.finished", extra=fields)
     if _meter:
         _meter.finished(status, seconds)
+    else:
+        _count(outcome.status, 1)
 
 
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:

@@ -33,7 +33,12 @@ class Loop:
         self._complained_at: float | None = None
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name=self.name, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
 
     def poke(self) -> None:
         """Run the step again at once."""
@@ -98,6 +103,10 @@ class LoopGroup:
 
     def start(self) -> None:
         self._runner.start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._runner.is_running
 
     def stop(self) -> None:
         self._runner.stop()

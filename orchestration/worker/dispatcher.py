@@ -11,6 +11,7 @@ from orchestration.claiming.claimer import Claimer
 from orchestration.completion.finishing import Result
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
+from orchestration.worker.finishing_boots import FinishingBoots
 from orchestration.worker.lease import Lease
 from orchestration.worker.reconciler import Reconciler
 from orchestration.worker.recorder import Recorder
@@ -20,7 +21,10 @@ from orchestration.worker.runners import Runners
 class Dispatcher:
     """A wake makes it prompt, and its own timer makes it sure: it needs no broker to find work."""
 
-    def __init__(self, boot: OwnBoot, runners: Runners, lease: Lease, reconciler: Reconciler) -> None:
+    def __init__(
+        self, boot: OwnBoot, runners: Runners, lease: Lease, reconciler: Reconciler, finishing: FinishingBoots
+    ) -> None:
+        self._finishing = finishing
         self._runners = runners
         self._lease = lease
         self._reconciler = reconciler
@@ -58,8 +62,10 @@ class Dispatcher:
         self.worked_at = time.monotonic()
         if claimed is not None or surveyed:
             return 0
-        looks = [self._claimer.backlog.seconds_to_next_look()] if self._may_claim() else []
-        return min(self._recorder.seconds_to_next_try(), self._reconciler.seconds_to_next_look(), *looks)
+        waits = [self._recorder.seconds_to_next_try(), self._reconciler.seconds_to_next_look()]
+        if self._may_claim():
+            waits += [self._claimer.backlog.seconds_to_next_look(), self._finishing.seconds_to_next_look()]
+        return min(waits)
 
     def _complete(self, completed: list[Result]) -> None:
         for result in self._recorder.store():
@@ -71,11 +77,11 @@ class Dispatcher:
         return not (self.draining or self._lease.has_ended)
 
     def _claim(self) -> list[Run] | None:
-        if self._woken:
-            self._woken = False
-            self._claimer.backlog.woken()
         if not self._may_claim():
             return None
+        if self._finishing.look_if_due() or self._woken:
+            self._woken = False
+            self._claimer.backlog.woken()
         try:
             runs = self._claimer.claim(self._runners.room())
         except Exception:

@@ -1,40 +1,32 @@
 """One boot of one executor: it registers, runs its loops, and leaves in good order."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
-from itertools import count
-from uuid import uuid4
 
 from celery import Celery
 from django.conf import settings
-from django.db import Error as DatabaseError
-from django.db import connection
 
-from executors import key_check, presence
-from executors.boot_lock import BootLock
-from executors.errors import Refused
-from executors.limits import Limits
-from executors.presence import OwnBoot
+from executors import presence
 from orchestration import wakes
-from orchestration.housekeeping import recovery
 from orchestration.running import tasks
-from orchestration.runtime.forks import no_fork
-from orchestration.runtime.loop import Loop, LoopGroup, drop_connection
+from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.states import Outcome, Reason, Status
 from orchestration.worker import broker, inheritance, open_files
 from orchestration.worker.dispatcher import Dispatcher
 from orchestration.worker.duties import Duties
+from orchestration.worker.finishing_boots import FinishingBoots
 from orchestration.worker.fork_server import PoolSetup
 from orchestration.worker.lease import Lease
 from orchestration.worker.lifeline import Lifeline
 from orchestration.worker.pinger import Pinger
 from orchestration.worker.pool import Pool
 from orchestration.worker.reconciler import Reconciler
+from orchestration.worker.registration import Registration
 from orchestration.worker.runners import Runners
 from orchestration.worker.watchdog import Watchdog
-from triggers import handler_access
 
 log = logging.getLogger(__name__)
 
@@ -42,52 +34,53 @@ log = logging.getLogger(__name__)
 _LAST_RESULTS_TIMEOUT = 3.0
 # A dispatcher or an event loop that gets nothing done for this long makes the executor unavailable.
 _STALL_TIMEOUT = 5.0
+# Also lets a health request that came just before the hand-over be answered.
+_LOOK_EVERY = 1.0
 
 
 class Worker:
-    """Making one registers the boot. That waits for the database, and raises Refused for a clone."""
+    """Making one registers the boot. One on `standby` registers when it starts working."""
 
-    def __init__(self, app: Celery, limits: Limits, on_superseded: Callable[[], None]) -> None:
-        config = settings.AGENDA
-        if config.executor_uuid is None:
-            raise Refused(
-                "With HA on, a worker needs its own fixed executor_uuid (AGENDA_EXECUTOR_UUID), "
-                f"such as {uuid4()}. If this server has run alone, use the one in "
-                f"{config.home / 'executor_uuid'}."
-            )
+    def __init__(
+        self, app: Celery, registration: Registration, on_superseded: Callable[[], None], *, standby: bool
+    ) -> None:
         self._app = app
-        self._limits = limits
+        self._registration = registration
+        self._limits = registration.limits
         self._on_superseded = on_superseded
-        self._lock = BootLock(config.home, config.executor_uuid)
-        self.boot = self._register()
-        self.draining = self._started = self._was_ready = False
+        self._standby = standby
+        self.boot = registration.rehearse() if standby else registration.register()
+        self.ready = self.draining = self.is_finishing = self._started = False
 
-    @property
-    def ready(self) -> bool:
-        self._was_ready = self._was_ready or (
-            self._started and self._duties.have_begun and self._pool_is_ready()
-        )
-        return self._was_ready
-
-    def start(self, hostname: str, first_index: int) -> None:
-        """Starts the runners, and then the threads. `first_index` is the size of Celery's own pool."""
-        config, boot = settings.AGENDA, self.boot
+    def start_runners(self, hostname: str, first_index: int) -> None:
+        """`first_index` is the size of Celery's own pool."""
+        config, boot, lock = settings.AGENDA, self.boot, self._registration.lock
         # How long before it could be declared offline a cut-off executor begins to stop its guarded runs.
-        lease = Lease.create(
+        self._lease = lease = Lease.create(
             margin=min(config.stop_grace + 1, (config.offline_after - config.ping_interval) / 3)
         )
-        lifeline, inherited = Lifeline(boot.id, self._lock.descriptor), inheritance.of_commands()
+        self._lifeline, inherited = Lifeline(boot.id, lock.descriptor), inheritance.of_commands()
         self._allow_open_files()
         runner_settings = inheritance.of_runners(boot, self._limits)
-        setup = PoolSetup(self._app, hostname, lease, runner_settings, (self._lock.descriptor,))
+        setup = PoolSetup(self._app, hostname, lease, runner_settings, (lock.descriptor,))
         time_limits = {
             name: limit for name, task in self._app.tasks.items() if (limit := tasks.time_limit(task))
         }
         pool = Pool(setup, inherited, self._limits.processes, first_index)
         self._runners = runners = Runners(pool, self._limits, lease, time_limits)
+        Loop("runners", runners.receive, 0, uses_database=False).start()
 
-        self._watchdog = Watchdog(boot.id, runners, lease, lifeline)
-        self._dispatcher = Dispatcher(boot, runners, lease, Reconciler(boot, runners, self._watchdog))
+    def wait_for_runners(self) -> None:
+        _wait_while(lambda: not self._pool_is_ready(), math.inf)
+
+    def start_working(self, on_ready: Callable[[], None]) -> None:
+        config, boot, runners, lease = settings.AGENDA, self.boot, self._runners, self._lease
+        if self._standby:  # As consuming: the executor stays online, and keeps its primary roles.
+            self._registration.register(consuming=True)
+        self._watchdog = Watchdog(boot.id, runners, lease, self._lifeline)
+        reconciler = Reconciler(boot, runners, self._watchdog)
+        finishing = FinishingBoots(self._registration.lock, runners)
+        self._dispatcher = Dispatcher(boot, runners, lease, reconciler, finishing)
         self.broker = broker.BrokerMonitor(boot, self._dispatcher.wake)
         self._pinger = Pinger(
             boot, lease, self._state, on_change=self._look_around, on_superseded=self._on_superseded
@@ -98,14 +91,28 @@ class Worker:
         dispatching = Loop("dispatcher", self._dispatcher.step, 0)
         watching = Loop("watchdog", self._watchdog.step, 0, uses_database=False)
         sending = Loop("wakes", self.broker.send, broker.TEST_AFTER / 2, uses_database=False)
-        receiving = Loop("runners", runners.receive, 0, uses_database=False)
         runners.notify_dispatcher, runners.notify_watchdog = dispatching.poke, watching.poke
         self.broker.notify_sender, self.broker.on_queues_changed = sending.poke, self._duties.hurry
         wakes.deliver_with(self.broker.deliver)
         self._loops: list[Loop | LoopGroup] = [self._ping_loop, dispatching, self._duties.loops, sending]
-        for loop in (receiving, watching, *self._loops):
+        for loop in (watching, *self._loops):
             loop.start()
         self._started = True
+        threading.Thread(target=self._become_ready, args=[on_ready], name="starting", daemon=True).start()
+
+    def begin_finishing(self) -> None:
+        """Leave the executor to a newer boot. Returns once this one claims nothing, and does no duties."""
+        self.is_finishing = self._pinger.finishing = True
+        self.begin_draining()
+        self._duties.loops.stop()
+        self._ping_loop.poke()
+        _wait_while(lambda: self._dispatcher.is_claiming or self._duties.loops.is_running, _STALL_TIMEOUT)
+        log.info("worker.finishing", extra={"runs": len(self._runners.active)})
+
+    def finish_runs(self, unless: threading.Event) -> None:
+        """Returns when its last run has ended, however long that takes, or when `unless` is set."""
+        while not unless.wait(_LOOK_EVERY) and self._is_busy():
+            pass
 
     def begin_draining(self) -> None:
         """Take no more work. A signal handler may call it."""
@@ -122,8 +129,10 @@ class Worker:
         _wait_while(self._is_busy, config.stop_grace + _LAST_RESULTS_TIMEOUT)
         hurry.wait(began + config.readyz_drain_delay_sec - time.monotonic())
 
-    def leave(self) -> None:
+    def leave(self, *, spare_background_children: bool) -> None:
         """Sign off if the database answers in time. If not, the next boot or the others close its runs."""
+        if spare_background_children:
+            self._lifeline.dismiss()
         for loop in self._loops:
             loop.stop()
         with self._runners.lock:
@@ -131,6 +140,12 @@ class Worker:
         signing_off = threading.Thread(target=Loop("sign-off", self._sign_off, 0).turn, daemon=True)
         signing_off.start()
         _wait_while(lambda: signing_off.is_alive() or bool(self._runners.pool.runners), _LAST_RESULTS_TIMEOUT)
+
+    def _become_ready(self, on_ready: Callable[[], None]) -> None:
+        while not (self._duties.have_begun and self._pool_is_ready()):
+            time.sleep(0.05)
+        self.ready = True
+        on_ready()
 
     def _is_busy(self) -> bool:
         return self._dispatcher.is_claiming or bool(self._runners.active)
@@ -170,8 +185,11 @@ class Worker:
 
     def _sign_off(self) -> None:
         if not self._is_busy():
-            presence.sign_off(self.boot)
-            log.info("executor.stopped", extra={"executor": self.boot.name})
+            presence.sign_off(self.boot, replaced=self.is_finishing)
+            log.info(
+                "worker.finished" if self.is_finishing else "executor.stopped",
+                extra={"executor": self.boot.name},
+            )
 
     def _allow_open_files(self) -> None:
         open_files.allow_open_files(self._limits.processes)
@@ -182,45 +200,6 @@ class Worker:
             log.warning(
                 "worker.too_few_open_files", extra={"concurrency": self._limits.concurrency, "hint": hint}
             )
-
-    def _register(self) -> OwnBoot:
-        boot_id, dead_boot, uuid = uuid4(), self._lock.dead_boot(), settings.AGENDA.executor_uuid
-        assert uuid is not None
-        offered = handler_access.report(ordinary_tasks(self._app))
-        for attempt in count():
-            try:
-                with no_fork():
-                    key_check.admit(boot_id)
-                    boot = presence.register(
-                        uuid,
-                        boot_id,
-                        dead_boot=dead_boot,
-                        maybe_a_copy=self._lock.survived_a_power_on(),
-                        limits=self._limits,
-                        handlers=offered,
-                    )
-                    # Only now: a clone that is refused must have changed nothing.
-                    if dead_boot:
-                        recovery.close_runs_of(dead_boot)
-                break
-            except DatabaseError as error:
-                if attempt % 20 == 0:
-                    hint = "Waiting for the database. If it is new, run `agenda migrate`."
-                    log.warning(
-                        "database.waiting", extra={"error": str(error).partition("\n")[0], "hint": hint}
-                    )
-                drop_connection()
-                time.sleep(0.5)
-        connection.close()
-        self._lock.record(boot_id)
-        limits = {"concurrency": self._limits.concurrency, "processes": self._limits.processes}
-        log.info("executor.registered", extra={"executor": boot.name, "uuid": str(uuid), **limits})
-        return boot
-
-
-def ordinary_tasks(app: Celery) -> list[str]:
-    """The names of the project's own Celery tasks."""
-    return sorted(name for name in app.tasks if name != wakes.TASK and not name.startswith("celery."))
 
 
 def _wait_while(condition: Callable[[], bool], timeout: float) -> None:

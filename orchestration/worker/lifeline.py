@@ -8,11 +8,12 @@ import os
 import subprocess
 import sys
 from collections.abc import Set
+from contextlib import suppress
 from uuid import UUID
 
 from orchestration.running import process_tree
 
-_WAIT = "trap '' HUP INT TERM; read -r _; exec \"$@\""
+_WAIT = "trap '' HUP INT TERM; read -r _ || exec \"$@\""
 _KILL_TIMEOUT = 2.0
 
 
@@ -23,6 +24,7 @@ class Lifeline:
         self._boot_lock = boot_lock
         self._sessions_file = os.memfd_create("agenda-sessions")
         self._sessions: Set[int] = set()
+        self._dismissed = False
         self._shell = self._start()
         os.register_at_fork(after_in_child=self._let_go)
 
@@ -32,8 +34,15 @@ class Lifeline:
             self._sessions = sessions
             os.pwrite(self._sessions_file, f"{' '.join(map(str, sessions))}\n".encode(), 0)
 
+    def dismiss(self) -> None:
+        """Leave alone what still lives when the worker ends. For one that has finished all of its runs."""
+        self._dismissed = True
+        assert self._shell.stdin is not None
+        with suppress(OSError):
+            self._shell.stdin.write(b"\n")
+
     def restart_if_dead(self) -> None:
-        if self._shell.poll() is not None:
+        if self._shell.poll() is not None and not self._dismissed:
             self._let_go()
             self._shell = self._start()
 

@@ -33,6 +33,8 @@ class Pinger:
         self._reported: tuple[bool, bool] | None = None
         self._pinged_at = self._in_touch_since = time.monotonic()
         self._was_cut_off = False
+        # Once set, it pings for this boot alone, and leaves the executor to a newer one.
+        self.finishing = False
 
     @property
     def watched_for(self) -> timedelta:
@@ -48,14 +50,18 @@ class Pinger:
 
     def step(self) -> None:
         config, sent_at = settings.AGENDA, time.monotonic()
-        report = self._state()
+        report, finishing = self._state(), self.finishing
         try:
-            still_ours = presence.ping(self._boot, consuming=report[0], draining=report[1])
+            if finishing:
+                still_ours = presence.ping_finishing(self._boot)
+            else:
+                still_ours = presence.ping(self._boot, consuming=report[0], draining=report[1])
         except Exception:
             self._reported, self._was_cut_off = None, True
             raise
         if not still_ours:
-            self._on_superseded()
+            if finishing == self.finishing:
+                self._on_superseded()
             return
         # Counted from before the ping was sent, so it ends earlier here than in the database.
         self._lease.renew(sent_at + config.offline_after if config.ha_enabled else math.inf)

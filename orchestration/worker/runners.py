@@ -46,6 +46,8 @@ class Runners:
         self._task_time_limits = task_time_limits
         self._keys = count(1)
         self._in_pool = 0
+        # The runs of this executor's finishing boots, and those of them that take a process.
+        self._others = self._others_in_pool = 0
         self._maintain_at = 0.0
         self._beginning: set[ActiveRun] = set()
         # Those with output, a result or a question for the dispatcher, oldest first.
@@ -56,11 +58,16 @@ class Runners:
     def room(self) -> Room:
         """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too."""
         with self.lock:
-            total = self._limits.concurrency - len(self.active)
-            for_python = min(self._limits.processes - self._in_pool, total)
+            total = max(self._limits.concurrency - len(self.active) - self._others, 0)
+            for_python = max(min(self._limits.processes - self._in_pool - self._others_in_pool, total), 0)
             pool = min(self.pool.idle, for_python)
             loop = min(MOST_BEGINNING - len(self._beginning), total) if self.pool.event_loop.is_usable else 0
             return Room(total, pool, loop, min(self.pool.possible_growth(), for_python - pool))
+
+    def leave_room_for(self, runs: int, in_pool: int) -> bool:
+        """Those of other boots. True if they are fewer than before."""
+        fewer, self._others, self._others_in_pool = runs < self._others, runs, in_pool
+        return fewer
 
     def start(self, run: Run, begin_by: float) -> None:
         with self.lock:

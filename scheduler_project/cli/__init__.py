@@ -3,9 +3,12 @@
 import os
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+
+from scheduler_project.processes.supervision import reporting_failure
 
 
 class Entry(NamedTuple):
@@ -21,6 +24,7 @@ class Entry(NamedTuple):
 
 COMMANDS = {
     "up": Entry("roles", "Migrate, then run the web server, the worker and Beat.", needs_django=False),
+    "reload": Entry("roles", "Take up new code and settings, and lose no run.", needs_django=False),
     "web": Entry("roles", "Run the web server alone.", needs_django=False),
     "worker": Entry("roles", "Run this server's executor alone.", needs_django=False),
     "beat": Entry("roles", "Run Beat alone: it fires the triggers.", needs_django=False),
@@ -88,6 +92,7 @@ class Agenda(click.Group):
         members = vars(import_module(f"{__name__}.{entry.module}")).values()
         return name, next(m for m in members if isinstance(m, click.Command) and m.name == name), rest
 
+    @reporting_failure()
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -113,13 +118,14 @@ def _config_first(args: list[str]) -> list[str]:
 
 def _use_config(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
     if path:
-        os.environ["AGENDA_CONFIG"] = path  # Child processes find it there too.
+        # Child processes find it there too. Links stay in it, since a deploy may turn one before a reload.
+        os.environ["AGENDA_CONFIG"] = str(Path(path).absolute())
 
 
 @click.group("agenda", cls=Agenda, context_settings={"max_content_width": 110})
 @click.option(
     "--config",
-    type=click.Path(resolve_path=True),
+    type=click.Path(),
     metavar="FILE",
     expose_value=False,
     callback=_use_config,

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler_project.processes.listening import listen
+from scheduler_project.processes.listening import WEB_SETTING, listen
 from scheduler_project.processes.log_relay import relay_output
+from scheduler_project.processes.supervision import supervision
 
 if TYPE_CHECKING:
     from scheduler_project.processes.migration import Admin
@@ -24,20 +25,38 @@ def up(no_web: bool) -> None:
     """Migrate, then run the web server, the worker and Beat, and restart one that dies.
 
     Ctrl-C or SIGTERM drains: running jobs get time to finish. A second one stops at once.
+    SIGHUP reloads, as `agenda reload` does. In a terminal it drains.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # A container's first process has no default.
     relay_output()
-    from logging.config import dictConfig
+    from scheduler_project.processes.supervisor import Supervisor
 
-    from scheduler_project.logs import logging_settings
-    from scheduler_project.processes.supervisor import Supervisor, run_preflight
+    Supervisor(["worker", "beat"] if no_web else ["worker", "beat", "web"]).run()
 
-    roles = ["worker", "beat"] if no_web else ["worker", "beat", "web"]
-    settings = run_preflight(web=not no_web)
-    dictConfig(logging_settings(settings.log_level, settings.log_format))
-    if not no_web:
-        click.echo(f"Agenda is starting at {settings.url}/")
-    Supervisor(settings, roles).run()
+
+@click.command()
+def reload() -> None:
+    """Have the `agenda up` of this home take up new code and settings.
+
+    A new worker takes the new work, while the old one finishes its runs. If the new code does not start,
+    the old goes on, and this fails with the cause.
+    """
+    from scheduler_project.config import ConfigError
+    from scheduler_project.processes.control import ask_for_reloads
+    from scheduler_project.processes.startup import load_settings
+
+    try:
+        home = load_settings().home
+    except ConfigError as error:
+        raise click.ClickException(f"{error}\nNothing was reloaded.") from None
+    if not (answers := ask_for_reloads(home)):
+        raise click.ClickException(
+            f"No `agenda up` is running with the home {home}, or it is still migrating. "
+            "Give this command the same settings as that one."
+        )
+    if failures := [failure for failure in answers if failure]:
+        raise click.ClickException("\n".join(failures))
+    click.echo("Reloaded. Runs that had begun finish on the earlier code.")
 
 
 @click.command()
@@ -48,8 +67,8 @@ def web() -> None:
 
     config = load_settings()
     relay_output()
-    listener = listen(config.host, config.port, "server_address (SERVER_ADDRESS)")
-    share_metrics(config.home / "metrics" / f"web-{config.port}")
+    listener = listen(config.host, config.port, WEB_SETTING)
+    share_metrics(config.home / "metrics" / supervision().own_name(f"web-{config.port}"))
     start_django(screens=True)
     from scheduler_project.processes.preparation import check_secret_key
     from scheduler_project.processes.web import serve
@@ -70,6 +89,7 @@ def worker() -> None:
 
     # Not `app.worker_main`, which drops the exit status.
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    options += ["--hostname", f"{supervision().own_name('celery')}@%h"]
     celery.main(["--app", "scheduler_project.celery:app", "--quiet", "worker", *options])
 
 

@@ -1,6 +1,7 @@
 """What a worker or a Beat does first, whether `agenda` or `celery` started it."""
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -12,8 +13,10 @@ from django.db import Error as DatabaseError
 from executors.errors import Refused
 from scheduler_project.config import ConfigError
 from scheduler_project.monitoring import telemetry
+from scheduler_project.processes import link
 from scheduler_project.processes.log_relay import relay_output
 from scheduler_project.processes.startup import start_django
+from scheduler_project.processes.supervision import supervision
 from triggers.handlers import import_job_modules
 
 
@@ -38,6 +41,10 @@ def prepare_beat() -> None:
     relay_output()
     with refusing_cleanly():
         telemetry.start("agenda")
+    own = supervision()
+    own.wait_for_turn()
+    own.when_replaced(lambda: os.kill(os.getpid(), signal.SIGTERM))
+    own.report(link.READY)
 
 
 @contextmanager
@@ -47,4 +54,5 @@ def refusing_cleanly() -> Iterator[None]:
         yield
     except (Refused, ConfigError) as error:
         click.echo(f"Error: {error}", err=True)
+        supervision().report_failure(str(error))
         raise SystemExit(os.EX_CONFIG) from None

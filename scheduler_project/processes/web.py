@@ -24,8 +24,10 @@ from scheduler_project.config import Config
 from scheduler_project.config.hosts import browser_url
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_web
+from scheduler_project.processes import link
 from scheduler_project.processes.page_connections import with_pooled_connections
 from scheduler_project.processes.preparation import refusing_cleanly
+from scheduler_project.processes.supervision import supervision
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ THREADS = 250
 # A terminal or a service manager may signal every process of the server. Only the main one obeys, and
 # it tells the others to finish with this signal instead.
 FINISH = signal.SIGUSR2
+# Seconds that a request gets to end after a reload.
+_LONGEST_FINISH = 3600
 
 
 def serve(listener: socket.socket, config: Config) -> None:
@@ -55,13 +59,22 @@ def serve(listener: socket.socket, config: Config) -> None:
         logger_class=_Logger,
         preload_app=True,
         control_socket_disable=True,
-        graceful_timeout=max(round(config.drain_grace), 1),
-        when_ready=lambda arbiter: log.info("web.listening", extra={"url": browser_url(config)}),
-        post_worker_init=lambda worker: health.start_self_probe(),
+        graceful_timeout=_LONGEST_FINISH,
+        when_ready=lambda arbiter: _take_over(arbiter, config),
+        post_worker_init=lambda worker: health.start_self_probe(reloaded=supervision().standby),
         worker_exit=lambda arbiter, worker: telemetry.flush(),
         child_exit=lambda arbiter, worker: forget_process(worker.pid),
     )
-    _DrainingArbiter(server, drain, config.readyz_drain_delay_sec).run()
+    _DrainingArbiter(server, drain, config).run()
+
+
+def _take_over(arbiter: "_DrainingArbiter", config: Config) -> None:
+    """Gunicorn forks the processes that accept clients once this returns."""
+    own = supervision()
+    own.wait_for_turn()
+    own.when_replaced(arbiter.finish)
+    log.info("web.listening", extra={"url": browser_url(config)})
+    own.report(link.READY)
 
 
 class _DrainFlag:
@@ -92,19 +105,32 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
 
 class _DrainingArbiter(Arbiter):  # type: ignore[misc]
-    def __init__(self, server: _Server, drain: _DrainFlag, delay: float) -> None:
+    def __init__(self, server: _Server, drain: _DrainFlag, config: Config) -> None:
         super().__init__(server)
         self._drain = drain
-        self._delay = delay
+        self._delay = config.readyz_drain_delay_sec
+        self._grace = max(round(config.drain_grace), 1)
+        self._finishing = False
+
+    def finish(self) -> None:
+        """Leave new clients to a successor on the same socket. There is no drain: the server stays ready."""
+        self._finishing = True
+        self.signal(signal.SIGTERM, None)
 
     def init_signals(self) -> None:
         super().init_signals()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, self._on_stop_signal)
-        signal.signal(signal.SIGALRM, lambda number, frame: self.signal(signal.SIGTERM, frame))
+        signal.signal(signal.SIGALRM, self._after_the_drain)
 
     def kill_worker(self, pid: int, number: int) -> None:
         super().kill_worker(pid, FINISH if number == signal.SIGTERM else number)
+
+    def _after_the_drain(self, number: int, frame: FrameType | None) -> None:
+        if self._finishing:
+            self._on_stop_signal(signal.SIGQUIT, frame)
+        self.cfg.set("graceful_timeout", self._grace)
+        self.signal(signal.SIGTERM, frame)
 
     def _on_stop_signal(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:  # A child that has not yet set its own handlers.
@@ -115,7 +141,7 @@ class _DrainingArbiter(Arbiter):  # type: ignore[misc]
             log.info("web.stopped_at_once")
             os._exit(0)
         self._drain.set()
-        signal.setitimer(signal.ITIMER_REAL, self._delay)
+        signal.setitimer(signal.ITIMER_REAL, self._grace if self._finishing else self._delay)
         hint = {"hint": "Press Ctrl-C again to stop at once."} if number == signal.SIGINT else {}
         log.info("web.draining", extra={"seconds": self._delay, **hint})
 

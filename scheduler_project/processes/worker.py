@@ -17,16 +17,20 @@ from django.conf import settings
 
 from executors.errors import Refused
 from executors.models import executor_queue
+from health.endpoints import Health
 from health.metrics_folder import forget_process
-from health.server import HealthPortError, HealthServer
+from health.server import HealthServer
 from orchestration import wakes
 from orchestration.metrics.meter import WorkerMeter
 from orchestration.runtime import celery_internals, forks, instrumentation
 from orchestration.worker.broker import PULSE_EVERY
 from orchestration.worker.lifecycle import Worker
+from orchestration.worker.registration import Registration
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_worker
+from scheduler_project.processes import link
 from scheduler_project.processes.preparation import refusing_cleanly
+from scheduler_project.processes.supervision import supervision
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +56,9 @@ class ExecutorStep(bootsteps.StartStopStep):
     def create(self, parent: Any) -> None:
         global _worker
         self._status = 0
-        self._leaving = threading.Event()
+        self._supervision = own = supervision()
+        self._stopping = threading.Event()
+        self._leaving = threading.Event()  # It is stopping, or a reload has replaced it.
         self._hurry = threading.Event()
         forks.expect_forks()
         with refusing_cleanly():
@@ -60,8 +66,14 @@ class ExecutorStep(bootsteps.StartStopStep):
                 raise Refused(
                     "An executor needs Celery's prefork pool, of a fixed size. Remove --pool and --autoscale."
                 )
-            self._server = _serve_health()
-            _worker = self._worker = Worker(parent.app, parent.limits, self._on_superseded)
+            self._health = self._monitor()
+            self._server = HealthServer(self._health, parent.health_listener)
+            if not own.standby:
+                self._serve_health()
+            registration = Registration(parent.app, parent.limits, own.index, own.other_indexes)
+            _worker = self._worker = Worker(
+                parent.app, registration, self._on_fenced_off, standby=own.standby
+            )
         if os.geteuid() == 0:
             hint = "Jobs run as root too, unless they name a `user`. Prefer an ordinary account."
             log.warning("worker.running_as_root", extra={"hint": hint})
@@ -75,32 +87,70 @@ class ExecutorStep(bootsteps.StartStopStep):
         return True
 
     def start(self, parent: Any) -> None:
-        self._worker.start(parent.hostname, first_index=parent.concurrency)
+        own, worker = self._supervision, self._worker
+        worker.start_runners(parent.hostname, first_index=parent.concurrency)
+        if own.standby:
+            worker.wait_for_runners()
+            own.wait_for_turn()
+            self._serve_health()
+        with refusing_cleanly():
+            worker.start_working(on_ready=lambda: own.report(link.READY))
         threading.Thread(target=self._leave_when_told, name="drain", daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, self._on_signal)
+        own.when_replaced(self._give_way)
+        if not own.standby:
+            own.wait_for_turn()
 
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self._leaving.is_set() or number == signal.SIGQUIT:
-            self._hurry.set()
-        self._worker.begin_draining()
+    def _monitor(self) -> Health:
+        meter = WorkerMeter()
+        instrumentation.use_meter(meter)
+        return monitor_worker(
+            meter,
+            # To a probe, a reload is no new start.
+            started=lambda: bool(self._supervision.standby or (_worker and _worker.ready)),
+            draining=lambda: bool(_worker and _worker.draining),
+            stall=lambda: _worker.stall() if _worker else None,
+        )
+
+    def _serve_health(self) -> None:
+        self._server.start()
+        self._health.start_self_probe(reloaded=self._supervision.standby)
+
+    def _give_way(self) -> None:
+        self._server.stop()
+        instrumentation.use_meter(None)  # Nobody scrapes this process any more.
+        self._worker.begin_finishing()
         self._leaving.set()
 
-    def _on_superseded(self) -> None:
-        if not self._leaving.is_set():
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._stopping.is_set() or number == signal.SIGQUIT:
+            self._hurry.set()
+        self._worker.begin_draining()
+        self._stopping.set()
+        self._leaving.set()
+
+    def _on_fenced_off(self) -> None:
+        if self._supervision.is_replaced() and not self._worker.is_finishing:
+            return  # Its successor has registered while this process was frozen. `_give_way` comes next.
+        if not self._stopping.is_set():
             hint = "Another worker has started with this executor's UUID, or the executor was removed."
             log.error("executor.superseded", extra={"hint": hint, "next": "stopping"})
             self._status = os.EX_CONFIG
             self._hurry.set()
+            self._stopping.set()
             self._leaving.set()
 
     def _leave_when_told(self) -> None:
         self._leaving.wait()
-        if not self._hurry.is_set():
-            hint = "Running jobs may finish. Press Ctrl-C again to stop at once."
-            log.info("worker.draining", extra={"seconds": settings.AGENDA.drain_grace, "hint": hint})
-        self._worker.drain(self._hurry)
-        self._worker.leave()
+        if self._worker.is_finishing:
+            self._worker.finish_runs(unless=self._stopping)
+        if self._stopping.is_set():
+            if not self._hurry.is_set():
+                hint = "Running jobs may finish. Press Ctrl-C again to stop at once."
+                log.info("worker.draining", extra={"seconds": settings.AGENDA.drain_grace, "hint": hint})
+            self._worker.drain(self._hurry)
+        self._worker.leave(spare_background_children=not self._stopping.is_set())
         self._server.stop()
         celery_internals.ask_worker_to_stop(self._status)
         # Celery's warm shutdown waits for a project's ordinary tasks, and so does this.
@@ -129,24 +179,6 @@ class BrokerStep(bootsteps.StartStopStep):
 
     def shutdown(self, parent: Any) -> None:
         self.stop(parent)
-
-
-def _serve_health() -> HealthServer:
-    meter = WorkerMeter()
-    instrumentation.use_meter(meter)
-    health = monitor_worker(
-        meter,
-        started=lambda: bool(_worker and _worker.ready),
-        draining=lambda: bool(_worker and _worker.draining),
-        stall=lambda: _worker.stall() if _worker else None,
-    )
-    server = HealthServer(health, settings.AGENDA.host, settings.AGENDA.health_port)
-    try:
-        server.start()
-    except HealthPortError as error:
-        raise Refused(f"The worker {error}.") from None
-    health.start_self_probe()
-    return server
 
 
 @signals.worker_process_shutdown.connect

@@ -6,6 +6,7 @@ import pytest
 from django.db.models import F
 
 from executors import presence, primaries
+from executors.boot_lock import EarlierBoots
 from executors.clock import database_now
 from executors.limits import Limits
 from executors.models import Boot, Executor
@@ -33,7 +34,7 @@ class Fleet:
         self.boots[name] = presence.register(
             earlier.uuid if earlier else uuid.uuid4(),
             uuid.uuid4(),
-            dead_boot=earlier.id if earlier and proof else None,
+            earlier=EarlierBoots(dead={earlier.id} if earlier and proof else ()),
             limits=Limits(4, 4),
             handlers=handlers or {"python": [], "task": []},
         )

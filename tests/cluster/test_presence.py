@@ -9,7 +9,7 @@ from django.db import OperationalError, connection, transaction
 from django.db.models import F
 
 from executors import boot_lock, presence
-from executors.boot_lock import BootLock
+from executors.boot_lock import BootLock, EarlierBoots
 from executors.errors import Refused
 from executors.limits import Limits
 from executors.models import Executor
@@ -18,8 +18,12 @@ from orchestration.worker.lease import Lease
 
 
 def register(executor_uuid, **options):
-    options = {"dead_boot": None, "limits": Limits(1, 1), "handlers": {}, **options}
+    options = {"earlier": EarlierBoots(), "limits": Limits(1, 1), "handlers": {}, **options}
     return presence.register(executor_uuid, uuid.uuid4(), **options)
+
+
+def copied(boot):
+    return EarlierBoots(dead={boot.id}, maybe_copied={boot.id})
 
 
 @pytest.fixture
@@ -49,7 +53,7 @@ def test_neither_a_superseded_boot_nor_one_that_signed_off_can_ping(fleet):
 def test_a_clone_is_refused(fleet, b_keeps_pinging, disk_copied):
     original = fleet.boots["b"]
     with pytest.raises(Refused, match="clone: b is already running"):
-        register(original.uuid, dead_boot=original.id if disk_copied else None, maybe_a_copy=disk_copied)
+        register(original.uuid, earlier=copied(original) if disk_copied else EarlierBoots())
     assert Executor.objects.get(name="b").boot_id == original.id
 
 
@@ -61,7 +65,7 @@ def test_a_second_server_is_refused_with_ha_off(fleet, b_keeps_pinging, configur
 
 def test_after_a_reboot_or_a_clean_stop_there_is_nothing_to_watch(fleet, b_keeps_pinging):
     fleet.silence("b", 1000)
-    register(fleet.boots["b"].uuid, dead_boot=fleet.boots["b"].id, maybe_a_copy=True)
+    register(fleet.boots["b"].uuid, earlier=copied(fleet.boots["b"]))
     presence.sign_off(fleet.boots["c"])
     register(fleet.boots["c"].uuid)
     assert Executor.objects.filter(earlier_boots_alive_until=F("booted_at")).count() == 3
@@ -75,21 +79,52 @@ def test_the_lock_file_proves_a_death_only_where_it_was_written(tmp_path, monkey
     def verdict(folder):
         lock = BootLock(folder, executor)
         try:
-            return lock.dead_boot(), lock.survived_a_power_on()
+            return lock.earlier_boots()
         finally:
             os.close(lock.descriptor)
 
     monkeypatch.setattr(psutil, "boot_time", lambda: 1000.0)
     held = BootLock(home, executor)
-    assert held.dead_boot() is None
+    assert held.earlier_boots() == EarlierBoots()
     held.record(boot)
     with pytest.raises(Refused, match="already running on this machine"):
         verdict(home)
-    assert verdict(shutil.copytree(home, tmp_path / "copy"))[0] is None
+    assert verdict(shutil.copytree(home, tmp_path / "copy")) == EarlierBoots()
     os.close(held.descriptor)
-    assert verdict(home) == (boot, False)
+    assert verdict(home) == EarlierBoots(dead={boot})
     monkeypatch.setattr(psutil, "boot_time", lambda: 2000.0)
-    assert verdict(home) == (boot, True)
+    assert verdict(home) == EarlierBoots(dead={boot}, maybe_copied={boot})
+
+
+def test_only_a_worker_of_the_same_supervisor_may_live_beside_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(boot_lock, "_LOCK_TIMEOUT", 0)
+    executor, old_boot = uuid.uuid4(), uuid.uuid4()
+    old = BootLock(tmp_path, executor, index=1)
+    old.record(old_boot)
+
+    with pytest.raises(Refused, match="already running on this machine"):
+        BootLock(tmp_path, executor)
+    new = BootLock(tmp_path, executor, index=0, other_indexes=[1])
+
+    assert new.earlier_boots() == EarlierBoots(living={old_boot})
+    os.close(old.descriptor)
+    assert new.earlier_boots() == EarlierBoots(dead={old_boot})
+    os.close(new.descriptor)
+
+
+def test_a_finishing_boot_keeps_its_runs_alive_for_version_0_1_0_too(fleet, b_keeps_pinging):
+    old = fleet.boots["b"]
+    new = register(old.uuid, earlier=EarlierBoots(living={old.id}), consuming=True)
+    row = Executor.objects.filter(pk=old.executor_id)
+    row.update(earlier_boots_alive_until=F("booted_at"))
+
+    assert presence.ping_finishing(old)
+    assert row.get().earlier_boots_alive_until > row.get().booted_at
+
+    presence.sign_off(old, replaced=True)
+    assert not presence.ping_finishing(old)
+    assert row.get().status(row.get().pinged_at) == "ONLINE"
+    assert presence.ping(new, consuming=True, draining=False)
 
 
 @pytest.mark.parametrize("outage", ["an error", "silence"])

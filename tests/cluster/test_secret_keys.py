@@ -6,6 +6,7 @@ import pytest
 from django.db.models import F
 
 from executors import key_check, presence, secrets
+from executors.boot_lock import EarlierBoots
 from executors.errors import Refused
 from executors.limits import Limits
 from executors.models import Executor, KeyRing, Secret
@@ -34,7 +35,11 @@ class Servers:
         self.use(*keys)
         key_check.admit(boot_id)
         self.boots[name] = presence.register(
-            own, boot_id, dead_boot=earlier and earlier.id, limits=Limits(4, 4), handlers={}
+            own,
+            boot_id,
+            earlier=EarlierBoots({earlier.id} if earlier else ()),
+            limits=Limits(4, 4),
+            handlers={},
         )
         presence.ping(self.boots[name], consuming=True, draining=False)
 

@@ -9,6 +9,7 @@ import pytest
 from django.db import connection, transaction
 
 from executors import presence, primaries
+from executors.boot_lock import EarlierBoots
 from executors.clock import database_now
 from executors.errors import Refused
 from executors.limits import Limits
@@ -66,7 +67,9 @@ def waits(call):
 
 def boot(name, configure):
     configure(ha_enabled=True, executor_name=name, handover_after=1000, offline_after=2000)
-    own = presence.register(uuid.uuid4(), uuid.uuid4(), dead_boot=None, limits=Limits(4, 4), handlers={})
+    own = presence.register(
+        uuid.uuid4(), uuid.uuid4(), earlier=EarlierBoots(), limits=Limits(4, 4), handlers={}
+    )
     presence.ping(own, consuming=True, draining=False)
     return own
 

@@ -9,7 +9,9 @@ import pytest
 from health import server as server_module
 from health.endpoints import Tenancy
 from health.probes import Check, Probe
-from health.server import HealthPortError, HealthServer
+from health.server import HealthServer
+from scheduler_project.processes.listening import HEALTH_SETTING, listen
+from scheduler_project.processes.refusal import CannotStart
 from tests.health.conftest import client_of, make_health
 from tests.support.waiting import wait_until
 
@@ -21,7 +23,9 @@ def serve():
     with ExitStack() as started:
 
         def start(host="127.0.0.1", port=0):
-            server = HealthServer(make_health(tenancy=Tenancy(lambda tenant: [])), host, port)
+            listener = listen(host, port, HEALTH_SETTING)
+            server = HealthServer(make_health(tenancy=Tenancy(lambda tenant: [])), listener)
+            server.port = listener.getsockname()[1]
             server.start()
             started.callback(server.stop)
             return server
@@ -49,11 +53,11 @@ def test_it_listens_on_ipv6(serve):
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("this machine has no IPv6 loopback")
-    assert get(f"http://[::1]:{serve('[::1]').port}/readyz").status_code == 200
+    assert get(f"http://[::1]:{serve('::1').port}/readyz").status_code == 200
 
 
 def test_a_taken_port_is_a_clear_error(serve, silent_port):
-    with pytest.raises(HealthPortError, match=rf"port {silent_port}: .* already in use.*HEALTH_PORT"):
+    with pytest.raises(CannotStart, match=rf"Port {silent_port} .* is in use.*HEALTH_PORT"):
         serve(port=silent_port)
 
 

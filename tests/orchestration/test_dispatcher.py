@@ -14,6 +14,7 @@ import pytest
 from django.db import DataError, OperationalError, connection
 
 from executors import primaries
+from executors.boot_lock import EarlierBoots
 from executors.limits import Limits
 from orchestration import wakes
 from orchestration.claiming.backlog import SURVEY_EVERY
@@ -29,6 +30,7 @@ from orchestration.worker.active_run import Runner
 from orchestration.worker.channel import Channel
 from orchestration.worker.dispatcher import Dispatcher
 from orchestration.worker.duties import Duties
+from orchestration.worker.finishing_boots import FinishingBoots
 from orchestration.worker.lease import Lease
 from orchestration.worker.reconciler import Reconciler
 from orchestration.worker.runners import MOST_BEGINNING, Runners
@@ -62,7 +64,8 @@ class Rig:
         lifeline = SimpleNamespace(note_sessions=lambda _: None, restart_if_dead=lambda: None)
         self.watchdog = watchdog.Watchdog(engine.boot.id, self.runners, self.lease, lifeline)
         self.reconciler = Reconciler(engine.boot, self.runners, self.watchdog)
-        self.dispatcher = Dispatcher(engine.boot, self.runners, self.lease, self.reconciler)
+        others = FinishingBoots(SimpleNamespace(earlier_boots=EarlierBoots), self.runners)
+        self.dispatcher = Dispatcher(engine.boot, self.runners, self.lease, self.reconciler, others)
 
     def settle(self):
         """Steps until nothing more can start. Gives the runs that it has started meanwhile."""

@@ -8,6 +8,7 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models.functions import Now
 
 from executors import companies, features, presence, secrets
+from executors.boot_lock import EarlierBoots
 from executors.clock import database_now
 from executors.errors import Refused
 from executors.limits import Limits
@@ -130,9 +131,13 @@ def test_this_version_works_above_the_floor(engine):
     lost = engine.run("a")
     engine.claim()
     again = presence.register(
-        engine.boot.uuid, uuid.uuid4(), dead_boot=engine.boot.id, limits=Limits(4, 4), handlers={}
+        engine.boot.uuid,
+        uuid.uuid4(),
+        earlier=EarlierBoots({engine.boot.id}),
+        limits=Limits(4, 4),
+        handlers={},
     )
-    recovery.close_runs_of(engine.boot.id)
+    recovery.close_runs_of([engine.boot.id])
 
     assert presence.ping(again, consuming=True, draining=False)
     assert (engine.row(done).status, engine.row(lost).status) == ("SUCCESS", "UNABLE_TO_DETERMINE")
@@ -141,7 +146,9 @@ def test_this_version_works_above_the_floor(engine):
 def test_a_new_executor_registers_above_the_floor():
     features.require(1, "Hold")
 
-    boot = presence.register(uuid.uuid4(), uuid.uuid4(), dead_boot=None, limits=Limits(4, 4), handlers={})
+    boot = presence.register(
+        uuid.uuid4(), uuid.uuid4(), earlier=EarlierBoots(), limits=Limits(4, 4), handlers={}
+    )
 
     assert Boot.objects.get().executor_id == boot.executor_id
 

@@ -3,7 +3,7 @@ import signal
 import psutil
 import pytest
 
-from scheduler_project.processes.supervisor import restart_delay
+from scheduler_project.processes.children import restart_delay
 from tests.support.janitor import is_alive
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until

@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 
 from executors import presence
+from executors.boot_lock import EarlierBoots
 from executors.clock import database_now
 from executors.limits import Limits
 from executors.models import Executor
@@ -61,7 +62,7 @@ class Engine:
     def __init__(self):
         self.scheduler = Scheduler()
         self.boot = presence.register(
-            uuid.uuid4(), uuid.uuid4(), dead_boot=None, limits=Limits(4, 4), handlers=HANDLERS
+            uuid.uuid4(), uuid.uuid4(), earlier=EarlierBoots(), limits=Limits(4, 4), handlers=HANDLERS
         )
         # It never pings, and tests fire at times of their own choosing.
         for_ever = database_now() + timedelta(days=36500)

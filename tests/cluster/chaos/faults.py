@@ -8,6 +8,7 @@ import psutil
 
 from tests.cluster.replication import ReplicatedPostgres
 from tests.support.servers import Redis
+from tests.support.waiting import wait_until
 
 
 class NoVictim(Exception):
@@ -26,6 +27,23 @@ def restart_server(cluster, server):
     server.process.stop(timeout=120)
     yield
     server.start()
+
+
+@contextmanager
+def reload_server(cluster, server, *, awaited):
+    """One that is not awaited meets the next fault while it is under way."""
+    process = server.process
+
+    def reloads_ended():
+        return process.log.count("supervisor.reloaded") + process.log.count("supervisor.reload_failed")
+
+    if "role.started" not in process.log:
+        raise NoVictim
+    before = reloads_ended()
+    process.signal(signal.SIGHUP)
+    yield
+    if awaited:
+        wait_until(lambda: reloads_ended() > before or not process.running, 200, interval=0.3)
 
 
 @contextmanager
@@ -111,6 +129,8 @@ def _cpu_seconds(process):
 OF_A_SERVER = {
     "kill a server": (kill_server, 1.5),
     "restart a server": (restart_server, 0.5),
+    "reload a server": (partial(reload_server, awaited=True), 1),
+    "begin to reload a server": (partial(reload_server, awaited=False), 0.5),
     "freeze a server": (freeze_server, 3),
     "kill a worker": (partial(kill_process, "worker"), 0.7),
     "kill a Beat": (partial(kill_process, "beat"), 1),
@@ -131,7 +151,7 @@ OF_A_SERVER = {
     "stall a log": (stall_log, 2),
 }
 # One of these at a time, or on a small machine all three servers would spend the run starting.
-NEED_A_START = {"kill a server", "restart a server", "kill a worker"}
+NEED_A_START = {"kill a server", "restart a server", "reload a server", "kill a worker"}
 # These stop the ping while jobs may live on, so it is they that should often outlast `offline_after`.
 SILENCING = {"freeze a server", "freeze a worker", "cut a database link", "silence a database link"}
 
