@@ -1,6 +1,6 @@
 """The pages that only a superuser sees: accounts, and django-celery-beat's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.contrib import messages
@@ -11,7 +11,8 @@ from django.contrib.auth.models import User
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.forms import CharField, HiddenInput
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 from django_celery_beat import admin as beat_admin
@@ -20,9 +21,9 @@ from unfold import forms, widgets
 from unfold.admin import ModelAdmin
 
 from executors.access import Actor
-from executors.errors import Refused
+from executors.errors import Refused, Stale
 from scheduler_project.console.refusals import in_words
-from scheduler_project.facade.accounts import Accounts
+from scheduler_project.facade.accounts import Accounts, revision_of_account
 
 
 class SuperuserAdmin(ModelAdmin):  # type: ignore[misc]
@@ -47,10 +48,35 @@ def _keep_a_superuser_besides(user: User, field: str = NON_FIELD_ERRORS) -> None
 
 
 class AccountForm(forms.UserChangeForm):  # type: ignore[misc]
+    data: QueryDict
+    revision = CharField(label="", required=False, widget=HiddenInput)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["revision"] = revision_of_account(self.instance)
+
     def clean(self) -> None:
         super().clean()
+        try:
+            Accounts().require_account_revision(self.instance.pk, self.cleaned_data.get("revision") or None)
+        except Stale:
+            stored = User.objects.get(pk=self.instance.pk)
+            # Once the differences have been shown, the same form may be sent again.
+            self.data = self.data.copy()
+            self.data["revision"] = revision_of_account(stored)
+            told = _(
+                "Not saved yet: this account was changed meanwhile. Saving again would replace these values."
+            )
+            raise ValidationError([str(told), *self._values_it_would_replace(stored)]) from None
         if not (self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")):
             _keep_a_superuser_besides(self.instance)
+
+    def _values_it_would_replace(self, stored: User) -> Iterator[str]:
+        for key in self.changed_data:
+            if key != "revision":
+                value = getattr(stored, key)
+                shown = (_("Yes") if value else _("No")) if isinstance(value, bool) else value or "—"
+                yield f"{self.fields[key].label}: {shown}"
 
 
 class PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
@@ -67,7 +93,7 @@ class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[
     list_display = ("username", "first_name", "last_name", "email", "is_active", "is_superuser", "last_login")
     list_filter = ("is_active", "is_superuser")
     fieldsets = (
-        (None, {"fields": ("username", "password", "first_name", "last_name", "email")}),
+        (None, {"fields": ("username", "password", "first_name", "last_name", "email", "revision")}),
         (
             _("Access"),
             {

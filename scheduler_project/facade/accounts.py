@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 from django.contrib.auth.models import User
+from django.db.models import Q
 
 from executors.errors import Refused, phrase
 from scheduler_project.facade.core import Core
+from scheduler_project.facade.revisions import require_revision, revision_of
 from triggers.differences import Definition
 
 _AUDITED = ("username", "first_name", "last_name", "email", "is_active", "is_superuser")
@@ -25,6 +27,13 @@ class Accounts(Core):
                 )
             )
 
+    def require_account_revision(self, key: int, expected: str | None) -> None:
+        """Or an old page could give back rights that were taken meanwhile. Call in the saving transaction."""
+        # In the order in which `keep_a_superuser_besides` locks them.
+        rows = User.objects.filter(Q(pk=key) | Q(is_superuser=True)).order_by("id").select_for_update()
+        stored = next((user for user in rows if user.pk == key), None)
+        require_revision(expected, _definition(stored), phrase("The account"))
+
     def audit_account(self, before: User | None, after: User | None) -> None:
         old, new = _definition(before), _definition(after)
         if old != new and (account := after or before):
@@ -33,6 +42,10 @@ class Accounts(Core):
 
     def audit_password(self, username: str) -> None:
         self._audit("account.password_changed", username, shared=True)
+
+
+def revision_of_account(user: User) -> str:
+    return revision_of(_definition(user))
 
 
 def _definition(user: User | None) -> Definition | None:

@@ -58,13 +58,13 @@ class Audit(Core):
         limit: int = 50,
         before: int | None = None,
     ) -> list[AuditView]:
-        """Newest first. `job` is any name that it has had, and `actor` any part of a name.
+        """Newest first. `job` is any name that it has had, or else part of a name, as `actor` is.
 
         A superuser also sees what all companies share: what was done to executors and to accounts.
         """
         if any(moment and moment.utcoffset() is None for moment in (since, until)):
             raise Refused("`since` and `until` need a time zone or an offset.")
-        sources = [self._entries_of(job) if job else AuditEntry.objects.filter(company=self._company)]
+        sources = [self._entries_like(job) if job else AuditEntry.objects.filter(company=self._company)]
         if not is_storable(actor or ""):
             return []
         if self.actor.superuser and not job:
@@ -85,6 +85,14 @@ class Audit(Core):
         if not self.grant.covers(Role.ADMIN):
             return view
         return view.model_copy(update={"differences": DifferenceView.between(entry.before, entry.after)})
+
+    def _entries_like(self, job: str) -> QuerySet[AuditEntry]:
+        own = self._entries_of(job)
+        if not is_storable(job) or own.exists() or self._company.jobs.filter(name=normalised(job)).exists():
+            return own
+        return AuditEntry.objects.filter(
+            _ABOUT_A_JOB, company=self._company, subject__icontains=normalised(job)
+        )
 
     def _entries_of(self, job: str) -> QuerySet[AuditEntry]:
         """Entries name a job as it was named then, so each name counts for as long as the job had it."""

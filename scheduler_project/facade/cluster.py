@@ -29,7 +29,7 @@ class BoundTag(View):
     name: str
 
 
-class ExecutorView(View):
+class ExecutorView(Revised):
     """Its tags, roles, `serves` and counts cover only the companies that the actor may see.
 
     `concurrency` limits its runs of all kinds, and `processes` those that are Python jobs or tasks.
@@ -57,6 +57,9 @@ class ExecutorView(View):
     booted_at: datetime
     pinged_at: datetime
     ping_age: float
+
+    def definition(self) -> Definition:
+        return {"description": self.description}
 
 
 class TagView(Revised):
@@ -128,13 +131,22 @@ class Cluster(Core):
             self._audit("executor.made_primary", row.name)
         self._settle()
 
-    def describe_executor(self, executor: str, description: str) -> None:
+    def describe_executor(self, executor: str, description: str, *, if_revision: str | None = None) -> None:
         if len(description) > 500 or not is_storable(description):
             raise Refused(phrase("A description is text of up to 500 characters."))
         with self._changing():
             row = self._editable_executor(executor)
+            locked = Executor.objects.filter(pk=row.pk).select_for_update(no_key=True)
+            before: Definition | None = next(({"description": one.description} for one in locked), None)
+            require_revision(if_revision, before, phrase("The description of {name}", name=row.name))
             Executor.objects.filter(pk=row.pk).update(description=description.strip())
-            self._audit("executor.described", row.name, shared=True)
+            self._audit(
+                "executor.described",
+                row.name,
+                shared=True,
+                before=before,
+                after={"description": description.strip()},
+            )
 
     def remove_executor(self, executor: str) -> None:
         """Forget a server that is gone for good. It must be offline, and have no tags."""

@@ -3,6 +3,7 @@
 A revision is a digest of a definition. So it needs no column, and moves whoever made the change.
 """
 
+from abc import abstractmethod
 from hashlib import sha256
 
 from pydantic import computed_field
@@ -16,9 +17,9 @@ ABSENT = "none"
 
 
 class Revised(View):
+    @abstractmethod
     def definition(self) -> Definition:
         """What a save would replace."""
-        raise NotImplementedError
 
     @computed_field  # type: ignore[prop-decorator]
     @property

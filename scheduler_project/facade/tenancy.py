@@ -19,13 +19,16 @@ from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
 
 
-class CompanyView(View):
+class CompanyView(Revised):
     slug: str
     name: str
     primary: str | None
     # An operator's choice. Any other `primary` is only acting.
     chosen_primary: str | None
     role: str
+
+    def definition(self) -> Definition:
+        return {"name": self.name}
 
 
 class MemberView(Revised):
@@ -90,11 +93,19 @@ class Tenancy(Core):
             self._audit("company.added", company.slug, shared=True)
         primaries.fill_vacancies(load_executors(database_now()).values())
 
-    def rename_company(self, name: str) -> None:
+    def rename_company(self, name: str, *, if_revision: str | None = None) -> None:
         """The name that screens show. The slug never changes."""
         with self._changing(Role.ADMIN):
+            before = {"name": Company.objects.select_for_update(no_key=True).get(pk=self._company.pk).name}
+            require_revision(if_revision, before, phrase("The name of {company}", company=self.company))
             Company.objects.filter(pk=self._company.pk).update(name=_checked_name(name))
-            self._audit("company.renamed", self.company, name=name.strip())
+            self._audit(
+                "company.renamed",
+                self.company,
+                before=before,
+                after={"name": name.strip()},
+                name=name.strip(),
+            )
 
     def members(self) -> list[MemberView]:
         self._require(Role.ADMIN)

@@ -69,9 +69,14 @@ def test_typed_work_outlives_the_sign_in(cluster, page, lost, request):
     assert spec_of(cluster, name)["triggers"][0]["cron"] == "0 3 1 1 *"
 
 
-def test_a_draft_is_discarded(page):
+def test_a_draft_offers_what_was_made_meanwhile_until_it_is_discarded(cluster, page):
     begin_job(page, "never", "true")
+    cluster.apply("{calendars: {later: {}}, semaphores: {later: 2}}")
     page.reload()
+    expect(page.get_by_label("Nome", exact=True)).to_have_value("never")
+    page.get_by_label("Calendário", exact=True).select_option("later")
+    page.get_by_text("Sobreposição e semáforos").click()
+    page.get_by_role("checkbox", name="later").check()
     press(page, "Descartar")
 
     expect(page.get_by_label("Nome", exact=True)).to_have_value("")
@@ -117,5 +122,5 @@ def test_a_first_business_day_job_gets_its_calendar_semaphore_and_secret_in_the_
 
     spec = spec_of(cluster, "payroll")
     assert (spec["semaphores"], spec["triggers"][0]["calendar"]) == (["erp"], "bancos")
-    assert [one["limit"] for one in cluster.json("semaphores")] == [2]
+    assert [one["limit"] for one in cluster.json("semaphores") if one["name"] == "erp"] == [2]
     assert "valor-fictício" not in page.evaluate("JSON.stringify(sessionStorage)")

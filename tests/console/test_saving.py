@@ -191,6 +191,36 @@ def test_neither_a_new_form_nor_a_stale_row_overwrites(
     assert stored() == saved != before
 
 
+def test_a_name_and_a_description_are_not_overwritten_unseen(acme, things, signed_in):
+    client = signed_in("superuser")
+    for screen, action, field in (
+        ("companies/", "companies/rename/", "name"),
+        ("executors/", f"executors/{things.online}/describe/", "description"),
+    ):
+        [form] = hidden_fields(client.get(url(screen)), action)
+        client.post(url(action), form | {field: "The first's"})
+        shown = words(client.post(url(action), form | {field: "The second's"}, follow=True))
+        assert "changed meanwhile" in shown
+        assert "The first's" in shown
+
+
+def test_an_old_page_of_an_account_does_not_give_back_its_rights(signed_in):
+    client, bia = signed_in("superuser"), User.objects.create_superuser("bia")
+    page = f"/admin/auth/user/{bia.pk}/change/"
+    typed = {"username": "bia", "first_name": "Bia", "is_active": "on", "is_superuser": "on"}
+
+    def revision(response):
+        return {"revision": re.search(r'name="revision" value="(\w+)"', response.text)[1]}
+
+    opened = revision(client.get(page))
+    User.objects.filter(pk=bia.pk).update(is_superuser=False)
+    shown = client.post(page, typed | opened)
+
+    assert "Superuser status: No" in shown.text
+    assert not User.objects.get(pk=bia.pk).is_superuser
+    assert client.post(page, typed | revision(shown)).status_code == 302
+
+
 def test_a_connection_that_is_given_a_new_url_is_still_probed(acme, signed_in):
     acme.set_secret("ERP", "redis://127.0.0.1:1", connection=True)
     client = signed_in("superuser")

@@ -53,8 +53,10 @@ def list_moves(request: Request, executor: str) -> Page[Move]:
 
 
 @routes.patch("/executors/{executor}", response=None)
-def describe_executor(request: Request, executor: str, body: Description) -> None:
-    request.auth.describe_executor(executor, body.description)
+def describe_executor(
+    request: Request, executor: str, body: Description, if_revision: IfRevision = None
+) -> None:
+    request.auth.describe_executor(executor, body.description, if_revision=if_revision)
 
 
 @routes.delete("/executors/{executor}", response=None)

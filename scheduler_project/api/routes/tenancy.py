@@ -59,9 +59,9 @@ def add_company(request: Request, body: NewCompany) -> None:
 
 
 @routes.patch("/company", response=None)
-def rename_company(request: Request, body: CompanyName) -> None:
+def rename_company(request: Request, body: CompanyName, if_revision: IfRevision = None) -> None:
     """The name that screens show. The slug never changes."""
-    request.auth.rename_company(body.name)
+    request.auth.rename_company(body.name, if_revision=if_revision)
 
 
 @routes.get("/members", response=Page[MemberView])

@@ -84,7 +84,7 @@ def make_primary(request: HttpRequest, scheduler: ConsoleScheduler, uuid: UUID) 
 
 @action
 def describe(request: HttpRequest, scheduler: ConsoleScheduler, uuid: UUID) -> str:
-    scheduler.describe_executor(str(uuid), typed(request, "description"))
+    scheduler.describe_executor(str(uuid), typed(request, "description"), if_revision=revision(request))
     return _("Saved.")
 
 

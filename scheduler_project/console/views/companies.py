@@ -38,7 +38,7 @@ def add(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 @action
 def rename(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.rename_company(typed(request, "name"))
+    scheduler.rename_company(typed(request, "name"), if_revision=revision(request))
     return _("Saved.")
 
 

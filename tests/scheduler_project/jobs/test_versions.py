@@ -9,7 +9,10 @@ from django.utils import timezone
 from executors.access import Actor
 from executors.errors import Forbidden, NotFound, Refused, Stale
 from orchestration.models import AuditEntry
+from orchestration.scheduling import declarations
 from scheduler_project.facade import Scheduler
+from tests.support.engine import Engine
+from triggers import handlers
 from triggers.models import Job
 
 SYNC = {"name": "sync", "command": "one", "triggers": [{"cron": "0 6 * * *", "timezone": "UTC"}]}
@@ -85,6 +88,25 @@ def test_a_save_by_an_older_server_is_a_version_and_makes_others_stale(scheduler
     ]
 
 
+def test_what_code_declares_has_versions_too(db, monkeypatch):
+    engine = Engine()
+    for cron in ("0 6 * * *", "0 7 * * *"):
+        monkeypatch.setattr(handlers, "_handlers", {})
+        handlers.job("declared", cron=cron)(print)
+        declarations.sync(engine.boot, watched_for=timedelta())
+
+    newest, _ = engine.scheduler.versions("declared")
+    assert (newest.via, changed(newest)) == (
+        "code",
+        [("declared_triggers[0].cron", "0 6 * * *", "0 7 * * *")],
+    )
+    with pytest.raises(Refused, match="Change its @job"):
+        engine.scheduler.restore_version("declared", 1)
+    handlers.registered().clear()
+    declarations.sync(engine.boot, watched_for=timedelta())
+    assert engine.scheduler.audit(job="declared")[0].action == "job.deleted"
+
+
 def test_old_values_are_for_admins_and_a_restored_command_needs_server_access(scheduler):
     scheduler.save_job(SYNC | {"alerts": ["json://127.0.0.1:1/hunter2"]})
     scheduler.save_job(SYNC | {"command": "two"})
@@ -113,6 +135,7 @@ def test_the_audit_follows_a_job_through_renames_and_leaves_out_its_namesakes(sc
 
     assert actions("C") == actions("b") == ["job.created sync", "job.renamed b", "job.run b", "job.renamed c"]
     assert actions("sync") == ["job.created sync", "job.paused sync"]
+    assert actions("yn") == ["job.created sync", "job.created sync", "job.paused sync"]
     assert actions("other") == actions("\0") == []
 
 

@@ -38,6 +38,25 @@
     sessionStorage.removeItem(keyOf(form));
   }
 
+  // Someone who left the editor to make a calendar or a semaphore must find it on coming back.
+  function addNewChoices(form, fresh) {
+    const selects = (one) => [one, ...all("template", one).map((part) => part.content)].flatMap((part) => all("select", part));
+    const role = (select) => select.name.replace(/-(\d+|__prefix__)-/, "-");
+    const offered = new Map(selects(fresh).map((select) => [role(select), select.options]));
+    for (const select of selects(form)) {
+      const known = [...select.options].map((option) => option.value);
+      for (const { text, value } of offered.get(role(select)) ?? []) if (!known.includes(value)) select.add(new Option(text, value));
+    }
+    for (const box of all("[type=checkbox][name=semaphores]", fresh)) {
+      if (all("[name=semaphores]", form).some((known) => known.value === box.value)) continue;
+      const label = box.closest("label");
+      box.removeAttribute("id");
+      label.removeAttribute("for");
+      box.checked = box.defaultChecked = false;
+      form.querySelector("#id_semaphores").append(label);
+    }
+  }
+
   function restoreDrafts() {
     const main = document.querySelector("main[data-user]");
     if (!main) return;
@@ -51,7 +70,9 @@
     for (const form of all("form[data-draft]")) {
       const draft = !posted && sessionStorage.getItem(keyOf(form));
       if (draft) {
+        const fresh = form.cloneNode(true);
         form.innerHTML = draft;
+        addNewChoices(form, fresh);
         form.prepend(document.getElementById("draft-notice").content.cloneNode(true));
       }
       untouched.set(form, posted || draft ? null : valuesOf(form));
