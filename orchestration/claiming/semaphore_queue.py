@@ -2,7 +2,8 @@
 
 A free place is kept for the oldest waiter, unless something else holds that waiter up: another semaphore,
 or an executor that is full. Others may then go first. If what holds it up is itself a run that went first,
-the place is kept after all, or a job that needs two things might never find both free.
+the place is kept after all, or a job that needs two things might never find both free. That has a time limit,
+since the run that went first may never end.
 """
 
 from collections import Counter
@@ -40,6 +41,8 @@ _HOLDS_IT = either(
 
 # A run that overtook a waiter on its executor keeps the waiter's places for it only for its first minute.
 _A_MINUTE_AGO = either(f"{NOW} - interval '1 minute'", "datetime('now', '-1 minute')")
+# One that overtook it on another semaphore does so for its first hour.
+_AN_HOUR_AGO = either(f"{NOW} - interval '1 hour'", "datetime('now', '-1 hour')")
 _EACH_HELD = either("jsonb_array_elements_text(r.held)", "json_each(r.held)")
 
 # What has no place left, each with the due time from which a waiter was not overtaken there. These are
@@ -47,7 +50,8 @@ _EACH_HELD = either("jsonb_array_elements_text(r.held)", "json_each(r.held)")
 _FULL = f"""
 full_semaphores AS MATERIALIZED (
   SELECT * FROM (
-    SELECT CAST(one.value AS bigint) AS id, COUNT(*) AS runs, MAX(r.due_at) AS newest
+    SELECT CAST(one.value AS bigint) AS id, COUNT(*) AS runs,
+           MAX(CASE WHEN r.started_at > {_AN_HOUR_AGO} THEN r.due_at END) AS newest
     FROM {LIVE} r, {_EACH_HELD} one WHERE r.status = 'RUNNING' GROUP BY 1) used
   WHERE runs >= (SELECT capacity FROM triggers_semaphore WHERE id = used.id)),
 places AS MATERIALIZED (
@@ -64,7 +68,8 @@ full_executors AS MATERIALIZED (
 _NOT_HELD_UP = f"""
 (SELECT 1 FROM triggers_job_semaphores o
  WHERE o.job_id = w.job_id AND o.semaphore_id + 0 <> %(semaphore)s
-   AND (SELECT newest FROM full_semaphores WHERE id = o.semaphore_id) <= w.due_at LIMIT 1) IS NULL
+   AND (SELECT newest IS NULL OR newest <= w.due_at FROM full_semaphores WHERE id = o.semaphore_id)
+ LIMIT 1) IS NULL
 AND (SELECT 1 FROM full_executors f
      WHERE f.executor_id = w.executor_id AND (f.newest IS NULL OR f.newest <= w.due_at)
        AND (NOT f.only_the_pool OR (SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = w.job_id))

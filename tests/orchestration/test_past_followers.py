@@ -86,6 +86,30 @@ def test_todays_follower_waits_for_a_backfill_but_not_for_an_overrun(engine, bac
     assert (today.status, today.scheduled_at) == (status, today.due_at)
 
 
+@pytest.mark.parametrize("name", ["a", "b"], ids=["backfilled", "its follower"])
+def test_replace_stops_no_past_slot_for_a_run_that_comes_in_the_middle_of_them(engine, name):
+    engine.apply(job("a", DAILY, overlap="replace"), job("b", after=["a"], overlap="replace"))
+    backfill(engine, "a")
+    while (first := engine.claim()).job_name != name:
+        engine.finish(first)
+    engine.work()
+    today = engine.run(name)
+    assert engine.claim() is None
+    engine.finish(first)
+    work_with_slow(engine, name)
+    assert successes(engine, name) == [*SLOTS, engine.row(today).scheduled_at]
+    assert not any(row.stop_request for row in engine.rows(name))
+
+
+def test_replace_stops_a_lone_past_slot_that_was_running_before(engine):
+    engine.apply(job("a", DAILY, overlap="replace"))
+    backfill(engine, "a", SLOTS[:1])
+    running = engine.claim()
+    today = engine.run("a")
+    assert engine.claim() is None
+    assert engine.row(running.id).stop_request == ["replaced", {"execution": today}]
+
+
 def test_a_slot_that_was_followed_before_gets_a_further_attempt(engine):
     engine.apply(job("a", DAILY), job("b", DAILY, after=["a"]))
     backfill(engine, "b", SLOTS[:1])

@@ -114,3 +114,13 @@ def test_a_run_that_overtook_it_on_its_executor_keeps_its_place_only_for_a_minut
     assert engine.claim() is None
     engine.age(overtaker, 61)
     start(engine, "on-erp")
+
+
+def test_a_run_that_overtook_it_on_another_semaphore_keeps_its_place_only_for_an_hour(engine):
+    overtaker, waiter = start(engine, "on-bank").id, engine.run("both")
+    engine.age(waiter, 7200)
+    engine.age(overtaker, 3500)
+    engine.run("on-erp")
+    assert engine.claim() is None
+    engine.age(overtaker, 101)
+    start(engine, "on-erp")

@@ -62,6 +62,10 @@ class Sibling(NamedTuple):
     cause: str
     follows_a_past_slot: bool
 
+    @property
+    def is_for_a_past_slot(self) -> bool:
+        return self.cause in (Cause.CATCH_UP, Cause.BACKFILL) or self.follows_a_past_slot
+
 
 def job_line(job_id: int) -> str:
     return f"job:{job_id}"
@@ -103,7 +107,8 @@ def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
     if policy == Overlap.REPLACE:
         if any(not (one.cause in _QUEUEING or one.follows_a_past_slot) for one in newer):
             return Outcome(Status.SKIPPED, Reason.SUPERSEDED)
-        return wait._replace(replacing=tuple(sibling.id for sibling in running)) if running else admit
+        replacing = tuple(one.id for one in running if not _is_spared(one, older, candidate))
+        return wait._replace(replacing=replacing) if running else admit
     if any(_is_catching_up(sibling, candidate) for sibling in running or older):
         return wait
     if running:
@@ -111,9 +116,18 @@ def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
     return admit
 
 
+def _is_spared(running: Sibling, older: Sequence[Sibling], candidate: Candidate) -> bool:
+    """`replace` lets past slots have their turn, or one new row would stop each of them as it started.
+
+    A lone one that was running before the new row came is stopped like any other: it may never end.
+    """
+    waited_for_it = running.started_at is not None and running.started_at > candidate.run.due_at
+    return running.is_for_a_past_slot and (waited_for_it or any(one.is_for_a_past_slot for one in older))
+
+
 def _is_catching_up(sibling: Sibling, candidate: Candidate) -> bool:
     """The job is working off slots that piled up, which is not the overrun that `forbid` is about."""
-    if sibling.cause in (Cause.CATCH_UP, Cause.BACKFILL) or sibling.follows_a_past_slot:
+    if sibling.is_for_a_past_slot:
         return candidate.facts.cause in (Cause.SCHEDULE, Cause.CHAIN)
     if candidate.facts.cause != Cause.SCHEDULE:
         return False
