@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,12 +10,14 @@ from django.conf import settings
 
 from executors.clock import database_now
 from executors.models import Executor, ExecutorStatus
+from executors.roster import Roster
 from orchestration import transitions
 from orchestration.models import Execution
 from orchestration.runtime import sql
 from orchestration.runtime.sql import NOW, one_of
 from orchestration.scheduling import held_rows
 from orchestration.scheduling.misfires import not_firing
+from orchestration.scheduling.routing import route
 from orchestration.states import Delay, Outcome, Reason, Status, Values
 
 _HAS_A_SUCCESSOR = """
@@ -60,7 +63,9 @@ def delays(execution_ids: Collection[int]) -> dict[int, Values]:
     fields = ("id", "executor_id", "due_at", "prepared_at", "gate", "reason_values")
     rows = list(Execution.objects.filter(pk__in=execution_ids).values_list(*fields, named=True))
     now, grace = database_now(), timedelta(seconds=settings.AGENDA.misfire_grace)
-    executors = Executor.objects.defer("handlers").in_bulk({row.executor_id for row in rows} - {None})
+    awaited = {row.id: row.executor_id for row in rows}
+    awaited |= _usual_executors([row.id for row in rows if row.executor_id is None], now)
+    executors = Executor.objects.defer("handlers").in_bulk(set(awaited.values()) - {None})
     restarted = {key for key, one in executors.items() if now - one.booted_at < grace and _was_down(one)}
     # A row still stands in its holder's line when it has just been let go.
     held = {row.id: holder for row in rows if (holder := held_rows.holder_of(row.gate))}
@@ -68,8 +73,25 @@ def delays(execution_ids: Collection[int]) -> dict[int, Values]:
     return {
         row.id: {"cause": held[row.id].delay.value}
         if row.id in held and not _was_fired_late(row, now, grace)
-        else _delay(row, executors.get(row.executor_id), row.executor_id in restarted, now, grace)
+        else _delay(row, executors.get(awaited[row.id]), awaited[row.id] in restarted, now, grace)
         for row in rows
+    }
+
+
+def _usual_executors(execution_ids: Collection[int], now: datetime) -> dict[int, int]:
+    """For rows that could be routed nowhere: where each would have gone if every executor had been up."""
+    if not execution_ids:
+        return {}
+    facts = ("id", "company_id", "trigger__tags", "job__tags", "job__fallback_to_primary")
+    rows = list(Execution.objects.filter(pk__in=execution_ids).values_list(*facts))
+    roster = Roster.load(now, {row[1] for row in rows})
+    all_up = {key: one._replace(status=ExecutorStatus.ONLINE) for key, one in roster.executors.items()}
+    roster = replace(roster, executors=all_up)
+    return {
+        key: executor.id
+        for key, company_id, trigger_tags, job_tags, fallback in rows
+        if job_tags is not None
+        and (executor := route(roster, company_id, trigger_tags or job_tags, fallback).executor)
     }
 
 
@@ -94,7 +116,7 @@ def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, 
         return {"cause": Delay.EXECUTOR_DIED.value, "since": executor.pinged_at.isoformat(), **named}
     if restarted and executor.booted_at > row.due_at:
         return {"cause": Delay.EXECUTOR_DOWN.value, "until": executor.booted_at.isoformat(), **named}
-    if status != ExecutorStatus.ONLINE:  # It pings, but takes no work.
+    if status != ExecutorStatus.ONLINE or row.executor_id is None:  # It pings, but took no work.
         return {"cause": Delay.NO_EXECUTOR.value}
     if row.gate.startswith("semaphore:"):
         return {"cause": Delay.SEMAPHORE.value, "semaphore": (row.reason_values or {}).get("semaphore", "?")}

@@ -78,6 +78,24 @@ class TestUnderEachPolicy:
         notice()
         assert why(engine, first) == (code, "executor_died")
 
+    @pytest.mark.parametrize("ha", [False, True])
+    @pytest.mark.parametrize("is_back", [False, True])
+    def test_its_only_executor_was_dead_before_it_was_fired(
+        self, engine, configure, misfire, code, ha, is_back
+    ):
+        configure(ha_enabled=ha)
+        if ha:
+            engine.scheduler.make_primary(engine.boot.name)
+        die()
+        first = fire_on_time(engine, misfire)
+        assert engine.row(first).executor_id is None
+        if is_back:
+            now = database_now()
+            Executor.objects.update(booted_at=now, responsive_until=now + HOUR, alive_until=now + HOUR)
+        rerouting.reroute(database_now()) if is_back else expiry.skip_overdue()
+        assert why(engine, first) == (code, "executor_down" if is_back else "executor_died")
+        assert engine.boot.name in engine.scheduler.execution(first).reason
+
     @pytest.mark.parametrize(("reloaded", "cause"), [(False, "executor_down"), (True, "executor_busy")])
     def test_its_executor_has_just_started(self, engine, misfire, code, reloaded, cause):
         first = fire_on_time(engine, misfire)
