@@ -14,6 +14,7 @@ from urllib.parse import quote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -21,6 +22,7 @@ from executors.errors import Refused
 from health.certificates import trusting
 from health.redaction import redact
 from orchestration.running.scope import RunScope
+from orchestration.runtime.aiohttp_internals import HeadFirstConnector
 from orchestration.states import SUCCESS, Outcome, Reason, Status
 
 CONNECT_TIMEOUT = 30.0
@@ -110,7 +112,7 @@ async def _session(verify: bool | str, timeout: float | None) -> aiohttp.ClientS
     except (OSError, ssl.SSLError) as error:
         raise Refused(f"cannot read the certificates in {verify}: {error.strerror or error}.") from None
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=context),
+        connector=HeadFirstConnector(context),
         cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
         timeout=aiohttp.ClientTimeout(
             sock_connect=CONNECT_TIMEOUT, sock_read=None if timeout else SILENCE_TIMEOUT
@@ -149,7 +151,7 @@ async def _copy_body(response: aiohttp.ClientResponse, scope: RunScope) -> None:
         async for data in _unpacked(response):
             scope.output.write(decoder.decode(data))
         scope.output.write(decoder.decode(b"", final=True))
-    except (aiohttp.ClientError, TimeoutError, UnicodeError, zlib.error) as error:
+    except (aiohttp.ClientError, HttpProcessingError, TimeoutError, UnicodeError, zlib.error) as error:
         scope.output.write(f"\n[The rest of the answer could not be read. {redact(_described(error))}]\n")
 
 

@@ -1,7 +1,7 @@
 """Each use of a library's private or undocumented names, tried on the real library.
 
 Run these before widening a bound in pyproject.toml, and also the tests of the subclasses that live elsewhere:
-test_connection_pool.py for Django's connections, and test_web.py for gunicorn.
+test_connection_pool.py for Django's connections, test_requests.py for aiohttp, and test_web.py for gunicorn.
 """
 
 import json

@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body)
+        self.wfile.write(body)
 
     do_GET = do_POST = do_PUT = answer
 
@@ -40,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def serve():
-    """Starts a server that gives these answers in turn, and then 200. With no status it just hangs up."""
+    """Starts a server that gives these answers in turn, then 200. With no status it sends only the body."""
     servers = []
 
     def start(*answers, tls=None):
@@ -99,6 +99,23 @@ def test_the_status_decides(serve, status, success, outcome):
 )
 def test_the_answers_bytes_do_not(serve, headers):
     assert call(serve((200, headers, b"\xff\x00 not what was said\r\n")).url)[0] == "SUCCESS"
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome", "shown"),
+    [
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nlonger than was said", "SUCCESS", "200 OK\nlon"),
+        (b"HTTP/1.0 200 OK\r\nContent-Length: 3\r\n\r\nlonger than was said", "SUCCESS", "200 OK\nlon"),
+        (b"HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\nok", "SUCCESS", "204 No Content"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nno chunks", "SUCCESS", "could not be read"),
+        (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nab", "SUCCESS", "200 OK\na"),
+        (b"HTTP/1.1 500 Broken\r\nContent-Length: 1\r\n\r\nab", "FAIL", "500 Broken\na"),
+        (b"SSH-2.0-OpenSSH\r\nmore\r\n", "FAIL", "SSH-2.0-OpenSSH"),
+    ],
+)
+def test_nor_does_a_faulty_body_that_arrives_together_with_the_status(serve, answer, outcome, shown):
+    status, reason, output = call(serve((None, {}, answer)).url)
+    assert (status, shown in reason + output) == (outcome, True), reason + output
 
 
 def test_the_answer_is_shown_in_its_own_encoding_and_unpacked(serve):
