@@ -5,11 +5,12 @@ import pwd
 import resource
 import shlex
 import shutil
+import stat
 import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryFile, gettempdir
 from typing import IO, Any, NamedTuple
 
 from executors.errors import Refused
@@ -18,6 +19,8 @@ from orchestration.running.scope import RunScope
 
 # These describe the worker's own login, and would mislead a command that runs as someone else.
 _OF_A_LOGIN = ("MAIL", "XDG_", "SUDO_", "SSH_", "DBUS_SESSION_BUS_ADDRESS")
+# A login may have a private one, as libpam-tmpdir makes.
+_TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR")
 _SETPRIV = shutil.which("setpriv", path=os.defpath)
 
 
@@ -38,9 +41,11 @@ def launch(
     own = scope.with_secrets(options.get("env", {}))
     account = _account(options.get("user"))
     other = account if account and account.pw_uid != os.geteuid() else None
+    # As under cron. The worker's own SHELL may be `nologin`, with which `flock -c` and the like would fail.
+    own = {"SHELL": "/bin/sh", **own}
     environment = {**_environment_of(account, inherited.environment), **own, **_about(scope)}
     folder = _folder(options.get("cwd", ""), environment)
-    command = _command(scope.run.target, own.get("SHELL", "/bin/sh"), other, cleanup)
+    command = _command(scope.run.target, own["SHELL"], other, cleanup)
 
     # A shell does first what Popen cannot do without a slow fork, or would do before it changes user.
     first = []
@@ -91,8 +96,22 @@ def _environment_of(account: pwd.struct_passwd | None, inherited: Mapping[str, s
     if account is None:
         return inherited
     if account.pw_uid != os.geteuid():
-        inherited = {name: value for name, value in inherited.items() if not name.startswith(_OF_A_LOGIN)}
+        inherited = {
+            name: value
+            for name, value in inherited.items()
+            if not name.startswith(_OF_A_LOGIN) and (name not in _TEMPORARY_FOLDERS or _is_open_to_all(value))
+        }
     return {**inherited, "HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+
+
+def _is_open_to_all(folder: str) -> bool:
+    """Whether every user can reach the folder and write in it."""
+    try:
+        path = Path(folder).resolve()
+        reachable = all(one.stat().st_mode & stat.S_IXOTH for one in (path, *path.parents))
+        return reachable and bool(path.stat().st_mode & stat.S_IWOTH)
+    except OSError:
+        return False
 
 
 def _about(scope: RunScope) -> Mapping[str, str]:
@@ -135,7 +154,8 @@ def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: Ex
     interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
     if not interpreter:
         raise Refused("its #! line names no interpreter.")
-    script = _filled(NamedTemporaryFile(prefix="agenda-script-"), text, owner, cleanup)  # noqa: SIM115
+    folder = "/tmp" if owner and not _is_open_to_all(gettempdir()) else None
+    script = _filled(NamedTemporaryFile(prefix="agenda-script-", dir=folder), text, owner, cleanup)  # noqa: SIM115
     return [*interpreter, script.name]
 
 
