@@ -22,8 +22,12 @@ def resolve(slug: str | None = None) -> Company:
     slug = (slug or "").strip().lower() or DEFAULT
     if slug != DEFAULT and not settings.AGENDA.multi_tenant_enabled:
         raise NotFound(
-            f"There is no company {slug!r}: multi-tenant mode is off, so the only one is {DEFAULT!r}. "
-            "Set multi_tenant_enabled (MULTI_TENANT_ENABLED) to have more."
+            phrase(
+                "There is no company {slug!r}: multi-tenant mode is off, so the only one is {default!r}. "
+                "Set multi_tenant_enabled (MULTI_TENANT_ENABLED) to have more.",
+                slug=slug,
+                default=DEFAULT,
+            )
         )
     return behind_breaker(partial(_look_up, slug))
 

@@ -1,7 +1,9 @@
 """Refusals: errors whose message is meant for the person who asked, and that changed nothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
+
+from health.phrases import phrase as phrase  # Every refusal is made with it.
 
 
 class Refused(Exception):
@@ -18,28 +20,6 @@ class Forbidden(Refused):
 
 class Stale(Refused):
     """The thing has changed since the caller read it, so saving would overwrite what they have not seen."""
-
-
-class Phrase(str):
-    """English text that remembers its template, so that a screen can say it in the viewer's language."""
-
-    template: str
-    values: dict[str, object]
-
-    def __str__(self) -> str:
-        # So that `str(error)` is still a Phrase.
-        return self
-
-    def translated(self, translate: Callable[[str], str]) -> str:
-        values = {k: v.translated(translate) if isinstance(v, Phrase) else v for k, v in self.values.items()}
-        return translate(self.template).format_map(values)
-
-
-def phrase(template: str, /, **values: object) -> Phrase:
-    """`template` is as for `str.format`. `make messages` collects it."""
-    text = Phrase(template.format_map(values))
-    text.template, text.values = template, values
-    return text
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

@@ -102,8 +102,11 @@ def decrypt(ciphertext: str, name: str) -> str:
         return _keys().decrypt(ciphertext).decode()
     except InvalidToken:
         raise Refused(
-            f"The secret {name} was stored under another secret_key. Add that key to old_secret_keys, "
-            "or set the secret again."
+            phrase(
+                "The secret {name} was stored under another secret_key. Add that key to old_secret_keys, or "
+                "set the secret again.",
+                name=name,
+            )
         ) from None
 
 
@@ -116,7 +119,7 @@ def _find(company: Company, name: str) -> Secret | None:
 def _checked_url(name: str, url: str) -> str:
     try:
         if url.lower().startswith(_LOCAL_SCHEMES):
-            raise ValueError("it must be the URL of a server, not of a file or a folder")
+            raise ValueError(phrase("it must be the URL of a server, not of a file or a folder"))
         check_url(url)
     except ValueError as error:
         raise Refused(phrase("The connection {name} is wrong: {error}.", name=name, error=error)) from None

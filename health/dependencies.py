@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
+from health.phrases import phrase
 from health.probes import Probe
 
 
@@ -48,8 +49,13 @@ def probe_for_url(name: str, url: str) -> Probe:
         if (error.name or "").partition(".")[0] != kind.package:
             raise
         raise ValueError(
-            f"{scheme}:// URLs need Agenda's extra [{kind.name}], which is not installed here; "
-            f"add it with: pip install {kind.package}"
+            phrase(
+                "{scheme}:// URLs need Agenda's extra [{name}], which is not installed here; add it with: "
+                "pip install {package}",
+                scheme=scheme,
+                name=kind.name,
+                package=kind.package,
+            )
         ) from None
     probe: Probe = driver.probe(name, f"{scheme}://{rest}")
     return probe
@@ -68,7 +74,12 @@ def dependency_name(url: str) -> str:
 def _split_scheme(url: str) -> tuple[str, str]:
     scheme, separator, rest = url.strip().partition("://")
     if not separator or scheme.lower() not in _KINDS:
-        raise ValueError(f"the URL must start with one of {', '.join(f'{known}://' for known in _KINDS)}")
+        raise ValueError(
+            phrase(
+                "the URL must start with one of {schemes}",
+                schemes=", ".join(f"{known}://" for known in _KINDS),
+            )
+        )
     if not rest.isprintable():
-        raise ValueError("the URL contains a line break or another control character")
+        raise ValueError(phrase("the URL contains a line break or another control character"))
     return scheme.lower(), rest

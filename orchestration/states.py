@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import models
+from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
+from executors.labels import label_in
+from health.phrases import composed, in_language, versions_of, with_versions
 from triggers.schedules import zone
 
 Values = Mapping[str, Any]
@@ -169,6 +173,8 @@ _BY_CAUSE = {
 }
 # The values that are instants, in ISO 8601.
 _TIMES = ("first", "last", "since", "until")
+# Beside the value `error`, if that is a phrase of Agenda's own.
+ERROR_VERSIONS = "error_versions"
 
 
 class Routing(models.TextChoices):
@@ -212,19 +218,46 @@ def in_the_settings_zone(moment: datetime) -> str:
     return moment.astimezone(zone(settings.AGENDA.timezone)).isoformat(timespec="seconds")
 
 
+def error_values(error: str) -> Values:
+    versions = versions_of(error)
+    return {"error": error, ERROR_VERSIONS: versions} if versions else {"error": error}
+
+
 def in_words(
     reason: str, values: Values | None = None, show_time: Callable[[datetime], str] = in_the_settings_zone
 ) -> str:
     """In the active language. A code that a later version wrote is shown as it is."""
+    return _worded(reason, values or {}, show_time, get_language(), str)
+
+
+def as_phrase(reason: str, values: Values | None, show_time: Callable[[datetime], str]) -> str:
+    """As `in_words`, for a reader who is not known yet."""
+    return composed(
+        lambda language: _worded(
+            reason, values or {}, show_time, language, partial(label_in, language=language)
+        )
+    )
+
+
+def _worded(
+    reason: str,
+    values: Values,
+    show_time: Callable[[datetime], str],
+    language: str | None,
+    translate: Callable[[object], str],
+) -> str:
     if reason not in Reason.values:
         return reason
-    code, shown = Reason(reason), _Gapless(values or {})
-    shown.update({key: show_time(datetime.fromisoformat(shown[key])) for key in _TIMES if key in shown})
+    code, shown = Reason(reason), _Gapless(values)
+    for key in shown.keys() & _TIMES:
+        shown[key] = in_language(show_time(datetime.fromisoformat(shown[key])), language)
+    if ERROR_VERSIONS in shown:
+        shown["error"] = in_language(with_versions(shown["error"], shown[ERROR_VERSIONS]), language)
     cause = shown.get("cause", "")
     wording = _BY_CAUSE.get(cause, code.label)
     if code in _DELAYED and cause in Delay.values:
-        wording, shown["delay"] = _DELAYED[code], str(Delay(cause).label) % shown
-    return (str(wording) % shown).strip()
+        wording, shown["delay"] = _DELAYED[code], translate(Delay(cause).label) % shown
+    return (translate(wording) % shown).strip()
 
 
 class _Gapless(dict[str, Any]):

@@ -130,7 +130,10 @@ def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
 
 
 def _storable(values: Values | None) -> Values | None:
-    return values and {
-        name: encoding.storable(value, in_json=True) if isinstance(value, str) else value
-        for name, value in values.items()
-    }
+    return values and {name: _storable_value(value) for name, value in values.items()}
+
+
+def _storable_value(value: object) -> object:
+    if isinstance(value, dict):
+        return _storable(value)
+    return encoding.storable(value, in_json=True) if isinstance(value, str) else value

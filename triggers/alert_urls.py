@@ -4,6 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from health.phrases import phrase
 from triggers.specs.alert import checked_url
 
 if TYPE_CHECKING:
@@ -41,7 +42,15 @@ def service_for(url: str) -> "NotifyBase":
     scheme = url.partition(":")[0].lower()
     if scheme in ("http", "https"):
         webhook = scheme.replace("http", "json")
-        raise ValueError(f"No known service has this address. For a webhook, begin it with {webhook}://.")
+        raise ValueError(
+            phrase(
+                "No known service has this address. For a webhook, begin it with {webhook}://.",
+                webhook=webhook,
+            )
+        )
     raise ValueError(
-        f"This is not a {scheme}:// URL that apprise can use. Check it against apprise's manual."
+        phrase(
+            "This is not a {scheme}:// URL that apprise can use. Check it against apprise's manual.",
+            scheme=scheme,
+        )
     )

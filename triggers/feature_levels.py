@@ -18,6 +18,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
     rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]
     if any("aborted" in rule.events for rule in rules):
         yield phrase("The alert event `aborted`")
+    if any(rule.language for rule in rules):
+        yield phrase("An alert rule's `language`")
     for job in document.jobs:
         if not (job.http or job.env):
             continue

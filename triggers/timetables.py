@@ -58,7 +58,7 @@ def past_timetable_of(trigger: Trigger, start: datetime, end: datetime) -> Timet
     if start > end:
         raise ValueError(phrase("the range ends before it begins."))
     if start.year < 1971:
-        raise ValueError("the range must begin in 1971 or later.")
+        raise ValueError(phrase("the range must begin in 1971 or later."))
     rule = timetable.rule
     if isinstance(rule, Every) and rule.anchor > start:
         rule = Every(rule.interval, rule.anchor - (rule.anchor - start) // rule.interval * rule.interval)
@@ -89,7 +89,7 @@ def _rule(schedule: Schedule) -> Rule:
         return At(schedule.at)
     if schedule.business_day is not None and schedule.time is not None:
         return BusinessDay(schedule.business_day, schedule.time)
-    raise ScheduleError("cron", "It has no schedule. Give it cron, every, at or business_day.")
+    raise ScheduleError("cron", phrase("It has no schedule. Give it cron, every, at or business_day."))
 
 
 @lru_cache(maxsize=256)

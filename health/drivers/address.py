@@ -2,9 +2,11 @@
 
 from urllib.parse import SplitResult, urlsplit
 
-MALFORMED = (
-    "the URL is malformed; write scheme://user:password@host:port/, with a number as the port "
-    "and with / ? # [ ] in the password percent-encoded"
+from health.phrases import phrase
+
+MALFORMED = phrase(
+    "the URL is malformed; write scheme://user:password@host:port/, with a number as the port and with "
+    "/ ? # [ ] in the password percent-encoded"
 )
 
 
@@ -25,7 +27,7 @@ def split_address(url: str) -> SplitResult:
     if not usable:
         raise ValueError(MALFORMED)
     if not parts.hostname:
-        raise ValueError("the URL names no host")
+        raise ValueError(phrase("the URL names no host"))
     return parts
 
 

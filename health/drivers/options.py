@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from urllib.parse import SplitResult, parse_qsl
 
 from health.drivers.address import MALFORMED, refuse_split_password
+from health.phrases import phrase
 
 _ABOUT_TLS = re.compile("ssl|tls|cert|encrypt|secure|wallet")
 
@@ -23,7 +24,11 @@ class Options:
         if any("@" in name for name in unknown):  # A bare ? in the password.
             raise ValueError(MALFORMED)
         if any(map(_ABOUT_TLS.search, unknown)):
-            raise ValueError(f"the URL has an unknown option about TLS; its options are {', '.join(known)}")
+            raise ValueError(
+                phrase(
+                    "the URL has an unknown option about TLS; its options are {known}", known=", ".join(known)
+                )
+            )
 
     def text(self, name: str) -> str:
         return self._given.get(_plain(name), "")
@@ -33,7 +38,9 @@ class Options:
         for choice in choices:
             if _plain(choice) == given:
                 return choice
-        raise ValueError(f"the URL's {name} must be one of {', '.join(choices)}")
+        raise ValueError(
+            phrase("the URL's {name} must be one of {choices}", name=name, choices=", ".join(choices))
+        )
 
     def flag(self, name: str) -> bool:
         yes, no = ("true", "yes", "1"), ("false", "no", "0")

@@ -7,6 +7,7 @@ import oracledb
 
 from health.drivers.address import MALFORMED, split_address
 from health.drivers.options import Options
+from health.phrases import phrase
 from health.probes import Probe, deadline_for
 
 
@@ -15,7 +16,9 @@ def probe(name: str, url: str) -> Probe:
     options = Options(parts, ("service_name", "sid", "protocol", "wallet_location", "wallet_password"))
     service = unquote(parts.path.strip("/")) or options.text("service_name")
     if not (parts.username and parts.password) or bool(service) == bool(options.text("sid")):
-        raise ValueError("an Oracle URL is oracle://user:password@host:1521/service, or ends in /?sid=SID")
+        raise ValueError(
+            phrase("an Oracle URL is oracle://user:password@host:1521/service, or ends in /?sid=SID")
+        )
     if {"(", ")"} & set(f"{parts.hostname}{service}{options.text('sid')}"):  # They go into a descriptor.
         raise ValueError(MALFORMED)
     protocol = options.choice(

@@ -12,6 +12,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn
 
 from health.drivers.address import MALFORMED, refuse_split_password, split_url
+from health.phrases import phrase
 from health.probes import Check, Probe, deadline_for
 
 _TLS_MODES = ("require", "verify-ca", "verify-full")
@@ -60,7 +61,9 @@ def _options(url: str) -> dict[str, str]:
     try:
         options = conninfo_to_dict(f"postgresql://{credentials}{at}{hosts}{parts.path or '/'}?{query}")
     except (psycopg.Error, UnicodeError):
-        raise ValueError("the URL is malformed, or has an option that PostgreSQL does not know") from None
+        raise ValueError(
+            phrase("the URL is malformed, or has an option that PostgreSQL does not know")
+        ) from None
     if not all(port.isdecimal() for port in str(options.get("port", "")).split(",") if port):
         raise ValueError(MALFORMED)
     return {key: str(value) for key, value in options.items()}

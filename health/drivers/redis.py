@@ -7,6 +7,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from health.drivers.address import refuse_split_password, split_address
+from health.phrases import phrase
 from health.probes import Probe, deadline_for
 
 
@@ -16,7 +17,9 @@ def probe(name: str, url: str) -> Probe:
     query = dict(parse_qsl(parts.query))
     database = parts.path.strip("/") or query.get("db", "0")
     if not database.isdecimal():
-        raise ValueError("the path of a Redis URL is the number of a database, as in redis://host:6379/0")
+        raise ValueError(
+            phrase("the path of a Redis URL is the number of a database, as in redis://host:6379/0")
+        )
     tls = parts.scheme in ("rediss", "valkeys")
     # Celery spells it CERT_NONE, and redis-py none.
     verification = query.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")

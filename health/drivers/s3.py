@@ -15,9 +15,12 @@ from botocore.credentials import Credentials
 from health.drivers.address import split_address
 from health.drivers.http import checked_address, trust
 from health.drivers.options import Options
+from health.phrases import phrase
 from health.probes import Check, Probe, deadline_for
 
-_FORM = "an S3 URL is s3://KEY:SECRET@bucket?region=REGION, with &endpoint=https://host:port outside AWS"
+_FORM = phrase(
+    "an S3 URL is s3://KEY:SECRET@bucket?region=REGION, with &endpoint=https://host:port outside AWS"
+)
 
 
 def probe(name: str, url: str) -> Probe:

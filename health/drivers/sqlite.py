@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from health.drivers.address import split_url
+from health.phrases import phrase
 from health.probes import Probe, deadline_for
 
 
@@ -14,7 +15,7 @@ def probe(name: str, url: str) -> Probe:
     parts = split_url(url)
     path = unquote(parts.path.removeprefix("/"))
     if parts.netloc or path in ("", ":memory:"):
-        raise ValueError("a SQLite URL names a file, as in sqlite:////var/lib/agenda/agenda.sqlite3")
+        raise ValueError(phrase("a SQLite URL names a file, as in sqlite:////var/lib/agenda/agenda.sqlite3"))
     existing_file = f"{Path(path).absolute().as_uri()}?mode=rw"
 
     def run() -> None:

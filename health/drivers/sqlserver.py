@@ -7,6 +7,7 @@ import pymssql
 
 from health.drivers.address import split_address
 from health.drivers.options import Options
+from health.phrases import phrase
 from health.probes import Probe, deadline_for
 
 
@@ -15,11 +16,11 @@ def probe(name: str, url: str) -> Probe:
     options = Options(parts, ("database", "encrypt", "TrustServerCertificate"))
     host = parts.hostname or ""
     if not parts.username or {";", "\\", ",", "%"} & set(host):
-        raise ValueError("a SQL Server URL is sqlserver://user:password@host:1433/database")
+        raise ValueError(phrase("a SQL Server URL is sqlserver://user:password@host:1433/database"))
     encrypt = options.flag("encrypt")
     if options.text("TrustServerCertificate") and not options.flag("TrustServerCertificate"):
         raise ValueError(
-            "the URL asks for the server's certificate to be verified, which this probe cannot do"
+            phrase("the URL asks for the server's certificate to be verified, which this probe cannot do")
         )
     seconds = math.ceil(deadline_for(name))  # The driver takes whole seconds, and 0 for no limit.
 

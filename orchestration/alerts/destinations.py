@@ -2,8 +2,10 @@
 
 import logging
 import re
+import smtplib
 import socket
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -11,10 +13,13 @@ from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
+from django.db.models import F
 
 from executors import secrets
 from executors.errors import Refused, phrase
 from executors.models import Company
+from health import network_errors
+from health.phrases import ENGLISH, edited, in_language, phrase_in
 from health.redaction import MASK, redact
 from orchestration.alerts.redirects import refusing_to_drop_the_body
 from orchestration.models.alerts import Event
@@ -36,6 +41,9 @@ class Message(NamedTuple):
     event: Event
     title: str
     body: str
+
+    def in_language(self, language: str) -> "Message":
+        return Message(self.event, in_language(self.title, language), in_language(self.body, language))
 
 
 # Needs no database, and never raises: it returns what went wrong, or "".
@@ -76,6 +84,21 @@ def names_in_rules(company: Company) -> set[str]:
     return {name for to in lists for name in names_in(AlertSpec(to=to))}
 
 
+def languages_in(rules: Iterable[AlertSpec]) -> dict[str, str]:
+    """For each destination, that of the first rule which names both it and a language. Else English."""
+    found: dict[str, str] = {}
+    for rule in rules:
+        if rule.language:
+            found = dict.fromkeys(names_in(rule), rule.language) | found
+    return defaultdict(lambda: ENGLISH, found)
+
+
+def languages_of(company: Company) -> dict[str, str]:
+    """For a message about no one job, as a test or a digest. The company's own rules come first."""
+    rules = company.alert_rules.filter(definition__has_key="language")
+    return languages_in(rule.spec for rule in rules.order_by(F("job_id").asc(nulls_first=True), "id"))
+
+
 def sender_for(company: Company, destination: str) -> Send:
     try:
         target = _target(company, destination)
@@ -94,14 +117,38 @@ def _target(company: Company, destination: str) -> str:
     try:
         return checked_url(url)
     except ValueError as error:
-        raise Refused(f"The secret {destination} does not hold a URL for alerts. {error}") from None
+        raise Refused(
+            phrase(
+                "The secret {destination} does not hold a URL for alerts. {error}",
+                destination=destination,
+                error=error,
+            )
+        ) from None
 
 
 def _deliver(target: str, message: Message) -> str:
     try:
         error = _notify(target, message) if is_url(target) else _mail(target, message)
     except Exception as raised:
-        error = str(raised) if isinstance(raised, ValueError) else f"{type(raised).__name__}: {raised}"
+        error = _failure(raised)
+    return edited(error, partial(_masked, target))
+
+
+def _failure(error: Exception) -> str:
+    text = network_errors.described(error)
+    match error:
+        case smtplib.SMTPAuthenticationError():
+            return phrase_in("the mail server refused the user or password", "{error}", error=text)
+        case smtplib.SMTPRecipientsRefused() | smtplib.SMTPSenderRefused():
+            return phrase_in("the mail server refused an address", "{error}", error=text)
+        case smtplib.SMTPNotSupportedError():
+            return phrase_in("the mail server lacks STARTTLS or AUTH", "{error}", error=text)
+        case ValueError() if not isinstance(error, OSError):  # A refused certificate is both.
+            return str(error)
+    return text
+
+
+def _masked(target: str, error: str) -> str:
     # Any piece of the URL may be a token.
     pieces = re.split(r"[/:@?&=#]", target.partition("://")[2])
     for piece in sorted({*pieces, *map(unquote, pieces)}, key=len, reverse=True):
@@ -130,7 +177,9 @@ def _notify(url: str, message: Message) -> str:
     if refusals:
         return refusals[0]
     said = dict.fromkeys(entry.message for one in result.results for entry in one.logs())
-    return " ".join(said) or f"The service did not take the message ({result.status.name.lower()})."
+    if not said:
+        return phrase("The service did not take the message ({status}).", status=result.status.name.lower())
+    return phrase_in("the service did not take the message", "{error}", error=" ".join(said))
 
 
 def _mail(address: str, message: Message) -> str:

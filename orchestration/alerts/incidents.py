@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from executors.models import Company, Executor
+from health.phrases import versions_of
 from orchestration.alerts import messages
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Delivery, Event, Incident
@@ -27,7 +28,10 @@ _COMMIT_LAG = timedelta(minutes=2)
 # Never for a slot of long ago, although a calendar may have moved it past a later one.
 _OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL)
 _KEY = ("company_id", "subject_id", "event", "threshold")
-_STATE = ("subject", "count", "first_at", "last_at", "execution_id", "detail", "slot", "untold", "told_at")
+_STATE = (
+    *("subject", "count", "first_at", "last_at", "execution_id"),
+    *("detail", "detail_versions", "slot", "untold", "told_at"),
+)
 
 
 class Trouble(NamedTuple):
@@ -121,6 +125,7 @@ def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
     incident.count += 1
     incident.last_at = max(incident.last_at, trouble.at)
     incident.subject, incident.detail = trouble.subject, trouble.detail
+    incident.detail_versions = versions_of(trouble.detail)
     incident.execution_id = trouble.execution_id
     incident.slot = max(filter(None, (incident.slot, trouble.slot)), default=None)
 
@@ -137,6 +142,7 @@ def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: d
         age = (now - incident.last_at).total_seconds()
         incident.check_at = now + timedelta(seconds=min(max(age / 10, 1), 60))
     key = (incident.company_id, incident.subject_id, incident.event, incident.threshold)
+    languages = rules.languages(*key[:3])
     return [
         Delivery(
             company_id=incident.company_id,
@@ -145,7 +151,7 @@ def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: d
             execution_id=None if message.event == Event.RECOVERED else incident.execution_id,
             created_at=now,
             next_attempt_at=now,
-            **message._asdict(),
+            **message.in_language(languages[destination])._asdict(),
         )
         for message in news
         for destination in rules.audience(*key, of_recovery=message.event == Event.RECOVERED)

@@ -1,4 +1,4 @@
-"""The wording of alerts."""
+"""The wording of alerts. Each is made of phrases, and put into its destination's language afterwards."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,81 +6,116 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
+from executors.labels import code_or_label
+from health.phrases import edited, joined, phrase, with_versions
 from health.redaction import redact
 from orchestration.alerts.destinations import Message
 from orchestration.models.alerts import Event, Incident
 from triggers.schedules import format_duration, zone
+from triggers.schedules.time_phrases import date_and_time
 
 _LONGEST_DETAIL = 1000
 _LISTED = 15
 
-_TITLES = {
-    Event.FAILED: "{subject} failed",
-    Event.MISSED: "{subject} missed a run",
-    Event.ABORTED: "{subject} was aborted before it could start",
-    Event.RUNNING_LONG: "{subject} has been running for over {threshold}",
-    Event.NO_SUCCESS: "{subject} has had no success for {threshold}",
-    Event.EXECUTOR_OFFLINE: "The executor {subject} is offline",
-}
-_ENDED = {
-    Event.FAILED: "It had failed {times}, first at {first}.",
-    Event.MISSED: "It had missed a run {times}, first at {first}.",
-    Event.ABORTED: "It had been aborted {times}, first at {first}.",
-    Event.RUNNING_LONG: "It had been running for over {threshold} at {first}.",
-    Event.NO_SUCCESS: "By {first} it had had no success for {threshold}.",
-    Event.EXECUTOR_OFFLINE: "It had been offline since {first}.",
-}
-
 
 def alarm(company: str, incident: Incident) -> Message:
-    event = Event(incident.event)
-    lines = [redact(incident.detail)[:_LONGEST_DETAIL], f"When: {moment(incident.last_at)}"]
+    detail = with_versions(incident.detail, incident.detail_versions)
+    lines = [
+        edited(detail, lambda text: redact(text)[:_LONGEST_DETAIL]),
+        phrase("When: {moment}", moment=moment(incident.last_at)),
+    ]
     if incident.count > 1:
-        lines.append(f"This has happened {incident.count:,} times since {moment(incident.first_at)}.")
+        lines.append(
+            phrase(
+                "This has happened {count:,} times since {first}.",
+                count=incident.count,
+                first=moment(incident.first_at),
+            )
+        )
     if incident.execution_id:
-        lines.append(f"Output: agenda logs {incident.execution_id}{_company_option(company)}")
-    return _message(company, event, _TITLES[event].format(**_values(incident)), lines)
+        command = f"agenda logs {incident.execution_id}{_company_option(company)}"
+        lines.append(phrase("Output: {command}", command=command))
+    title, _ = _title_and_ending(incident)
+    return _message(company, Event(incident.event), title, lines)
 
 
 def recovery(company: str, incident: Incident) -> Message:
-    event = Event(incident.event)
-    title = "The executor {} is back" if event == Event.EXECUTOR_OFFLINE else "{} recovered"
-    lines = [_ENDED[event].format(**_values(incident))]
-    return _message(company, Event.RECOVERED, title.format(incident.subject), lines)
+    if incident.event == Event.EXECUTOR_OFFLINE:
+        title = phrase("The executor {subject} is back", subject=incident.subject)
+    else:
+        title = phrase("{subject} recovered", subject=incident.subject)
+    _, ending = _title_and_ending(incident)
+    return _message(company, Event.RECOVERED, title, [ending])
 
 
 def test(company: str, sender: str) -> Message:
-    return _message(company, Event.TEST, "Test alert", [f"Sent by {sender}. Alerts reach this destination."])
+    line = phrase("Sent by {sender}. Alerts reach this destination.", sender=sender)
+    return _message(company, Event.TEST, phrase("Test alert"), [line])
 
 
 def digest(company: str, several: Sequence[Message]) -> Message:
     """One message in place of many, oldest first."""
     counts = Counter(message.event for message in several)
-    summary = ", ".join(f"{count} {event.value.replace('_', ' ')}" for event, count in counts.items())
+    summary = joined(", ", (_counted(event, count) for event, count in counts.items()))
     lines = [message.title for message in several[:_LISTED]]
     if several[_LISTED:]:
-        lines.append(f"… and {len(several) - _LISTED} more.")
-    lines.append(f"All of them: agenda alerts deliveries{_company_option(company)}")
+        lines.append(phrase("… and {count} more.", count=len(several) - _LISTED))
+    command = f"agenda alerts deliveries{_company_option(company)}"
+    lines.append(phrase("All of them: {command}", command=command))
     worst = next((event for event in counts if event != Event.RECOVERED), Event.RECOVERED)
-    return _message(company, worst, f"{len(several)} alerts: {summary}", lines)
+    title = phrase("{count} alerts: {summary}", count=len(several), summary=summary)
+    return _message(company, worst, title, lines)
 
 
 def moment(instant: datetime) -> str:
-    return instant.astimezone(zone(settings.AGENDA.timezone)).isoformat(timespec="seconds")
+    return date_and_time(instant.astimezone(zone(settings.AGENDA.timezone)))
 
 
 def _message(company: str, event: Event, title: str, lines: list[str]) -> Message:
     label = f"Agenda, {company}" if settings.AGENDA.multi_tenant_enabled else "Agenda"
-    return Message(event, f"[{label}] {title}", "\n".join(filter(None, [*lines, settings.AGENDA.public_url])))
+    body = joined("\n", filter(None, [*lines, settings.AGENDA.public_url]))
+    return Message(event, f"[{label}] " + title, body)
 
 
-def _values(incident: Incident) -> dict[str, str]:
-    return {
+def _title_and_ending(incident: Incident) -> tuple[str, str]:
+    """The title of its alarm, and what its recovery says of it."""
+    values = {
         "subject": incident.subject,
         "threshold": format_duration(timedelta(seconds=incident.threshold)),
-        "times": "once" if incident.count == 1 else f"{incident.count:,} times",
+        "times": phrase("once") if incident.count == 1 else phrase("{count:,} times", count=incident.count),
         "first": moment(incident.first_at),
     }
+    return {
+        Event.FAILED: (
+            phrase("{subject} failed", **values),
+            phrase("It had failed {times}, first at {first}.", **values),
+        ),
+        Event.MISSED: (
+            phrase("{subject} missed a run", **values),
+            phrase("It had missed a run {times}, first at {first}.", **values),
+        ),
+        Event.ABORTED: (
+            phrase("{subject} was aborted before it could start", **values),
+            phrase("It had been aborted {times}, first at {first}.", **values),
+        ),
+        Event.RUNNING_LONG: (
+            phrase("{subject} has been running for over {threshold}", **values),
+            phrase("It had been running for over {threshold} at {first}.", **values),
+        ),
+        Event.NO_SUCCESS: (
+            phrase("{subject} has had no success for {threshold}", **values),
+            phrase("By {first} it had had no success for {threshold}.", **values),
+        ),
+        Event.EXECUTOR_OFFLINE: (
+            phrase("The executor {subject} is offline", **values),
+            phrase("It had been offline since {first}.", **values),
+        ),
+    }[Event(incident.event)]
+
+
+def _counted(event: Event, count: int) -> str:
+    name = edited(code_or_label(event), lambda text: text.replace("_", " "))
+    return phrase("{count} {event}", count=count, event=name)
 
 
 def _company_option(company: str) -> str:

@@ -12,8 +12,8 @@ from executors.errors import phrase
 from executors.locking import locking
 from executors.models import Company
 from orchestration.alerts import messages
-from orchestration.alerts.destinations import Message, names_in_rules
-from orchestration.models.alerts import Delivery, DeliveryStatus, Event
+from orchestration.alerts.destinations import Message, languages_of, names_in_rules
+from orchestration.models.alerts import Delivery, DeliveryStatus, Event, error_columns
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,9 @@ def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
         _pending(queue).update(next_attempt_at=until)
         Delivery.objects.filter(pk__in=keys).update(leased_until=until, attempts=F("attempts") + 1)
     each = [Message(Event(row.event), row.title, row.body) for row in rows]
-    message = messages.digest(company.slug, each) if each[1:] else each[0]
+    message = each[0]
+    if each[1:]:
+        message = messages.digest(company.slug, each).in_language(languages_of(company)[queue[1]])
     return LeasedMessage(company, queue[1], message, keys, rows[0].attempts + 1, until)
 
 
@@ -85,11 +87,15 @@ def settle(leased: LeasedMessage, error: str, now: datetime) -> None:
         else:
             delay = 0
             settled = own.update(
-                status=DeliveryStatus.SENT, sent_at=now, error="", leased_until=None, next_attempt_at=None
+                status=DeliveryStatus.SENT,
+                sent_at=now,
+                **error_columns(""),
+                leased_until=None,
+                next_attempt_at=None,
             )
         if not settled:
             return  # The lease ran out, and another Beat has taken over.
-        _pending(leased.queue).update(error=error, next_attempt_at=now + timedelta(seconds=delay))
+        _pending(leased.queue).update(**error_columns(error), next_attempt_at=now + timedelta(seconds=delay))
         if error:
             stale = _pending(leased.queue).filter(created_at__lte=now - GIVE_UP_AFTER)
             stale.update(status=DeliveryStatus.FAILED, next_attempt_at=None)
@@ -109,7 +115,7 @@ def drop_for_removed_destinations(company: Company, now: datetime) -> None:
         # One that is being sent may yet arrive. If not, it is dropped when it is next due.
         idle = removed.exclude(leased_until__gt=now).select_for_update(skip_locked=True)
         Delivery.objects.filter(pk__in=idle.values("id")).update(
-            status=DeliveryStatus.FAILED, error=REMOVED, next_attempt_at=None, leased_until=None
+            status=DeliveryStatus.FAILED, **error_columns(REMOVED), next_attempt_at=None, leased_until=None
         )
 
 

@@ -12,6 +12,8 @@ from functools import cache
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+from health.phrases import phrase
+
 # A 303 is not among them: with it, the server says that it has taken the message.
 _DROPPING = (HTTPStatus.MOVED_PERMANENTLY, HTTPStatus.FOUND)
 
@@ -45,8 +47,12 @@ def _wrap_requests() -> None:
             # Without the query, which may hold a token that we do not know.
             location = urlsplit(response.headers["Location"])._replace(query="", fragment="").geturl()
             refusals.append(
-                f"The server answered {response.status_code} with the Location {location}, and following "
-                "that would drop the message. Give the new address as the destination."
+                phrase(
+                    "The server answered {status_code} with the Location {location}, and following that "
+                    "would drop the message. Give the new address as the destination.",
+                    status_code=response.status_code,
+                    location=location,
+                )
             )
             raise requests.TooManyRedirects(response=response)
         original(self, prepared_request, response)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.db.models import Q
 
-from orchestration.alerts.destinations import names_in
+from orchestration.alerts.destinations import languages_in, names_in
 from orchestration.models.alerts import Event
 from triggers.models import AlertRule
 from triggers.specs import AlertSpec
@@ -21,7 +21,12 @@ class Rules:
             self._specs[rule.company_id, rule.job_id].append(rule.spec)
 
     def of(self, company_id: int, job_id: int | None) -> list[AlertSpec]:
-        return [spec for key in {None, job_id} for spec in self._specs.get((company_id, key), ())]
+        """The job's own come first."""
+        owners = (job_id, None) if job_id else (None,)
+        return [spec for key in owners for spec in self._specs.get((company_id, key), ())]
+
+    def languages(self, company_id: int, subject_id: int, event: str) -> dict[str, str]:
+        return languages_in(self.of(company_id, None if event == Event.EXECUTOR_OFFLINE else subject_id))
 
     def audience(
         self, company_id: int, subject_id: int, event: str, threshold: float, *, of_recovery: bool = False

@@ -5,16 +5,16 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
-from django.utils import translation
 
 from executors.models import Executor
+from health.phrases import phrase
 from orchestration.alerts.incidents import BATCH, Trouble
 from orchestration.alerts.messages import moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
 from orchestration.runtime import live_rows
-from orchestration.states import Reason, Status, in_words
+from orchestration.states import Reason, Status, as_phrase
 from triggers.models import AlertRule
 
 _EVENTS: dict[str, Event] = {
@@ -36,8 +36,7 @@ def take_unreported(now: datetime) -> tuple[list[Trouble], int]:
     """One batch of what the engine has flagged, and its size. The flags are cleared."""
     rows = list(unreported().select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
-    with translation.override("en"):
-        return [_of_ending(row, row.job_id, now) for row in rows if row.job_id], len(rows)
+    return [_of_ending(row, row.job_id, now) for row in rows if row.job_id], len(rows)
 
 
 def running_long(now: datetime) -> Iterator[Trouble]:
@@ -67,7 +66,9 @@ def running_long(now: datetime) -> Iterator[Trouble]:
         for limit in {spec.running_longer_than for spec in rules.of(row.company_id, job_id)}:
             if limit and now - began > limit and (row.pk, limit.total_seconds()) not in noted:
                 key = (row.company_id, job_id, Event.RUNNING_LONG, limit.total_seconds())
-                detail = f"It started at {moment(began)} on {row.executor_name}."
+                detail = phrase(
+                    "It started at {moment} on {executor}.", moment=moment(began), executor=row.executor_name
+                )
                 yield Trouble(*key, row.job_name, began + limit, row.prepared_at, detail, row.pk)
 
 
@@ -105,7 +106,7 @@ def without_success(now: datetime) -> tuple[list[Trouble], int]:
         rule.check_at = min((now if overdue else since) + limit, latest)
         if overdue and rule.pk in last:
             key = (rule.company_id, job.pk, Event.NO_SUCCESS, limit.total_seconds())
-            detail = f"It has not succeeded since {moment(last[rule.pk] or since)}."
+            detail = phrase("It has not succeeded since {moment}.", moment=moment(last[rule.pk] or since))
             troubles[key] = Trouble(*key, job.name, now, job.created_at, detail)
     AlertRule.objects.bulk_update(rules, ["quiet_since", "check_at"], 100)
     return list(troubles.values()), len(rules)
@@ -124,7 +125,7 @@ def executors_offline(now: datetime) -> Iterator[Trouble]:
         )
         served = Q(company__slug__in=executor.companies) if executor.companies else Q()
         rules = AlertRule.objects.filter(served, ~Exists(told), watches_executors=True).order_by()
-        detail = f"Its last ping was at {moment(executor.pinged_at)}."
+        detail = phrase("Its last ping was at {moment}.", moment=moment(executor.pinged_at))
         for company_id in rules.values_list("company_id", flat=True).distinct()[:BATCH]:
             key = (company_id, executor.pk, Event.EXECUTOR_OFFLINE, 0)
             yield Trouble(*key, executor.name, executor.pinged_at, now, detail)
@@ -132,9 +133,12 @@ def executors_offline(now: datetime) -> Iterator[Trouble]:
 
 def _of_ending(row: Execution, job_id: int, now: datetime) -> Trouble:
     event = _EVENTS.get(row.status, Event.FAILED)
-    attempt = f", attempt {row.attempt}" if row.attempt > 1 else ""
-    place = f", on {row.executor_name}" if row.started_at else ""
-    detail = f"Slot {moment(row.scheduled_at)}{attempt}{place}.\n{in_words(row.reason, row.reason_values)}"
+    detail = phrase("Slot {moment}", moment=moment(row.scheduled_at))
+    if row.attempt > 1:
+        detail += phrase(", attempt {attempt}", attempt=row.attempt)
+    if row.started_at:
+        detail += phrase(", on {executor}", executor=row.executor_name)
+    detail += ".\n" + as_phrase(row.reason, row.reason_values, moment)
     key = (row.company_id, job_id, event, 0)
     last = (row.reason_values or {}).get("last") if row.reason == Reason.MISSED_SPAN else None
     slot = datetime.fromisoformat(last) if last else row.scheduled_at

@@ -1,8 +1,11 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company
+from health.phrases import versions_of
 
 
 class Event(models.TextChoices):
@@ -33,6 +36,8 @@ class Incident(models.Model):
     last_at = models.DateTimeField()
     execution_id = models.BigIntegerField(null=True)
     detail = models.TextField(blank=True)
+    # The detail in each language. See `health.phrases`.
+    detail_versions = models.JSONField(null=True)
     # The newest slot that went wrong. The success of a backfilled or replayed older one is no recovery.
     slot = models.DateTimeField(null=True)
 
@@ -76,6 +81,8 @@ class Delivery(models.Model):
     )
     attempts = models.PositiveIntegerField(_("attempts"), default=0)
     error = models.TextField(_("error"), blank=True)
+    # The error in each language, if it is Agenda's own. See `health.phrases`.
+    error_versions = models.JSONField(null=True)
     created_at = models.DateTimeField(db_index=True)
     next_attempt_at = models.DateTimeField(null=True)
     # Somebody is sending it. If they have not reported by this time, they are taken for dead.
@@ -95,3 +102,8 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+
+def error_columns(error: str) -> dict[str, Any]:
+    """Those of a delivery."""
+    return {"error": error, "error_versions": versions_of(error)}

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile, gettempdir
 from typing import IO, Any, NamedTuple
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from orchestration.running import process_tree
 from orchestration.running.scope import RunScope
 
@@ -78,9 +78,9 @@ def _account(user: str | None) -> pwd.struct_passwd | None:
     try:
         account = pwd.getpwnam(user)
     except KeyError:
-        raise Refused(f"this server has no user {user!r}.") from None
+        raise Refused(phrase("this server has no user {user!r}.", user=user)) from None
     if os.geteuid() not in (0, account.pw_uid):
-        raise Refused(f"only a worker that runs as root can run a command as {user!r}.")
+        raise Refused(phrase("only a worker that runs as root can run a command as {user!r}.", user=user))
     return account
 
 
@@ -153,7 +153,7 @@ def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: Ex
     text = text.lstrip()
     interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
     if not interpreter:
-        raise Refused("its #! line names no interpreter.")
+        raise Refused(phrase("its #! line names no interpreter."))
     folder = "/tmp" if owner and not _is_open_to_all(gettempdir()) else None
     script = _filled(NamedTemporaryFile(prefix="agenda-script-", dir=folder), text, owner, cleanup)  # noqa: SIM115
     return [*interpreter, script.name]

@@ -18,7 +18,8 @@ from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
+from health import network_errors
 from health.certificates import trusting
 from health.redaction import redact
 from orchestration.running.scope import RunScope
@@ -92,14 +93,19 @@ async def _request(scope: RunScope) -> int:
                 headers.popall("Content-Type", None)
             elif status in (301, 302) and (method not in ("GET", "HEAD") or body):
                 raise _RequestFailed(
-                    f"the server answered {status} with Location {following} and a {method} does not "
-                    f"follow that. Use that URL, or add {status} to the job's `success`."
+                    phrase(
+                        "the server answered {status} with Location {following} and a {method} does not "
+                        "follow that. Use that URL, or add {status} to the job's `success`.",
+                        status=status,
+                        following=following,
+                        method=method,
+                    )
                 )
             if not _is_same_site(url, following):  # The job's own headers may hold secrets.
                 for name in own.keys() - {name for name in own if name.lower() == "content-type"}:
                     headers.popall(name, None)
             url = following
-    raise _RequestFailed(f"the server redirected it more than {MOST_REDIRECTS} times.")
+    raise _RequestFailed(phrase("the server redirected it more than {most} times.", most=MOST_REDIRECTS))
 
 
 async def _session(verify: bool | str, timeout: float | None) -> aiohttp.ClientSession:
@@ -110,7 +116,10 @@ async def _session(verify: bool | str, timeout: float | None) -> aiohttp.ClientS
             await asyncio.to_thread(trusting, verify) if isinstance(verify, str) else verify and usual_trust()
         )
     except (OSError, ssl.SSLError) as error:
-        raise Refused(f"cannot read the certificates in {verify}: {error.strerror or error}.") from None
+        why = error.strerror or error
+        raise Refused(
+            phrase("cannot read the certificates in {verify}: {why}.", verify=verify, why=why)
+        ) from None
     return aiohttp.ClientSession(
         connector=HeadFirstConnector(context),
         cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
@@ -201,4 +210,4 @@ def _is_same_site(one: URL, other: URL) -> bool:
 
 
 def _described(error: BaseException) -> str:
-    return str(error) if isinstance(error, _RequestFailed) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, _RequestFailed) else network_errors.described(error)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
+from health.phrases import edited
 from health.redaction import keep_secret, redact, sensitive_parts
 from orchestration.running.output import Output
 from orchestration.running.run import Run
-from orchestration.states import Outcome, Reason, Status
+from orchestration.states import Outcome, Reason, Status, error_values
 from triggers import references
 
 
@@ -31,7 +32,8 @@ class RunScope:
         return references.resolved(values, self._secrets(names) if names else {})
 
     def failure(self, reason: Reason, error: str) -> Outcome:
-        return Outcome(Status.FAIL, reason, {"error": redact(self.output.cleaned(error)[:500])})
+        safe = edited(error, lambda text: redact(self.output.cleaned(text)[:500]))
+        return Outcome(Status.FAIL, reason, error_values(safe))
 
     def _secrets(self, names: Set[str]) -> Mapping[str, str]:
         secrets = self.fetch_secrets(names)

@@ -42,7 +42,7 @@ def backfill(
 ) -> list[PastSlot]:
     """The slots of all the job's triggers, oldest first, which is also the order in which they start."""
     if not 1 <= limit <= HIGHEST_LIMIT:
-        raise Refused(f"The limit must be from 1 to {HIGHEST_LIMIT:,}.")
+        raise Refused(phrase("The limit must be from 1 to {most:,}.", most=HIGHEST_LIMIT))
     triggers = job.triggers.select_related("calendar", "job")
     # Locked, so that neither a tick nor another backfill takes the same attempt's number.
     locked = triggers if dry_run else triggers.select_for_update(of=["self"])

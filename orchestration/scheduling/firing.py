@@ -22,7 +22,7 @@ from orchestration.scheduling import drafts, misfires, queries, spans
 from orchestration.scheduling.firing_failures import FiringFailures, describe
 from orchestration.scheduling.misfires import Plan
 from orchestration.scheduling.routing import Route, route
-from orchestration.states import Cause, Reason
+from orchestration.states import Cause, Reason, error_values
 from triggers.models import Misfire, Trigger, TriggerState
 from triggers.schedules import Slot
 from triggers.timetables import Schedule, timetable_for
@@ -220,5 +220,5 @@ class _Batch:
             state=TriggerState.ERROR, error=error, next_fire_at=None
         )
         slot = Slot(due.next_fire_at, due.next_fire_at, None)
-        self.rows.append(drafts.skipped(self._draft(due, slot), Reason.BAD_TRIGGER, {"error": error}))
+        self.rows.append(drafts.skipped(self._draft(due, slot), Reason.BAD_TRIGGER, error_values(error)))
         log.error("trigger.faulty", extra={"job": due.job_name, "trigger": due.trigger_id, "error": error})

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from django.conf import settings
 
+from health.phrases import edited
+
 log = logging.getLogger(__name__)
 
 RETRY_AFTER = 2.0
@@ -50,4 +52,4 @@ class FiringFailures:
 
 
 def describe(error: Exception) -> str:
-    return str(error)[:500] or type(error).__name__
+    return edited(str(error), lambda text: text[:500]) or type(error).__name__

@@ -47,7 +47,7 @@ def end(company: Company, now: datetime) -> bool:
 def skip_waiting(company: Company, until: datetime, now: datetime, by: str) -> int:
     """Skips what was due by `until`. After a restore, that is what may have run since the backup."""
     if until.utcoffset() is None:
-        raise Refused("`skip_until` needs a time zone or an offset.")
+        raise Refused(phrase("`skip_until` needs a time zone or an offset."))
     if until > now:
         raise Refused(phrase("Only what was due in the past can be skipped, and that time is still to come."))
     if not in_force(now).filter(company=company).exists():

@@ -125,7 +125,7 @@ class Recorder:
                     companies.resolve(active.run.company), names
                 )
             except Refused as error:
-                answer = type(error)(f"{error}")
+                answer = type(error)(str(error))
             with self._runners.lock:
                 active.wanted_secrets.pop(0)
                 self._runners.pool.send(active.runner, messages.Secrets(active.key, names, answer))

@@ -27,9 +27,19 @@ def list_alerts(scheduler: Scheduler, job: str | None, as_json: bool) -> None:
         print_json(views)
     else:
         rows = (
-            (view.job or "(all)", _events(view.spec), [_to(*one) for one in view.described]) for view in views
+            (
+                view.job or "(all)",
+                _events(view.spec),
+                [_to(*one) for one in view.described],
+                view.spec.language or "",
+            )
+            for view in views
         )
-        print_table(("job", "events", "to"), rows, "There are no alert rules. Add `alerts:` to the job file.")
+        print_table(
+            ("job", "events", "to", "language"),
+            rows,
+            "There are no alert rules. Add `alerts:` to the job file.",
+        )
     for problem in dict.fromkeys(problem for view in views for problem in view.problems):
         remark(f"Warning: {problem}")
 

@@ -103,6 +103,9 @@ _ACTIONS = {
     "periodic_task.disabled": _("disabled the periodic task"),
 }
 
+# Each in itself.
+LANGUAGE_NAMES = {"en": "English", "pt-BR": "Português (Brasil)"}
+
 WORDS: Mapping[str, Mapping[str, Any]] = {
     "action": _ACTIONS,
     "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python", "code": _("Code")},
@@ -110,6 +113,7 @@ WORDS: Mapping[str, Mapping[str, Any]] = {
     "event": dict(Event.choices),
     "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},
     "kind": dict(Kind.choices),
+    "language": LANGUAGE_NAMES,
     "on_closed_day": dict(OnClosedDay.choices),
     "when_full": dict(WhenFull.choices),
     "overlap": dict(Overlap.choices),

@@ -1,8 +1,8 @@
-"""The facade's refusals, in the viewer's language."""
+"""The facade's refusals and other phrases, in the viewer's language."""
 
-from django.utils.translation import get_language, gettext
+from django.utils.translation import get_language
 
-from executors.errors import Phrase
+from health.phrases import in_language
 from triggers.specs import Fault, Invalid
 
 
@@ -13,8 +13,8 @@ def in_words(refusal: Exception) -> str:
 
 
 def fault_in_words(fault: Fault) -> str:
-    return translated(fault.worded(get_language() or "en"))
+    return translated(fault.message)
 
 
 def translated(message: str) -> str:
-    return message.translated(gettext) if isinstance(message, Phrase) else message
+    return in_language(message, get_language())

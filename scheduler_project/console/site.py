@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods
 from django.views.i18n import set_language
 from unfold.sites import UnfoldAdminSite
@@ -92,8 +93,10 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             try:
                 scheduler = _scheduler_for(request, company)
                 response = once(request, partial(view, request, scheduler, **arguments))
-            except (Refused, CircuitOpen) as refusal:
+            except Refused as refusal:
                 response = refusal_page(request, refusal, _status_of(refusal))
+            except CircuitOpen:
+                response = refusal_page(request, Refused(_("The database is not available.")), 503)
             if isinstance(response, TemplateResponse):
                 request.current_app = self.name
                 response.context_data = self.each_context(request, scheduler) | (response.context_data or {})
@@ -117,7 +120,7 @@ def _scheduler_for(request: HttpRequest, company: str | None) -> ConsoleSchedule
 
 
 def _status_of(refusal: Exception) -> int:
-    statuses = {CircuitOpen: 503, NotFound: 404, Forbidden: 403}
+    statuses = {NotFound: 404, Forbidden: 403}
     return next((status for kind, status in statuses.items() if isinstance(refusal, kind)), 400)
 
 

@@ -10,10 +10,11 @@ from pydantic import field_serializer
 
 from executors.errors import Refused, phrase
 from executors.models import Role
+from health.phrases import versions_of, with_versions
 from orchestration.alerts import destinations, messages
-from orchestration.models.alerts import Delivery, DeliveryStatus, Event
+from orchestration.models.alerts import Delivery, DeliveryStatus, Event, error_columns
 from orchestration.runtime.connection_pool import give_back
-from scheduler_project.facade.core import View
+from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.definitions import Definitions, faults_within
 from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.revisions import ABSENT, require_revision, revision_of
@@ -38,7 +39,7 @@ class AlertView(View):
     job: str | None
     destinations: list[str]
     services: dict[str, str]
-    problems: list[str]
+    problems: list[Worded]
     spec: AlertSpec
     revision: str
 
@@ -67,7 +68,7 @@ class DeliveryView(View):
     body: str
     status: str
     attempts: int
-    error: str
+    error: Worded
     next_attempt_at: datetime | None
     sent_at: datetime | None
     service: str | None = None
@@ -132,7 +133,13 @@ class Alerts(Definitions):
         rows = Delivery.objects.filter(company=self._company).order_by("-id")
         if status:
             if (wanted := status.strip().upper()) not in DeliveryStatus.values:
-                raise Refused(f"{status[:40]!r} is not a status. Use {', '.join(DeliveryStatus.values)}.")
+                raise Refused(
+                    phrase(
+                        "{status!r} is not a status. Use {known}.",
+                        status=status[:40],
+                        known=", ".join(DeliveryStatus.values),
+                    )
+                )
             rows = rows.filter(status=wanted)
         rows = rows if before is None else rows.filter(pk__lt=before)
         return self._delivery_views(list(rows[:limit]))
@@ -142,18 +149,19 @@ class Alerts(Definitions):
 
         It waits for the answers, for up to half a minute. Each comes back SENT, or FAILED with its error.
         """
-        message = messages.test(self.company, self.actor.name)
+        test = messages.test(self.company, self.actor.name)
         with self._defining(Role.OPERATOR) as now:
+            languages = destinations.languages_of(self._company)
             rows = Delivery.objects.bulk_create(
                 Delivery(
                     company=self._company,
                     destination=name,
                     subject=self.company,
                     status=DeliveryStatus.FAILED,
-                    error="No answer was recorded.",
+                    **error_columns(phrase("No answer was recorded.")),
                     attempts=1,
                     created_at=now,
-                    **message._asdict(),
+                    **test.in_language(languages[name])._asdict(),
                 )
                 for name in self._to_test(destination, now)
             )
@@ -161,9 +169,10 @@ class Alerts(Definitions):
         couriers = [destinations.sender_for(self._company, row.destination) for row in rows]
         give_back()
         with ThreadPoolExecutor(len(rows)) as threads:
-            errors = list(threads.map(lambda send: send(message), couriers))
+            each = (test.in_language(languages[row.destination]) for row in rows)
+            errors = list(threads.map(lambda send, message: send(message), couriers, each))
         for row, error in zip(rows, errors, strict=True):
-            row.error = error
+            row.error, row.error_versions = error, versions_of(error)
             if not error:
                 row.status, row.sent_at = DeliveryStatus.SENT, now
             row.save()
@@ -171,8 +180,15 @@ class Alerts(Definitions):
 
     def _delivery_views(self, rows: list[Delivery]) -> list[DeliveryView]:
         services = destinations.descriptions(self._company, {row.destination for row in rows})
-        views = (DeliveryView.model_validate(row, from_attributes=True) for row in rows)
-        return [view.model_copy(update={"service": services.get(view.destination)}) for view in views]
+        return [
+            DeliveryView.model_validate(row, from_attributes=True).model_copy(
+                update={
+                    "service": services.get(row.destination),
+                    "error": with_versions(row.error, row.error_versions),
+                }
+            )
+            for row in rows
+        ]
 
     def _rules_of(self, job_ids: set[int | None]) -> dict[int | None, Definition]:
         """For each of those jobs that has any. None stands for the company."""
@@ -186,7 +202,9 @@ class Alerts(Definitions):
     def _to_test(self, destination: str | None, now: datetime) -> list[str]:
         names = sorted(destinations.names_in_rules(self._company))
         if destination:
-            names = [catalog.Names("destination", names, "Put it in a rule first.").resolve(destination)]
+            names = [
+                catalog.Names("destination", names, phrase("Put it in a rule first.")).resolve(destination)
+            ]
         if not names:
             raise Refused(
                 phrase(
@@ -208,4 +226,4 @@ class Alerts(Definitions):
 
 def _check_limit(limit: int | None) -> None:
     if limit is not None and not 1 <= limit <= LONGEST_PAGE:
-        raise Refused(f"The limit must be from 1 to {LONGEST_PAGE:,}.")
+        raise Refused(phrase("The limit must be from 1 to {most:,}.", most=LONGEST_PAGE))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from django.db.models import Q, QuerySet
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.models import AuditEntry
 from scheduler_project.facade.core import Core, View
@@ -63,7 +63,7 @@ class Audit(Core):
         A superuser also sees what all companies share: what was done to executors and to accounts.
         """
         if any(moment and moment.utcoffset() is None for moment in (since, until)):
-            raise Refused("`since` and `until` need a time zone or an offset.")
+            raise Refused(phrase("`since` and `until` need a time zone or an offset."))
         sources = [self._entries_like(job) if job else AuditEntry.objects.filter(company=self._company)]
         if not is_storable(actor or ""):
             return []

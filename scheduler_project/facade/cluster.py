@@ -217,13 +217,19 @@ class Cluster(Core):
         ]
         matches = [row for row in rows if normalised(str(typed)).lower() in (str(row.uuid), row.uuid.hex)]
         if not matches:
-            name = Names("executor", (row.name for row in rows), "See `agenda executors`.").resolve(
+            name = Names("executor", (row.name for row in rows), phrase("See `agenda executors`.")).resolve(
                 str(typed)
             )
             matches = [row for row in rows if row.name == name]
         if len(matches) > 1:
             uuids = ", ".join(str(row.uuid) for row in matches)
-            raise NotFound(f"Several executors are named {matches[0].name!r}. Use the UUID: {uuids}.")
+            raise NotFound(
+                phrase(
+                    "Several executors are named {name!r}. Use the UUID: {uuids}.",
+                    name=matches[0].name,
+                    uuids=uuids,
+                )
+            )
         return matches[0]
 
     def _editable_executor(self, typed: str) -> Executor:

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from django.utils import timezone, translation
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SkipValidation
 
 from executors import companies, encoding
 from executors.access import Actor, Grant
 from executors.clock import database_now
 from executors.errors import Forbidden, phrase
+from executors.labels import code_or_label
 from executors.locking import locking
 from executors.models import Company, Role
 from orchestration import wakes
@@ -25,6 +26,10 @@ wakes.use_app(sending_app)
 
 # Applying a large file computes for a while between its statements.
 _IDLE_TIMEOUT = 60
+
+
+# For a field that holds a phrase. Validation would make it plain English text.
+Worded = SkipValidation[str]
 
 
 class View(BaseModel):
@@ -63,9 +68,9 @@ class Core:
             raise Forbidden(
                 phrase(
                     "This needs the role {needed} in {company}, and yours is {own}.",
-                    needed=role.value,
+                    needed=code_or_label(role),
                     company=self.company,
-                    own=self.grant.role,
+                    own=code_or_label(Role(self.grant.role)),
                 )
             )
 

@@ -149,7 +149,7 @@ def _unknown_handlers(document: Document) -> list[str]:
 
 def _unused_params(document: Document) -> list[str]:
     return [
-        f"The job {job.name!r} has `params`, but only python and task jobs are handed them."
+        phrase("The job {name!r} has `params`, but only python and task jobs are handed them.", name=job.name)
         for job in document.jobs
         if job.kind in ("command", "http") and (job.params or any(one.params for one in job.triggers))
     ]

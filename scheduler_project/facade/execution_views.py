@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from orchestration.models import Execution
 from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
-from orchestration.states import LIVE, Reason, Routing, Status, Values, in_words
+from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, in_words
 from scheduler_project.facade.core import View
 from triggers import references
 
@@ -96,7 +96,7 @@ class ExecutionView(View):
             attempt=row.attempt,
             exit_code=row.exit_code,
             reason_code=code,
-            reason_values=dict(values),
+            reason_values={key: value for key, value in values.items() if key != ERROR_VERSIONS},
             due_at=row.due_at,
             prepared_at=row.prepared_at,
             cause=row.cause,
@@ -131,7 +131,7 @@ def read_cursor(cursor: str) -> tuple[datetime, int]:
         return _EPOCH + microseconds * _MICROSECOND, key
     except (ValueError, OverflowError):
         raise Refused(
-            "That is not a cursor. Pass the `cursor` of the last execution that you were given."
+            phrase("That is not a cursor. Pass the `cursor` of the last execution that you were given.")
         ) from None
 
 

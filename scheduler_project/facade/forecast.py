@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from executors.clock import database_now
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Company
 from executors.roster import Roster
 from orchestration.forecast import loading
@@ -95,7 +95,7 @@ class Forecasting(Cluster):
         """From the schedules, chains and usual durations, as routing would place them now, or `without` one
         executor. Executors are shared, so a superuser's forecast has every company's jobs."""
         if not 1 <= hours <= LONGEST_HOURS:
-            raise Refused(f"A forecast covers from 1 to {LONGEST_HOURS} hours.")
+            raise Refused(phrase("A forecast covers from 1 to {most} hours.", most=LONGEST_HOURS))
         own, now, span = self._company.pk, database_now(), hours * 3600
         roster = Roster.load(
             now, list(Company.objects.values_list("id", flat=True)) if self.actor.superuser else [own]

@@ -44,10 +44,10 @@ class History(Core):
         slot is much earlier.
         """
         if limit < 1:
-            raise Refused("The limit must be 1 or more.")
+            raise Refused(phrase("The limit must be 1 or more."))
         moments = (since, until, scheduled_since, scheduled_until)
         if any(moment and moment.utcoffset() is None for moment in moments):
-            raise Refused("`since` and `until` need a time zone or an offset.")
+            raise Refused(phrase("`since` and `until` need a time zone or an offset."))
         rows = self._executions_of(job) if job else self._executions()
         if since:
             rows = rows.filter(prepared_at__gte=since)
@@ -184,7 +184,13 @@ def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Executi
 def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
     wanted = {name.strip().upper() for name in typed} - {""}
     for name in wanted.difference(Status.values):
-        raise Refused(f"{name[:40]!r} is not a status.{suggestion(name[:40], Status.values)}")
+        raise Refused(
+            phrase(
+                "{name!r} is not a status.{advice}",
+                name=name[:40],
+                advice=suggestion(name[:40], Status.values),
+            )
+        )
     if not wanted:
         return rows
     # Saying what each kind implies lets its partial index be used.

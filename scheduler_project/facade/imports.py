@@ -8,7 +8,7 @@ from pydantic import Field
 
 from executors.errors import Refused, phrase, suggestion
 from executors.models import Role
-from scheduler_project.facade.core import View
+from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.definitions import Definitions
 from triggers import handlers
 from triggers.importers import celery_beat
@@ -35,7 +35,7 @@ class ImportedEntry(View):
 
     source: int | str
     verdict: Verdict
-    reason: str
+    reason: Worded
     job: dict[str, Any] | None
     next_fires: tuple[datetime, ...]
     action: Action | None
@@ -63,7 +63,7 @@ class ImportReport(View):
     """`notes` are about the source as a whole. `secrets` names the new ones."""
 
     entries: tuple[ImportedEntry, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Worded, ...]
     secrets: tuple[str, ...]
     dry_run: bool
 
@@ -90,7 +90,7 @@ class Imports(Definitions):
         self._require_server_access(phrase("Importing"))
         _check_request(kind, data, system, encoding)
         if kind == "celery-beat":
-            self._require_superuser("Importing from django-celery-beat")
+            self._require_superuser(phrase("Importing from django-celery-beat"))
             filename = kind
         with self._defining(Role.ADMIN, dry_run=dry_run) as now:
             calendars = {
@@ -120,7 +120,9 @@ class Imports(Definitions):
             celery_beat.disable(moved := [row for row in rows if row.enabled and row.name in running])
             self._audit_each(("secret.set", name, ()) for name in saved.secrets)
             self._audit_each(("periodic_task.disabled", row.name, ()) for row in moved)
-        notes = saved.notes + ([f"Rows disabled in django-celery-beat: {len(moved)}."] if moved else [])
+        notes = saved.notes + (
+            [phrase("Rows disabled in django-celery-beat: {count}.", count=len(moved))] if moved else []
+        )
         notes += zone_surprises(timezone) if timezone else ()
         return ImportReport(
             entries=entries, notes=tuple(notes), secrets=tuple(saved.secrets), dry_run=dry_run
@@ -129,15 +131,19 @@ class Imports(Definitions):
 
 def _check_request(kind: str, data: bytes | None, system: bool, encoding: str | None) -> None:
     if kind not in IMPORT_KINDS:
-        advice = suggestion(kind[:60], IMPORT_KINDS) or f" Choose one of {', '.join(IMPORT_KINDS)}."
-        raise Refused(f"Agenda cannot import from {kind[:60]!r}.{advice}")
+        advice = suggestion(kind[:60], IMPORT_KINDS) or phrase(
+            " Choose one of {import_kinds}.", import_kinds=", ".join(IMPORT_KINDS)
+        )
+        raise Refused(phrase("Agenda cannot import from {kind!r}.{advice}", kind=kind[:60], advice=advice))
     if system and kind != "crontab":
-        raise Refused("--system is for a crontab with a user column. Leave it out.")
+        raise Refused(phrase("--system is for a crontab with a user column. Leave it out."))
     if kind == "celery-beat":
         if data is not None or encoding:
-            raise Refused("celery-beat is read from the database, so it takes no file and no --encoding.")
+            raise Refused(
+                phrase("celery-beat is read from the database, so it takes no file and no --encoding.")
+            )
     elif data is None:
-        raise Refused(f"Give the {kind} file to import.")
+        raise Refused(phrase("Give the {kind} file to import.", kind=kind))
     else:
         check_size(data)
 
@@ -146,7 +152,7 @@ def _zone(name: str | None) -> str:
     try:
         return zone(name or settings.AGENDA.timezone).key
     except ScheduleError as error:
-        raise Refused(f"--timezone: {error}") from None
+        raise Refused("--timezone: " + str(error)) from None
 
 
 def _view(outcome: Outcome) -> ImportedEntry:

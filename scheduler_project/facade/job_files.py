@@ -8,7 +8,7 @@ from typing import Any, Self
 from django.conf import settings
 
 from executors import companies
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from executors.models import Role
 from scheduler_project.facade.definitions import Definitions
 from scheduler_project.facade.job_views import ApplyResult
@@ -70,8 +70,10 @@ class JobFiles(Definitions):
     def _for_company(self, named: str | None) -> Self:
         """A fresh facade, so that this one never remembers a company that a rollback took back."""
         if named and self._slug and folded(named) != folded(self._slug):
-            message = (
-                f"The file is for {named!r}, but {self._slug!r} was asked for. Change one, or remove it."
+            message = phrase(
+                "The file is for {named!r}, but {asked!r} was asked for. Change one, or remove it.",
+                named=named,
+                asked=self._slug,
             )
             raise Invalid([Fault(("company",), message)])
         target = type(self)(named or self._slug, actor=self.actor)
@@ -94,7 +96,7 @@ class JobFiles(Definitions):
             for reference in (tag.executor.name, tag.executor.uuid)
         }
         if any((folded(tag), folded(executor)) not in bound for tag, executor in document.tags.items()):
-            self._require_superuser("Binding a tag to an executor")
+            self._require_superuser(phrase("Binding a tag to an executor"))
         return document.model_copy(update={"tags": {}})
 
 
@@ -104,9 +106,14 @@ def _read(source: Source) -> jobfile.JobFile:
             with source.open("rb") as file:
                 return jobfile.read(file.read(LARGEST_FILE + 1))
         except OSError as error:
-            raise Refused(f"Cannot read {source}: {error.strerror}.") from None
+            raise Refused(phrase("Cannot read {source}: {why}.", source=source, why=error.strerror)) from None
     if isinstance(source, str) and re.fullmatch(r"[^\n:]{1,500}\.(ya?ml|json)", source):
-        raise Refused(f"Text is taken as a job file's content. To read that file, pass Path({source!r}).")
+        raise Refused(
+            phrase(
+                "Text is taken as a job file's content. To read that file, pass Path({source!r}).",
+                source=source,
+            )
+        )
     if isinstance(source, str | bytes):
         return jobfile.read(source)
     return jobfile.JobFile(source) if isinstance(source, Document) else jobfile.read_data(source)

@@ -9,7 +9,7 @@ from pydantic import field_serializer
 
 from orchestration.models import Execution
 from orchestration.states import Status
-from scheduler_project.facade.core import View
+from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.revisions import Revised
 from triggers import catalog
 from triggers.catalog.batches import batches
@@ -41,7 +41,7 @@ class ChangeView(View):
 class ApplyResult(View):
     company: str
     changes: tuple[ChangeView, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Worded, ...]
     dry_run: bool
 
     def with_warnings(self, warnings: Iterable[str]) -> "ApplyResult":
@@ -167,11 +167,12 @@ def _job(
 
 
 def _trigger(trigger: Trigger, blocked: bool, language: str) -> TriggerView:
-    next_run = local(trigger.next_fire_at, trigger.timezone)
+    next_run, error = local(trigger.next_fire_at, trigger.timezone), trigger.error
     try:
         timetable = timetable_of(trigger)
-    except ValueError:
+    except ValueError as fault:
         schedule = trigger.cron
+        error = str(fault) if str(fault) == error else error  # The same, with its translations.
     else:
         schedule = timetable.describe(language)
         if next_run and timetable.calendar:
@@ -182,7 +183,7 @@ def _trigger(trigger: Trigger, blocked: bool, language: str) -> TriggerView:
         state=TriggerState.BLOCKED.value
         if blocked and trigger.state == TriggerState.NORMAL
         else trigger.state,
-        error=trigger.error,
+        error=error,
         schedule=schedule,
         timezone=trigger.timezone,
         next_run=next_run,

@@ -49,7 +49,7 @@ class Jobs(JobFiles, JobResources):
     ) -> list[JobView]:
         """By name: all, or a page of `limit`. For the next page, give the last one's name as `after`."""
         if limit is not None and not 1 <= limit <= LONGEST_PAGE:
-            raise Refused(f"The limit must be from 1 to {LONGEST_PAGE:,}.")
+            raise Refused(phrase("The limit must be from 1 to {most:,}.", most=LONGEST_PAGE))
         jobs = self._company.jobs.order_by("name")
         if not is_storable(f"{search}{kind}{after}"):
             return []
@@ -70,9 +70,13 @@ class Jobs(JobFiles, JobResources):
     def upcoming(self, job: str, *, after: datetime | None = None, count: int = 5) -> list[datetime]:
         """When its triggers will run it, later than `after` (by default, now). None while it is paused."""
         if not 1 <= count <= MOST_UPCOMING:
-            raise Refused(f"The count must be from 1 to {MOST_UPCOMING:,}.")
+            raise Refused(phrase("The count must be from 1 to {most:,}.", most=MOST_UPCOMING))
         if after and after.utcoffset() is None:
-            raise Refused(f"{after.isoformat()} has no time zone. Add an offset, such as -03:00 or Z.")
+            raise Refused(
+                phrase(
+                    "{moment} has no time zone. Add an offset, such as -03:00 or Z.", moment=after.isoformat()
+                )
+            )
         found = catalog.find_job(self._company, job)
         live = found.triggers.filter(state=TriggerState.NORMAL).select_related("calendar")
         since, runs = after or database_now(), []
@@ -179,8 +183,7 @@ class Jobs(JobFiles, JobResources):
 
     def _refuse_taken(self, name: str) -> None:
         if self._company.jobs.filter(name=name).exists():
-            english, portuguese = "There is already a job named {!r}.", "Já existe um job chamado {!r}."
-            raise Invalid([Fault(("name",), english.format(name), portuguese.format(name))])
+            raise Invalid([Fault(("name",), phrase("There is already a job named {name!r}.", name=name))])
 
     def _rename(self, job: Job, name: str) -> tuple[ChangeView]:
         _refuse_if_declared([job], phrase("renamed"))
@@ -210,5 +213,12 @@ def _find_trigger(job: Job, typed: str) -> Trigger:
     known = {str(row.id): row for row in triggers} | {row.name: row for row in triggers if row.name}
     if name := catalog.Names("trigger", known).find(typed.removeprefix("#") if typed not in known else typed):
         return known[name]
-    offered = ", ".join(str(row) for row in triggers[:20]) or "none"
-    raise NotFound(f"The job {job.name!r} has no trigger {typed[:60]!r}. It has: {offered}.")
+    offered = ", ".join(str(row) for row in triggers[:20]) or phrase("none")
+    raise NotFound(
+        phrase(
+            "The job {name!r} has no trigger {typed!r}. It has: {offered}.",
+            name=job.name,
+            typed=typed[:60],
+            offered=offered,
+        )
+    )

@@ -57,7 +57,7 @@ class Runs(History):
         """
         key = (idempotency_key or "").strip()
         if len(key) > LONGEST_KEY or not is_storable(key):
-            raise Refused(f"An idempotency key is text of up to {LONGEST_KEY} characters.")
+            raise Refused(phrase("An idempotency key is text of up to {most} characters.", most=LONGEST_KEY))
         with self._changing(Role.OPERATOR) as now:
             found = catalog.find_job(self._company, job)
             own = self._other_params(found, params or {}, data or {})
@@ -73,7 +73,7 @@ class Runs(History):
                 execution = Execution.objects.exclude(idempotency_key="").get(job=found, idempotency_key=key)
                 if execution.params != own:
                     raise Refused(
-                        "That idempotency key was used with other parameters. Use a new one."
+                        phrase("That idempotency key was used with other parameters. Use a new one.")
                     ) from None
             else:
                 self._audit("job.run", found.name, execution=execution.pk, params=sorted(own or ()))
@@ -111,7 +111,7 @@ class Runs(History):
         """Replay all those of that job and status, oldest first. Each batch is committed as it is done."""
         self._require(Role.OPERATOR)
         if limit is not None and limit < 1:
-            raise Refused("The limit must be 1 or more.")
+            raise Refused(phrase("The limit must be 1 or more."))
         dead = self._dead_letters(job, status)
         # Listed first, or a replay that fails at once would be replayed in its turn.
         ids = list(dead.filter(_HAS_ITS_JOB).order_by("prepared_at", "id").values_list("id", flat=True))
@@ -154,13 +154,19 @@ class Runs(History):
     ) -> dict[str, Any] | None:
         own, literal = checked_params(dict(params)), checked_data(dict(data))
         if twice := own.keys() & literal.keys():
-            raise Refused(f"{min(twice)[:60]!r} is in both `params` and `data`. Keep one.")
+            raise Refused(phrase("{key!r} is in both `params` and `data`. Keep one.", key=min(twice)[:60]))
         own |= literal
         changed = {
             key: value for key, value in own.items() if key not in job.params or job.params[key] != value
         }
         if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
-            raise Refused(f"{job.name} is a {job.kind} job, and only python and task jobs take parameters.")
+            raise Refused(
+                phrase(
+                    "{name} is a {kind} job, and only python and task jobs take parameters.",
+                    name=job.name,
+                    kind=job.kind,
+                )
+            )
         if changed and job.kind == Kind.TASK:
             self._require_server_access(phrase("Changing a Celery task's parameters"))
         # Or an operator could have a handler that prints its arguments fetch any secret of the company.

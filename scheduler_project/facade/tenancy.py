@@ -118,7 +118,9 @@ class Tenancy(Core):
         """Add a user who has an account, or change their role. Left out, `server_access` stays as it is."""
         role = role.strip().lower()
         if role not in Role.values:
-            raise Refused(f"{role[:40]!r} is not a role. Use {', '.join(Role.values)}.")
+            raise Refused(
+                phrase("{role!r} is not a role. Use {known}.", role=role[:40], known=", ".join(Role.values))
+            )
         with self._changing(Role.ADMIN):
             catalog.lock_names(self._company.pk, "members")
             member = self._membership(user)

@@ -76,7 +76,7 @@ class Tokens(Core):
         self._require(Role.ADMIN)
         name, role = _checked(name, role.strip().lower(), expires_in)
         if superuser:
-            self._require_superuser("Making a superuser's token")
+            self._require_superuser(phrase("Making a superuser's token"))
             role, server_access = Role.ADMIN.value, True
         if server_access:
             self._require_server_access(phrase("A token with server access"))
@@ -119,7 +119,7 @@ class Tokens(Core):
         # Locked, so that a revocation either comes first or finds the new token.
         parent = Token.objects.select_for_update().filter(pk=self.actor.token_id, revoked_at=None).first()
         if parent is None:
-            raise Forbidden("This token has just been revoked.")
+            raise Forbidden(phrase("This token has just been revoked."))
         return parent.expires_at
 
     def _require_room_for(self, name: str) -> None:
@@ -152,11 +152,15 @@ def _checked(name: str, role: str, expires_in: timedelta | None) -> tuple[str, s
     try:
         name = checked_name(name)
     except ValueError as error:
-        raise Refused(f"The token's name is wrong. {error}") from None
+        raise Refused(phrase("The token's name is wrong. {error}", error=error)) from None
     if len(name) > LONGEST_NAME:
         raise Refused(phrase("A token's name has at most {most} characters.", most=LONGEST_NAME))
     if role not in Role.values:
-        raise Refused(f"{role[:40]!r} is not a role. Use {', '.join(Role.values)}.")
+        raise Refused(
+            phrase("{role!r} is not a role. Use {known}.", role=role[:40], known=", ".join(Role.values))
+        )
     if expires_in is not None and not timedelta(0) < expires_in <= LONGEST_LIFE:
-        raise Refused("A token's life must be longer than zero, and at most ten years. Or leave it out.")
+        raise Refused(
+            phrase("A token's life must be longer than zero, and at most ten years. Or leave it out.")
+        )
     return name, role

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.engine import Engine
-from tests.support.receivers import MailServer, Webhook
+from tests.support.mail_server import MailServer
+from tests.support.receivers import Webhook
 
 
 @pytest.fixture

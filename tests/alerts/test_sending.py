@@ -160,22 +160,6 @@ def test_only_old_and_settled_deliveries_are_pruned():
     assert set(Delivery.objects.all()) == {waiting, recent}
 
 
-def test_an_address_gets_mail_through_the_deployments_server(mail_server):
-    post("conciliação failed", to="ana@example.com")
-    step_until(all_sent)
-    [mail] = mail_server.received
-    assert (mail["From"], mail["To"]) == ("Agenda <agenda@example.com>", "ana@example.com")
-    assert (mail["Subject"], mail.get_content().strip()) == ("conciliação failed", "Não deu certo.")
-
-
-def test_a_mail_password_is_never_sent_in_the_clear(mail_server, configure):
-    configure(smtp_url=f"smtp://agenda:hunter22@{mail_server.address}")
-    post(to="ana@example.com")
-    step_until(has_error)
-    assert "STARTTLS" in Delivery.objects.get().error
-    assert {line.split()[0].upper() for line in mail_server.commands} <= {"EHLO", "QUIT"}
-
-
 def test_with_no_mail_server_the_delivery_says_so():
     post(to="ana@example.com")
     step_until(has_error)

@@ -10,9 +10,11 @@ import django
 from django.conf import settings
 from django.utils.translation.template import templatize
 
+from health.phrases import LOCALE_FOLDER
+
 ROOT = Path(__file__).parents[2]
-PO = ROOT / "scheduler_project/console/locale/pt_BR/LC_MESSAGES/django.po"
-OURS = ("scheduler_project", "orchestration", "triggers", "executors")
+PO = LOCALE_FOLDER / "pt_BR/LC_MESSAGES/django.po"
+OURS = ("scheduler_project", "orchestration", "triggers", "executors", "health")
 # These come with no Portuguese, so ours holds what Django's own catalogues lack.
 THEIRS = ("unfold", "django_celery_beat")
 _DJANGOS = ("conf", "contrib/admin", "contrib/auth")
@@ -55,7 +57,14 @@ def _extract(folder, packages, *options):
             elif path.suffix == ".html":
                 sources.append(folder / f"{len(sources)}.py")
                 sources[-1].write_text(templatize(path.read_text(encoding="utf-8")), encoding="utf-8")
-    keywords = ("gettext_lazy", "ngettext_lazy:1,2", "pgettext:1c,2", "pgettext_lazy:1c,2", "phrase")
+    keywords = (
+        "gettext_lazy",
+        "ngettext_lazy:1,2",
+        "pgettext:1c,2",
+        "pgettext_lazy:1c,2",
+        "phrase",
+        "phrase_in:1c,2",
+    )
     gettext_tool(
         *("xgettext", "--language=Python", "--from-code=UTF-8", "--no-location", "-o", folder / "found.pot"),
         *(f"--keyword={keyword}" for keyword in keywords),

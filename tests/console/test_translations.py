@@ -1,5 +1,6 @@
 """After changing a string, run `make messages` and translate what it reports."""
 
+import ast
 import gettext
 import io
 from string import Formatter
@@ -10,6 +11,12 @@ from django.utils import translation
 from executors.errors import NotFound
 from scheduler_project.console.refusals import in_words
 from tests.console import catalogue
+
+REFUSALS = {"Refused", "NotFound", "Forbidden", "Stale", "Fault", "WrongKey", "ScheduleError", "ValueError"}
+SHOWN_ON_SCREENS = (
+    *("scheduler_project/facade", "orchestration/scheduling", "orchestration/alerts", "health/drivers"),
+    *("triggers/catalog", "triggers/importers", "triggers/schedules", "triggers/specs"),
+)
 
 
 def messages_in(compiled):
@@ -36,6 +43,20 @@ def test_a_translation_names_only_the_values_that_its_phrase_has():
     for english, portuguese in messages_in(catalogue.compiled()).items():
         if isinstance(english, str) and "{secret: NAME}" not in english:
             assert fields(portuguese) == fields(english), english
+
+
+@pytest.mark.parametrize("folder", SHOWN_ON_SCREENS)
+def test_no_refusal_that_a_screen_can_show_is_left_out_of_the_catalogue(folder):
+    """Write each that this lists with `phrase`."""
+    plain = [
+        f"{path.relative_to(catalogue.ROOT)}:{text.lineno}"
+        for path in (catalogue.ROOT / folder).rglob("*.py")
+        for call in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") in REFUSALS
+        for text in call.args
+        if isinstance(text, ast.Constant | ast.JoinedStr) and " " in ast.unparse(text)
+    ]
+    assert plain == []
 
 
 def test_a_refusal_is_english_to_programs_whatever_the_active_language(acme):

@@ -18,7 +18,7 @@ from triggers.catalog.links import Chains
 from triggers.catalog.names import job_names
 from triggers.catalog.outcomes import Applied, Faults
 from triggers.catalog.pruning import held_by_code, remove_the_rest
-from triggers.catalog.references import References
+from triggers.catalog.references import References, where_to_define
 from triggers.catalog.semaphores import add_semaphores, set_limits
 from triggers.catalog.tags import bind_tags
 from triggers.specs import Document
@@ -79,11 +79,13 @@ def _save_what_jobs_refer_to(
     tags = bind_tags(company, document.tags, faults, applied)
     semaphores = add_semaphores(company, document.semaphores, applied)
     calendars = save_calendars(company, document.calendars, now, applied)
-    jobs, advice = company.jobs.all(), "Define it under `{}`."
+    jobs = company.jobs.all()
     if prune:
         semaphores = {name: semaphores[name] for name in document.semaphores}
         calendars = {name: calendars[name] for name in document.calendars}
-        jobs, advice = held_by_code(company), "Pruning keeps only what the file defines: add it under `{}`."
+        jobs = held_by_code(company)
     followed = {name for job in document.jobs for name in job.after}
-    names = job_names(jobs, followed, [job.name for job in document.jobs], advice.format("jobs"))
-    return References(faults, semaphores, calendars, tags, names, advice)
+    names = job_names(
+        jobs, followed, [job.name for job in document.jobs], where_to_define("jobs", pruning=prune)
+    )
+    return References(faults, semaphores, calendars, tags, names, prune)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 
 from executors.models import Company
+from health.phrases import joined, phrase
 from triggers.catalog.batches import BATCH, batches
 from triggers.catalog.locking import lock_names
 from triggers.models import Job, Link
@@ -54,9 +55,9 @@ class Chains:
             first = next((place for place, job in enumerate(cycle) if job in self._paths), 0)
             cycle = cycle[first:] + cycle[:first]
             shown = [*map(repr, cycle[:_MOST_NAMED]), *["..."] * (len(cycle) > _MOST_NAMED), repr(cycle[0])]
+            chain = joined(phrase(" after "), shown)
             fault = Fault(
                 self._paths.get(cycle[0], ()),
-                f"This makes a cycle: {' after '.join(shown)}. Remove one of these links.",
-                f"Isto forma um ciclo: {' depois de '.join(shown)}. Remova um desses vínculos.",
+                phrase("This makes a cycle: {chain}. Remove one of these links.", chain=chain),
             )
             raise Invalid([fault]) from None

@@ -11,7 +11,7 @@ from hashlib import blake2b
 from django.db import connection
 
 from executors import features
-from executors.errors import NotFound
+from executors.errors import NotFound, phrase
 from executors.models import Company
 from triggers.models import Job
 from triggers.specs import folded
@@ -62,7 +62,7 @@ def _lock_company(company_id: int, function: str) -> None:
     else:
         exists = company.exists()
     if not exists:
-        raise NotFound("The company no longer exists.")
+        raise NotFound(phrase("The company no longer exists."))
 
 
 def _key_of(name: str) -> int:

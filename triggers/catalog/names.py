@@ -10,6 +10,7 @@ from django.db.models.functions import Lower
 
 from executors.errors import NotFound, phrase, suggestion
 from executors.models import Company
+from health.phrases import alternatives
 from triggers.catalog.batches import batches
 from triggers.models import Job
 from triggers.specs import folded, normalised
@@ -17,12 +18,13 @@ from triggers.specs.text import LONGEST_NAME, is_storable
 
 _MOST_READ = 20_000
 _MOST_COMPARED = 1000
-_NOUNS = {noun.template: noun for noun in (phrase("calendar"), phrase("semaphore"), phrase("destination"))}
+# The others, such as job and executor, are the same word in Portuguese.
+_NOUNS = {noun: noun for noun in (phrase("calendar"), phrase("semaphore"), phrase("destination"))}
 
 
 class Names:
     def __init__(self, noun: str, names: Iterable[str], advice: str = "") -> None:
-        self._noun, self._names, self._advice = noun, set(names), advice
+        self._noun, self._names, self._advice = _NOUNS.get(noun, noun), set(names), advice
 
     def find(self, typed: str) -> str | None:
         if (name := normalised(typed)) in self._names:
@@ -35,13 +37,20 @@ class Names:
             return name
         typed = typed[:LONGEST_NAME]
         if spellings := self._by_folded.get(folded(typed)):
-            options = " or ".join(map(repr, sorted(spellings)))
-            raise NotFound(f"The {self._noun} {typed!r} could be {options}. Write it in its own letter case.")
-        advice = suggestion(typed, self._near(typed)) or (self._advice and f" {self._advice}")
+            options = alternatives(map(repr, sorted(spellings)))
+            raise NotFound(
+                phrase(
+                    "The {noun} {typed!r} could be {options}. Write it in its own letter case.",
+                    noun=self._noun,
+                    typed=typed,
+                    options=options,
+                )
+            )
+        advice = suggestion(typed, self._near(typed)) or (self._advice and " " + self._advice)
         raise NotFound(
             phrase(
                 "There is no {noun} named {typed!r}.{advice}",
-                noun=_NOUNS.get(self._noun, self._noun),
+                noun=self._noun,
                 typed=typed,
                 advice=advice,
             )
@@ -92,5 +101,5 @@ def find_jobs(company: Company, typed: Collection[str]) -> list[Job]:
     names = dict.fromkeys(map(known.resolve, typed))
     jobs = {job.name: job for batch in batches(names) for job in company.jobs.filter(name__in=batch)}
     if gone := names.keys() - jobs.keys():
-        raise NotFound(f"The job {min(gone)!r} has just been deleted.")
+        raise NotFound(phrase("The job {name!r} has just been deleted.", name=min(gone)))
     return [jobs[name] for name in names]

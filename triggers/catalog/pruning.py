@@ -5,6 +5,7 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from executors.models import Company
+from health.phrases import phrase
 from triggers.catalog.exporting import definitions_of
 from triggers.catalog.outcomes import Applied, Change
 from triggers.catalog.removal import delete_jobs
@@ -22,7 +23,9 @@ def remove_the_rest(company: Company, document: Document, now: datetime, applied
     kept = {job.name for job in document.jobs}
     for name, only_in_code in held_by_code(company).values_list("name", "declared_in_code"):
         if name not in kept and not only_in_code:
-            applied.warnings.append(f"The job {name!r} was not pruned: code declares a schedule for it.")
+            applied.warnings.append(
+                phrase("The job {name!r} was not pruned: code declares a schedule for it.", name=name)
+            )
         kept.add(name)
     doomed = [job for job in company.jobs.order_by("name").iterator() if job.name not in kept]
     last = definitions_of(doomed)

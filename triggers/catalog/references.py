@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from health.phrases import phrase
 from triggers.catalog.names import Names
 from triggers.catalog.outcomes import Faults
 from triggers.models import Calendar, Semaphore
 from triggers.specs import KeyPath
+
+
+def where_to_define(key: str, *, pruning: bool) -> str:
+    if pruning:
+        return phrase("Pruning keeps only what the file defines: add it under `{key}`.", key=key)
+    return phrase("Define it under `{key}`.", key=key)
 
 
 @dataclass(slots=True)
@@ -18,14 +25,18 @@ class References:
     calendars: dict[str, Calendar]
     tags: Names
     jobs: Names
-    advice: str
+    pruning: bool
     unbound_tags: dict[str, None] = field(default_factory=dict)
     _semaphore_names: Names = field(init=False)
     _calendar_names: Names = field(init=False)
 
     def __post_init__(self) -> None:
-        self._semaphore_names = Names("semaphore", self.semaphores, self.advice.format("semaphores"))
-        self._calendar_names = Names("calendar", self.calendars, self.advice.format("calendars"))
+        self._semaphore_names = Names(
+            "semaphore", self.semaphores, where_to_define("semaphores", pruning=self.pruning)
+        )
+        self._calendar_names = Names(
+            "calendar", self.calendars, where_to_define("calendars", pruning=self.pruning)
+        )
 
     def calendar(self, typed: str, path: KeyPath) -> Calendar | None:
         name = self.faults.resolve(self._calendar_names, typed, (*path, "calendar"))

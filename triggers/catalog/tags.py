@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from executors.errors import NotFound
+from executors.errors import NotFound, phrase
 from executors.models import Company, Executor, Tag
 from triggers.catalog.names import Names
 from triggers.catalog.outcomes import Applied, Change, Faults
@@ -17,7 +17,7 @@ def bind_tags(company: Company, wanted: Mapping[str, str], faults: Faults, appli
     stored = {tag.name: tag for tag in company.tags.all()}
     if wanted and not settings.AGENDA.ha_enabled:
         applied.warnings.append(
-            "The bindings under `tags` were ignored: with HA off, one server runs every job."
+            phrase("The bindings under `tags` were ignored: with HA off, one server runs every job.")
         )
     elif wanted:
         executors, names = list(Executor.objects.all()), Names("tag", stored)
@@ -31,7 +31,12 @@ def bind_tags(company: Company, wanted: Mapping[str, str], faults: Faults, appli
             stored[name] = _bind(stored.get(name) or Tag(company=company, name=name), executor, applied)
             if executor.companies and company.slug not in executor.companies:
                 applied.warnings.append(
-                    f"The tag {name!r} is bound to {executor.name!r}, which does not serve {company.slug!r}."
+                    phrase(
+                        "The tag {name!r} is bound to {executor!r}, which does not serve {company!r}.",
+                        name=name,
+                        executor=executor.name,
+                        company=company.slug,
+                    )
                 )
     return Names("tag", stored)
 
@@ -54,10 +59,16 @@ def _executor(executors: list[Executor], typed: str) -> Executor:
     except ValueError:
         matches = []
     if not matches:
-        advice = "An executor is known once its worker has started: see `agenda executors`."
+        advice = phrase("An executor is known once its worker has started: see `agenda executors`.")
         name = Names("executor", (executor.name for executor in executors), advice).resolve(typed)
         matches = [executor for executor in executors if executor.name == name]
     if len(matches) > 1:
         uuids = ", ".join(str(executor.uuid) for executor in matches)
-        raise NotFound(f"Several executors are named {typed!r}. Use the UUID of one: {uuids}.")
+        raise NotFound(
+            phrase(
+                "Several executors are named {typed!r}. Use the UUID of one: {uuids}.",
+                typed=typed,
+                uuids=uuids,
+            )
+        )
     return matches[0]

@@ -8,6 +8,7 @@ from typing import Any
 from celery.schedules import ParseException
 from django_celery_beat.models import PeriodicTask, PeriodicTasks
 
+from health.phrases import edited, phrase
 from triggers.importers.celery_crontab import expression_of
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count, first_fires
 from triggers.importers.passwords import Vault
@@ -38,7 +39,12 @@ def read_celery_beat(rows: Sequence[PeriodicTask], destination: Destination) -> 
             entries.append(_entry(row, destination))
         except (ValueError, OverflowError, ParseException) as error:
             why = Entry.refused(row.name, error if isinstance(error, ValueError) else f"{error}.").reason
-            entries.append(Entry.refused(row.name, f"{why.rstrip('.')}. The row stays as it is."))
+            entries.append(
+                Entry.refused(
+                    row.name,
+                    edited(why, lambda text: text.rstrip(".")) + ". " + phrase("The row stays as it is."),
+                )
+            )
     return Reading.of(entries)
 
 
@@ -52,13 +58,13 @@ def _entry(row: PeriodicTask, destination: Destination) -> Entry:
     upcoming = first_fires(trigger, destination.now, calendar)
     if row.one_off:
         if row.total_run_count:
-            raise ValueError("It was to run once, and has.")
+            raise ValueError(phrase("It was to run once, and has."))
         trigger = TriggerSpec.parse({"at": upcoming[0], "timezone": trigger.timezone})
         upcoming, calendars = upcoming[:1], {}
     vault, params = Vault(), _json(row, "kwargs", dict)
     if any(map(has_reference_shape, params.values())):
         raise ValueError(
-            'One of its kwargs is {"secret": ...}, which Agenda would take for a secret\'s name.'
+            phrase('One of its kwargs is {{"secret": ...}}, which Agenda would take for a secret\'s name.')
         )
     job = {
         "name": row.name,
@@ -89,32 +95,43 @@ def _schedule(row: PeriodicTask, destination: Destination) -> tuple[dict[str, An
         cron, calendar = expression_of(schedule)
         return {"cron": cron, "start": row.start_time, "timezone": str(schedule.tz)}, calendar
     if row.solar_id:
-        raise ValueError("Agenda has no solar schedules.")
+        raise ValueError(phrase("Agenda has no solar schedules."))
     if row.clocked:
         at = max(filter(None, [row.clocked.clocked_time, row.start_time]))
         return {"at": at, "timezone": destination.timezone}, None
-    raise ValueError("It has no schedule.")
+    raise ValueError(phrase("It has no schedule."))
 
 
 def _json(row: PeriodicTask, field: str, kind: type) -> Any:
     try:
         value = json.loads(getattr(row, field) or "null")
     except (ValueError, RecursionError):
-        raise ValueError(f"Its {field} are not JSON.") from None
+        raise ValueError(phrase("Its {field} are not JSON.", field=field)) from None
     if value and not isinstance(value, kind):
-        raise ValueError(f"Its {field} are not a JSON {'list' if kind is list else 'object'}.")
+        raise ValueError(
+            phrase("Its {field} are not a JSON list.", field=field)
+            if kind is list
+            else phrase("Its {field} are not a JSON object.", field=field)
+        )
     return value or kind()
 
 
 def _remarks(row: PeriodicTask, candidate: Candidate, destination: Destination) -> Iterator[str]:
     if not row.enabled:
-        yield "The row is disabled."
+        yield phrase("The row is disabled.")
     if candidate.calendars:
-        yield "Both day fields must match, so a calendar holds the weekdays. Other dates show as skipped."
+        yield phrase(
+            "Both day fields must match, so a calendar holds the weekdays. Other dates show as skipped."
+        )
     routing = [key for key in _ROUTING if getattr(row, key) not in (None, "")]
     if routing:
-        yield f"Left out: {', '.join(routing)}. An executor runs the task itself; choose which with tags."
+        yield phrase(
+            "Left out: {keys}. An executor runs the task itself; choose which with tags.",
+            keys=", ".join(routing),
+        )
     if (row.headers or "").strip() not in ("", "{}", "null"):
-        yield "Its message headers are left out."
+        yield phrase("Its message headers are left out.")
     if not destination.knows("task", row.task):
-        yield f"This process does not know the task {row.task}: check that an executor does."
+        yield phrase(
+            "This process does not know the task {task}: check that an executor does.", task=row.task
+        )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from health.phrases import phrase
 from health.redaction import MASK, redact
 from triggers.importers import shell
 from triggers.importers.crontab_lines import Line, entry_in, setting_in, starts_like_an_entry
@@ -20,14 +21,20 @@ from triggers.specs.surprises import command_surprises
 _NOT_FOR_THE_COMMAND = ("CRON_TZ", "MAILTO", "RANDOM_DELAY", "LOGNAME")
 _LONGEST_SHOWN = 300
 _NOTES = {
-    "RANDOM_DELAY": "RANDOM_DELAY is not applied: jobs start on time. A trigger's `spread` does the same.",
-    "TZ": "TZ reaches the commands but does not move the schedule, as in cron. For that, use --timezone.",
-    "LOGNAME": "LOGNAME is left out, since cron does not let a crontab change it.",
-    "MAILFROM": "MAILFROM reaches the commands, but the sender of alerts is the setting smtp_from.",
-    "MLS_LEVEL": "MLS_LEVEL is not applied: commands run in the worker's SELinux context.",
+    "RANDOM_DELAY": phrase(
+        "RANDOM_DELAY is not applied: jobs start on time. A trigger's `spread` does the same."
+    ),
+    "TZ": phrase(
+        "TZ reaches the commands but does not move the schedule, as in cron. For that, use --timezone."
+    ),
+    "LOGNAME": phrase("LOGNAME is left out, since cron does not let a crontab change it."),
+    "MAILFROM": phrase("MAILFROM reaches the commands, but the sender of alerts is the setting smtp_from."),
+    "MLS_LEVEL": phrase("MLS_LEVEL is not applied: commands run in the worker's SELinux context."),
 }
-_MAILTO = "MAILTO becomes an alert, sent when a job fails, misses a run or recovers, not for every output."
-_NO_MAIL_SERVER = "No mail can be sent until smtp_url (AGENDA_SMTP_URL) is set."
+_MAILTO = phrase(
+    "MAILTO becomes an alert, sent when a job fails, misses a run or recovers, not for every output."
+)
+_NO_MAIL_SERVER = phrase("No mail can be sent until smtp_url (AGENDA_SMTP_URL) is set.")
 # The explanations that distributions and generators put in a crontab. Some look like entries.
 _LEGEND = re.compile(
     r"m\s+h\s+dom\s+mon\s+dow\b.*|(?:\*\s+){4}\*(?:\s+(?:user-?name\s+)?<?(?:command|comando)(?: to .*|>)?)?"
@@ -85,17 +92,24 @@ class _Reader:
 
     def _set(self, number: int, name: str, value: str | None) -> None:
         if value is None:
-            raise ValueError(f"The value of {name[:60]} does not end at its closing quote, so it is not set.")
+            raise ValueError(
+                phrase(
+                    "The value of {name} does not end at its closing quote, so it is not set.", name=name[:60]
+                )
+            )
         self._settings[name] = value
         if name == "MAILTO":
             self._recipients = recipients_in(value)
             if self._recipients.addresses:
-                advice = "" if self._destination.can_mail else f" {_NO_MAIL_SERVER}"
-                self.notes.append(f"Line {number}: {_MAILTO}{advice}")
+                advice = "" if self._destination.can_mail else " " + _NO_MAIL_SERVER
+                self._note(number, _MAILTO + advice)
         elif name in _NOTES:
-            self.notes.append(f"Line {number}: {_NOTES[name]}")
+            self._note(number, _NOTES[name])
         elif name == "PATH" and re.search(r"[$~]", value):
-            self.notes.append(f"Line {number}: PATH is taken as written. Neither cron nor Agenda expands it.")
+            self._note(number, phrase("PATH is taken as written. Neither cron nor Agenda expands it."))
+
+    def _note(self, number: int, note: str) -> None:
+        self.notes.append(phrase("Line {number}: {note}", number=number, note=note))
 
     def _entry(self, number: int, line: Line, comments: list[str], commented: bool) -> Entry:
         trigger = TriggerSpec.parse({"cron": line.cron, "timezone": self._zone()})
@@ -129,27 +143,38 @@ class _Reader:
         typed = self._settings.get("CRON_TZ") or self._destination.timezone
         if is_offset(typed):
             raise ValueError(
-                f"CRON_TZ: cron does not read {typed!r} as people do: to it, GMT-3 is 3 hours ahead of UTC. "
-                "Write the name of the zone, such as America/Sao_Paulo."
+                phrase(
+                    "CRON_TZ: cron does not read {typed!r} as people do: to it, GMT-3 is 3 hours ahead of "
+                    "UTC. Write the name of the zone, such as America/Sao_Paulo.",
+                    typed=typed,
+                )
             )
         try:
             return named_zone(typed).key
         except ValueError as error:
-            raise ValueError(f"CRON_TZ: {error}") from None
+            raise ValueError("CRON_TZ: " + str(error)) from None
 
     def _remarks(self, line: Line, commented: bool, broken: bool) -> Iterator[str]:
         if commented:
-            yield "It is commented out."
+            yield phrase("It is commented out.")
         if line.likely_user:
             yield (
-                f"{line.likely_user[:60]} looks like a user, not a program. If the crontab has a user "
-                "column, import it with --system. If not, resume the job."
+                phrase(
+                    "{user} looks like a user, not a program. If the crontab has a user column, import it "
+                    "with --system. If not, resume the job.",
+                    user=line.likely_user[:60],
+                )
             )
         if broken:
-            yield "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
+            yield phrase(
+                "Cron ends the command at its first bare %, so this one never worked. Write each % as \\%."
+            )
         elif line.stdin:
-            yield "What follows the first bare % is the command's standard input, as in cron."
+            # xgettext:no-python-format
+            yield phrase("What follows the first bare % is the command's standard input, as in cron.")
         if left_out := redact(", ".join(self._recipients.left_out))[:200]:
-            yield f"MAILTO has {left_out}, which gets no alert: write a full e-mail address."
+            yield phrase(
+                "MAILTO has {left_out}, which gets no alert: write a full e-mail address.", left_out=left_out
+            )
         if self._settings.get("RANDOM_DELAY", "").strip("0"):
-            yield "It starts on time, without RANDOM_DELAY."
+            yield phrase("It starts on time, without RANDOM_DELAY.")

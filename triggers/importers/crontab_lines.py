@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from health.phrases import phrase
 from triggers.importers.user_column import can_be_a_user, is_surely_a_user, seems_a_user
 from triggers.schedules import Cron
 from triggers.schedules.cron_fields import DAYS, HOURS, MINUTES, MONTHS, UNIX_WEEKDAYS, Field
@@ -62,18 +63,23 @@ def entry_in(text: str, *, system: bool) -> Line:
     if system:
         if not can_be_a_user(first, after_first):
             raise ValueError(
-                "A system crontab has a user and then a command after the time. "
-                "If this is a user's crontab, leave out --system."
+                phrase(
+                    "A system crontab has a user and then a command after the time. If this is a user's "
+                    "crontab, leave out --system."
+                )
             )
         user, rest = first, after_first
     elif is_surely_a_user(first, after_first):
         raise ValueError(
-            f"The user {first} stands before the command. Import a system crontab with --system."
+            phrase(
+                "The user {first} stands before the command. Import a system crontab with --system.",
+                first=first,
+            )
         )
     # cronie's -n asks for mail only on failure, which is what an alert does anyway.
     command, *lines = _split_at_percents(re.sub(r"^-n(?:\s+|$)", "", rest))
     if not command.strip():
-        raise ValueError("There is no command after the time.")
+        raise ValueError(phrase("There is no command after the time."))
     stdin = "\n".join(lines)
     likely_user = first if not system and seems_a_user(first, after_first) else None
     return Line(cron, user, command.strip(), stdin.removesuffix("\n") + "\n" if stdin else None, likely_user)
@@ -88,27 +94,39 @@ def _schedule_and_rest(text: str) -> tuple[str, str]:
     if text.startswith("@"):
         macro, rest = _first_word(text)
         if macro.lower() == "@reboot":
-            raise ValueError("@reboot runs at boot, not at a time. Move it to a service unit.")
+            raise ValueError(phrase("@reboot runs at boot, not at a time. Move it to a service unit."))
         if macro.lower() not in _MACROS:
-            raise ValueError(f"Cron has no {macro[:30]!r}. It knows {', '.join(_MACROS)}.")
+            raise ValueError(
+                phrase(
+                    "Cron has no {macro!r}. It knows {macros}.", macro=macro[:30], macros=", ".join(_MACROS)
+                )
+            )
         return _MACROS[macro.lower()], rest
     words = text.split(None, 5)
     count = next((n for n, word in enumerate(words[:5]) if not _FIELD.fullmatch(word)), len(words[:5]))
     if count == 0:
-        raise ValueError("This is neither an entry nor a setting (NAME=value, with no `export` before it).")
+        raise ValueError(
+            phrase("This is neither an entry nor a setting (NAME=value, with no `export` before it).")
+        )
     if count < 5:
         raise ValueError(
-            f"It has only {count} of the five time fields: the {_FIELDS[count].english} is missing or wrong."
+            phrase(
+                "It has only {count} of the five time fields: the {field} is missing or wrong.",
+                count=count,
+                field=_FIELDS[count].name,
+            )
         )
     fields, rest = words[:5], "".join(words[5:])
     if "?" in fields or _SIXTH_FIELD.fullmatch(_first_word(rest)[0]):
         raise ValueError(
-            "This is a Quartz expression, with seconds first. Cron reads five fields and takes the sixth as "
-            "the command. Write five, or give the expression to a job in a job file."
+            phrase(
+                "This is a Quartz expression, with seconds first. Cron reads five fields and takes the "
+                "sixth as the command. Write five, or give the expression to a job in a job file."
+            )
         )
     if "~" in "".join(fields):
         raise ValueError(
-            "A random range (~) has no fixed time. Choose a value; `spread` can scatter the runs."
+            phrase("A random range (~) has no fixed time. Choose a value; `spread` can scatter the runs.")
         )
     cron = Cron(" ".join(fields)).expression
     for field, typed in zip(_FIELDS, cron.split(), strict=True):
@@ -121,16 +139,15 @@ def _refuse_what_cron_lacks(field: Field, term: str) -> None:
     """Agenda reads these forms, so it would run the job at times when cron did not."""
     found = _TERM.fullmatch(term)
     if not found or re.fullmatch(r"L.*|[0-9]+[LW]|(?:SUN|MON|TUE|WED|THU|FRI|SAT)L", term):
-        advice = "cron has no such form. If you mean it, give it to a job in a job file"
+        advice = phrase("cron has no such form. If you mean it, give it to a job in a job file")
     elif found["first"] and found["step"] and not found["last"]:
-        advice = (
-            f"cron takes a step only after * or a range. Write {found['first']}-{field.high}{found['step']}"
-        )
+        stepped = f"{found['first']}-{field.high}{found['step']}"
+        advice = phrase("cron takes a step only after * or a range. Write {stepped}", stepped=stepped)
     elif found["last"] and 0 < field.value(found["last"]) < field.value(found["first"]):
-        advice = "cron's ranges do not wrap around. Write two ranges, with a comma between them"
+        advice = phrase("cron's ranges do not wrap around. Write two ranges, with a comma between them")
     else:
         return
-    raise ValueError(f"The {field.english} field has {term!r}: {advice}.")
+    raise field.error(term, advice + ".")
 
 
 def _split_at_percents(text: str) -> list[str]:

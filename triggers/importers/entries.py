@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
+from health.phrases import joined
 from triggers.schedules import At, Cron, Every, Rule, Timetable, zone
 from triggers.specs import CalendarSpec, Invalid, JobSpec, TriggerSpec
 
@@ -59,8 +60,8 @@ class Entry:
     @classmethod
     def refused(cls, source: int | str, why: str | ValueError, text: str = "") -> Self:
         if isinstance(why, Invalid):
-            why = " ".join(
-                f.message if f.key in ("cron", "") else f"{f.key}: {f.message}" for f in why.faults
+            why = joined(
+                " ", (f.message if f.key in ("cron", "") else f"{f.key}: " + f.message for f in why.faults)
             )
         return cls(source, (str(why),), text=text)
 
@@ -74,7 +75,7 @@ class Entry:
 
     @property
     def reason(self) -> str:
-        return " ".join(self.remarks)
+        return joined(" ", self.remarks)
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,11 @@ class Reading:
 def check_count(entries: int) -> None:
     if entries > MOST_ENTRIES:
         raise Refused(
-            f"One import takes at most {MOST_ENTRIES:,} entries, and this has {entries:,}. Split it."
+            phrase(
+                "One import takes at most {most:,} entries, and this has {entries:,}. Split it.",
+                most=MOST_ENTRIES,
+                entries=entries,
+            )
         )
 
 

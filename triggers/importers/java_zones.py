@@ -4,6 +4,7 @@ import re
 from functools import cache
 from importlib.resources import files
 
+from health.phrases import phrase
 from triggers.schedules import ScheduleError, zone
 from triggers.schedules.zone_suggestions import windows_zone
 from triggers.schedules.zones import named_zone
@@ -35,8 +36,12 @@ def iana_name(typed: str, *, windows_too: bool = False) -> str:
         meant = None
     if meant != name:
         raise ValueError(
-            f"Java does not know the time zone {typed[:60]!r}, so Quartz used GMT without a word. "
-            f"Write GMT to keep those times, or the zone you meant, such as {meant or 'America/Sao_Paulo'}."
+            phrase(
+                "Java does not know the time zone {typed!r}, so Quartz used GMT without a word. Write GMT "
+                "to keep those times, or the zone you meant, such as {meant}.",
+                typed=typed[:60],
+                meant=meant or "America/Sao_Paulo",
+            )
         )
     return _current_names().get(name, name)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from health.phrases import phrase
 from health.redaction import MASK, redact
 
 _SECRET_WORD = re.compile(
@@ -68,7 +69,11 @@ def warnings_about(command: str) -> list[str]:
     literal = re.sub(r"""\S*=["']?\$\S*""", "", command) if len(command) < 5000 else command
     if redact(literal) == literal and not _PASSWORD_OPTION.search(literal):
         return []
-    return ["The command seems to hold a password, which all who see the job can read: move it to a secret."]
+    return [
+        phrase(
+            "The command seems to hold a password, which all who see the job can read: move it to a secret."
+        )
+    ]
 
 
 def without_passwords(command: str) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from health.phrases import phrase
 from triggers.importers.entries import Candidate, Destination, Entry, Reading, check_count
 from triggers.importers.passwords import Vault, warnings_about
 from triggers.importers.quartz_triggers import Translation, translated
@@ -33,9 +34,11 @@ def read_quartz(data: bytes, destination: Destination, *, encoding: str | None =
     for node in triggers:
         try:
             if latest[node.key()] is not node:
-                raise ValueError("A later trigger has the same name and group, and replaces this one.")
+                raise ValueError(
+                    phrase("A later trigger has the same name and group, and replaces this one.")
+                )
             if not (job := jobs.get(node.key("job-"))):
-                raise ValueError(f"Its job {node.key('job-')} is not defined in this file.")
+                raise ValueError(phrase("Its job {job} is not defined in this file.", job=node.key("job-")))
             translation = translated(node, destination)
             apart = _is_native(job) and _command(job, node) != _command(job)
             usable[job.key(), node if apart else None][node] = translation
@@ -61,7 +64,7 @@ def _entries(
     except ValueError as error:
         return {node: Entry.refused(str(node.key()), error) for node in translations or [job]}
     if not translations:
-        remarks.append("This job has no trigger to import, so it runs only when asked.")
+        remarks.append(phrase("This job has no trigger to import, so it runs only when asked."))
         return {job: Entry(str(job.key()), tuple(remarks), candidate)}
     return {
         node: Entry(str(node.key()), (*remarks, *found.remarks), candidate, trigger, found.upcoming)
@@ -73,7 +76,7 @@ def _candidate(
     job: Node, own: Node | None, translations: dict[Node, Translation], destination: Destination
 ) -> tuple[Candidate, list[str]]:
     if not (job_class := _class_of(job)):
-        raise ValueError(f"The job {job.key()} has no <job-class> or <job-type>.")
+        raise ValueError(phrase("The job {job} has no <job-class> or <job-type>.", job=job.key()))
     vault, remarks = Vault(), job.left_out(_KNOWN)
     described = [f"{n.key().short}: {words}" for n in translations if (words := n.get("description"))]
     triggers = [found.trigger.as_data() for found in translations.values()]
@@ -86,21 +89,28 @@ def _candidate(
     }
     if _is_native(job):
         if not (command := _command(job, own)):
-            raise ValueError(f"The NativeJob {job.key()} has no `command` in its data map.")
+            raise ValueError(phrase("The NativeJob {job} has no `command` in its data map.", job=job.key()))
         keys["command"], keys["env"] = vault.hide_leading(command)
         remarks += warnings_about(keys["command"]) + _unused_data(job, *translations)
         if job_class in _DOTNET_NATIVE_JOBS:
             keys["paused"] = True
-            remarks.insert(0, "It may be written for Windows. Check that /bin/sh can run it, and resume it.")
+            remarks.insert(
+                0, phrase("It may be written for Windows. Check that /bin/sh can run it, and resume it.")
+            )
         if own:
-            remarks.append("Its data map changes the command, so it has a job of its own.")
+            remarks.append(phrase("Its data map changes the command, so it has a job of its own."))
     else:
         keys |= {"python": job_class, "params": vault.hide(job.data_map())}
         for trigger, node in zip(triggers, translations, strict=True):
             trigger["params"] = vault.hide(node.data_map())
         if not destination.knows("python", job_class):
             keys["paused"] = True
-            remarks.insert(0, f'It needs a handler: write @job("{job_class}"), and import again.')
+            remarks.insert(
+                0,
+                phrase(
+                    'It needs a handler: write @job("{job_class}"), and import again.', job_class=job_class
+                ),
+            )
     identity = json.dumps([job.key(), own.key() if own else None])
     return Candidate(JobSpec.parse(keys), identity, vault.secrets), remarks
 
@@ -121,21 +131,29 @@ def _command(job: Node, trigger: Node | None = None) -> str:
 
 def _unused_data(*nodes: Node) -> list[str]:
     unused = sorted({key for node in nodes for key in node.data_map()} - {"command", "parameters"})
-    return [f"The command does not get {', '.join(unused)} from the data map."] if unused else []
+    return (
+        [phrase("The command does not get {unused} from the data map.", unused=", ".join(unused))]
+        if unused
+        else []
+    )
 
 
 def _notes(root: Node, job_nodes: list[Node], triggers: list[Node], jobs: dict[Key, Node]) -> Iterator[str]:
     for commands in root.children("pre-processing-commands"):
         for command in commands.children():
             what = command.text or command.key()
-            yield f"<{command.tag}> {what} is not carried out: an import deletes nothing."
+            yield phrase(
+                "<{tag}> {what} is not carried out: an import deletes nothing.", tag=command.tag, what=what
+            )
     if root.children("processing-directives"):
-        yield "<processing-directives> is left out: an import updates only the jobs that it made."
+        yield phrase("<processing-directives> is left out: an import updates only the jobs that it made.")
     yield from root.left_out(("pre-processing-commands", "processing-directives", "schedule"))
     for schedule in root.children("schedule"):
         yield from schedule.left_out(("job", "trigger"))
     if any(node.children("volatility") for node in (*job_nodes, *triggers)):
-        yield "<volatility> is left out: every job and trigger is kept in the database."
+        yield phrase("<volatility> is left out: every job and trigger is kept in the database.")
     for job in job_nodes:
         if jobs[job.key()] is not job:
-            yield f"The job {job.key()} is defined more than once. The last definition counts."
+            yield phrase(
+                "The job {job} is defined more than once. The last definition counts.", job=job.key()
+            )

@@ -2,6 +2,8 @@
 
 import re
 
+from health.phrases import phrase
+
 _ZERO_STEP = re.compile(r"(?:(?P<first>[0-9]+)(?:-[0-9]+)?|\*?)/0+")
 _FIELDS = 7
 
@@ -10,15 +12,25 @@ def as_quartz_read(typed: str) -> tuple[str, list[str]]:
     """The expression, and a remark if it is not as typed. Raises ValueError."""
     fields = typed.split()
     if len(fields) not in (_FIELDS - 1, _FIELDS):
-        raise ValueError(f"{typed[:60]!r} is not a Quartz expression: it needs 6 or 7 fields, seconds first.")
+        raise ValueError(
+            phrase(
+                "{typed!r} is not a Quartz expression: it needs 6 or 7 fields, seconds first.",
+                typed=typed[:60],
+            )
+        )
     if found := re.search(r"[A-Za-z]{3}/[0-9]+", typed):
         raise ValueError(
-            f"Quartz ignores a step after a name, as in {found[0]}. List the values that you mean."
+            phrase(
+                "Quartz ignores a step after a name, as in {found}. List the values that you mean.",
+                found=found[0],
+            )
         )
     read = [",".join(map(_term, field.split(","))) for field in fields]
     if read == fields:
         return typed, []
-    return " ".join(read), [f"Quartz read {' '.join(fields)[:100]!r} as {' '.join(read)[:100]!r}."]
+    return " ".join(read), [
+        phrase("Quartz read {typed!r} as {read!r}.", typed=" ".join(fields)[:100], read=" ".join(read)[:100])
+    ]
 
 
 def _term(term: str) -> str:

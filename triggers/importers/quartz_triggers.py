@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from health.phrases import phrase, phrase_in
 from triggers.importers.entries import Destination, first_fires
 from triggers.importers.java_zones import iana_name
 from triggers.importers.quartz_cron import as_quartz_read
@@ -28,6 +29,12 @@ _MISFIRES = {
     "IGNORE_MISFIRE_POLICY": "run_all",
 }
 _MILLISECONDS = {"SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000}
+_CALENDAR_UNITS = {
+    "DAY": phrase_in("unit", "days"),
+    "WEEK": phrase_in("unit", "weeks"),
+    "MONTH": phrase_in("unit", "months"),
+    "YEAR": phrase_in("unit", "years"),
+}
 _FOREVER = -1
 # People write the year 9999, or a huge count, for "never ends".
 _END_OF_TIME = datetime(2999, 1, 1, tzinfo=UTC)
@@ -42,7 +49,7 @@ class Translation(NamedTuple):
 def translated(node: Node, destination: Destination) -> Translation:
     """Raises ValueError."""
     if not node.key().name:
-        raise ValueError("The trigger has no <name>.")
+        raise ValueError(phrase("The trigger has no <name>."))
     start, end = (_instant(node, tag, destination) for tag in ("start-time", "end-time"))
     keys: dict[str, Any] = {"name": node.key().short, "timezone": destination.timezone, "start": start}
     keys["end"] = end if end and end < _END_OF_TIME else None
@@ -55,21 +62,34 @@ def translated(node: Node, destination: Destination) -> Translation:
     elif node.tag in ("simple", "calendar-interval", "date-interval"):
         keys |= _repeating(node, start, keys["end"])
     else:
-        raise ValueError(f"<{node.tag[:60]}> is not a kind of trigger. Use <cron> or <simple>.")
+        raise ValueError(
+            phrase("<{tag}> is not a kind of trigger. Use <cron> or <simple>.", tag=node.tag[:60])
+        )
     keys["misfire"] = _misfire(node)
     if "every" in keys and not start:
-        remarks.append("Quartz counted the interval from each of its starts; Agenda counts from the import.")
+        remarks.append(
+            phrase("Quartz counted the interval from each of its starts; Agenda counts from the import.")
+        )
     elif node.get("start-time-seconds-in-future"):
-        remarks.append("The delay after Quartz starts is left out.")
+        remarks.append(phrase("The delay after Quartz starts is left out."))
     if "every" in keys and node.tag == "simple" and keys["misfire"] == "run_once":
-        remarks.append("After a misfire Quartz moved the later fires; Agenda keeps their times.")
+        remarks.append(phrase("After a misfire Quartz moved the later fires; Agenda keeps their times."))
     name = node.get("calendar-name")
     if calendar := destination.calendars.get(name or ""):
         keys["calendar"] = name
-        remarks.append(f"It uses Agenda's calendar {name}: check that it closes the same days as Quartz's.")
+        remarks.append(
+            phrase(
+                "It uses Agenda's calendar {name}: check that it closes the same days as Quartz's.", name=name
+            )
+        )
     elif name:
         keys["paused"] = True
-        remarks.append(f"The days of the calendar {name!r} are not in the file. Define it, and import again.")
+        remarks.append(
+            phrase(
+                "The days of the calendar {name!r} are not in the file. Define it, and import again.",
+                name=name,
+            )
+        )
     trigger = TriggerSpec.parse(keys)
     return Translation(trigger, first_fires(trigger, destination.now, calendar), remarks)
 
@@ -79,17 +99,23 @@ def _repeating(node: Node, start: datetime | None, end: datetime | None) -> dict
     repeats = _whole(node, "repeat-count") if node.tag == "simple" else _FOREVER
     if node.tag != "simple":
         if (unit := (node.get("repeat-interval-unit") or "").upper()) not in _MILLISECONDS:
+            units = _CALENDAR_UNITS.get(unit) or (unit[:20].lower() or "unit") + "s"
             raise ValueError(
-                f"An interval counted by the calendar's {unit[:20].lower() or 'unit'}s has no equivalent. "
-                "Write it as a cron expression."
+                phrase(
+                    "An interval counted by the calendar's {units} has no equivalent. Write it as a cron "
+                    "expression.",
+                    units=units,
+                )
             )
         interval *= _MILLISECONDS[unit]
     if repeats == _FOREVER:
         return {"every": f"{interval}ms"}
     if start is None:
         raise ValueError(
-            "It fires when Quartz loads the file, at boot, not at a time. Give it a <start-time>, "
-            "or start the job with `agenda run`."
+            phrase(
+                "It fires when Quartz loads the file, at boot, not at a time. Give it a <start-time>, or "
+                "start the job with `agenda run`."
+            )
         )
     if repeats == 0:
         return {"at": start, "start": None}
@@ -102,7 +128,13 @@ def _misfire(node: Node) -> str:
     typed = re.sub("(?<=[a-z])(?=[A-Z])", "_", node.get("misfire-instruction") or "SMART_POLICY")
     name = typed.upper().removeprefix("MISFIRE_INSTRUCTION_").replace("INSTRUCTION_NOT_SET", "SMART_POLICY")
     if name not in _MISFIRES:
-        raise ValueError(f"Quartz has no misfire instruction {name[:80]!r}. It has {', '.join(_MISFIRES)}.")
+        raise ValueError(
+            phrase(
+                "Quartz has no misfire instruction {name!r}. It has {misfires}.",
+                name=name[:80],
+                misfires=", ".join(_MISFIRES),
+            )
+        )
     if name == "SMART_POLICY" and node.tag == "simple" and _whole(node, "repeat-count") == _FOREVER:
         return "skip"
     return _MISFIRES[name]
@@ -113,7 +145,9 @@ def _whole(node: Node, tag: str) -> int:
     if tag == "repeat-count" and typed.replace("_", "").upper() == "REPEATINDEFINITELY":
         return _FOREVER
     if not re.fullmatch(r"\+?[0-9]{1,18}" + ("|-1" if tag == "repeat-count" else ""), typed):
-        raise ValueError(f"<{tag}> has {typed[:60]!r}. Write a whole number, in digits.")
+        raise ValueError(
+            phrase("<{tag}> has {typed!r}. Write a whole number, in digits.", tag=tag, typed=typed[:60])
+        )
     return int(typed)
 
 
@@ -123,6 +157,8 @@ def _instant(node: Node, tag: str, destination: Destination) -> datetime | None:
     try:
         moment = datetime.fromisoformat(typed)
     except ValueError:
-        raise ValueError(f"<{tag}> has {typed[:60]!r}. Write it as 2027-03-01T09:00:00-03:00.") from None
+        raise ValueError(
+            phrase("<{tag}> has {typed!r}. Write it as 2027-03-01T09:00:00-03:00.", tag=tag, typed=typed[:60])
+        ) from None
     # Without an offset it is the server's time, even if the trigger has a zone of its own.
     return moment if moment.tzinfo else moment.replace(tzinfo=zone(destination.timezone))

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
 from triggers.importers.decoding import decoded
 
 DEFAULT_GROUP = "DEFAULT"
@@ -59,7 +59,7 @@ class Node:
 
     def left_out(self, known: tuple[str, ...]) -> list[str]:
         tags = dict.fromkeys(child.tag[:60] for child in self.children() if child.tag not in known)
-        return [f"<{tag}> has no equivalent, and is left out." for tag in tags]
+        return [phrase("<{tag}> has no equivalent, and is left out.", tag=tag) for tag in tags]
 
 
 def root_of(data: bytes, encoding: str | None) -> Node:
@@ -71,18 +71,27 @@ def root_of(data: bytes, encoding: str | None) -> Node:
         element = fromstring(document.lstrip(), forbid_dtd=True)
     except DefusedXmlException:
         raise Refused(
-            "The file has a DOCTYPE. Entities are never read: write them out, and remove it."
+            phrase("The file has a DOCTYPE. Entities are never read: write them out, and remove it.")
         ) from None
     except (ParseError, LookupError, ValueError) as error:
-        hint = "" if isinstance(document, str) else " If its encoding is the cause, name it with --encoding."
-        raise Refused(f"The file is not well-formed XML: {error}.{hint}") from None
+        hint = (
+            ""
+            if isinstance(document, str)
+            else phrase(" If its encoding is the cause, name it with --encoding.")
+        )
+        raise Refused(
+            phrase("The file is not well-formed XML: {error}.{hint}", error=error, hint=hint)
+        ) from None
     root = Node(element)
     if root.tag == "quartz":
         return Node(_in_todays_layout(element))
     if root.tag != "job-scheduling-data":
         raise Refused(
-            f"The file starts with <{root.tag[:60]}>. Agenda reads quartz_jobs.xml, which starts with "
-            "<job-scheduling-data> or <quartz>."
+            phrase(
+                "The file starts with <{tag}>. Agenda reads quartz_jobs.xml, which starts with "
+                "<job-scheduling-data> or <quartz>.",
+                tag=root.tag[:60],
+            )
         )
     return root
 

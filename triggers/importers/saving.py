@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from executors import secrets
 from executors.models import Company
+from health.phrases import phrase
 from triggers import catalog
 from triggers.catalog.batches import BATCH, batches
 from triggers.catalog.exporting import trigger_spec
@@ -76,7 +77,8 @@ def save(
         for entry in reading.entries
     ]
     gone = [
-        f"The job {name} is left as it is, though its entry is now gone or refused." for name in matcher.gone
+        phrase("The job {name} is left as it is, though its entry is now gone or refused.", name=name)
+        for name in matcher.gone
     ]
     return Saved(outcomes, [*reading.notes, *gone], list(new_secrets))
 
@@ -126,9 +128,9 @@ def _outcome(
     if plan.match and entry.candidate and entry.candidate.retired:
         remarks = [plan.remark]
     if plan.match and change:
-        remarks[0] = f"It updates {plan.name}: {', '.join(change)}."
+        remarks[0] = phrase("It updates {name}: {keys}.", name=plan.name, keys=", ".join(change))
     if paused and spec.paused:
-        remarks.append("Paused as asked: to start it, import again without --paused.")
+        remarks.append(phrase("Paused as asked: to start it, import again without --paused."))
     row = next((t for t in stored.triggers if entry.trigger and t.name == entry.trigger.name), None)
     # A job that was here already may have been given other times, and counts its intervals from back then.
     upcoming = (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from health.phrases import phrase
 from triggers.schedules.clock import in_utc
 from triggers.schedules.errors import ScheduleError
 from triggers.schedules.public_holidays import (
@@ -40,8 +41,10 @@ class Blackout:
         if self.end <= self.start:
             raise ScheduleError(
                 "blackouts",
-                f"The blackout that starts at {self.start.isoformat()} must end later than that.",
-                f"O bloqueio que começa em {self.start.isoformat()} precisa terminar depois disso.",
+                phrase(
+                    "The blackout that starts at {start} must end later than that.",
+                    start=self.start.isoformat(),
+                ),
             )
 
 
@@ -104,19 +107,20 @@ class BusinessCalendar:
         if not self.workweek or not self.workweek <= set(range(7)):
             raise ScheduleError(
                 "workweek",
-                "The working week needs at least one day, from Monday (0) to Sunday (6).",
-                "A semana de trabalho precisa de ao menos um dia, de segunda (0) a domingo (6).",
+                phrase("The working week needs at least one day, from Monday (0) to Sunday (6)."),
             )
         for field, most in (("closed", MOST_DAYS), ("open", MOST_DAYS), ("blackouts", MOST_BLACKOUTS)):
             if len(getattr(self, field)) > most:
                 raise ScheduleError(
                     field,
-                    f"{field} takes at most {most} entries. Remove those that are past.",
-                    f"{field} aceita no máximo {most} itens. Remova os que já passaram.",
+                    phrase(
+                        "{field} takes at most {most} entries. Remove those that are past.",
+                        field=field,
+                        most=most,
+                    ),
                 )
         if both := self.closed & self.open:
             raise ScheduleError(
                 "open",
-                f"{min(both)} is listed as both open and closed. Keep it in one list.",
-                f"{min(both):%d/%m/%Y} consta como aberto e como fechado. Deixe-o em uma só lista.",
+                phrase("{day} is listed as both open and closed. Keep it in one list.", day=min(both)),
             )

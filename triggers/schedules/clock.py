@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from health.phrases import phrase
 from triggers.schedules.errors import ScheduleError
 
 SECOND = 1_000_000
@@ -29,8 +30,11 @@ def to_instant(moment: datetime, field: str = "after") -> int:
     if moment.utcoffset() is None:
         raise ScheduleError(
             field,
-            f"{field}: {moment.isoformat()} has no time zone. Add an offset, such as -03:00 or Z.",
-            f"{field}: {moment.isoformat()} não tem fuso horário. Acrescente um, como -03:00 ou Z.",
+            phrase(
+                "{field}: {moment} has no time zone. Add an offset, such as -03:00 or Z.",
+                field=field,
+                moment=moment.isoformat(),
+            ),
         )
     return (moment - _EPOCH) // MICROSECOND
 

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from health.phrases import phrase
 from triggers.schedules.cron_fields import DAYS, QUARTZ_WEEKDAYS, Field
 
 LAST = -1
@@ -65,7 +66,7 @@ def _days_of_month(text: str, dialect: Field) -> tuple[tuple[int, ...], tuple[Sp
         if match := _SPECIAL_DAY.fullmatch(term):
             back = int(match["back"] or 0)
             if back > 30:
-                raise DAYS.error(term, "L counts back 30 days at most.", "L recua no máximo 30 dias.")
+                raise DAYS.error(term, phrase("L counts back 30 days at most."))
             day = DAYS.value(match["day"]) if match["day"] else -back
             specials.add(SpecialDay(day, bool(match["weekday"])))
         else:
@@ -82,10 +83,10 @@ def _days_of_week(text: str, dialect: Field) -> tuple[tuple[int, ...], int]:
         if not match:
             raise dialect.error(
                 text,
-                "# and L take a single day, as in MON#2 (from #1 to #5) or FRIL. "
-                "For several, add a trigger for each.",
-                "# e L valem para um só dia, como em MON#2 (de #1 a #5) ou FRIL. "
-                "Para vários, crie um gatilho para cada um.",
+                phrase(
+                    "# and L take a single day, as in MON#2 (from #1 to #5) or FRIL. For several, add a "
+                    "trigger for each."
+                ),
             )
         text, nth = match[1], int(match[2] or LAST)
     return tuple(sorted((value - dialect.low - 1) % 7 for value in dialect.values(text))), nth

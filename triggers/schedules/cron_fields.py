@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from health.phrases import phrase, phrase_in
 from triggers.schedules.errors import ScheduleError
 
 MONTH_NAMES = (
@@ -15,18 +16,17 @@ _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?|(?=/))(?:/(?P<step>
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    english: str
-    portuguese: str
+    name: str
     low: int
     high: int
     cycle: int  # After how many values the field starts again; years do not.
     names: tuple[str, ...] = ()
 
-    def error(self, text: str, english: str, portuguese: str) -> ScheduleError:
+    def error(self, text: str, advice: str) -> ScheduleError:
         return ScheduleError(
-            "cron", f"The {self.english} field has {text!r}: {english}",
-            f"O campo {self.portuguese} tem {text!r}: {portuguese}",
-        )  # fmt: skip
+            "cron",
+            phrase("The {field} field has {text!r}: {advice}", field=self.name, text=text, advice=advice),
+        )
 
     def values(self, text: str) -> tuple[int, ...]:
         return tuple(sorted({value for term in text.split(",") for value in self.term(term, text)}))
@@ -39,8 +39,10 @@ class Field:
             forms = f"*, {a}, {a}-{b}, */2, {a}-{b}/2"
             raise self.error(
                 term or text,
-                f"write a value, a range or a step ({forms}), or several with commas and no spaces.",
-                f"escreva um valor, um intervalo ou um passo ({forms}), ou vários com vírgula e sem espaço.",
+                phrase(
+                    "write a value, a range or a step ({forms}), or several with commas and no spaces.",
+                    forms=forms,
+                ),
             )
         first = self.value(match["first"]) if match["first"] else self.low
         last = first if match["first"] and not match["step"] else self.high
@@ -50,20 +52,20 @@ class Field:
         if step == 0:
             raise self.error(
                 term,
-                "a step must be 1 or more. For a single value, leave the step out.",
-                "o passo deve ser 1 ou mais. Para um só valor, tire o passo.",
+                phrase("a step must be 1 or more. For a single value, leave the step out."),
             )
         if not self.cycle:
             if last < first:
-                raise self.error(term, "put the earlier year first.", "ponha o ano menor primeiro.")
+                raise self.error(term, phrase("put the earlier year first."))
             return list(range(first, last + 1, step))
         if step > self.cycle and not any_step:
             raise self.error(
                 term,
-                f"a step cannot pass {self.cycle}, where the field starts again. "
-                "For a longer interval use `every`, as in `every: 90m`.",
-                f"o passo não pode passar de {self.cycle}, onde o campo recomeça. "
-                "Para um intervalo maior use `every`, como em `every: 90m`.",
+                phrase(
+                    "a step cannot pass {cycle}, where the field starts again. For a longer interval use "
+                    "`every`, as in `every: 90m`.",
+                    cycle=self.cycle,
+                ),
             )
         if last < first:
             last += self.cycle
@@ -75,19 +77,26 @@ class Field:
         for number, name in enumerate(self.names, self.low):
             if len(text) >= 3 and name.upper().startswith(text):
                 return number
-        english, portuguese = f"use {self.low} to {self.high}", f"use de {self.low} a {self.high}"
-        if self.names:
-            names = ", ".join(name[:3].upper() for name in self.names)
-            english += f" ({self.low} is {self.names[0]}) or a name: {names}"
-            portuguese += f" ou um nome em inglês: {names} ({self.low} é {names[:3]})"
-        raise self.error(text, english + ".", portuguese + ".")
+        if not self.names:
+            raise self.error(text, phrase("use {low} to {high}.", low=self.low, high=self.high))
+        first, names = self.names[0], ", ".join(name[:3].upper() for name in self.names)
+        raise self.error(
+            text,
+            phrase(
+                "use {low} to {high} ({low} is {first}) or a name: {names}.",
+                low=self.low,
+                high=self.high,
+                first=first,
+                names=names,
+            ),
+        )
 
 
-SECONDS = Field("second", "segundo", 0, 59, 60)
-MINUTES = Field("minute", "minuto", 0, 59, 60)
-HOURS = Field("hour", "hora", 0, 23, 24)
-DAYS = Field("day of month", "dia do mês", 1, 31, 31)
-MONTHS = Field("month", "mês", 1, 12, 12, MONTH_NAMES)
-UNIX_WEEKDAYS = Field("day of week", "dia da semana", 0, 7, 7, DAY_NAMES)
-QUARTZ_WEEKDAYS = Field("day of week", "dia da semana", 1, 7, 7, DAY_NAMES)
-YEARS = Field("year", "ano", 1970, 2199, 0)
+SECONDS = Field(phrase_in("cron field", "second"), 0, 59, 60)
+MINUTES = Field(phrase_in("cron field", "minute"), 0, 59, 60)
+HOURS = Field(phrase_in("cron field", "hour"), 0, 23, 24)
+DAYS = Field(phrase_in("cron field", "day of month"), 1, 31, 31)
+MONTHS = Field(phrase_in("cron field", "month"), 1, 12, 12, MONTH_NAMES)
+UNIX_WEEKDAYS = Field(phrase_in("cron field", "day of week"), 0, 7, 7, DAY_NAMES)
+QUARTZ_WEEKDAYS = Field(phrase_in("cron field", "day of week"), 1, 7, 7, DAY_NAMES)
+YEARS = Field(phrase_in("cron field", "year"), 1970, 2199, 0)

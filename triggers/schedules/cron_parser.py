@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from health.phrases import alternatives, phrase
 from triggers.schedules import cron_fields as fields
 from triggers.schedules.clock import SECOND
 from triggers.schedules.cron_days import CronDays, days_in_month
@@ -58,10 +59,12 @@ def parse(typed: str) -> Pattern:
     if not 5 <= len(parts) <= 7:
         raise ScheduleError(
             "cron",
-            f"{typed.strip()!r} is not a cron expression. Write 5 fields (minute, hour, day, month, "
-            f"day of week), Quartz's 6 or 7 (seconds first, year last), or one of {', '.join(_SHORTHANDS)}.",
-            f"{typed.strip()!r} não é uma expressão cron. Escreva 5 campos (minuto, hora, dia, mês, dia da "
-            f"semana), os 6 ou 7 do Quartz (segundos no início, ano no fim) ou {', '.join(_SHORTHANDS)}.",
+            phrase(
+                "{typed!r} is not a cron expression. Write 5 fields (minute, hour, day, month, day of "
+                "week), Quartz's 6 or 7 (seconds first, year last), or one of {shorthands}.",
+                typed=typed.strip(),
+                shorthands=", ".join(_SHORTHANDS),
+            ),
         )
     quartz = len(parts) > 5
     second, minute, hour, day, month, weekday, year = [*parts, "*"][:7] if quartz else ["0", *parts, "*"]
@@ -84,10 +87,11 @@ def parse(typed: str) -> Pattern:
         where = repr(month) if year == "*" else f"{month!r} ({year})"
         raise field.error(
             text,
-            f"no such day comes in month {where}, so it would never fire. "
-            "Change the day or the month; L is a month's last day.",
-            f"esse dia não existe no mês {where}, então nunca dispararia. "
-            "Mude o dia ou o mês; L é o último dia do mês.",
+            phrase(
+                "no such day comes in month {where}, so it would never fire. Change the day or the month; L "
+                "is a month's last day.",
+                where=where,
+            ),
         )
     return pattern
 
@@ -101,8 +105,10 @@ def _cleaned(typed: str) -> str:
     if len(typed) > LONGEST_EXPRESSION:
         raise ScheduleError(
             "cron",
-            f"A cron expression has at most {LONGEST_EXPRESSION} characters. Use ranges and steps.",
-            f"Uma expressão cron tem no máximo {LONGEST_EXPRESSION} caracteres. Use intervalos e passos.",
+            phrase(
+                "A cron expression has at most {most} characters. Use ranges and steps.",
+                most=LONGEST_EXPRESSION,
+            ),
         )
     # Text copied from a page or a document brings invisible marks and typographic dashes.
     text = re.sub("[\u2010-\u2013\u2212]", "-", re.sub("[\ufeff\u200b]", "", typed))
@@ -114,14 +120,15 @@ def _require_one_day_field(day: str, weekday: str) -> None:
     if day == weekday == "?":
         raise fields.DAYS.error(
             day,
-            "only one of the two day fields may be ?. Write * for every day.",
-            "só um dos dois campos de dia pode ser ?. Escreva * para todos os dias.",
+            phrase("only one of the two day fields may be ?. Write * for every day."),
         )
     if day not in ("*", "?") and weekday not in ("*", "?"):
         raise fields.QUARTZ_WEEKDAYS.error(
             weekday,
-            f"the day of month is set too ({day!r}), and Quartz takes only one. Put ? in the other.",
-            f"o dia do mês também foi definido ({day!r}), e o Quartz só aceita um. Ponha ? no outro.",
+            phrase(
+                "the day of month is set too ({day!r}), and Quartz takes only one. Put ? in the other.",
+                day=day,
+            ),
         )
 
 
@@ -138,8 +145,10 @@ def _refuse_ambiguous_numbers(parts: list[str]) -> None:
     readings = [spelled(0)] if 0 in numbers else [spelled(1), spelled(0)]
     raise fields.QUARTZ_WEEKDAYS.error(
         weekday,
-        f"that is ambiguous, as Sunday is 1 in Quartz and 0 in Unix cron. Write {' or '.join(readings)}.",
-        f"isso é ambíguo, pois domingo é 1 no Quartz e 0 no cron do Unix. Escreva {' ou '.join(readings)}.",
+        phrase(
+            "that is ambiguous, as Sunday is 1 in Quartz and 0 in Unix cron. Write {readings}.",
+            readings=alternatives(readings),
+        ),
     )
 
 

@@ -1,35 +1,61 @@
 """The days, months and years of a cron expression, in words."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from typing import NamedTuple
 
+from health.phrases import phrase, phrase_in, series
 from triggers.schedules.cron_days import LAST, CronDays, SpecialDay
-from triggers.schedules.cron_fields import DAY_NAMES, MONTH_NAMES, YEARS
+from triggers.schedules.cron_fields import YEARS
 from triggers.schedules.cron_parser import Pattern
-from triggers.schedules.number_phrases import listed, spans, step_of
-from triggers.schedules.wording import Voice
+from triggers.schedules.number_phrases import day_number, listed, spans, step_of
 
-_DAYS = ("segunda", "terça", "quarta", "quinta", "sexta", "sábado", "domingo")
-_MONTHS = (
-    *("janeiro", "fevereiro", "março", "abril", "maio", "junho"),
-    *("julho", "agosto", "setembro", "outubro", "novembro", "dezembro"),
+
+class _Weekday(NamedTuple):
+    in_a_range: str
+    in_full: str
+    plural: str
+
+
+_WEEKDAYS = (
+    _Weekday(phrase_in("short", "Monday"), phrase_in("in full", "Monday"), phrase("Mondays")),
+    _Weekday(phrase_in("short", "Tuesday"), phrase_in("in full", "Tuesday"), phrase("Tuesdays")),
+    _Weekday(phrase_in("short", "Wednesday"), phrase_in("in full", "Wednesday"), phrase("Wednesdays")),
+    _Weekday(phrase_in("short", "Thursday"), phrase_in("in full", "Thursday"), phrase("Thursdays")),
+    _Weekday(phrase_in("short", "Friday"), phrase_in("in full", "Friday"), phrase("Fridays")),
+    _Weekday(phrase_in("short", "Saturday"), phrase_in("in full", "Saturday"), phrase("Saturdays")),
+    _Weekday(phrase_in("short", "Sunday"), phrase_in("in full", "Sunday"), phrase("Sundays")),
 )
+_MONTHS = (
+    phrase_in("in a sentence", "January"),
+    phrase_in("in a sentence", "February"),
+    phrase_in("in a sentence", "March"),
+    phrase_in("in a sentence", "April"),
+    phrase_in("in a sentence", "May"),
+    phrase_in("in a sentence", "June"),
+    phrase_in("in a sentence", "July"),
+    phrase_in("in a sentence", "August"),
+    phrase_in("in a sentence", "September"),
+    phrase_in("in a sentence", "October"),
+    phrase_in("in a sentence", "November"),
+    phrase_in("in a sentence", "December"),
+)
+# In Portuguese, Monday to Friday are feminine and the other two masculine. So there are two of each phrase.
 _TURNS = {
-    1: ("first", "primeir"),
-    2: ("second", "segund"),
-    3: ("third", "terceir"),
-    4: ("fourth", "quart"),
-    5: ("fifth", "quint"),
-    LAST: ("last", "últim"),
+    1: (phrase_in("Monday to Friday", "on the first"), phrase_in("weekend", "on the first")),
+    2: (phrase_in("Monday to Friday", "on the second"), phrase_in("weekend", "on the second")),
+    3: (phrase_in("Monday to Friday", "on the third"), phrase_in("weekend", "on the third")),
+    4: (phrase_in("Monday to Friday", "on the fourth"), phrase_in("weekend", "on the fourth")),
+    5: (phrase_in("Monday to Friday", "on the fifth"), phrase_in("weekend", "on the fifth")),
+    LAST: (phrase_in("Monday to Friday", "on the last"), phrase_in("weekend", "on the last")),
 }
 _SATURDAY = 5
 
 
-def month_name(month: int, say: Voice) -> str:
-    return say(MONTH_NAMES[month - 1], _MONTHS[month - 1])
+def month_name(month: int) -> str:
+    return _MONTHS[month - 1]
 
 
-def day_phrases(pattern: Pattern, say: Voice, *, say_every_day: bool) -> list[str]:
+def day_phrases(pattern: Pattern, *, say_every_day: bool) -> list[str]:
     days, months = pattern.days, pattern.months
     by_date, by_weekday = len(days.numbers) < 31, len(days.weekdays) < 7
     if days.either and not (by_date and by_weekday):
@@ -37,116 +63,112 @@ def day_phrases(pattern: Pattern, say: Voice, *, say_every_day: bool) -> list[st
     # "On the 1st of March" takes the months in; a span of months, or a plain weekday, has them after it.
     named = len(months) < 12 and all(len(span) <= 2 for span in spans(months, 12))
     folded = named and (by_date != by_weekday) and (by_date or days.nth != 0)
-    of_month = say("of the month", "do mês")
-    if folded:
-        of_month = f"{say('of', 'de')} {say.join(month_name(month, say) for month in months)}"
+    of_month = (
+        phrase("of {months}", months=series(map(month_name, months))) if folded else phrase("of the month")
+    )
 
     phrases = []
     if by_date and by_weekday:
-        dates, weekdays = _dates(days, of_month, say), _weekdays(days, of_month, say)
-        link = say(" and also ", " e também ") if days.either else say(", but only ", ", mas somente ")
-        phrases.append(dates + link + weekdays)
+        link = phrase(" and also ") if days.either else phrase(", but only ")
+        phrases.append(_dates(days, of_month) + link + _weekdays(days, of_month))
     elif by_date:
-        phrases.append(_dates(days, of_month, say))
+        phrases.append(_dates(days, of_month))
     elif by_weekday:
-        phrases.append(_weekdays(days, of_month, say))
+        phrases.append(_weekdays(days, of_month))
     elif say_every_day:
-        phrases.append(say("every day", "todos os dias"))
+        phrases.append(phrase("every day"))
     if len(months) < 12 and not folded:
-        phrases.append(_months(months, say))
+        phrases.append(_months(months))
     if pattern.years:
-        phrases.append(_years(pattern.years, say))
+        phrases.append(_years(pattern.years))
     return phrases
 
 
-def _dates(days: CronDays, of_month: str, say: Voice) -> str:
-    parts = [_numbered_days(days.numbers, say)] if days.numbers else []
-    parts += [_special_day(special, say) for special in days.specials]
-    return f"{say.join(parts)} {of_month}"
+def _dates(days: CronDays, of_month: str) -> str:
+    parts = [_numbered_days(days.numbers)] if days.numbers else []
+    return series([*parts, *map(_special_day, days.specials)]) + " " + of_month
 
 
-def _numbered_days(numbers: Sequence[int], say: Voice) -> str:
+def _numbered_days(numbers: Sequence[int]) -> str:
     step = step_of(numbers)
     if step == 2 and len(numbers) == 15 + numbers[0] % 2:
-        return (
-            say("on odd days", "nos dias ímpares")
-            if numbers[0] == 1
-            else say("on even days", "nos dias pares")
-        )
-    first, last = numbers[0], numbers[-1]
-    english = say.ordinal(first), say.ordinal(last)
-    opens = "1º" if first == 1 else first
+        return phrase("on odd days") if numbers[0] == 1 else phrase("on even days")
+    first, last = day_number(numbers[0]), day_number(numbers[-1])
     if step == 1 and len(numbers) > 2:
-        return say(f"from the {english[0]} to the {english[1]}", f"do dia {opens} ao dia {last}")
+        return phrase("from the {first} to the {last}", first=first, last=last)
     if step and len(numbers) > 7:
-        return say(
-            f"every {step} days from the {english[0]} to the {english[1]}",
-            f"a cada {step} dias, do dia {opens} ao dia {last}",
-        )
-    s = "s" * (len(numbers) > 1)
-    portuguese = "no dia 1º" if list(numbers) == [1] else f"no{s} dia{s} {listed(numbers, say)}"
-    return say(f"on the {listed(numbers, say, say.ordinal)}", portuguese)
+        return phrase("every {step} days from the {first} to the {last}", step=step, first=first, last=last)
+    if len(numbers) == 1:
+        return phrase("on the {day}", day=first)
+    return phrase("on the {days}", days=listed(numbers, day_number))
 
 
-def _special_day(special: SpecialDay, say: Voice) -> str:
+def _special_day(special: SpecialDay) -> str:
     day = special.day
     if special.nearest_weekday:
-        # Not "dia útil": W knows weekends only, and no holidays.
+        # A weekday is no business day: W knows weekends only, and no holidays.
         if day == 0:
-            return say("on the last weekday", "no último dia de semana (seg. a sex.)")
+            return phrase("on the last weekday")
         if day == 1:
-            return say("on the first weekday", "no primeiro dia de semana (seg. a sex.)")
-        nearest = say("on the weekday nearest", "no dia de semana (seg. a sex.) mais próximo")
+            return phrase("on the first weekday")
         if day > 0:
-            return f"{nearest} {say(f'the {say.ordinal(day)}', f'do dia {day}')}"
-        return f"{nearest} {say('to', 'de')} {_before_the_last(-day, say)}"
+            return phrase("on the weekday nearest the {day}", day=day_number(day))
+        return phrase("on the weekday nearest to {day}", day=_before_the_last(-day))
     if day == 0:
-        return say("on the last day", "no último dia")
+        return phrase("on the last day")
     if day == -1:
-        return say("on the second-to-last day", "no penúltimo dia")
-    return _before_the_last(-day, say)
+        return phrase("on the second-to-last day")
+    return _before_the_last(-day)
 
 
-def _before_the_last(days: int, say: Voice) -> str:
-    s = "s" * (days > 1)
-    return say(f"{days} day{s} before the last day", f"{days} dia{s} antes do último dia")
+def _before_the_last(days: int) -> str:
+    if days == 1:
+        return phrase("1 day before the last day")
+    return phrase("{days} days before the last day", days=days)
 
 
-def _weekdays(days: CronDays, of_month: str, say: Voice) -> str:
-    def name(weekday: int) -> str:
-        return say(DAY_NAMES[(weekday + 1) % 7], _DAYS[weekday])
-
+def _weekdays(days: CronDays, of_month: str) -> str:
     if days.nth:
-        (weekday,), (english, stem) = days.weekdays, _TURNS[days.nth]
-        portuguese = (
-            f"na {stem}a {name(weekday)}-feira" if weekday < _SATURDAY else f"no {stem}o {name(weekday)}"
-        )
-        return f"{say(f'on the {english} {name(weekday)}', portuguese)} {of_month}"
+        (weekday,) = days.weekdays
+        return _TURNS[days.nth][weekday >= _SATURDAY] + " " + _WEEKDAYS[weekday].in_full + " " + of_month
     runs = spans(days.weekdays, 7)
-    long = [run for run in runs if len(run) > 2]
-    parts = [say(f"{name(r[0])} to {name(r[-1])}", f"de {name(r[0])} a {name(r[-1])}") for r in long]
-    if single := sorted(weekday for run in runs if len(run) <= 2 for weekday in run):
-        portuguese = " e ".join(
-            f"{'aos' if weekend else 'às'} {say.join(f'{name(day)}s' for day in group)}"
-            for weekend, group in groupby(single, key=lambda day: day >= _SATURDAY)
+    parts = [
+        phrase_in(
+            "weekdays",
+            "{first} to {last}",
+            first=_WEEKDAYS[run[0]].in_a_range,
+            last=_WEEKDAYS[run[-1]].in_a_range,
         )
-        parts.append(say(f"on {say.join(f'{name(day)}s' for day in single)}", portuguese))
-    return say.join(parts)
+        for run in runs
+        if len(run) > 2
+    ]
+    if single := sorted(weekday for run in runs if len(run) <= 2 for weekday in run):
+        parts.append(_on_weekdays(single))
+    return series(parts)
 
 
-def _months(months: Sequence[int], say: Voice) -> str:
+def _on_weekdays(weekdays: Sequence[int]) -> str:
+    names = [_WEEKDAYS[day].plural for day in weekdays]
+    before_weekend = sum(day < _SATURDAY for day in weekdays)
+    if not before_weekend:
+        return phrase_in("weekend", "on {days}", days=series(names))
+    if before_weekend < len(names):
+        names[before_weekend] = phrase_in("the weekend, after other days", "{day}", day=names[before_weekend])
+    return phrase_in("Monday to Friday", "on {days}", days=series(names))
+
+
+def _months(months: Sequence[int]) -> str:
     (first, *others) = spans(months, 12)
     if not others and len(first) > 2:
-        opens, closes = month_name(first[0], say), month_name(first[-1], say)
-        return say(f"from {opens} to {closes}", f"de {opens} a {closes}")
-    return f"{say('in', 'em')} {say.join(month_name(month, say) for month in months)}"
+        return phrase("from {first} to {last}", first=month_name(first[0]), last=month_name(first[-1]))
+    return phrase("in {months}", months=series(map(month_name, months)))
 
 
-def _years(years: Sequence[int], say: Voice) -> str:
+def _years(years: Sequence[int]) -> str:
     step, first, last = step_of(years), years[0], years[-1]
     if not step or len(years) <= (2 if step == 1 else 4):
-        return f"{say('in', 'em')} {listed(years, say)}"
-    pace = say(f"every {step} years ", f"a cada {step} anos ") if step > 1 else ""
+        return phrase("in {years}", years=listed(years))
+    pace = phrase("every {step} years", step=step) + " " if step > 1 else ""
     if last + step > YEARS.high:
-        return pace + say(f"from {first} on", f"a partir de {first}")
-    return pace + say(f"from {first} to {last}", f"de {first} a {last}")
+        return pace + phrase("from {first} on", first=first)
+    return pace + phrase("from {first} to {last}", first=first, last=last)

@@ -1,79 +1,68 @@
 """A schedule as one sentence."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
+from health.phrases import edited, joined, phrase
 from triggers.schedules.calendars import BusinessCalendar
 from triggers.schedules.cron import Cron
 from triggers.schedules.day_phrases import day_phrases, month_name
+from triggers.schedules.number_phrases import ordinal
 from triggers.schedules.rules import At, BusinessDay, Every, Rule
 from triggers.schedules.time_phrases import at_times, every, time_phrases
-from triggers.schedules.wording import Voice
+
+_FROM_THE_END = {
+    -1: phrase("on the last business day of the month"),
+    -2: phrase("on the second-to-last business day of the month"),
+    -3: phrase("on the third-to-last business day of the month"),
+}
+_CLOSED_DAYS = {
+    "skip": phrase(", on business days only"),
+    "next": phrase("; on a closed day, moved to the next business day"),
+    "previous": phrase("; on a closed day, moved to the previous business day"),
+}
 
 
-def describe(
-    rule: Rule, zone: ZoneInfo, calendar: BusinessCalendar | None, on_closed_day: str, language: str
-) -> str:
-    say = Voice(language)
+def describe(rule: Rule, zone: ZoneInfo, calendar: BusinessCalendar | None, on_closed_day: str) -> str:
     match rule:
         case Cron():
-            text = _cron(rule, say, only_open_days=calendar is not None and on_closed_day == "skip")
+            text = _cron(rule, only_open_days=calendar is not None and on_closed_day == "skip")
         case Every():
-            text = _interval(rule.interval, say)
+            text = _interval(rule.interval)
         case At():
             local = rule.instant.astimezone(zone)
-            month, number = month_name(local.month, say), "1º" if local.day == 1 else local.day
-            day = say(f"on {local.day} {month} {local.year}", f"em {number} de {month} de {local.year}")
-            time = at_times([(local.hour, local.minute, local.second)], say)
-            text = f"{say('once', 'uma vez')}, {day}, {time}"
+            time = at_times([(local.hour, local.minute, local.second)])
+            text = phrase("once, {day}, {time}", day=_on(local), time=time)
         case BusinessDay():
-            time = at_times([(rule.time.hour, rule.time.minute, rule.time.second)], say)
-            text = f"{time}, {_business_day(rule.n, say)}"
+            time = at_times([(rule.time.hour, rule.time.minute, rule.time.second)])
+            text = time + ", " + _business_day(rule.n)
     if calendar and not isinstance(rule, BusinessDay):
-        text += _closed_days(on_closed_day, say)
+        text += _CLOSED_DAYS[on_closed_day]
     if calendar and calendar.blackouts:
-        text += say("; never during a blackout", "; nunca durante um bloqueio")
-    return text[0].upper() + text[1:]
+        text += phrase("; never during a blackout")
+    return edited(text, lambda sentence: sentence[0].upper() + sentence[1:])
 
 
-def _cron(rule: Cron, say: Voice, *, only_open_days: bool) -> str:
-    times, listed = time_phrases(rule.pattern.times, say)
-    return ", ".join(times + day_phrases(rule.pattern, say, say_every_day=listed and not only_open_days))
+def _cron(rule: Cron, *, only_open_days: bool) -> str:
+    times, listed = time_phrases(rule.pattern.times)
+    return joined(", ", times + day_phrases(rule.pattern, say_every_day=listed and not only_open_days))
 
 
-def _interval(interval: timedelta, say: Voice) -> str:
+def _interval(interval: timedelta) -> str:
     hours, rest = divmod(interval.seconds, 3600)
     seconds = rest % 60 + interval.microseconds / 1_000_000
-    return every({"day": interval.days, "hour": hours, "minute": rest // 60, "second": seconds}, say)
+    return every({"day": interval.days, "hour": hours, "minute": rest // 60, "second": seconds})
 
 
-def _business_day(n: int, say: Voice) -> str:
+def _on(day: date) -> str:
+    if day.day == 1:  # Portuguese writes only this one as an ordinal.
+        return phrase("on 1 {month} {year}", month=month_name(day.month), year=day.year)
+    return phrase("on {day} {month} {year}", day=day.day, month=month_name(day.month), year=day.year)
+
+
+def _business_day(n: int) -> str:
     if n > 0:
-        which = say.ordinal(n)
-    elif n >= -3:
-        which = (
-            say("last", "último"),
-            say("second-to-last", "penúltimo"),
-            say("third-to-last", "antepenúltimo"),
-        )[-n - 1]
-    else:
-        nth = say.ordinal(-n)
-        return say(
-            f"on the {nth} business day from the end of the month",
-            f"no {nth} dia útil a contar do fim do mês",
-        )
-    return say(f"on the {which} business day of the month", f"no {which} dia útil do mês")
-
-
-def _closed_days(policy: str, say: Voice) -> str:
-    if policy == "skip":
-        return say(", on business days only", ", somente em dias úteis")
-    if policy == "next":
-        return say(
-            "; on a closed day, moved to the next business day",
-            "; se não for dia útil, passa para o dia útil seguinte",
-        )
-    return say(
-        "; on a closed day, moved to the previous business day",
-        "; se não for dia útil, passa para o dia útil anterior",
+        return phrase("on the {nth} business day of the month", nth=ordinal(n))
+    return _FROM_THE_END.get(n) or phrase(
+        "on the {nth} business day from the end of the month", nth=ordinal(-n)
     )

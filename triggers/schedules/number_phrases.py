@@ -1,9 +1,9 @@
-"""The shapes that a set of numbers can take: unbroken spans, and even steps."""
+"""Numbers in words, and the shapes that a set of them can take: unbroken spans, and even steps."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from triggers.schedules.wording import Voice
+from health.phrases import phrase, phrase_in, series
 
 
 def spans(values: Sequence[int], cycle: int = 0) -> list[list[int]]:
@@ -31,12 +31,36 @@ def period_of(values: Sequence[int], cycle: int) -> int:
     return step if step * len(values) == cycle else 0
 
 
-def listed(values: Sequence[int], say: Voice, name: Callable[[int], str] = str, cycle: int = 0) -> str:
+def listed(values: Sequence[int], name: Callable[[int], str] = str) -> str:
     """As in "1 to 3, 15 and 20"."""
     items: list[str] = []
-    for span in spans(values, cycle):
+    for span in spans(values):
         if len(span) > 2:
-            items.append(f"{name(span[0])} {say('to', 'a')} {name(span[-1])}")
+            items.append(phrase("{first} to {last}", first=name(span[0]), last=name(span[-1])))
         else:
             items += map(name, span)
-    return say.join(items)
+    return series(items)
+
+
+def ordinal(number: int) -> str:
+    suffixes = {1: phrase_in("ordinal", "st"), 2: phrase_in("ordinal", "nd"), 3: phrase_in("ordinal", "rd")}
+    return str(number) + suffixes.get(_last_digit(number), phrase_in("ordinal", "th"))
+
+
+def day_number(day: int) -> str:
+    """Of a month. Portuguese writes only the first as an ordinal."""
+    if day == 1:
+        return ordinal(day)
+    match _last_digit(day):
+        case 1:
+            return phrase("{day}st", day=day)
+        case 2:
+            return phrase("{day}nd", day=day)
+        case 3:
+            return phrase("{day}rd", day=day)
+    return phrase("{day}th", day=day)
+
+
+def _last_digit(number: int) -> int:
+    """As far as it decides an English ordinal's suffix."""
+    return 0 if 11 <= number <= 13 else number % 10

@@ -5,6 +5,7 @@ from datetime import date
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from health.phrases import phrase
 from triggers.schedules.errors import ScheduleError
 from triggers.schedules.spelling import plain, unknown_name
 
@@ -17,31 +18,31 @@ _YEARS_SEARCHED = range(2020, 2036)
 
 
 def country_code(typed: str) -> str:
-    return _code("country", typed, _registered(markets=False), ("country", "um país conhecido"), "BR, US")
+    return _code("country", typed, _registered(markets=False), phrase("country"), "BR, US")
 
 
 def market_code(typed: str) -> str:
-    return _code("market", typed, _registered(markets=True), ("market", "um mercado conhecido"), "BVMF, XNYS")
+    return _code("market", typed, _registered(markets=True), phrase("market"), "BVMF, XNYS")
 
 
 def subdivision_code(country: str, typed: str) -> str:
     if not country:
         raise ScheduleError(
             "country",
-            "A subdivision needs its country, such as BR.",
-            "Um estado precisa do seu país, como BR.",
+            phrase("A subdivision needs its country, such as BR."),
         )
     source = _source(country)
     if not source.subdivisions:
         raise ScheduleError(
             "subdivision",
-            f"{country} has no regional holidays on record. Leave the subdivision out.",
-            f"{country} não tem feriados regionais cadastrados. Deixe o estado em branco.",
+            phrase(
+                "{country} has no regional holidays on record. Leave the subdivision out.", country=country
+            ),
         )
     known = {plain(alias): code for alias, code in source.subdivisions_aliases.items()}
     for code in source.subdivisions:
         known[plain(code)] = known[plain(f"{country}-{code}")] = code
-    noun = (f"subdivision of {country}", f"um estado conhecido de {country}")
+    noun = phrase("subdivision of {country}", country=country)
     return _code("subdivision", typed, known, noun, ", ".join(source.subdivisions[:30]))
 
 
@@ -76,8 +77,7 @@ def optional_holiday(country: str, subdivision: str, typed: str) -> str:
     if not country:
         raise ScheduleError(
             "country",
-            "An optional holiday needs its country, such as BR.",
-            "Um ponto facultativo precisa do seu país, como BR.",
+            phrase("An optional holiday needs its country, such as BR."),
         )
     source, known = _source(country), {}
     if has_optional_holidays(country):
@@ -86,13 +86,16 @@ def optional_holiday(country: str, subdivision: str, typed: str) -> str:
             if name := _optional_names(country, subdivision, language).get(plain(typed)):
                 return name
     place, typed = f"{country}-{subdivision}" if subdivision else country, typed.strip()[:60]
-    names = ", ".join(sorted(known.values())[:30])
+    names = ", ".join(sorted(known.values())[:30]) or phrase("none on record")
     raise ScheduleError(
         "optional",
-        f"{typed!r} is not an optional holiday of {place}, which has {names or 'none on record'}. "
-        "Write true for all, or put other dates in `closed`.",
-        f"{typed!r} não é um ponto facultativo de {place}, que tem {names or 'nenhum cadastrado'}. "
-        "Ponha outras datas nos dias fechados.",
+        phrase(
+            "{typed!r} is not an optional holiday of {place}, which has {names}. Write true for all, or put "
+            "other dates in `closed`.",
+            typed=typed,
+            place=place,
+            names=names,
+        ),
     )
 
 
@@ -120,7 +123,7 @@ def _listed(
     )
 
 
-def _code(field: str, typed: str, known: Mapping[str, str], noun: tuple[str, str], examples: str) -> str:
+def _code(field: str, typed: str, known: Mapping[str, str], noun: str, examples: str) -> str:
     if code := known.get(plain(typed)):
         return code
     raise unknown_name(field, typed, known, noun, examples)

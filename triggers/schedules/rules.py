@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 from zoneinfo import ZoneInfo
 
+from health.phrases import phrase
 from triggers.schedules.calendars import BusinessCalendar
 from triggers.schedules.clock import DAY, LAST_DAY, MICROSECOND, SECOND, day_of, in_utc, to_instant, wall_day
 from triggers.schedules.cron import Cron
@@ -35,8 +36,10 @@ class Every:
         if self.interval < dt.timedelta(seconds=1):
             raise ScheduleError(
                 "every",
-                f"An interval of {format_duration(self.interval)} is too short. Use 1s or more.",
-                f"Um intervalo de {format_duration(self.interval)} é curto demais. Use 1s ou mais.",
+                phrase(
+                    "An interval of {interval} is too short. Use 1s or more.",
+                    interval=format_duration(self.interval),
+                ),
             )
 
     def instants(self, low: int, high: int) -> range:
@@ -95,14 +98,15 @@ class BusinessDay:
         if not 1 <= abs(self.n) <= 31:
             raise ScheduleError(
                 "business_day",
-                f"There is no business day {self.n}. Use 1 to 31, or -1 for the month's last.",
-                f"Não existe o dia útil {self.n}. Use de 1 a 31, ou -1 para o último do mês.",
+                phrase(
+                    "There is no business day {number}. Use 1 to 31, or -1 for the month's last.",
+                    number=self.n,
+                ),
             )
         if self.time.tzinfo is not None:
             raise ScheduleError(
                 "time",
-                "Write the time without an offset, as in 06:00, and put the zone in `timezone`.",
-                "Escreva o horário sem fuso, como em 06:00, e informe o fuso em `timezone`.",
+                phrase("Write the time without an offset, as in 06:00, and put the zone in `timezone`."),
             )
 
     def days(self, first: int, zone: ZoneInfo, calendar: BusinessCalendar | None) -> Iterator[int]:

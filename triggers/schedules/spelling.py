@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from difflib import get_close_matches
 
+from health.phrases import phrase
 from triggers.schedules.errors import ScheduleError
 
 _LONGEST_NAME = 64
@@ -16,14 +17,12 @@ def plain(name: str) -> str:
     return " ".join(unaccented.casefold().replace("_", " ").split())
 
 
-def unknown_name(
-    field: str, typed: str, known: Mapping[str, str], noun: tuple[str, str], examples: str
-) -> ScheduleError:
+def unknown_name(field: str, typed: str, known: Mapping[str, str], noun: str, examples: str) -> ScheduleError:
     """The error for a name that is not in `known`, which maps plain spellings to proper ones."""
     typed = typed.strip()[:_LONGEST_NAME]
-    english, portuguese = f"Use a name such as {examples}.", f"Use um nome como {examples}."
+    advice = phrase("Use a name such as {examples}.", examples=examples)
     for nearest in get_close_matches(plain(typed), known, n=1, cutoff=0.65):
-        english, portuguese = f"Did you mean {known[nearest]}?", f"Você quis dizer {known[nearest]}?"
+        advice = phrase("Did you mean {name}?", name=known[nearest])
     return ScheduleError(
-        field, f"{typed!r} is not a known {noun[0]}. {english}", f"{typed!r} não é {noun[1]}. {portuguese}"
+        field, phrase("{typed!r} is not a known {noun}. {advice}", typed=typed, noun=noun, advice=advice)
     )

@@ -8,6 +8,7 @@ from itertools import islice
 from operator import attrgetter
 from zoneinfo import ZoneInfo
 
+from health.phrases import in_language, phrase
 from triggers.schedules import closed_days, zones
 from triggers.schedules.calendars import BusinessCalendar
 from triggers.schedules.clock import (
@@ -52,14 +53,15 @@ class Timetable:
         if self.on_closed_day not in closed_days.POLICIES:
             raise ScheduleError(
                 "on_closed_day",
-                f"on_closed_day cannot be {self.on_closed_day!r}. Use skip, next or previous.",
-                f"on_closed_day não pode ser {self.on_closed_day!r}. Use skip, next ou previous.",
+                phrase(
+                    "on_closed_day cannot be {on_closed_day!r}. Use skip, next or previous.",
+                    on_closed_day=self.on_closed_day,
+                ),
             )
         if self.calendar is None and isinstance(self.rule, BusinessDay):
             raise ScheduleError(
                 "calendar",
-                "Business days are counted on a calendar. Name one in `calendar`.",
-                "Dias úteis são contados em um calendário. Escolha um.",
+                phrase("Business days are counted on a calendar. Name one in `calendar`."),
             )
 
     def slots(self, after: datetime) -> Iterator[Slot]:
@@ -101,7 +103,7 @@ class Timetable:
 
     def describe(self, language: str) -> str:
         """The schedule in words, in "en" or "pt-br", without its zone, bounds or offset."""
-        return describe(self.rule, self.zone, self.calendar, self.on_closed_day, language)
+        return in_language(describe(self.rule, self.zone, self.calendar, self.on_closed_day), language)
 
     def _search(self, after: datetime, *, closed_too: bool = False) -> Iterator[Slot]:
         """The slots that will run, until none has turned up for SEARCH_DAYS."""

@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 from tzlocal.windows_tz import win_tz
 
+from health.phrases import alternatives, phrase
 from triggers.schedules.errors import ScheduleError
 from triggers.schedules.spelling import plain
-from triggers.schedules.wording import Voice
 
 _LONGEST_NAME = 64
 # Among six hundred names, a looser match finds Bratislava for Brasília.
@@ -65,17 +65,11 @@ _AROUND_THE_PLACE = re.compile(
 def unknown_zone(typed: str, known: Mapping[str, str]) -> ScheduleError:
     """The error for a name that is not in `known`, which maps plain spellings to IANA names."""
     typed = typed.strip()[:_LONGEST_NAME]
-    english = "Use a name such as America/Sao_Paulo or UTC."
-    portuguese = "Use um nome como America/Sao_Paulo ou UTC."
+    advice = phrase("Use a name such as America/Sao_Paulo or UTC.")
     if meant := _meant(plain(typed), known):
-        english, portuguese = (
-            voice("Did you mean {}?", "Você quis dizer {}?").format(voice(" or ", " ou ").join(meant))
-            for voice in (Voice("en"), Voice("pt"))
-        )
+        advice = phrase("Did you mean {name}?", name=alternatives(meant))
     return ScheduleError(
-        "timezone",
-        f"{typed!r} is not a known time zone. {english}",
-        f"{typed!r} não é um fuso horário conhecido. {portuguese}",
+        "timezone", phrase("{typed!r} is not a known time zone. {advice}", typed=typed, advice=advice)
     )
 
 

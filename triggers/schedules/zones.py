@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
+from health.phrases import phrase
 from triggers.schedules.errors import ScheduleError
 from triggers.schedules.spelling import plain
 from triggers.schedules.zone_suggestions import unknown_zone
@@ -66,8 +67,7 @@ def _at_offset(typed: str, sign: str, hours: int, minutes: str) -> str:
         return key
     raise ScheduleError(
         "timezone",
-        f"No time zone stays at {typed} all year. Write the name of the place's zone.",
-        f"Nenhum fuso horário fica em {typed} o ano todo. Escreva o nome do fuso do lugar.",
+        phrase("No time zone stays at {typed} all year. Write the name of the place's zone.", typed=typed),
     )
 
 

@@ -10,7 +10,9 @@ from django.core.validators import validate_email
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from executors.errors import phrase
+from health.phrases import known_language
 from triggers.references import has_reference_shape, reference_in
+from triggers.schedules.spelling import plain
 from triggers.specs.faults import WrongKey
 from triggers.specs.http import LONGEST_URL
 from triggers.specs.payloads import TextOrSecret
@@ -24,6 +26,8 @@ MOST_DESTINATIONS = 20
 _LONGEST_ADDRESS = 254
 
 AlertEvent = Literal["failed", "missed", "aborted", "recovered", "executor_offline"]
+Language = Literal["en", "pt-BR"]
+_LANGUAGE_NAMES = {"english": "en", "ingles": "en", "portuguese": "pt-BR", "portugues": "pt-BR"}
 
 # These show a pop-up, write a log, print or run a program on the server itself.
 _LOCAL_SCHEMES = frozenset(
@@ -93,16 +97,25 @@ def _destinations(value: object) -> list[TextOrSecret]:
     return [one for index, one in enumerate(found) if one not in found[:index]]
 
 
+def _language(value: object) -> str:
+    typed = text(value).strip()[:60]
+    if language := _LANGUAGE_NAMES.get(plain(typed)) or known_language(typed):
+        return language
+    raise ValueError(phrase("Alerts cannot be sent in {typed!r}. Use en or pt-BR.", typed=typed))
+
+
 class AlertSpec(Spec):
     """One rule. `to` takes e-mail addresses, apprise URLs and {secret: NAME}, a secret that holds such a URL.
 
     A URL is moved into a secret when it is saved. Each of the two durations switches its own alert on.
+    With no `language`, a destination gets the one that another rule gives it, or else English.
     """
 
     example = "{to: [ops@example.com], events: [failed, recovered]}"
     hints = {
-        **dict.fromkeys(("on", "when"), "Did you mean 'events'?"),
-        **dict.fromkeys(("url", "email", "mail", "secret"), "Destinations go in `to`."),
+        **dict.fromkeys(("on", "when"), phrase("Did you mean 'events'?")),
+        **dict.fromkeys(("lang", "locale", "idioma"), phrase("Did you mean 'language'?")),
+        **dict.fromkeys(("url", "email", "mail", "secret"), phrase("Destinations go in `to`.")),
     }
 
     to: Annotated[tuple[TextOrSecret, ...], BeforeValidator(_destinations)]
@@ -113,6 +126,7 @@ class AlertSpec(Spec):
     ] = ("failed", "missed", "recovered")
     running_longer_than: TimeLimit | None = None
     no_success_for: TimeLimit | None = None
+    language: Annotated[Language, BeforeValidator(_language)] | None = None
 
     @property
     def secrets(self) -> list[str]:
@@ -133,14 +147,16 @@ class AlertSpec(Spec):
 def _of_a_job(rules: tuple[AlertSpec, ...]) -> tuple[AlertSpec, ...]:
     for index, rule in enumerate(rules):
         if "executor_offline" in rule.events:
-            raise WrongKey("executor_offline belongs in the company's alerts, not a job's.", index, "events")
+            raise WrongKey(
+                phrase("executor_offline belongs in the company's alerts, not a job's."), index, "events"
+            )
     return rules
 
 
 def _of_a_company(rules: tuple[AlertSpec, ...]) -> tuple[AlertSpec, ...]:
     for index, rule in enumerate(rules):
         if rule.no_success_for:
-            message = "How long is too long differs by job. Put no_success_for in a job's own alerts."
+            message = phrase("How long is too long differs by job. Put no_success_for in a job's own alerts.")
             raise WrongKey(message, index, "no_success_for")
     return rules
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from executors.errors import suggestion
+from executors.errors import phrase, suggestion
 from triggers.schedules import Blackout, BusinessCalendar
 from triggers.schedules.calendars import MOST_BLACKOUTS, MOST_DAYS
 from triggers.specs.faults import WrongKey
@@ -35,8 +35,8 @@ def _workweek(value: object) -> tuple[str, ...]:
 def _weekday(typed: str) -> int:
     if folded(typed) in _NUMBERS:
         return _NUMBERS[folded(typed)]
-    advice = suggestion(typed[:60], _NUMBERS) or " Use names, as in [mon, wed] or mon-sat."
-    raise ValueError(f"{typed[:60]!r} is not a day of the week.{advice}")
+    advice = suggestion(typed[:60], _NUMBERS) or phrase(" Use names, as in [mon, wed] or mon-sat.")
+    raise ValueError(phrase("{typed!r} is not a day of the week.{advice}", typed=typed[:60], advice=advice))
 
 
 def _optional(value: object) -> bool | tuple[str, ...]:
@@ -45,7 +45,9 @@ def _optional(value: object) -> bool | tuple[str, ...]:
             return flag(value)
         value = text(value).split(",")
     if len(value) > MOST_OPTIONAL_HOLIDAYS:
-        raise ValueError(f"It takes at most {MOST_OPTIONAL_HOLIDAYS} names. Write true for all.")
+        raise ValueError(
+            phrase("It takes at most {most} names. Write true for all.", most=MOST_OPTIONAL_HOLIDAYS)
+        )
     return tuple(under(index, name, item) for index, item in enumerate(value))
 
 
@@ -60,13 +62,18 @@ class BlackoutSpec(Spec):
     def _has_offsets(self) -> Self:
         for key in ("start", "end"):
             if getattr(self, key).tzinfo is None:
-                raise WrongKey("A calendar has no time zone, so add the offset: 2027-03-06T22:00-03:00.", key)
+                raise WrongKey(
+                    phrase("A calendar has no time zone, so add the offset: 2027-03-06T22:00-03:00."), key
+                )
         return self
 
 
 class CalendarSpec(Spec):
     example = "{country: BR, subdivision: SP}"
-    hints = {"state": "Did you mean 'subdivision'?", "holidays": "List your own holidays in 'closed'."}
+    hints = {
+        "state": phrase("Did you mean 'subdivision'?"),
+        "holidays": phrase("List your own holidays in 'closed'."),
+    }
 
     country: Label = ""
     subdivision: Label = ""

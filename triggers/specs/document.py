@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from health.phrases import phrase
 from triggers.specs.alert import CompanyAlerts
 from triggers.specs.calendar import CalendarSpec
 from triggers.specs.faults import MOST_FAULTS, WrongKey
@@ -25,9 +26,15 @@ _BY_NAME = BeforeValidator(lambda value: keyed(value))
 
 def _jobs(value: object) -> object:
     if not isinstance(value, list | tuple):
-        raise ValueError("Expected a list of jobs. Start each with a dash, as in `- name: backup`.")
+        raise ValueError(phrase("Expected a list of jobs. Start each with a dash, as in `- name: backup`."))
     if len(value) > MOST_JOBS:
-        raise ValueError(f"A file takes at most {MOST_JOBS:,} jobs, and this has {len(value):,}. Split it.")
+        raise ValueError(
+            phrase(
+                "A file takes at most {most:,} jobs, and this has {count:,}. Split it.",
+                most=MOST_JOBS,
+                count=len(value),
+            )
+        )
     return value
 
 
@@ -35,7 +42,9 @@ class Document(Spec):
     """`tags` binds each tag to an executor's name or UUID; `semaphores` gives each one's limit."""
 
     example = "{jobs: [{name: backup, command: ./backup.sh}]}"
-    hints = dict.fromkeys(("name", "command", "triggers"), "It belongs in a job, in the list under `jobs`.")
+    hints = dict.fromkeys(
+        ("name", "command", "triggers"), phrase("It belongs in a job, in the list under `jobs`.")
+    )
 
     company: Name | None = None
     tags: Annotated[dict[str, Name], Field(max_length=MOST_NAMES), _BY_NAME] = Field(default_factory=dict)
@@ -54,7 +63,11 @@ class Document(Spec):
         jobs, seen, faults = typed.get("jobs"), set(), []
         for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
             if (name := name_of(job)) and name in seen:
-                faults.append(WrongKey(f"Two jobs are named {name!r}. Rename one.", "jobs", index, "name"))
+                faults.append(
+                    WrongKey(
+                        phrase("Two jobs are named {name!r}. Rename one.", name=name), "jobs", index, "name"
+                    )
+                )
                 if len(faults) == MOST_FAULTS:
                     break
             seen.add(name)

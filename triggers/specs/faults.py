@@ -7,20 +7,13 @@ from typing import Self
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, InitErrorDetails
 
-from executors.errors import Refused
+from executors.errors import Refused, phrase
+from health.phrases import in_language
 from triggers.schedules import ScheduleError
-from triggers.schedules.wording import Voice
 
 KeyPath = tuple[str | int, ...]
 
 MOST_FAULTS = 20
-
-_WORDING = {
-    "missing": "This key is required.",
-    "too_long": "It takes at most {max_length} entries, and has {actual_length}.",
-    "greater_than_equal": "It must be {ge} or more.",
-    "less_than_equal": "It must be {le} or less.",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +22,20 @@ class Fault:
 
     path: KeyPath
     message: str
-    portuguese: str = ""
     line: int | None = None
     is_unknown_key: bool = False
 
     @classmethod
     def of_schedule(cls, path: KeyPath, error: ScheduleError) -> Self:
         keyed = path if path[-1:] == (error.field,) else (*path, error.field)
-        return cls(keyed, str(error), error.worded("pt-br"))
+        return cls(keyed, str(error))
 
     @property
     def key(self) -> str:
         return "".join(map(_step, self.path)).removeprefix(".")
 
     def worded(self, language: str) -> str:
-        return Voice(language)(self.message, self.portuguese or self.message)
+        return in_language(self.message, language)
 
     def __str__(self) -> str:
         place = ", ".join(part for part in (self.line and f"line {self.line}", self.key) if part)
@@ -103,8 +95,21 @@ def _fault(details: ErrorDetails) -> Fault:
             return Fault((*path, *error.path), str(error), is_unknown_key=isinstance(error, UnknownKey))
         case ValueError() as error:
             return Fault(path, str(error))
-    wording = _WORDING.get(details["type"])
-    return Fault(path, wording.format(**context) if wording else f"{details['msg']}.")
+    return Fault(path, _wording(details))
+
+
+def _wording(details: ErrorDetails) -> str:
+    context = details.get("ctx", {})
+    match details["type"]:
+        case "missing":
+            return phrase("This key is required.")
+        case "too_long":
+            return phrase("It takes at most {max_length} entries, and has {actual_length}.", **context)
+        case "greater_than_equal":
+            return phrase("It must be {ge} or more.", **context)
+        case "less_than_equal":
+            return phrase("It must be {le} or less.", **context)
+    return f"{details['msg']}."
 
 
 def _step(step: str | int) -> str:

@@ -18,7 +18,11 @@ LONGEST_URL = 8000
 def _url(typed: str) -> str:
     url = typed.strip()
     if len(url) > LONGEST_URL:
-        raise ValueError(f"The URL has {len(url):,} characters; the limit is {LONGEST_URL:,}.")
+        raise ValueError(
+            phrase(
+                "The URL has {count:,} characters; the limit is {most:,}.", count=len(url), most=LONGEST_URL
+            )
+        )
     if " " in url or not url.isprintable():
         raise ValueError(phrase("A URL holds no spaces or control characters. Write a space as %20."))
     try:
@@ -77,9 +81,9 @@ class HttpSpec(Spec):
 
     example = "{url: https://example.com/path, method: POST}"
     hints = {
-        **dict.fromkeys(("json", "data"), "Did you mean 'body'?"),
-        **dict.fromkeys(("status", "status_code", "expect"), "Did you mean 'success'?"),
-        **dict.fromkeys(("insecure", "cacert", "ca"), "Did you mean 'verify'?"),
+        **dict.fromkeys(("json", "data"), phrase("Did you mean 'body'?")),
+        **dict.fromkeys(("status", "status_code", "expect"), phrase("Did you mean 'success'?")),
+        **dict.fromkeys(("insecure", "cacert", "ca"), phrase("Did you mean 'verify'?")),
     }
 
     url: Annotated[Text, AfterValidator(_url)]

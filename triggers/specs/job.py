@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from executors.errors import phrase
+from health.phrases import series
 from triggers import references
 from triggers.specs.alert import JobAlerts
 from triggers.specs.faults import WrongKey
@@ -44,14 +45,14 @@ class JobSpec(Spec):
     example = "{name: backup, command: ./backup.sh}"
     hints = {
         **{
-            key: f"It belongs in a trigger: triggers: [{{{key}: ...}}]."
+            key: phrase("It belongs in a trigger: triggers: [{{{key}: ...}}].", key=key)
             for key in (*RULES, "timezone", "calendar", "misfire", "spread")
         },
-        "schedule": 'Schedules go in triggers: [{cron: "0 6 * * *"}].',
-        "url": "Did you mean 'http'?",
-        "kwargs": "Did you mean 'params'?",
-        "environment": "Did you mean 'env'?",
-        "enabled": "To switch a job off, write paused: true.",
+        "schedule": phrase('Schedules go in triggers: [{{cron: "0 6 * * *"}}].'),
+        "url": phrase("Did you mean 'http'?"),
+        "kwargs": phrase("Did you mean 'params'?"),
+        "environment": phrase("Did you mean 'env'?"),
+        "enabled": phrase("To switch a job off, write paused: true."),
     }
 
     name: Name
@@ -108,15 +109,28 @@ class JobSpec(Spec):
     def _has_one_kind(self) -> Self:
         kinds = [kind for kind in OPTIONS if getattr(self, kind) is not None]
         if not kinds:
-            raise ValueError(f"The job {self.name!r} needs one of command, python, task or http.")
+            raise ValueError(
+                phrase("The job {name!r} needs one of command, python, task or http.", name=self.name)
+            )
         if len(kinds) > 1:
-            raise WrongKey(f"A job runs one thing. Keep either {kinds[0]} or {kinds[1]}.", kinds[1])
+            raise WrongKey(
+                phrase("A job runs one thing. Keep either {kind} or {other}.", kind=kinds[0], other=kinds[1]),
+                kinds[1],
+            )
         if not self.target.strip():
-            raise WrongKey("The command is empty.", "command")
+            raise WrongKey(phrase("The command is empty."), "command")
         for key in (*OPTIONS["command"], "args"):
             if getattr(self, key) and key not in OPTIONS[kinds[0]]:
-                owners = " and ".join(kind for kind, keys in OPTIONS.items() if key in keys)
-                raise WrongKey(f"`{key}` is for {owners} jobs, not for {kinds[0]} ones. Remove it.", key)
+                owners = series(kind for kind, keys in OPTIONS.items() if key in keys)
+                raise WrongKey(
+                    phrase(
+                        "`{key}` is for {owners} jobs, not for {kind} ones. Remove it.",
+                        key=key,
+                        owners=owners,
+                        kind=kinds[0],
+                    ),
+                    key,
+                )
         return self
 
     @model_validator(mode="after")

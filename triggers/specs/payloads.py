@@ -34,7 +34,7 @@ class _Json:
             self._take(len(str(scalar)))
             return scalar
         if depth == DEEPEST:
-            raise ValueError(f"It is nested more than {DEEPEST} levels deep.")
+            raise ValueError(phrase("It is nested more than {most} levels deep.", most=DEEPEST))
 
         def member(item: object) -> Any:
             return self.copy(item, depth + 1)
@@ -49,7 +49,11 @@ class _Json:
     def _take(self, size: int) -> None:
         self._room -= size + 1
         if self._room < 0:
-            raise ValueError(f"The whole value is over {LARGEST:,} characters. Pass a reference to the data.")
+            raise ValueError(
+                phrase(
+                    "The whole value is over {most:,} characters. Pass a reference to the data.", most=LARGEST
+                )
+            )
 
 
 def _scalar(value: object) -> object:
@@ -57,12 +61,14 @@ def _scalar(value: object) -> object:
         return text(value)
     if isinstance(value, float):
         if not math.isfinite(value):
-            raise ValueError("JSON has no NaN or infinity. If it is meant as text, put it in quotes.")
+            raise ValueError(phrase("JSON has no NaN or infinity. If it is meant as text, put it in quotes."))
         # As PostgreSQL will hand it back: a large float becomes an integer, and zero loses its sign.
         return int(Decimal(repr(value))) if abs(value) >= 1e16 else value + 0.0
     if value is None or isinstance(value, int):
         return value
-    raise ValueError(f"A {type(value).__name__} cannot be stored. Use text, numbers, lists and mappings.")
+    raise ValueError(
+        phrase("A {kind} cannot be stored. Use text, numbers, lists and mappings.", kind=type(value).__name__)
+    )
 
 
 def _json(value: object) -> Any:
@@ -96,7 +102,7 @@ def _checked(key: str, read: Callable[[object], dict[str, Any]], value: object) 
 
 def _args(value: object) -> Any:
     if not isinstance(value, list | tuple):
-        raise ValueError("Expected a list, as in [first, second]. Named arguments go in `params`.")
+        raise ValueError(phrase("Expected a list, as in [first, second]. Named arguments go in `params`."))
     return _json(value)
 
 
@@ -106,8 +112,10 @@ def _text_or_secret(value: object) -> TextOrSecret:
     given = {keyword(str(key)): item for key, item in value.items()}
     if len(given) != len(value) or given.keys() - {"prefix"} != {"secret"}:
         raise ValueError(
-            "Expected text, or {secret: NAME}, which may have a `prefix`. "
-            "If it is text with braces, put it in quotes."
+            phrase(
+                "Expected text, or {{secret: NAME}}, which may have a `prefix`. If it is text with braces, "
+                "put it in quotes."
+            )
         )
     reference = {"secret": under("secret", name, given["secret"])}
     prefix = "" if meant(given.get("prefix")) is None else under("prefix", text, given["prefix"])

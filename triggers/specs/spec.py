@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails, PydanticKnownError
 
-from executors.errors import suggestion
+from executors.errors import phrase, suggestion
 from triggers.specs.faults import MOST_FAULTS, Invalid, UnknownKey, WrongKey, as_details, joined
 from triggers.specs.text import meant
 from triggers.specs.values import keyword
@@ -93,7 +93,7 @@ class Spec(BaseModel):
         data = cls._spelled_out(data)
         if not isinstance(data, Mapping):
             tally.faults += 1
-            raise ValueError(f"Expected keys with their values, as in {cls.example}.")
+            raise ValueError(phrase("Expected keys with their values, as in {example}.", example=cls.example))
         keys = cls._sorted_keys(data)
         errors = list(map(as_details, keys.faults))
         try:
@@ -121,12 +121,17 @@ class Spec(BaseModel):
             elif len(faults) == MOST_FAULTS:
                 continue
             elif key in known:
-                faults.append(WrongKey(f"{key!r} is given twice. Keep one.", typed))
+                faults.append(WrongKey(phrase("{key!r} is given twice. Keep one.", key=key), typed))
             else:
-                advice = f" {cls.hints[key]}" if key in cls.hints else suggestion(key[:60], fields)
+                advice = " " + cls.hints[key] if key in cls.hints else suggestion(key[:60], fields)
                 misspelt |= key in cls.hints or bool(get_close_matches(key[:60], fields, cutoff=0.75))
-                advice = advice or f" The keys here are {', '.join(fields)}."
-                faults.append(UnknownKey(f"Unknown key {str(typed)[:60]!r}.{advice}", str(typed)))
+                advice = advice or phrase(" The keys here are {fields}.", fields=", ".join(fields))
+                faults.append(
+                    UnknownKey(
+                        phrase("Unknown key {typed!r}.{advice}", typed=str(typed)[:60], advice=advice),
+                        str(typed),
+                    )
+                )
         return _Keys(known, faults, misspelt)
 
 

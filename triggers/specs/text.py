@@ -36,11 +36,21 @@ def text(value: object) -> str:
     elif isinstance(value, int | float):
         value = str(value)
     if not isinstance(value, str):
-        raise ValueError("Expected one value here. If it is text with brackets or a colon, put it in quotes.")
+        raise ValueError(
+            phrase("Expected one value here. If it is text with brackets or a colon, put it in quotes.")
+        )
     if len(value) > LONGEST_TEXT:
-        raise ValueError(f"The text has {len(value):,} characters; the limit is {LONGEST_TEXT:,}.")
+        raise ValueError(
+            phrase(
+                "The text has {count:,} characters; the limit is {most:,}.",
+                count=len(value),
+                most=LONGEST_TEXT,
+            )
+        )
     if found := _UNSTORABLE.search(value):
-        raise ValueError(f"The character U+{ord(found[0]):04X} cannot be stored. Remove it.")
+        raise ValueError(
+            phrase("The character U+{code:04X} cannot be stored. Remove it.", code=ord(found[0]))
+        )
     return str(value)
 
 

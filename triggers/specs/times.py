@@ -30,14 +30,17 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
     moment = _read(typed.upper())
     if moment is None:
         raise ValueError(
-            f"{typed[:60]!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00."
+            phrase(
+                "{typed!r} is not a date and time. Write it as 2027-03-01T09:00 or 2027-03-01T09:00-03:00.",
+                typed=typed[:60],
+            )
         )
     if moment.year < FIRST_YEAR:
         raise ValueError(phrase("The year must be {first_year} or later.", first_year=FIRST_YEAR))
     if not _DATE.fullmatch(typed):
         return moment
     if whole_day is None:
-        raise ValueError(f"{typed} has no time of day. Add one, as in {typed}T09:00.")
+        raise ValueError(phrase("{typed} has no time of day. Add one, as in {typed}T09:00.", typed=typed))
     return datetime.combine(moment, whole_day)
 
 
@@ -72,7 +75,9 @@ def _day(value: object) -> date:
     if not re.fullmatch("[0-9]{4}-?W[0-9]{2}", typed):
         with suppress(ValueError):
             return date.fromisoformat(typed)
-    raise ValueError(f"{typed[:60]!r} is not a date. Write year, month and day: 2027-01-25.")
+    raise ValueError(
+        phrase("{typed!r} is not a date. Write year, month and day: 2027-01-25.", typed=typed[:60])
+    )
 
 
 def _time(value: object) -> time:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from health.phrases import phrase
 from triggers.schedules import BusinessDay, Cron, ScheduleError, zone
 from triggers.specs.faults import WrongKey
 from triggers.specs.payloads import Params
@@ -25,7 +26,7 @@ class TriggerSpec(Spec):
     """`timezone` and `paused` keep their stored values when left out. A naive time is in its zone."""
 
     example = '{cron: "0 6 * * *"}'
-    hints = {"interval": "Did you mean 'every'?", "tz": "Did you mean 'timezone'?"}
+    hints = {"interval": phrase("Did you mean 'every'?"), "tz": phrase("Did you mean 'timezone'?")}
 
     name: Label = ""
     cron: Annotated[Text, AfterValidator(lambda typed: Cron(typed).expression)] | None = None
@@ -50,26 +51,32 @@ class TriggerSpec(Spec):
         if not rules:
             raise ScheduleError(
                 "cron",
-                "A trigger needs one of cron, every, at or business_day.",
-                "Informe uma expressão cron, um intervalo, uma data ou um dia útil.",
+                phrase("A trigger needs one of cron, every, at or business_day."),
             )
         if len(rules) > 1:
             raise WrongKey(
-                f"A trigger has one rule. Give {rules[0]} and {rules[1]} a trigger each.", rules[1]
+                phrase(
+                    "A trigger has one rule. Give {first} and {second} a trigger each.",
+                    first=rules[0],
+                    second=rules[1],
+                ),
+                rules[1],
             )
         if self.business_day is None:
             if self.time is not None:
-                raise WrongKey(f"`time` goes with business_day, not with {rules[0]}. Remove it.", "time")
+                raise WrongKey(
+                    phrase("`time` goes with business_day, not with {first}. Remove it.", first=rules[0]),
+                    "time",
+                )
         elif self.time is None:
-            raise ScheduleError(
-                "time", "Give the time of day, such as 06:00.", "Informe o horário, como 06:00."
-            )
+            raise ScheduleError("time", phrase("Give the time of day, such as 06:00."))
         else:
             BusinessDay(self.business_day, self.time)
         if self.on_closed_day != "skip" and not self.calendar:
             raise ScheduleError(
                 "calendar",
-                "on_closed_day needs a calendar to tell which days are closed. Name one in `calendar`.",
-                "Para transferir os dias fechados, escolha um calendário.",
+                phrase(
+                    "on_closed_day needs a calendar to tell which days are closed. Name one in `calendar`."
+                ),
             )
         return self

@@ -30,19 +30,19 @@ def listed(value: object) -> object:
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, str) and "," in value:
-        raise ValueError("Write a list in brackets, as in [first, second].")
+        raise ValueError(phrase("Write a list in brackets, as in [first, second]."))
     return [value]
 
 
 def keyed(value: object, key_of: Callable[[object], str] = name) -> dict[str, object]:
     """A mapping whose keys the user chooses."""
     if not isinstance(value, Mapping):
-        raise ValueError("Expected names with their values, as in {name: value}.")
+        raise ValueError(phrase("Expected names with their values, as in {{name: value}}."))
     cleaned: dict[str, object] = {}
     for typed, item in value.items():
         key = under(str(typed), key_of, typed)
         if key in cleaned:
-            raise WrongKey(f"{key!r} is given twice. Keep one.", typed)
+            raise WrongKey(phrase("{key!r} is given twice. Keep one.", key=key), typed)
         cleaned[key] = item
     return cleaned
 
@@ -59,19 +59,26 @@ def _choice(choices: Collection[str], value: object) -> str:
     typed = text(value)[:60]
     if keyword(typed) in choices:
         return keyword(typed)
-    raise ValueError(f"{typed!r} is not one of {', '.join(choices)}.{suggestion(typed, choices)}")
+    raise ValueError(
+        phrase(
+            "{typed!r} is not one of {choices}.{advice}",
+            typed=typed,
+            choices=", ".join(choices),
+            advice=suggestion(typed, choices),
+        )
+    )
 
 
 def flag(value: object) -> bool:
     typed = text(value)[:60]
     if keyword(typed) in FLAGS:
         return FLAGS[keyword(typed)]
-    raise ValueError(f"{typed!r} is neither true nor false.")
+    raise ValueError(phrase("{typed!r} is neither true nor false.", typed=typed))
 
 
 def _whole(value: object) -> int:
     if meant(value) is None:
-        raise ValueError("It needs a whole number.")
+        raise ValueError(phrase("It needs a whole number."))
     typed = text(meant(value)).strip()
     if re.fullmatch(r"[-+]?[0-9]{1,18}(\.0+)?", typed):
         return int(typed.partition(".")[0])

@@ -4,6 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from orchestration.models.alerts import Event
+from scheduler_project.console.display import LANGUAGE_NAMES
 from scheduler_project.console.forms.base import Form, without_blanks
 from scheduler_project.console.forms.fields import Lines, line, read_value, written_value
 from triggers.differences import Definition
@@ -25,6 +26,11 @@ class RuleForm(Form):
     )
     running_longer_than = line(_("A run takes longer than"), example="30m")
     no_success_for = line(_("There is no success for"), example="26h")
+    language = forms.ChoiceField(
+        label=_("Language"),
+        required=False,
+        choices=[("", _("English, unless another rule says otherwise")), *LANGUAGE_NAMES.items()],
+    )
 
     def __init__(self, *args: Any, of_a_job: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -40,8 +46,9 @@ class RuleForm(Form):
 
     def as_data(self) -> dict[str, Any]:
         given = self.cleaned_data
-        limits = without_blanks({key: given.get(key) for key in ("running_longer_than", "no_success_for")})
-        return {"to": list(map(read_value, given["to"])), "events": given["events"], **limits}
+        optional = ("running_longer_than", "no_success_for", "language")
+        others = without_blanks({key: given.get(key) for key in optional})
+        return {"to": list(map(read_value, given["to"])), "events": given["events"], **others}
 
 
 RuleForms = forms.formset_factory(RuleForm, can_delete=True, max_num=MOST_RULES)

@@ -16,6 +16,7 @@ from django.utils.translation import gettext
 from scheduler_project.console import display
 from scheduler_project.console.forms.imports import ImportForm
 from scheduler_project.console.pages import address
+from scheduler_project.console.refusals import translated
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.activity import Result
 
@@ -79,13 +80,13 @@ def mark(code: str) -> SafeString:
 
 @register.filter
 def in_language(message: str) -> str:
-    """A fixed message of the facade's, which its views hold as plain English text."""
-    return gettext(message)
+    """For a phrase in one of the facade's views."""
+    return translated(message)
 
 
 @register.filter
 def naming_import_fields(message: str) -> str:
-    return ImportForm.naming_fields(str(message))
+    return ImportForm.naming_fields(translated(message))
 
 
 @register.filter

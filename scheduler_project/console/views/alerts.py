@@ -14,7 +14,7 @@ from orchestration.models.alerts import DeliveryStatus
 from scheduler_project.console.editing import conflict_of, job_of, opened_with, signed
 from scheduler_project.console.forms.alerts import RuleForm, RuleForms
 from scheduler_project.console.pages import action, go_to, number, page, tell_saved, typed
-from scheduler_project.console.refusals import fault_in_words, in_words
+from scheduler_project.console.refusals import fault_in_words, in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.job_views import JobView
 from scheduler_project.facade.revisions import revision_of
@@ -98,7 +98,7 @@ def _rule_forms(data: QueryDict | None, shown: Definition, job: JobView | None) 
 def test(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     sent = scheduler.test_alert(typed(request, "destination") or None)
     if failures := [
-        one.destination + ": " + _(one.error) for one in sent if one.status != DeliveryStatus.SENT
+        one.destination + ": " + translated(one.error) for one in sent if one.status != DeliveryStatus.SENT
     ]:
         raise Refused(_("The test was not delivered. %(errors)s") % {"errors": " ".join(failures)})
     return _("A test was sent to %(names)s.") % {"names": ", ".join(one.destination for one in sent)}

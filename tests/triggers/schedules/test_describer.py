@@ -57,7 +57,7 @@ At 01:30, every day
 
 0 9,17 * * 2,4,6
 At 09:00 and 17:00, on Tuesdays, Thursdays and Saturdays
-Às 09:00 e 17:00, às terças e quintas e aos sábados
+Às 09:00 e 17:00, às terças, quintas e aos sábados
 
 0 0 9 ? * 6-2
 At 09:00, Friday to Monday
@@ -69,7 +69,7 @@ At 00:00, on the 1st of January
 
 30 4 1,15 * 5
 At 04:30, on the 1st and 15th of the month and also on Fridays
-Às 04:30, nos dias 1 e 15 do mês e também às sextas
+Às 04:30, nos dias 1º e 15 do mês e também às sextas
 
 0 7 */2 * 1
 At 07:00, on odd days of the month, but only on Mondays
