@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 from uuid import uuid4
 
-from celery import signals
+from celery import states
 from celery.exceptions import Retry, SoftTimeLimitExceeded
 from kombu.utils import json
 
@@ -33,29 +33,46 @@ def time_limit(task: Any) -> float | None:
 
 def apply(task: Any, run: Run, args: Sequence[Any], params: Mapping[str, Any]) -> object:
     task_id, usual = str(uuid4()), [list(args), params]
-    retries: list[RetryWanted] = []
-
-    def on_retry(request: Any, reason: Any, **_: object) -> None:
-        signature = reason.sig
-        if request.id == task_id and signature is not None:
-            reason.sig = None  # With a signature, `apply` would run the task again at once.
-            call = [list(signature.args), signature.kwargs]
-            # Encrypted, since the task may have passed a secret on.
-            changed = None if call == usual else secrets.encrypt(json.dumps(call))
-            retries.append(RetryWanted(reason.exc or reason, RetryRequest(_delay(reason), changed)))
-
     call = (
         json.loads(secrets.decrypt(run.retry_call, "of this retry's arguments")) if run.retry_call else usual
     )
-    signals.task_retry.connect(on_retry)
-    try:
-        with _soft_time_limit(task.soft_time_limit or task.app.conf.task_soft_time_limit):
-            result = task.apply(*call, task_id=task_id, retries=run.retries, throw=False)
-    finally:
-        signals.task_retry.disconnect(on_retry)
+    with (
+        _retries_noted(task, task_id) as retries,
+        _soft_time_limit(task.soft_time_limit or task.app.conf.task_soft_time_limit),
+    ):
+        result = task.apply(*call, task_id=task_id, retries=run.retries, throw=False)
     if retries:
-        raise retries[0]
+        retry, next_call = retries[0]
+        # Encrypted, since the task may have passed a secret on.
+        changed = None if next_call == usual else secrets.encrypt(json.dumps(next_call))
+        raise RetryWanted(retry.exc or retry, RetryRequest(_delay(retry), changed))
+    if result.state in (states.REJECTED, states.RETRY):  # `get` takes these for a success.
+        raise result.result
     return result.get(disable_sync_subtasks=False)
+
+
+@contextmanager
+def _retries_noted(task: Any, task_id: str) -> Iterator[list[tuple[Retry, list[Any]]]]:
+    """Each call of `task.retry`, with its arguments. As in Celery, it counts even if it is not raised."""
+    retries: list[tuple[Retry, list[Any]]] = []
+    celerys_retry = task.retry
+
+    def retry(
+        args: Any = None, kwargs: Any = None, exc: Any = None, throw: bool = True, **options: Any
+    ) -> Any:
+        wanted = celerys_retry(args=args, kwargs=kwargs, exc=exc, throw=False, **options)
+        if task.request.id == task_id:
+            retries.append((wanted, [list(wanted.sig.args), wanted.sig.kwargs]))
+            wanted.sig = None  # With a signature, `apply` would run the task again at once.
+        if throw:
+            raise wanted
+        return wanted
+
+    task.retry = retry
+    try:
+        yield retries
+    finally:
+        del task.retry
 
 
 def _delay(retry: Retry) -> float:
