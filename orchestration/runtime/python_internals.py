@@ -23,6 +23,13 @@ def overwrite_variable(name: str, value: str) -> None:
     os.environ._data[key] = encoded  # type: ignore[attr-defined]
 
 
+def variables_without(name: str) -> dict[bytes, bytes]:
+    """The environment, after each of millions of runs. A copy of `os.environ` would decode every entry."""
+    variables: dict[bytes, bytes] = os.environ._data.copy()  # type: ignore[attr-defined]
+    variables.pop(name.encode(), None)
+    return variables
+
+
 def set_signal_handler(number: int, handler: Callable[[int, FrameType | None], None]) -> None:
     """`signal.signal` takes ten times as long, in trying to make an enum of each handler."""
     _signal.signal(number, handler)

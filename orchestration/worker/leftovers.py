@@ -1,6 +1,7 @@
 """What a Python run may leave in its process, and the next run must not meet."""
 
 import gc
+import os
 import resource
 import signal
 import threading
@@ -9,6 +10,7 @@ import time
 import psutil
 from django.db import connections
 
+from orchestration.running import process_tree
 from orchestration.runtime import python_internals
 from orchestration.runtime.django_internals import discard
 
@@ -24,6 +26,7 @@ class Leftovers:
         self._databases = connections.all()
         self._process = psutil.Process()
         self._size_limit = self._process.memory_info().rss + MOST_GROWTH
+        self._surroundings = _surroundings()
         gc.freeze()
 
     def tidy(self) -> None:
@@ -53,6 +56,10 @@ class Leftovers:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Much cheaper to ask for.
         return peak > self._size_limit and self._process.memory_info().rss > self._size_limit
 
+    def has_other_surroundings(self) -> bool:
+        """They are not put back, since a module that the run imported may have set them, and rely on them."""
+        return _surroundings() != self._surroundings
+
     def let_threads_finish(self, timeout: float) -> list[str]:
         """Wait, as Python does at its exit, for those that are not daemons. Names those still there."""
         deadline = time.monotonic() + timeout
@@ -61,3 +68,14 @@ class Leftovers:
         for thread in waited_for:
             thread.join(max(deadline - time.monotonic(), 0))
         return [thread.name for thread in waited_for if thread.is_alive()]
+
+
+def _surroundings() -> tuple[object, ...]:
+    """The process's variables, which may hold a run's secrets, and its folder and umask."""
+    umask = os.umask(0o077)
+    os.umask(umask)
+    try:
+        folder = os.getcwd()  # noqa: PTH109
+    except OSError:
+        folder = None
+    return python_internals.variables_without(process_tree.VARIABLE), folder, umask

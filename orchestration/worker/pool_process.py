@@ -106,7 +106,12 @@ class PoolProcess:
             STOP_SIGNAL, self._on_stop_signal
         )  # The job may have set its own.
         threads_left = self._leftovers.has_threads()
-        retiring = threads_left or self._stopped or self._leftovers.has_grown_too_large()
+        retiring = (
+            threads_left
+            or self._stopped
+            or self._leftovers.has_grown_too_large()
+            or self._leftovers.has_other_surroundings()
+        )
         if not threads_left:
             self._capture.end()
             self._report(last=True)
@@ -145,8 +150,12 @@ class PoolProcess:
         """From the dispatcher, so that connections to the database do not grow with the pool."""
         if not self._current or self._current[0] != key:
             raise Refused("This context belongs to a run that has ended.")
-        if connection.in_atomic_block:  # On SQLite, the dispatcher may be waiting for that transaction.
-            return secrets.reveal_all(companies.resolve(company), names)
+        if not connection.in_atomic_block:  # On SQLite, the dispatcher may be waiting for that transaction.
+            with suppress(EOFError):  # It hangs up while threads that the run left are finishing.
+                return self._ask_for_secrets(key, names)
+        return secrets.reveal_all(companies.resolve(company), names)
+
+    def _ask_for_secrets(self, key: int, names: Set[str]) -> Mapping[str, str]:
         with self._receiving:
             self._channel.send(messages.NeedsSecrets(key, names))
             while not (

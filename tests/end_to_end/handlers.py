@@ -6,6 +6,7 @@ import gc
 import io
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from celery import shared_task, signals
-from celery.exceptions import SoftTimeLimitExceeded
+from celery.exceptions import Reject, SoftTimeLimitExceeded
 from django.db import connection, transaction
 
 from scheduler_project import job
@@ -126,6 +127,19 @@ def recovers():
         raise OSError("at first")
 
 
+@shared_task(name="retries-quietly", bind=True)
+def retries_quietly(self, returned):
+    if not self.request.retries:
+        retry = self.retry(countdown=0, throw=False)
+        return retry if returned else None
+    return None
+
+
+@shared_task(name="rejects")
+def rejects():
+    raise Reject("bad input")
+
+
 def keep_printing(ctx, beats):
     print("pids", os.getpid())
     secret = ctx.secret("TOKEN")
@@ -153,7 +167,7 @@ def threaded(ctx, beats, how):
 def hands_off(ctx):
     def finish():
         time.sleep(0.2)
-        print("finished in a thread")
+        print("finished in a thread with", ctx.secret("TOKEN"))
 
     IDLE_POOL.submit(finish)
 
@@ -178,6 +192,22 @@ def sweeps(ctx):
         wrapper.flush()
     gc.collect()
     print("clean")
+
+
+@job("rearranges")
+def rearranges(ctx, what):
+    if what == "variable":
+        os.environ["ERP_PASSWORD"] = ctx.secret("TOKEN")
+    elif what == "folder":
+        os.chdir("/")
+    else:
+        os.umask(0o277)
+
+
+@job("looks-around")
+def looks_around(ctx):
+    umask = re.search(r"Umask.*", Path("/proc/self/status").read_text())[0]
+    print(os.environ.get("ERP_PASSWORD"), Path.cwd(), umask, "pids", os.getpid())
 
 
 @job("leaks")

@@ -290,8 +290,24 @@ class TestTasks:
         last = server.wait(server.begin(task="recovers"), timeout=60)
         assert (last.status, last.attempt) == ("SUCCESS", 2)
 
+    @pytest.mark.parametrize("returned", [False, True])
+    def test_so_is_a_retry_that_is_not_raised(self, server, returned):
+        last = server.wait(server.begin(task="retries-quietly", args=[returned]), timeout=60)
+        assert (last.status, last.attempt) == ("SUCCESS", 2)
+
+    def test_one_that_rejects_its_work_has_failed(self, server):
+        run = server.outcome(task="rejects")
+        assert (run.status, "bad input" in run.reason) == ("FAIL", True)
+
 
 class TestNothingOfARunIsLeft:
+    @pytest.mark.parametrize("what", ["variable", "folder", "umask"])
+    def test_what_it_changes_in_its_process_reaches_no_later_run(self, server, what):
+        before = server.outcome(python="looks-around").output
+        assert server.outcome(python="looks-around").output == before, "a tidy run's process is used again"
+        assert server.outcome(python="rearranges", params={"what": what}).status == "SUCCESS"
+        assert server.outcome(python="looks-around").output.split("pids")[0] == before.split("pids")[0]
+
     @pytest.mark.parametrize("how", ["join", "pool"])
     def test_work_in_a_thread_ends_at_the_timeout_before_the_next_attempt_begins(self, server, how):
         beats = server.site.folder / f"beats-{how}"
@@ -311,7 +327,7 @@ class TestNothingOfARunIsLeft:
         assert [server.outcome(python="sweeps").output for _ in range(4)] == ["clean\n"] * 4
 
     def test_work_handed_to_a_thread_gets_a_moment_to_finish(self, server):
-        assert server.outcome(python="hands-off").output == "finished in a thread\n"
+        assert server.outcome(python="hands-off").output == "finished in a thread with ***\n"
 
     def test_garbage_buffers_and_signal_handlers_stay_with_their_run(self, server):
         assert server.outcome(python="litters").output == "finalized\n"

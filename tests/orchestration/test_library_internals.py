@@ -60,6 +60,12 @@ class TestPython:
             python_internals.overwrite_variable(variable, f"{number:040}")
         assert psutil.Process().memory_info().rss - before < 5_000_000
 
+    def test_the_variables_are_those_of_the_moment(self, variable):
+        before = python_internals.variables_without("PATH")
+        os.environ[variable] = "new"
+        assert python_internals.variables_without("PATH") == {**before, variable.encode(): b"new"}
+        assert b"PATH" not in before
+
     def test_a_thread_is_seen_although_threading_did_not_start_it(self):
         may_end = threading.Event()
         thread = start_new_thread(may_end.wait, ())
