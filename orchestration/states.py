@@ -44,6 +44,7 @@ class Cause(models.TextChoices):
     RERUN = "rerun", _("Rerun of a lost run")
     REPLAY = "replay", _("Replay")
     BACKFILL = "backfill", _("Backfill")
+    STEP = "step", _("Step of a run")
 
 
 # Nobody asked for these by hand, so a pause holds them.
@@ -79,6 +80,7 @@ class Reason(models.TextChoices):
         "unkillable",
         _("Being stopped, but these cannot be killed: %(processes)s. Its gates stay shut until they end."),
     )
+    RUNNING_STEPS = "running_steps", _("Running its steps.")
     COMPLETED = "completed", _("Finished without error.")
     # FAIL
     RAISED = "raised", _("Raised %(error)s")
@@ -87,7 +89,11 @@ class Reason(models.TextChoices):
     HTTP_STATUS = "http_status", _("The server answered with HTTP status %(status)s.")
     REQUEST_FAILED = "request_failed", _("The request failed: %(error)s")
     COULD_NOT_START = "could_not_start", _("Could not start: %(error)s")
-    # INTERRUPTED
+    BAD_RESULT = "bad_result", _("Its result cannot be used: %(error)s")
+    STEP_FAILED = "step_failed", _("The step %(step)s did not succeed. %(why)s")
+    # INTERRUPTED. The first two are for steps, and also for those that are SKIPPED.
+    RUN_STOPPED = "run_stopped", _("The whole run was stopped.")
+    RUN_TIMED_OUT = "run_timed_out", _("The whole run reached its timeout of %(timeout)s.")
     STOPPED = "stopped", _("Stopped by %(by)s.")
     TIMEOUT = "timeout", _("Stopped at its timeout of %(timeout)s.")
     REPLACED = "replaced", _("Replaced by the newer execution %(execution)s.")
@@ -120,6 +126,9 @@ class Reason(models.TextChoices):
     CANCELLED = "cancelled", _("Skipped by %(by)s.")
     RESCHEDULED = "rescheduled", _("The trigger was edited, paused or removed before this slot fired.")
     BAD_TRIGGER = "bad_trigger", _("The trigger is faulty and has stopped firing: %(error)s")
+    EARLIER_STEP_FAILED = "earlier_step_failed", _("Not run, because the step %(step)s did not succeed.")
+    EARLIER_STEP_SKIPPED = "earlier_step_skipped", _("Not run, because the step %(step)s was not needed.")
+    NO_FAILURE = "no_failure", _("Not needed: it is for a failure, and the steps before it had none.")
     # NO_JOBINFO
     JOB_DELETED = "job_deleted", _("The job was deleted before this execution started.")
     NO_HANDLER = "no_handler", _("The executor %(executor)s has no handler named %(handler)s.")
@@ -195,6 +204,16 @@ class RetryRequest(NamedTuple):
     call: str | None = None
 
 
+class StepResult(NamedTuple):
+    """What a step hands to later ones, as JSON in ASCII."""
+
+    # With secrets masked.
+    shown: str
+    # Only if that changed it: the result as it was, and the secrets that later steps must mask too.
+    whole: str | None = None
+    secrets: tuple[str, ...] = ()
+
+
 class Outcome(NamedTuple):
     """How an execution ends."""
 
@@ -203,6 +222,7 @@ class Outcome(NamedTuple):
     values: Values | None = None
     exit_code: int | None = None
     retry: RetryRequest | None = None
+    result: StepResult | None = None
 
     @property
     def is_failure(self) -> bool:
@@ -253,6 +273,8 @@ def _worded(
         shown[key] = in_language(show_time(datetime.fromisoformat(shown[key])), language)
     if ERROR_VERSIONS in shown:
         shown["error"] = in_language(with_versions(shown["error"], shown[ERROR_VERSIONS]), language)
+    if code == Reason.STEP_FAILED:
+        shown["why"] = _worded(shown["step_reason"], shown["step_values"] or {}, show_time, language, translate)
     cause = shown.get("cause", "")
     wording = _BY_CAUSE.get(cause, code.label)
     if code in _DELAYED and cause in Delay.values:

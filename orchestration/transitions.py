@@ -11,11 +11,12 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Case, Q, QuerySet, Value, When
 from django.db.models.functions import Now
 
-from executors import encoding, features
+from executors import encoding, features, key_rings
 from executors.presence import OwnBoot
+from executors.secrets import encrypt
 from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
@@ -32,15 +33,32 @@ WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(
 RETURNING id, CAST(started_at AS text) AS started_text
 """
 
+_ENDED = table_from(
+    "ended",
+    execution="bigint",
+    token="bigint",
+    at="timestamptz",
+    code="int",
+    result="text",
+    sealed_result="text",
+)
 _SUCCEED = f"""
 UPDATE orchestration_execution
 SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
+    result = ended.result, sealed_result = ended.sealed_result,
     finished_at = {either("LEAST", "MIN")}(ended.at, {CLOCK})
-FROM {table_from("ended", execution="bigint", token="bigint", at="timestamptz", code="int")}
+FROM {_ENDED}
 WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
   AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
 RETURNING id, claim_token
 """
+
+
+_NO_STEP = Q(parent__isnull=True)
+_ON_NO_EXECUTOR = {
+    **dict.fromkeys(("executor_id", "passed_tags", "all_passed_tags")),
+    **dict.fromkeys(("executor_name", "tag", "routing"), ""),
+}
 
 
 def start(runs: Sequence[Run], boot: OwnBoot, held: tuple[int, ...] = ()) -> list[Run]:
@@ -65,6 +83,13 @@ def start(runs: Sequence[Run], boot: OwnBoot, held: tuple[int, ...] = ()) -> lis
     ]
 
 
+def start_steps(execution_id: int, graph: Mapping[str, Any], ends_at: datetime | None) -> None:
+    """A run of steps that has just become RUNNING leaves its executor: no process is behind it."""
+    Execution.objects.filter(pk=execution_id).update(
+        graph=graph, expires_at=ends_at, boot_id=None, claim_token=None, **_ON_NO_EXECUTOR
+    )
+
+
 def succeed(ended: Sequence[Mapping[str, Any]]) -> set[tuple[int, int]]:
     """RUNNING to SUCCESS, for those of the runs that no other job follows. Gives their ids and tokens."""
     rows = sql.run(_SUCCEED, ended=sql.records(ended), ids=sql.numbers(one["execution"] for one in ended))
@@ -74,7 +99,17 @@ def succeed(ended: Sequence[Mapping[str, Any]]) -> set[tuple[int, int]]:
 def end_run(claimed: QuerySet[Execution], outcome: Outcome, at: datetime, *, retried: bool) -> bool:
     """RUNNING to SUCCESS, FAIL, INTERRUPTED or UNABLE_TO_DETERMINE."""
     running = claimed.filter(status=Status.RUNNING)
-    return bool(running.update(finished_at=at, **_ending(outcome, for_good=not retried)))
+    ending = _ending(outcome, for_good=not retried) | result_columns(outcome)
+    return bool(running.update(finished_at=at, **ending))
+
+
+def result_columns(outcome: Outcome) -> dict[str, str]:
+    if (result := outcome.result) is None:
+        return {}
+    if result.whole is None:
+        return {"result": result.shown}
+    whole = json.dumps({"result": result.whole, "secrets": result.secrets})
+    return {"result": result.shown, "sealed_result": encrypt(whole, key_rings.key_to_encrypt_with())}
 
 
 def note_late_result(claimed: QuerySet[Execution], outcome: Outcome) -> bool:
@@ -83,14 +118,14 @@ def note_late_result(claimed: QuerySet[Execution], outcome: Outcome) -> bool:
 
 
 def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
-    """PREPARING to SKIPPED, NO_JOBINFO or one of the aborts. The caller has locked the rows."""
+    """PREPARING to SKIPPED, NO_JOBINFO, FAIL or one of the aborts. The caller has locked the rows."""
     waiting = Execution.objects.filter(pk__in=execution_ids, status=Status.PREPARING)
     rows = list(waiting.values_list("id", "cause", "previous_id"))
     waiting.update(finished_at=Now(), gate="", **_ending(outcome, for_good=True))
     failed_before = [previous for _, cause, previous in rows if cause in (Cause.RETRY, Cause.RERUN)]
     if failed_before and not outcome.is_failure:
         # With its retry dropped, that failure was the last after all.
-        Execution.objects.filter(pk__in=failed_before).update(dead_letter=True, unreported=True)
+        Execution.objects.filter(pk__in=failed_before, parent=None).update(dead_letter=True, unreported=True)
     instrumentation.closed([key for key, _, _ in rows], outcome)
     return len(rows)
 
@@ -118,14 +153,16 @@ def request_stop(execution_id: int, reason: Reason, values: Values) -> bool:
 
 def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
     to_report = for_good and (outcome.is_failure or outcome.reason in MISSES)
+    # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
+    reported = features.in_use(1) if outcome.status in ABORTS else Value(to_report)
     return {
         "status": outcome.status,
         "reason": outcome.reason,
         "reason_values": _storable(outcome.values),
         "exit_code": outcome.exit_code,
-        "dead_letter": for_good and outcome.is_failure,
-        # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
-        "unreported": features.in_use(1) if outcome.status in ABORTS else to_report,
+        # The whole run is the dead letter and the alert. It has yet to learn of any end of a step.
+        "dead_letter": _NO_STEP if for_good and outcome.is_failure else False,
+        "unreported": Case(When(_NO_STEP, then=reported), default=Value(for_good)),
     }
 
 

@@ -21,6 +21,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
     if any(rule.language for rule in rules):
         yield phrase("An alert rule's `language`")
     for job in document.jobs:
+        if job.steps:
+            yield phrase("`{key}` in the job {name!r}", key="steps", name=job.name)
         if not (job.http or job.env):
             continue
         options = job.options

@@ -31,16 +31,19 @@ def offered_to(company: str) -> dict[str, list[str]]:
 
 def check(company: str, jobs: Sequence[JobSpec]) -> None:
     """Raises Invalid for the jobs that name another company's handler. It does not say whose that is."""
-    if not any(job.python for job in jobs):
+    named = {
+        ("jobs", index, *path, "python"): part.python
+        for index, job in enumerate(jobs)
+        for path, part in job.parts()
+        if part.python
+    }
+    if not named:
         return
     closed = _closed_to(company, _reports_for(company))
     faults = [
-        Fault(
-            ("jobs", index, "python"),
-            phrase("The handler {name!r} belongs to another company. Choose another.", name=job.python),
-        )
-        for index, job in enumerate(jobs)
-        if job.python in closed
+        Fault(path, phrase("The handler {name!r} belongs to another company. Choose another.", name=name))
+        for path, name in named.items()
+        if name in closed
     ]
     if faults:
         raise Invalid(faults[:MOST_FAULTS])

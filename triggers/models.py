@@ -14,6 +14,7 @@ class Kind(models.TextChoices):
     PYTHON = "python", _("Python function")
     TASK = "task", _("Celery task")
     HTTP = "http", _("HTTP request")
+    STEPS = "steps", _("Steps")
 
 
 # The kinds whose runs each take one of an executor's `processes`.
@@ -87,7 +88,17 @@ class Calendar(models.Model):
         return self.name
 
 
+class WholeJobs(models.Manager["Job"]):
+    def get_queryset(self) -> models.QuerySet["Job"]:
+        return super().get_queryset().filter(parent=None)
+
+
 class Job(models.Model):
+    """Each step of a job is a row here too, named JOB/STEP, so that the engine runs it as it runs any job.
+
+    Such rows are made from the job's `options` and never changed: see `triggers.catalog.step_rows`.
+    """
+
     company = models.ForeignKey(Company, models.CASCADE, related_name="jobs", verbose_name=_("company"))
     name = models.CharField(_("name"), max_length=200)
     description = models.TextField(_("description"), blank=True)
@@ -95,7 +106,7 @@ class Job(models.Model):
     kind = models.CharField(_("kind"), max_length=10, choices=Kind)
     # The command line, the handler's or task's name, or the URL.
     target = models.TextField(_("target"))
-    # The kind's other keys: env, stdin, cwd and user; args; or method, headers and body.
+    # The kind's other keys: env, stdin, cwd and user; args; method, headers and body; or steps.
     options = models.JSONField(default=dict, blank=True)
     params = models.JSONField(_("parameters"), default=dict, blank=True)
 
@@ -118,10 +129,24 @@ class Job(models.Model):
     declared_in_code = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
+    # These three are for a step. `step` has its name, after, when, has_inputs and result_keys.
+    parent = models.ForeignKey(
+        "self", models.CASCADE, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    step = models.JSONField(null=True)
+    # An edit has replaced it. Runs that began with it go on using it.
+    retired_at = models.DateTimeField(null=True)
+
+    objects = WholeJobs()
+    with_steps = models.Manager["Job"]()
+
     class Meta:
         verbose_name = _("job")
         verbose_name_plural = _("jobs")
         constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_job_per_name")]
+        indexes = [
+            models.Index(fields=["parent"], name="job_steps", condition=models.Q(parent__isnull=False))
+        ]
 
     def __str__(self) -> str:
         return self.name

@@ -6,9 +6,9 @@ from typing import Any
 
 from executors.errors import phrase
 from executors.models import Company
-from triggers.models import Kind, Trigger
+from triggers.models import Job, Kind, Trigger
 from triggers.references import mistaken_in, secret_names
-from triggers.specs import JobSpec
+from triggers.specs import JobSpec, WorkSpec
 
 _LONGEST_SHOWN_PREFIX = 20
 
@@ -16,7 +16,7 @@ _LONGEST_SHOWN_PREFIX = 20
 def job_that_reaches_out_with(company: Company, secret: str) -> str | None:
     """The name of a command, HTTP or task job whose definition names that secret, if there is one."""
     wanted = secret.strip().casefold()
-    jobs = company.jobs.exclude(kind=Kind.PYTHON)
+    jobs = Job.with_steps.filter(company=company).exclude(kind=Kind.PYTHON)
     for name, options, params in jobs.values_list("name", "options", "params").iterator():
         if any(
             _names(values, wanted) for values in (options.get("env", {}), options.get("headers", {}), params)
@@ -36,6 +36,12 @@ def alerts_go_to(company: Company, secret: str) -> bool:
 
 def mistaken_references(job: JobSpec) -> Iterator[str]:
     """A warning for each `{secret: NAME}` inside text, where it is not replaced."""
+    for path, part in job.parts():
+        own = [] if path else [trigger.params for trigger in job.triggers]
+        yield from _mistaken_in(part, f"{job.name}/{part.name}" if path else job.name, [part.params, *own])
+
+
+def _mistaken_in(job: WorkSpec, name: str, params: list[dict[str, Any]]) -> Iterator[str]:
     for key, value in {**job.env, **(job.http.headers if job.http else {})}.items():
         if isinstance(value, str) and (meant := mistaken_in(value)):
             # A long prefix may hold a credential of its own.
@@ -44,7 +50,7 @@ def mistaken_references(job: JobSpec) -> Iterator[str]:
             yield phrase(
                 "In the job {job!r}, {key} is text, so the letters {{secret: {name}}} are passed on as they "
                 "are. For the secret's value, write it with no quotes around it: {form}",
-                job=job.name,
+                job=name,
                 key=key,
                 name=meant.name,
                 form=f"{{secret: {meant.name}{prefix}}}",
@@ -53,7 +59,7 @@ def mistaken_references(job: JobSpec) -> Iterator[str]:
         "command": job.command,
         "stdin": job.stdin,
         "args": job.args,
-        "params": [one for one in (job.params, *(trigger.params for trigger in job.triggers)) if one],
+        "params": list(filter(None, params)),
         "url": job.http and job.http.url,
         "body": job.http and job.http.body,
     }
@@ -62,7 +68,7 @@ def mistaken_references(job: JobSpec) -> Iterator[str]:
             yield phrase(
                 "In the job {job!r}, `{key}` has the letters {{secret: {name}}}, which are passed on as they "
                 "are. A secret replaces only a whole value of `env`, `headers` or `params`.",
-                job=job.name,
+                job=name,
                 key=key,
                 name=meant.name,
             )

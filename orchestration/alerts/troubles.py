@@ -29,7 +29,7 @@ _LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
 
 def unreported() -> QuerySet[Execution]:
     """The order keeps it on its own index, whatever the statistics say."""
-    return Execution.objects.filter(unreported=True).order_by("id")
+    return Execution.objects.filter(unreported=True, parent=None).order_by("id")
 
 
 def take_unreported(now: datetime) -> tuple[list[Trouble], int]:
@@ -44,7 +44,7 @@ def running_long(now: datetime) -> Iterator[Trouble]:
     limited = AlertRule.objects.filter(definition__has_key="running_longer_than")
     rows = list(
         live_rows.with_status(Status.RUNNING)
-        .filter(started_at__lt=now - timedelta(seconds=1))
+        .filter(started_at__lt=now - timedelta(seconds=1), parent=None)
         .filter(
             Exists(limited.filter(job=OuterRef("job")))
             | Exists(limited.filter(company=OuterRef("company"), job=None))
@@ -66,9 +66,8 @@ def running_long(now: datetime) -> Iterator[Trouble]:
         for limit in {spec.running_longer_than for spec in rules.of(row.company_id, job_id)}:
             if limit and now - began > limit and (row.pk, limit.total_seconds()) not in noted:
                 key = (row.company_id, job_id, Event.RUNNING_LONG, limit.total_seconds())
-                detail = phrase(
-                    "It started at {moment} on {executor}.", moment=moment(began), executor=row.executor_name
-                )
+                detail = phrase("It started at {moment}", moment=moment(began))
+                detail += phrase(" on {executor}.", executor=row.executor_name) if row.executor_name else "."
                 yield Trouble(*key, row.job_name, began + limit, row.prepared_at, detail, row.pk)
 
 
@@ -136,7 +135,7 @@ def _of_ending(row: Execution, job_id: int, now: datetime) -> Trouble:
     detail = phrase("Slot {moment}", moment=moment(row.scheduled_at))
     if row.attempt > 1:
         detail += phrase(", attempt {attempt}", attempt=row.attempt)
-    if row.started_at:
+    if row.started_at and row.executor_name:
         detail += phrase(", on {executor}", executor=row.executor_name)
     detail += ".\n" + as_phrase(row.reason, row.reason_values, moment)
     key = (row.company_id, job_id, event, 0)

@@ -19,9 +19,11 @@ from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Wait
 from orchestration.claiming.gates.overlap import job_line
 from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.claiming.queries import RUN_COLUMNS, CandidateQueries
+from orchestration.completion import steps
 from orchestration.running.run import Run
 from orchestration.runtime import live_rows, sql
 from orchestration.states import Outcome, Reason
+from triggers.models import Kind
 
 # The most rows that are judged one by one before the next company has its turn.
 _MOST_JUDGED_IN_A_ROW = 16
@@ -66,6 +68,8 @@ class Claimer:
     def released(self, run: Run) -> None:
         """The run's row is closed, so what waits for its gates may go on."""
         self.backlog.reopen([job_line(run.job_id), *map(semaphore_line, run.held)])
+        if run.parent_id:  # Its whole run may have ended with it.
+            self.backlog.woken()
 
     def _claim_new_rows(self, room: Room) -> list[Run] | None:
         self._to_judge = {key: run for key, run in self._to_judge.items() if room.fits(run)}
@@ -147,7 +151,7 @@ class Claimer:
         return all(gate.locks(one) == gate.locks(other) for gate in self._gates)
 
     def _judge(self, candidate: Candidate, room: Room) -> tuple[Run | None, bool]:
-        """Gives the run if it starts, and whether the rows behind it are worth judging now."""
+        """Gives the run if a runner must start it, and whether the rows behind it are worth judging now."""
         admissions: list[Admit] = []
         for gate in self._gates:
             verdict = gate.verdict(candidate)
@@ -166,7 +170,10 @@ class Claimer:
         for admission in admissions:
             if admission.on_start:
                 admission.on_start()
-        return run, candidate.facts.gate not in shut
+            run = run._replace(**admission.hands_over)
+        if run.kind == Kind.STEPS:
+            steps.begin(run)
+        return None if run.kind == Kind.STEPS else run, candidate.facts.gate not in shut
 
     def _hold(self, candidate: Candidate, wait: Wait, room: Room) -> None:
         for execution_id in wait.replacing:

@@ -12,7 +12,8 @@ _RUN = """
 e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id) AS company, e.job_id,
 e.job_name, CAST(e.scheduled_at AS text) AS scheduled_text, CAST(e.due_at AS text) AS due_text, e.attempt,
 e.retries, e.params AS own_params_json, e.retry_call, e.traceparent, j.kind, j.target,
-j.options AS options_json, j.params AS job_params_json, j.timeout, j.overlap <> 'allow' AS "exclusive"
+j.options AS options_json, j.params AS job_params_json, j.timeout, j.overlap <> 'allow' AS "exclusive",
+e.parent_id, j.step AS step_json
 """
 RUN_COLUMNS = Run._fields.index("held")
 

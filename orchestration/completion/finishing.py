@@ -7,17 +7,13 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from executors import secrets
-from executors.clock import database_now
 from executors.locking import locking
 from orchestration import transitions
-from orchestration.completion import chains, retries
+from orchestration.completion import closing, steps
 from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import sql
-from orchestration.scheduling.enqueueing import prepare_next_attempt
 from orchestration.states import Outcome, Status
-from triggers.models import Job
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +27,19 @@ class Result(NamedTuple):
 
 
 def report_successes(results: Sequence[Result]) -> list[Result]:
-    """One statement for the successes that nothing follows from. Gives those that it stored."""
+    """One statement for the successes that no other job follows. Gives those that it stored."""
+    successes = [result for result in results if result.outcome.status == Status.SUCCESS]
+    if not successes:
+        return []
     ended = [
         {"execution": run.id, "token": run.token, "at": run.database_time(at), "code": outcome.exit_code}
-        for run, outcome, at in results
-        if outcome.status == Status.SUCCESS
+        | transitions.result_columns(outcome)
+        for run, outcome, at in successes
     ]
-    if not ended:
-        return []
-    with sql.planned(one_statement=True):
+    parents = {result.run.parent_id for result in successes if result.run.parent_id}
+    with sql.planned(one_statement=not parents):
         stored = transitions.succeed(ended)
+        steps.advance(parents)
     return [result for result in results if (result.run.id, result.run.token) in stored]
 
 
@@ -74,20 +73,7 @@ def finish(claimed: QuerySet[Execution], outcome: Outcome, at: datetime | None =
         execution = claimed.filter(status=Status.RUNNING).select_for_update().first()
         if execution is None:
             return False
-        now = database_now()
-        job = Job.objects.filter(pk=execution.job_id or 0).first()
-        # Whatever became of a run that an operator wanted stopped, they do not want it again.
-        again = (
-            retries.next_attempt(job, outcome, execution.retries)
-            if job and not execution.stop_request
-            else None
-        )
-        ended_at = max(min(at or now, now), execution.started_at or now)
-        transitions.end_run(claimed, outcome, ended_at, retried=again is not None)
-        if job and again:
-            call = outcome.retry.call if outcome.retry else execution.retry_call
-            call = call and secrets.for_all_servers(call)
-            prepare_next_attempt(execution, job, again[0], now, delay=again[1], retry_call=call)
-        elif job and outcome.status == Status.SUCCESS:
-            chains.count_success(execution, now)
+        closing.close(execution, outcome, at)
+        if execution.parent_id:
+            steps.advance([execution.parent_id])
     return True

@@ -46,7 +46,9 @@ def close(execution: Execution, outcome: Outcome) -> bool:
 def _close(lost: Q, reason: Reason | None = None) -> int:
     restarted = Executor.objects.filter(~Q(boot_id=OuterRef("boot_id")), pk=OuterRef("executor_id"))
     count, failure = 0, None
-    for run in live_rows.with_status(Status.RUNNING).filter(lost).annotate(restarted=Exists(restarted)):
+    # A run of steps has no executor, and cannot be lost.
+    running = live_rows.with_status(Status.RUNNING).filter(graph__isnull=True)
+    for run in running.filter(lost).annotate(restarted=Exists(restarted)):
         why = reason or (Reason.EXECUTOR_RESTARTED if run.restarted else Reason.EXECUTOR_OFFLINE)
         try:
             count += close(run, Outcome(Status.UNABLE_TO_DETERMINE, why, {"executor": run.executor_name}))

@@ -62,3 +62,8 @@ def _all_encrypted() -> Iterator[Encrypted]:
         for key, call in retries.values_list("id", "retry_call"):
             row = Execution.objects.filter(pk=key, retry_call=call)
             yield Encrypted(f"execution {key}", row, "retry_call", call or "")
+    # A step's result may be read for as long as its run can be resumed.
+    sealed = Execution.objects.filter(parent__isnull=False, sealed_result__isnull=False)
+    for key, result in sealed.values_list("id", "sealed_result").iterator():
+        row = Execution.objects.filter(pk=key, sealed_result=result)
+        yield Encrypted(f"execution {key}", row, "sealed_result", result or "")

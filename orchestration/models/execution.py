@@ -49,12 +49,24 @@ class Execution(models.Model):
     # The arguments, encrypted, with which a Celery task asked for this retry, if they differ from the job's.
     retry_call = models.TextField(null=True)  # noqa: DJ001
 
+    # A step's: the whole run, and the step's name within it.
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    step = models.CharField(max_length=200, null=True)  # noqa: DJ001
+    # A step's too, in JSON with secrets masked. If it held any, the whole of it is kept encrypted.
+    result = models.TextField(null=True)  # noqa: DJ001
+    sealed_result = models.TextField(null=True)  # noqa: DJ001
+    # A whole run's, from its start: see `orchestration.completion.step_graph`.
+    graph = models.JSONField(null=True)
+
     status = models.CharField(_("status"), max_length=21, choices=Status, db_default=Status.PREPARING)
     reason = models.CharField(max_length=30, blank=True, db_default="")
     reason_values = models.JSONField(null=True)
     # The gate that last turned it away, such as "semaphore:3". Claims pass over gates known to be shut.
     gate = models.CharField(max_length=30, blank=True, db_default="")
     # When, still waiting, it counts as late, and when its start deadline passes. Empty means never.
+    # Once a run of steps has begun, `expires_at` is its timeout.
     late_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
 
@@ -91,7 +103,7 @@ class Execution(models.Model):
     traceparent = models.CharField(max_length=55, blank=True, db_default="")
 
     dead_letter = models.BooleanField(db_default=False)
-    # It ended badly or was missed, and alerting has not looked at it yet.
+    # It ended badly or was missed, and alerting has not looked at it yet. Of a step: its run has not.
     unreported = models.BooleanField(db_default=False)
 
     class Meta:
@@ -107,6 +119,11 @@ class Execution(models.Model):
             ),
             models.UniqueConstraint(
                 fields=["job", "idempotency_key"], condition=~Q(idempotency_key=""), name="one_run_per_key"
+            ),
+            models.UniqueConstraint(
+                fields=["parent", "step", "attempt"],
+                condition=Q(parent__isnull=False),
+                name="one_start_per_step",
             ),
         ]
         indexes = [

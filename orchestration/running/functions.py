@@ -9,7 +9,7 @@ from types import CoroutineType
 from celery import Celery
 
 from executors.errors import Refused
-from orchestration.running import process_tree, tasks
+from orchestration.running import process_tree, results, tasks
 from orchestration.running.context import JobContext
 from orchestration.running.scope import RunScope
 from orchestration.runtime.python_internals import overwrite_variable
@@ -30,15 +30,17 @@ def call(scope: RunScope, app: Celery, log: logging.Logger) -> Outcome:
         else:
             result = handlers.registered()[run.target].function(_context(scope, log), *args, **params)
         if isinstance(result, CoroutineType):
-            asyncio.run(result)
+            result = asyncio.run(result)
     except tasks.RetryWanted as wanted:
         return _failure(scope, wanted.error)._replace(retry=wanted.retry)
     except BaseException as error:
-        return SUCCESS if isinstance(error, SystemExit) and not error.code else _failure(scope, error)
+        if not isinstance(error, SystemExit) or error.code:
+            return _failure(scope, error)
+        result = None
     finally:
         if os.getpid() != pid:  # The job forked, and its child has come back here too.
             os._exit(0)
-    return SUCCESS
+    return results.of_value(scope, SUCCESS, result) if run.parent_id else SUCCESS
 
 
 def _context(scope: RunScope, log: logging.Logger) -> JobContext:

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile, gettempdir
+from tempfile import NamedTemporaryFile, TemporaryFile, gettempdir, mkdtemp
 from typing import IO, Any, NamedTuple
 
 from executors.errors import Refused, phrase
@@ -44,6 +44,9 @@ def launch(
     # As under cron. The worker's own SHELL may be `nologin`, with which `flock -c` and the like would fail.
     own = {"SHELL": "/bin/sh", **own}
     environment = {**_environment_of(account, inherited.environment), **own, **_about(scope)}
+    if scope.run.parent_id:
+        scope.result_file = _private_folder(other, cleanup) / "result.json"
+        environment["JOB_RESULT"] = str(scope.result_file)
     folder = _folder(options.get("cwd", ""), environment)
     command = _command(scope.run.target, own["SHELL"], other, cleanup)
 
@@ -154,9 +157,21 @@ def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: Ex
     interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
     if not interpreter:
         raise Refused(phrase("its #! line names no interpreter."))
-    folder = "/tmp" if owner and not _is_open_to_all(gettempdir()) else None
+    folder = _temporary_folder_for(owner)
     script = _filled(NamedTemporaryFile(prefix="agenda-script-", dir=folder), text, owner, cleanup)  # noqa: SIM115
     return [*interpreter, script.name]
+
+
+def _temporary_folder_for(owner: pwd.struct_passwd | None) -> str | None:
+    return "/tmp" if owner and not _is_open_to_all(gettempdir()) else None
+
+
+def _private_folder(owner: pwd.struct_passwd | None, cleanup: ExitStack) -> Path:
+    folder = mkdtemp(prefix="agenda-step-", dir=_temporary_folder_for(owner))
+    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    if owner:
+        os.chown(folder, owner.pw_uid, owner.pw_gid)
+    return Path(folder)
 
 
 def _filled(file: IO[bytes], text: str, owner: pwd.struct_passwd | None, cleanup: ExitStack) -> IO[bytes]:

@@ -57,6 +57,10 @@ class Output:
         with self._lock:
             self._secrets = sorted({*self._secrets, secret, secret.strip()} - {""}, key=len, reverse=True)
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(self._secrets)
+
     def write(self, text: str) -> None:
         with self._lock:
             self._raw.append(text)

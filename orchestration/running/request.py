@@ -22,6 +22,7 @@ from executors.errors import Refused, phrase
 from health import network_errors
 from health.certificates import trusting
 from health.redaction import redact
+from orchestration.running import results
 from orchestration.running.scope import RunScope
 from orchestration.runtime.aiohttp_internals import HeadFirstConnector
 from orchestration.states import SUCCESS, Outcome, Reason, Status
@@ -41,18 +42,18 @@ class _RequestFailed(Exception):
 
 async def run_request(scope: RunScope) -> Outcome:
     try:
-        status = await _request(scope)
+        status, body = await _request(scope)
     except Refused as error:
         return scope.failure(Reason.COULD_NOT_START, str(error))
     except (_RequestFailed, aiohttp.ClientError, TimeoutError, ValueError) as error:
         return scope.failure(Reason.REQUEST_FAILED, _described(error))
     if status in (scope.run.options.get("success") or range(200, 300)):
-        return SUCCESS
+        return results.of_answer(scope, SUCCESS, body)
     return Outcome(Status.FAIL, Reason.HTTP_STATUS, {"status": status})
 
 
-async def _request(scope: RunScope) -> int:
-    """Gives the status of the last answer."""
+async def _request(scope: RunScope) -> tuple[int, str]:
+    """Gives the status of the last answer and, for a step, the start of its body."""
     options = scope.run.options
     own = {name: value.strip() for name, value in scope.with_secrets(options.get("headers", {})).items()}
     method, url = options.get("method", "GET"), _as_written(scope.run.target)
@@ -84,8 +85,7 @@ async def _request(scope: RunScope) -> int:
                     f"HTTP/{'.'.join(map(str, version or ()))} {status} {response.reason or ''}\n"
                 )
                 if status not in _REDIRECTS or not location or status in options.get("success", ()):
-                    await _copy_body(response, scope)
-                    return status
+                    return status, await _copy_body(response, scope)
             following = url.join(_as_written(location))
             scope.output.write(f"Location: {redact(str(following))}\n")
             if status == 303 and method != "HEAD":
@@ -150,18 +150,22 @@ async def _only_once(
         raise _RequestFailed(_described(error)) from None
 
 
-async def _copy_body(response: aiohttp.ClientResponse, scope: RunScope) -> None:
+async def _copy_body(response: aiohttp.ClientResponse, scope: RunScope) -> str:
     """The status has decided the outcome. A body that is broken or cut short is only noted."""
     decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     with suppress(LookupError, UnicodeError):
         b"ab".decode(response.charset or "utf-8", "replace")  # Refuses a codec that is not for text.
         decoder = codecs.getincrementaldecoder(response.charset or "utf-8")(errors="replace")
+    kept = ""
     try:
         async for data in _unpacked(response):
-            scope.output.write(decoder.decode(data))
+            scope.output.write(text := decoder.decode(data))
+            if scope.run.parent_id and len(kept) <= results.MOST_READ:
+                kept += text
         scope.output.write(decoder.decode(b"", final=True))
     except (aiohttp.ClientError, HttpProcessingError, TimeoutError, UnicodeError, zlib.error) as error:
         scope.output.write(f"\n[The rest of the answer could not be read. {redact(_described(error))}]\n")
+    return kept.removeprefix("\ufeff")
 
 
 async def _unpacked(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -32,6 +32,9 @@ class Run(NamedTuple):
     job_params_json: str
     timeout: float | None
     exclusive: bool
+    # Of a step: the whole run, and `Job.step`.
+    parent_id: int | None
+    step_json: str | None
 
     # The rest is filled in by the claim. `held` has the ids of its semaphores.
     held: tuple[int, ...] = ()
@@ -39,6 +42,8 @@ class Run(NamedTuple):
     started_text: str = ""
     # The same instant, by this machine's monotonic clock.
     claimed_at: float = 0
+    # The secrets among a step's inputs.
+    masked: tuple[str, ...] = ()
 
     @property
     def scheduled_at(self) -> datetime:
@@ -61,13 +66,18 @@ class Run(NamedTuple):
         return _parsed(self.job_params_json) | _parsed(self.own_params_json)
 
     @property
+    def result_keys(self) -> list[list[str]]:
+        """Each way into its result that a later step names."""
+        return list(_parsed(self.step_json).get("result_keys", ()))
+
+    @property
     def needs_a_process(self) -> bool:
         return self.kind in POOL_KINDS
 
     @property
     def guarded(self) -> bool:
-        """It holds a gate, so it must have stopped before its server can be declared offline."""
-        return bool(self.exclusive or self.held)
+        """It holds a gate, or holds back later steps, so it must stop before its server is given up."""
+        return bool(self.exclusive or self.held or self.parent_id)
 
     @property
     def span_attributes(self) -> dict[str, str | int]:

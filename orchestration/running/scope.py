@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from health.phrases import edited
@@ -22,6 +23,12 @@ class RunScope:
     output: Output
     # Gives the company's secrets of these names, or raises Refused.
     fetch_secrets: Callable[[Set[str]], Mapping[str, str]]
+    # Where a step's command may write its result.
+    result_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        for secret in self.run.masked:
+            self._hide(secret)
 
     def secret(self, name: str) -> str:
         return self._secrets({name})[name]
@@ -38,7 +45,10 @@ class RunScope:
     def _secrets(self, names: Set[str]) -> Mapping[str, str]:
         secrets = self.fetch_secrets(names)
         for name in names:
-            for hidden in sensitive_parts(secrets[name]):
-                self.output.hide(hidden)
-                keep_secret(hidden)
+            self._hide(secrets[name])
         return secrets
+
+    def _hide(self, secret: str) -> None:
+        for hidden in sensitive_parts(secret):
+            self.output.hide(hidden)
+            keep_secret(hidden)

@@ -58,6 +58,18 @@ def finished(run: "Run", outcome: Outcome, seconds: float) -> None:
         _count(outcome.status, 1)
 
 
+def run_of_steps_ended(execution_id: int, job: str, outcome: Outcome) -> None:
+    fields = {
+        "execution": execution_id,
+        "job": job,
+        "status": str(outcome.status),
+        "reason": str(outcome.reason),
+    }
+    level = logging.INFO if outcome.status == Status.SUCCESS else logging.WARNING
+    transaction.on_commit(lambda: log.log(level, "execution.finished", extra=fields))
+    _count(outcome.status, 1)
+
+
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:
     """These never started, or nobody saw them end."""
     if execution_ids:

@@ -51,6 +51,7 @@ def prepare_next_attempt(
         delay=delay,
         parent_trace=previous.traceparent if automatic else "",
         trigger_id=previous.trigger_id,
+        **_as_a_step(previous),
         params=previous.params,
         retry_call=retry_call,
         previous=previous,
@@ -84,6 +85,12 @@ def prepare_backfill(
     ]
     wakes.wake_for(routes[trigger] for trigger, _, _ in slots)
     return Execution.objects.bulk_create(executions, batch_size=500)
+
+
+def _as_a_step(previous: Execution) -> dict[str, Any]:
+    """Its name stays, since the job's row has another once it is retired."""
+    own = {"parent_id": previous.parent_id, "step": previous.step, "job_name": previous.job_name}
+    return own if previous.parent_id else {}
 
 
 def _attempt(

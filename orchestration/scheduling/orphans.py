@@ -15,7 +15,7 @@ from triggers.models import Job
 def adopt(company: Company) -> None:
     """Call in the transaction that makes or renames the company's jobs."""
     running = Execution.objects.filter(status=Status.RUNNING)
-    orphans = running.filter(~Exists(Job.objects.filter(pk=OuterRef("job_id"))), company=company)
+    orphans = running.filter(~Exists(Job.with_steps.filter(pk=OuterRef("job_id"))), company=company)
     # The order is that of the index of running rows.
     runs = list(orphans.order_by("job_id").only("job_name", "prepared_at", "held"))
     if not runs:
@@ -25,7 +25,8 @@ def adopt(company: Company) -> None:
         AuditEntry.objects.filter(company=company, action="job.renamed", at__gte=since).order_by("id")
     )
     names = {run: _names_of(run, renames) for run in runs}
-    jobs = {job.name: job for job in company.jobs.filter(name__in=set().union(*names.values()))}
+    named = Job.with_steps.filter(company=company, name__in=set().union(*names.values()))
+    jobs = {job.name: job for job in named}
     for run in runs:
         if job := next((jobs[name] for name in reversed(names[run]) if name in jobs), None):
             row, held = running.filter(pk=run.pk), _semaphores_held(run, job, company)

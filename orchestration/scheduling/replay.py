@@ -11,6 +11,14 @@ from triggers.models import Job
 
 def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
     """The caller has locked `execution`. It leaves the dead letters, and the new attempt is returned."""
+    if execution.parent_id:
+        raise Refused(
+            phrase(
+                "Execution {id} is a step. Replay its run, execution {run}, which keeps what succeeded.",
+                id=execution.pk,
+                run=execution.parent_id,
+            )
+        )
     if execution.status in LIVE:
         raise Refused(phrase("Execution {id} has not ended yet.", id=execution.pk))
     last = _last_attempt(execution)

@@ -13,7 +13,7 @@ from executors.locking import locking
 from executors.models import ExecutorStatus, Tag, tag_queue
 from executors.presence import OwnBoot
 from executors.roster import ExecutorState, load_executors
-from orchestration.housekeeping import activity, recovery
+from orchestration.housekeeping import activity, recovery, stalled_steps
 from orchestration.runtime import instrumentation, live_rows
 from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.runtime.pacing import Pace
@@ -43,11 +43,12 @@ class Duties:
         self._has_synced = self._has_stood_for_primary = False
 
         every = settings.AGENDA.ping_interval
-        # These three act on one look at the cluster.
+        # These act on one look at the cluster.
         self._chores = [
             Loop("election", self._elect, every),
             Loop("rerouting", self._reroute, every),
             Loop("recovery", self._close_lost_runs, every),
+            Loop("steps", self._advance_steps, every),
         ]
         self._hurried = [
             Loop("tags", self._take_tags, _TAGS_EVERY),
@@ -103,6 +104,10 @@ class Duties:
     def _close_lost_runs(self) -> None:
         if self._activity.running:
             recovery.close_lost_runs(self._activity.now, watched_for=self._pinger.watched_for)
+
+    def _advance_steps(self) -> None:
+        if self._activity.running:
+            stalled_steps.advance(self._activity.now)
 
     def _sync(self) -> float | None:
         try:

@@ -18,7 +18,7 @@ from typing import Any
 
 from executors.errors import Refused
 from health.redaction import keep_secret, redact
-from orchestration.running import process_tree
+from orchestration.running import process_tree, results
 from orchestration.running.command import Commands
 from orchestration.running.launching import Inheritance
 from orchestration.running.output import Output
@@ -150,6 +150,8 @@ class EventLoop:
             run.session = command.process.pid
             self._send(messages.Began(run.key, run.session))
             outcome = await command.outcome()
+            if scope.result_file:
+                outcome = await asyncio.to_thread(results.of_file, scope, outcome)
             run.ended = True
             ending = ISOLATED._replace(exit_code=outcome.exit_code) if run.isolated else outcome
             self._send(messages.Ended(run.key, ending, time.monotonic(), released=False))

@@ -38,6 +38,7 @@ COMMANDS = {
     "run": Entry("runs", "Run a job now.", traced=True),
     "stop": Entry("runs", "Stop an execution."),
     "logs": Entry("history", "Print an execution's output."),
+    "steps": Entry("history", "List the steps of a run."),
     "pause": Entry("jobs", "Stop a job from firing, and hold what it has waiting."),
     "resume": Entry("jobs", "Let a job fire again."),
     "hold": Entry("holds", "Keep all of a company's work from starting, or end that."),

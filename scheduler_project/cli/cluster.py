@@ -136,7 +136,8 @@ def _row(one: ExecutorView, company: str) -> Sequence[object]:
 
 def _print_explanation(one: Explanation) -> None:
     subject = f"The trigger {one.trigger} of {one.job}" if one.trigger else one.job
-    say(f"{subject} would {f'run on {one.executor}' if one.executor else 'wait'}. {one.why}")
+    verb = "begin" if one.has_steps else "run"
+    say(f"{subject} would {f'{verb} on {one.executor}' if one.executor else 'wait'}. {one.why}")
     for step in one.steps:
         place = f"tag {step.tag}" if step.tag else "primary"
         where = f" ({step.executor})" if step.executor else ""

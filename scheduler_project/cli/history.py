@@ -1,4 +1,4 @@
-"""What happened: `history`, `logs` and `dead-letters`."""
+"""What happened: `history`, `logs`, `steps` and `dead-letters`."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
-from scheduler_project.facade.execution_views import ExecutionView
+from scheduler_project.facade.execution_views import ExecutionView, StepView
 from triggers.schedules import format_duration
 
 job_argument = click.argument("job", required=False)
@@ -46,7 +46,7 @@ def history(
     scheduled_until: datetime | None,
     as_json: bool,
 ) -> None:
-    """List the executions of JOB, or of every job, newest first."""
+    """List the executions of JOB, of JOB/STEP, or of every job, newest first."""
     executions = scheduler.history(
         job,
         limit=limit,
@@ -72,6 +72,20 @@ def logs(scheduler: Scheduler, execution: int, follow: bool) -> None:
         _print_as_it_ended_up(scheduler.logs(execution))
     else:
         print_output([scheduler.logs(execution)])
+
+
+@click.command()
+@click.argument("execution", metavar="ID", type=int)
+@company_option
+@json_option
+def steps(scheduler: Scheduler, execution: int, as_json: bool) -> None:
+    """List the steps of a run, each with its last attempt."""
+    found = scheduler.steps(execution)
+    if as_json:
+        print_json(found)
+    else:
+        columns = ("step", "after", "id", "status", "duration", "executor", "attempt", "reason")
+        print_table(columns, map(_step_row, found), "That execution has begun no steps.")
 
 
 @click.group("dead-letters", cls=Listing)
@@ -133,6 +147,22 @@ def print_output(pieces: Iterable[str]) -> None:
             click.echo("".join(parts).encode(), nl=False)
     finally:
         click.echo(live.end().encode(), nl=False)
+
+
+def _step_row(step: StepView) -> Sequence[object]:
+    if (one := step.execution) is None:
+        return step.name, step.after, None, None, None, None, None, "Its turn has not come."
+    reason = f"Kept from execution {one.parent}." if step.kept else one.reason
+    return (
+        step.name,
+        step.after,
+        one.id,
+        one.status,
+        _duration(one.duration),
+        one.executor,
+        one.attempt,
+        reason,
+    )
 
 
 def _print_as_it_ended_up(output: str) -> None:

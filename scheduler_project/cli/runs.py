@@ -76,6 +76,10 @@ def run(
         execution = scheduler.wait(execution.id) if as_json else _follow(scheduler, execution)
     if as_json:
         print_json(execution)
+    elif wait and execution.has_steps:
+        for step in scheduler.steps(execution.id):
+            if one := step.execution:
+                remark(f"  {step.name}: {one.status}. {'Kept.' if step.kept else one.reason}")
     if wait and execution.status != Status.SUCCESS:
         raise click.ClickException(inert(_standing(execution)))
     if wait and not as_json:

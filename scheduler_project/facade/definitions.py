@@ -135,7 +135,8 @@ def warnings_about(spec: Spec) -> list[str]:
 
 def _unknown_handlers(document: Document) -> list[str]:
     nouns = {"python": phrase("handler"), "task": phrase("Celery task")}
-    used = dict.fromkeys((job.kind, job.target) for job in document.jobs if job.kind in nouns)
+    parts = (part for job in document.jobs for _, part in job.parts())
+    used = dict.fromkeys((part.kind, part.target) for part in parts if part.kind in nouns)
     return [
         phrase(
             "The {noun} {name!r} is not known here. It runs only where job_modules has it.",
@@ -149,14 +150,19 @@ def _unknown_handlers(document: Document) -> list[str]:
 
 def _unused_params(document: Document) -> list[str]:
     return [
-        phrase("The job {name!r} has `params`, but only python and task jobs are handed them.", name=job.name)
+        phrase("The job {name!r} has `params`, but only python and task jobs are handed them.", name=name)
         for job in document.jobs
-        if job.kind in ("command", "http") and (job.params or any(one.params for one in job.triggers))
+        for path, part in job.parts()
+        if part.kind in ("command", "http")
+        and (part.params or (not path and any(one.params for one in job.triggers)))
+        and (name := f"{job.name}/{part.name}" if path else job.name)
     ]
 
 
 def _secrets_of(job: JobSpec) -> Iterator[str]:
-    options = job.options
-    holders = (options.get("env", {}), options.get("headers", {}), job.params)
-    for values in (*holders, *(trigger.params for trigger in job.triggers)):
-        yield from sorted(references.secret_names(values))
+    for _, part in job.parts():
+        options = part.options
+        for values in (options.get("env", {}), options.get("headers", {}), part.params):
+            yield from sorted(references.secret_names(values))
+    for trigger in job.triggers:
+        yield from sorted(references.secret_names(trigger.params))

@@ -1,5 +1,6 @@
 """Executions as the facade shows them."""
 
+import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
@@ -68,6 +69,12 @@ class ExecutionView(View):
     # What a server that had been given up reported afterwards.
     late_result: str | None
     trace_id: str | None
+    # Of a step: the whole run, the step's name in it, and its result with secrets masked.
+    parent: int | None
+    step: str | None
+    result: Any
+    # It is a run of steps that has begun: see `Scheduler.steps`.
+    has_steps: bool
     # Pass it as `before` to go on from here in a listing.
     cursor: str
 
@@ -113,8 +120,25 @@ class ExecutionView(View):
             dead_letter=row.dead_letter,
             late_result=f"{late[0]}: {in_words(late[1], late[2])}" if late else None,
             trace_id=row.traceparent[3:35] or None,
+            parent=row.parent_id,
+            step=row.step,
+            result=json.loads(row.result or "null"),
+            has_steps=row.graph is not None,
             cursor=f"{(row.prepared_at - _EPOCH) // _MICROSECOND}-{row.pk}",
         )
+
+
+class StepView(View):
+    """One step of a run. `execution` is its last attempt, or None until its turn has come.
+
+    A step is `kept` if it succeeded in an earlier attempt of the run, to which that execution belongs.
+    """
+
+    name: str
+    after: list[str]
+    when: str
+    kept: bool
+    execution: ExecutionView | None
 
 
 class OutputView(View):
@@ -141,5 +165,7 @@ def _reason_of(row: Execution) -> tuple[str, Values]:
         return Reason.WAITING_FOR_EXECUTOR.value, {}
     if row.reason and not holder_of(row.gate):  # One that was let go stays in that line until it is claimed.
         return row.reason, row.reason_values or {}
+    if row.graph is not None:
+        return Reason.RUNNING_STEPS.value, {}
     code = Reason.WAITING_FOR_PROCESS if row.status == Status.PREPARING else Reason.STARTED
     return code.value, {"executor": row.executor_name}

@@ -14,7 +14,8 @@ from orchestration.states import Routing
 from scheduler_project.facade.cluster import Cluster
 from scheduler_project.facade.core import View
 from triggers import catalog
-from triggers.models import Job, Trigger, handler_of
+from triggers.catalog import step_rows
+from triggers.models import Job, Kind, Trigger, handler_of
 
 
 class Step(View):
@@ -36,6 +37,8 @@ class Explanation(View):
     routing: str
     why: str
     steps: list[Step]
+    # That executor only takes the run through its gates. Each of the job's steps is routed by itself.
+    has_steps: bool = False
 
 
 class Move(View):
@@ -58,7 +61,7 @@ class Move(View):
 
 class Explaining(Cluster):
     def explain(self, job: str, *, without: str | None = None) -> list[Explanation]:
-        """For the job's own tags, and then for each trigger that has others."""
+        """For the job's own tags, and then for each trigger that has others, or each step as JOB/STEP."""
         found = catalog.find_job(self._company, job)
         roster = Roster.load(database_now(), [found.company_id])
         roster = roster.without(self._executor(without).pk) if without else roster.settled()
@@ -68,7 +71,10 @@ class Explaining(Cluster):
             if trigger.tags
         ]
         with self._in_own_language():
-            return [_explain(roster, found, trigger, tags) for trigger, tags in [(None, found.tags), *own]]
+            return [
+                *(_explain(roster, found, trigger, tags) for trigger, tags in [(None, found.tags), *own]),
+                *(_explain(roster, step, None, step.tags) for step in step_rows.current([found.pk])),
+            ]
 
     def placements(self, jobs: Sequence[str]) -> dict[str, Explanation]:
         """`explain` for many jobs at once, by their exact names and for their own tags only."""
@@ -87,7 +93,7 @@ class Explaining(Cluster):
         )
         before = Roster.load(database_now(), list(companies)).settled()
         after = before.without(gone)
-        jobs = Job.objects.filter(company_id__in=before.companies)
+        jobs = Job.with_steps.filter(company_id__in=before.companies, retired_at=None)
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
         routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
         moves = {}
@@ -115,6 +121,7 @@ def _explain(roster: Roster, job: Job, trigger: str | None, tags: Sequence[str])
         routing=chosen.why.value,
         why=str(chosen.why.label),
         steps=_steps(roster, job, tags, chosen) if roster.ha else [],
+        has_steps=job.kind == Kind.STEPS,
     )
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
@@ -9,15 +10,18 @@ from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
+from orchestration.completion.steps import last_attempts
 from orchestration.models import Execution, OutputChunk
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling import held_rows
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core
-from scheduler_project.facade.execution_views import ExecutionView, OutputView, read_cursor
+from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView, read_cursor
+from scheduler_project.facade.step_lines import StepLines
 from triggers import catalog
 from triggers.catalog import Names
-from triggers.specs import normalised
+from triggers.models import Job
+from triggers.specs import folded, normalised
 from triggers.specs.text import is_storable
 
 _POLL_INTERVAL = 0.1
@@ -74,6 +78,24 @@ class History(Core):
                 rows.append(later)
         return self._views(sorted(rows, key=lambda row: row.attempt))
 
+    def steps(self, execution_id: int) -> list[StepView]:
+        """Those of a run that has begun, in the order in which the job listed them then."""
+        run = self._execution(execution_id)
+        nodes = run.graph["steps"] if run.graph else []
+        own = {name: row.id for name, row in last_attempts([run.pk])[run.pk].items()}
+        ids = [node.get("kept") or own.get(node["name"], 0) for node in nodes]
+        views = {view.id: view for view in self._views(self._executions().filter(pk__in=ids))}
+        return [
+            StepView(
+                name=node["name"],
+                after=node["after"],
+                when=node["when"],
+                kept="kept" in node,
+                execution=views.get(key),
+            )
+            for node, key in zip(nodes, ids, strict=True)
+        ]
+
     def wait(self, execution_id: int, timeout: float | None = None) -> ExecutionView:
         """The last attempt, once it has ended: retries are waited for too. Raises TimeoutError."""
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -106,17 +128,32 @@ class History(Core):
         return OutputView(text="".join(pieces), position=position, complete=complete)
 
     def logs(self, execution_id: int) -> str:
-        return self.output(execution_id).text
+        """A run of steps has the output of each, with the step's name before every line."""
+        if self._execution(execution_id).graph is None:
+            return self.output(execution_id).text
+        attempts = self._attempts_of_steps(execution_id)
+        return "".join(StepLines(step).feed(self.output(key), last=True) for key, step in attempts)
 
     def follow(self, execution_id: int) -> Iterator[str]:
-        """The output as it comes, until the execution ends."""
-        output = OutputView(text="", position=0, complete=False)
-        while not output.complete:
-            output = self.output(execution_id, output.position)
-            if output.text:
-                yield output.text
-            elif not output.complete:
+        """The output as it comes, until the execution ends. That of steps is as in `logs`."""
+        labellers: dict[int, StepLines] = {}
+        own = OutputView(text="", position=0, complete=False)
+        while not own.complete:
+            own = self.output(execution_id, own.position)
+            text = own.text
+            for key, step in self._attempts_of_steps(execution_id):
+                if not (lines := labellers.setdefault(key, StepLines(step))).complete:
+                    text += lines.feed(self.output(key, lines.position))
+            if text:
+                yield text
+            elif not own.complete:
                 time.sleep(_POLL_INTERVAL)
+
+    def _attempts_of_steps(self, execution_id: int) -> list[tuple[int, str]]:
+        begun = self._executions().filter(parent_id=execution_id, started_at__isnull=False)
+        return [
+            (key, step or "") for key, step in begun.order_by("started_at", "id").values_list("id", "step")
+        ]
 
     def _executions(self) -> QuerySet[Execution]:
         return Execution.objects.filter(company=self._company)
@@ -137,10 +174,25 @@ class History(Core):
         try:
             return Execution.objects.filter(job=catalog.find_job(self._company, name))
         except NotFound:
+            if steps := self._versions_of_step(name):
+                return Execution.objects.filter(job_id__in=steps)
             # History outlives its job.
             if is_storable(name) and (left := self._executions().filter(job_name=normalised(name))).exists():
                 return left
             raise
+
+    def _versions_of_step(self, name: str) -> list[int]:
+        """The rows that have stood for the step JOB/STEP."""
+        job, _, step = name.rpartition("/")
+        with suppress(NotFound):
+            if job:
+                rows = Job.with_steps.filter(parent=catalog.find_job(self._company, job))
+                return [
+                    row.pk
+                    for row in rows.only("step")
+                    if row.step and folded(row.step["name"]) == folded(step)
+                ]
+        return []
 
     def _newest(
         self,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from executors.errors import Refused, phrase
 from executors.models import Role
@@ -25,9 +25,10 @@ class JobResources(Definitions):
         for execution_id, held in running.values_list("id", "held"):
             for semaphore_id in held or ():
                 holders[semaphore_id].append(execution_id)
+        users = Count("jobs", filter=Q(jobs__retired_at=None))
         return [
             SemaphoreView(name=row.name, limit=row.capacity, holders=sorted(holders[row.id]), jobs=row.users)
-            for row in self._company.semaphores.annotate(users=Count("jobs")).order_by("name")
+            for row in self._company.semaphores.annotate(users=users).order_by("name")
         ]
 
     def save_semaphore(self, name: str, limit: int, *, if_revision: str | None = None) -> ApplyResult:
@@ -44,7 +45,8 @@ class JobResources(Definitions):
         with self._defining(Role.ADMIN):
             rows = {row.name: row for row in self._company.semaphores.all()}
             semaphore = rows[Names("semaphore", rows).resolve(name)]
-            _refuse_if_used(phrase("semaphore {name!r}", name=semaphore.name), semaphore.jobs.all())
+            users = Job.with_steps.filter(semaphores=semaphore, retired_at=None)
+            _refuse_if_used(phrase("semaphore {name!r}", name=semaphore.name), users)
             semaphore.delete()
             self._audit("semaphore.deleted", semaphore.name, before={"limit": semaphore.capacity})
 

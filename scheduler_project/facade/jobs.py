@@ -101,6 +101,7 @@ class Jobs(JobFiles, JobResources):
         self._require(Role.ADMIN)
         wanted = spec if isinstance(spec, JobSpec) else JobSpec.parse(spec)
         concerned = [wanted.name, rename_from or wanted.name, *wanted.after]
+        concerned += [f"{wanted.name}/{step.name}" for step in wanted.steps or ()]
         with self._defining(Role.ADMIN, jobs=concerned, dry_run=dry_run) as now, faults_within("jobs", 0):
             self._require_job_revision(rename_from or wanted.name, if_revision)
             old = catalog.find_job(self._company, rename_from) if rename_from else None
@@ -182,7 +183,7 @@ class Jobs(JobFiles, JobResources):
             require_revision(expected, stored, phrase("The job {name!r}", name=name[:200]))
 
     def _refuse_taken(self, name: str) -> None:
-        if self._company.jobs.filter(name=name).exists():
+        if Job.with_steps.filter(company=self._company, name=name).exists():
             raise Invalid([Fault(("name",), phrase("There is already a job named {name!r}.", name=name))])
 
     def _rename(self, job: Job, name: str) -> tuple[ChangeView]:

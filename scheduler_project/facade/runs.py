@@ -9,9 +9,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from executors import features
-from executors.errors import Refused, phrase
+from executors.errors import Refused, phrase, suggestion
 from executors.models import Role
 from orchestration import transitions
+from orchestration.completion import steps
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
 from orchestration.scheduling.replay import replay
@@ -80,7 +81,10 @@ class Runs(History):
         return self._views([execution])[0]
 
     def stop(self, execution_id: int) -> ExecutionView:
-        """A running execution is interrupted by its executor within a moment. A waiting one is skipped."""
+        """A running execution is interrupted by its executor within a moment. A waiting one is skipped.
+
+        Stopping a run of steps ends all of them. A step that is stopped by itself fails its run.
+        """
         with self._changing(Role.OPERATOR):
             row, by = self._execution(execution_id, lock=True), {"by": self.actor.name[:200]}
             if row.status == Status.PREPARING:
@@ -91,6 +95,8 @@ class Runs(History):
                 raise Refused(
                     phrase("Execution {id} has already ended, as {status}.", id=row.pk, status=row.status)
                 )
+            if run_of_steps := row.pk if row.graph else row.parent_id:
+                steps.advance([run_of_steps])
             self._audit("execution.stopped", row.job_name, execution=row.pk)
         return self.execution(execution_id)
 
@@ -167,6 +173,8 @@ class Runs(History):
                     kind=job.kind,
                 )
             )
+        if job.kind == Kind.STEPS:
+            self._check_params_of_steps(job, changed)
         if changed and job.kind == Kind.TASK:
             self._require_server_access(phrase("Changing a Celery task's parameters"))
         # Or an operator could have a handler that prints its arguments fetch any secret of the company.
@@ -175,3 +183,15 @@ class Runs(History):
         if references.needs_feature_level_1(own):
             features.require(1, phrase("Data that has the shape of a secret's reference"))
         return own or None
+
+    def _check_params_of_steps(self, job: Job, changed: Mapping[str, Any]) -> None:
+        """Whoever defined the steps chose what takes a parameter, so changing one needs no further right."""
+        for name in changed.keys() - job.params.keys():
+            advice = suggestion(name[:60], job.params)
+            raise Refused(
+                phrase(
+                    "{job} has no parameter {name!r}.{advice}", job=job.name, name=name[:60], advice=advice
+                )
+            )
+        if references.secret_names(changed) and catalog.spec_of(job).reaches_server:
+            self._require_server_access(phrase("Handing a secret to these steps"))

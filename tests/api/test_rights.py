@@ -22,6 +22,7 @@ READS = (
     *("/me", "/companies", "/jobs", "/jobs/private-job", "/jobs/private-job/upcoming", "/export"),
     *("/jobs/private-job/explain", "/placements?job=private-job", "/executions?job=private-job"),
     *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
+    "/executions/{failed}/steps",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold"),
 )

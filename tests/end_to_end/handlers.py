@@ -230,3 +230,9 @@ def initialized(ctx):
 @signals.worker_process_init.connect
 def note_the_process(**_):
     INITIALIZED.append(os.getpid())
+
+
+@job("returns")
+async def returns(ctx, value):
+    print("got", value)
+    return {"a set": {1}, "large": "x" * 70_000}.get(str(value), value)

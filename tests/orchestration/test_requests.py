@@ -61,7 +61,7 @@ def serve():
 
 def call(url, **options):
     """Gives the status, the reason in words and the output."""
-    fields = dict.fromkeys(Run._fields) | {"target": url, "options_json": json.dumps(options)}
+    fields = dict.fromkeys(Run._fields) | {"masked": (), "target": url, "options_json": json.dumps(options)}
     scope = RunScope(Run(**fields), "a", "", "", Output(10_000), lambda names: dict.fromkeys(names, SECRET))
     outcome = asyncio.run(requests.run_request(scope))
     report = scope.output.take(last=True)

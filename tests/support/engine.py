@@ -30,7 +30,7 @@ ONE_PLACE = Room(total=1, pool=1, loop=1)
 
 
 def job(name, *triggers, **keys):
-    kind = {} if keys.keys() & {"python", "task", "http"} else {"command": "true"}
+    kind = {} if keys.keys() & {"python", "task", "http", "steps"} else {"command": "true"}
     return {"name": name, "triggers": list(triggers), **kind, **keys}
 
 

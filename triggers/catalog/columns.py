@@ -7,9 +7,9 @@ from typing import Any
 
 from django.db.models import Model
 
-from triggers.models import Calendar
+from triggers.models import Calendar, Overlap, WhenFull
 from triggers.schedules import zone
-from triggers.specs import JobSpec, RetrySpec, TriggerSpec
+from triggers.specs import JobSpec, RetrySpec, TriggerSpec, WorkSpec
 from triggers.specs.times import placed
 
 NO_RETRIES = RetrySpec(attempts=1)
@@ -24,7 +24,7 @@ KEYS = {
 }
 
 
-def job_columns(spec: JobSpec, tags: list[str]) -> dict[str, Any]:
+def job_columns(spec: WorkSpec, tags: list[str]) -> dict[str, Any]:
     retries = spec.retries or NO_RETRIES
     return {
         "description": spec.description,
@@ -34,8 +34,9 @@ def job_columns(spec: JobSpec, tags: list[str]) -> dict[str, Any]:
         "params": spec.params,
         "tags": tags,
         "fallback_to_primary": spec.fallback_to_primary,
-        "overlap": spec.overlap,
-        "when_full": spec.when_full,
+        # A step waits at a gate, and never aborts.
+        "overlap": spec.overlap if isinstance(spec, JobSpec) else Overlap.ALLOW,
+        "when_full": spec.when_full if isinstance(spec, JobSpec) else WhenFull.WAIT,
         "timeout": _seconds(spec.timeout),
         "start_deadline": _seconds(spec.start_deadline),
         "max_attempts": retries.attempts,

@@ -16,7 +16,7 @@ from triggers.differences import Definition
 from triggers.models import Job, Kind, Trigger, TriggerState
 from triggers.schedules import ScheduleError, zone
 from triggers.schedules.clock import with_offset
-from triggers.specs import CalendarSpec, Document, HttpSpec, JobSpec, RetrySpec, TriggerSpec
+from triggers.specs import CalendarSpec, Document, HttpSpec, JobSpec, RetrySpec, StepSpec, TriggerSpec
 from triggers.specs.http import usual_method
 from triggers.specs.job import Overlap, WhenFull
 from triggers.specs.trigger import Misfire, OnClosedDay
@@ -120,6 +120,8 @@ def _job(stored: StoredJob, triggers: list[TriggerSpec]) -> JobSpec:
 
 
 def _what_runs(job: Job) -> dict[str, Any]:
+    if job.kind == Kind.STEPS:
+        return {"steps": tuple(map(StepSpec.parse, job.options["steps"]))}
     options = dict(job.options)
     for key in options.keys() & {"env", "headers"}:
         options[key] = references.written(options[key])

@@ -7,10 +7,11 @@ from datetime import datetime
 from executors.models import Company
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.columns import KEYS, assign, differing, job_columns, same
-from triggers.catalog.exporting import definition_of
+from triggers.catalog.exporting import definition_of, spec_from
 from triggers.catalog.links import Chains
 from triggers.catalog.outcomes import Applied, Change
 from triggers.catalog.references import References
+from triggers.catalog.step_rows import StepRows
 from triggers.catalog.stored import StoredJob, load
 from triggers.catalog.trigger_edits import TriggerEditor
 from triggers.catalog.trigger_writes import TriggerWrites
@@ -20,7 +21,7 @@ from triggers.specs import JobSpec, KeyPath
 _COLUMNS = [
     column.name
     for column in Job._meta.concrete_fields
-    if column.name not in ("id", "company", "name", "created_at")
+    if column.name not in ("id", "company", "name", "created_at", "parent", "step", "retired_at")
 ]
 _WHAT_RUNS = {*Kind.values, "env", "stdin", "cwd", "user", "args", "params", "triggers.params"}
 
@@ -39,7 +40,8 @@ class JobBatch:
         self._references, self._chains, self._alerts = references, chains, alerts
         self._writes = TriggerWrites(now)
         self._editor = TriggerEditor(company.slug, now, declared_in_code, references, self._writes)
-        self._new: list[Job] = []
+        self._steps = StepRows(company.id, now, references)
+        self._new: list[tuple[Job, KeyPath]] = []
         self._changed: list[Job] = []
         self._semaphores: list[tuple[Job, list[str]]] = []
 
@@ -63,17 +65,21 @@ class JobBatch:
             declared_in_code=self._declared_in_code,
             **job_columns(spec, self._references.tag_names(spec.tags)),
         )
-        self._new.append(job)
+        self._new.append((job, path))
         self._relate(StoredJob(job), spec, path)
+        if spec.steps:
+            self._steps.edit(job, spec, path)
         self._editor.edit(job, [], spec, path, pause_changed=False)
-        return Change("created", "job", job.name, reaches_server=job.kind != Kind.PYTHON)
+        return Change("created", "job", job.name, reaches_server=spec.reaches_server)
 
     def _revise(self, stored: StoredJob, spec: JobSpec, path: KeyPath) -> Change | None:
-        job, old_kind, keys = stored.job, stored.job.kind, []
+        job, keys = stored.job, []
         former = replace(stored, job=copy(job), triggers=list(map(copy, stored.triggers)))
         # Once a file has defined a job, code only adds triggers to it.
         if job.declared_in_code or not self._declared_in_code:
             keys = self._redefine(job, spec) + self._relate(stored, spec, path)
+            if Kind.STEPS in (former.job.kind, job.kind):
+                self._steps.edit(job, spec, path)
         pause_changed = "paused" in keys
         keys += self._editor.edit(job, stored.triggers, spec, path, pause_changed=pause_changed)
         if not keys:
@@ -81,7 +87,9 @@ class JobBatch:
         if not self._declared_in_code and keys != ["paused"]:
             job.declared_in_code = False
         self._changed.append(job)
-        reaches_server = {old_kind, job.kind} != {Kind.PYTHON} and not _WHAT_RUNS.isdisjoint(keys)
+        reaches_server = not _WHAT_RUNS.isdisjoint(keys) and (
+            spec_from(former).reaches_server or spec_from(stored).reaches_server
+        )
         return Change(
             "updated", "job", job.name, tuple(dict.fromkeys(keys)), reaches_server, definition_of(former)
         )
@@ -117,7 +125,10 @@ class JobBatch:
         return keys
 
     def _save(self) -> None:
-        Job.objects.bulk_create(self._new)
+        self._steps.retire_outdated()
+        self._steps.refuse_taken({job.name: (*path, "name") for job, path in self._new})
+        Job.objects.bulk_create(job for job, _ in self._new)
+        self._steps.save()
         Job.objects.bulk_create(
             self._changed, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
         )

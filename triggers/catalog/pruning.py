@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from executors.models import Company
 from health.phrases import phrase
@@ -31,7 +31,8 @@ def remove_the_rest(company: Company, document: Document, now: datetime, applied
     last = definitions_of(doomed)
     applied.overtaken.extend(delete_jobs(doomed, now))
     applied.changes.extend(Change("deleted", "job", job.name, before=last[job.name]) for job in doomed)
-    for semaphore in company.semaphores.filter(jobs=None):
+    uses = Job.semaphores.through.objects.filter(semaphore=OuterRef("pk"), job__retired_at=None)
+    for semaphore in company.semaphores.filter(~Exists(uses)):
         if semaphore.name not in document.semaphores:
             semaphore.delete()
             applied.changes.append(

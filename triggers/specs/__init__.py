@@ -8,11 +8,13 @@ from triggers.specs.calendar import BlackoutSpec, CalendarSpec
 from triggers.specs.document import Document
 from triggers.specs.faults import Fault, Invalid, KeyPath
 from triggers.specs.http import HttpSpec
-from triggers.specs.job import JobSpec, RetrySpec
+from triggers.specs.job import JobSpec
 from triggers.specs.payloads import checked_data, checked_params
 from triggers.specs.spec import Spec
+from triggers.specs.steps import StepSpec
 from triggers.specs.text import Bare, folded, normalised
 from triggers.specs.trigger import TriggerSpec
+from triggers.specs.work import RetrySpec, WorkSpec
 
 __all__ = [
     "AlertSpec",
@@ -27,7 +29,9 @@ __all__ = [
     "KeyPath",
     "RetrySpec",
     "Spec",
+    "StepSpec",
     "TriggerSpec",
+    "WorkSpec",
     "checked_data",
     "checked_params",
     "folded",

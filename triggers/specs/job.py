@@ -1,137 +1,65 @@
 """What a job runs, where, and behind which gates."""
 
-from datetime import timedelta
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from executors.errors import phrase
-from health.phrases import series
-from triggers import references
 from triggers.specs.alert import JobAlerts
-from triggers.specs.faults import WrongKey
-from triggers.specs.http import HttpSpec, usual_method
-from triggers.specs.payloads import Args, Env, Params
-from triggers.specs.spec import Spec
-from triggers.specs.text import Lines, Name, Text
-from triggers.specs.times import Duration, TimeLimit
-from triggers.specs.trigger import RULES, Tags, TriggerSpec
-from triggers.specs.values import Flag, Names, Whole, listed, one_of
+from triggers.specs.faults import KeyPath, WrongKey
+from triggers.specs.steps import Steps, inputs_of
+from triggers.specs.text import LONGEST_NAME, folded
+from triggers.specs.trigger import RULES, TriggerSpec
+from triggers.specs.values import Flag, listed, one_of
+from triggers.specs.work import WorkSpec
 
-MOST_ATTEMPTS = 1000
 MOST_TRIGGERS = 500
-MOST_SEMAPHORES = 50
-MOST_AFTER = 1000
-
-# The kinds of job, each with the keys that only make sense for it.
-OPTIONS = {"command": ("env", "stdin", "cwd", "user"), "python": ("args",), "task": ("args",), "http": ()}
 
 Overlap = Literal["forbid", "allow", "queue", "replace"]
 WhenFull = Literal["abort", "wait"]
 
 
-class RetrySpec(Spec):
-    """`attempts` counts the first one too."""
-
-    example = "{attempts: 3, delay: 30s}"
-
-    attempts: Annotated[Whole, Field(ge=1, le=MOST_ATTEMPTS)]
-    delay: Duration = timedelta(seconds=30)
-
-
-class JobSpec(Spec):
+class JobSpec(WorkSpec):
     """`paused` keeps its stored value when left out."""
 
     example = "{name: backup, command: ./backup.sh}"
+    kinds = (*WorkSpec.kinds, "steps")
     hints = {
+        **WorkSpec.hints,
         **{
             key: phrase("It belongs in a trigger: triggers: [{{{key}: ...}}].", key=key)
             for key in (*RULES, "timezone", "calendar", "misfire", "spread")
         },
         "schedule": phrase('Schedules go in triggers: [{{cron: "0 6 * * *"}}].'),
-        "url": phrase("Did you mean 'http'?"),
-        "kwargs": phrase("Did you mean 'params'?"),
-        "environment": phrase("Did you mean 'env'?"),
         "enabled": phrase("To switch a job off, write paused: true."),
     }
 
-    name: Name
-    description: Lines = ""
-    command: Lines | None = None
-    python: Name | None = None
-    task: Name | None = None
-    http: HttpSpec | None = None
-    env: Env = Field(default_factory=dict)
-    stdin: Text | None = None
-    cwd: Text | None = None
-    user: Name | None = None
-    args: Args = ()
-    params: Params = Field(default_factory=dict)
-    tags: Tags = ()
-    fallback_to_primary: Flag = True
     overlap: Annotated[Overlap, one_of(get_args(Overlap))] = "forbid"
-    semaphores: Annotated[Names, Field(max_length=MOST_SEMAPHORES)] = ()
     when_full: Annotated[WhenFull, one_of(get_args(WhenFull))] = "abort"
-    timeout: TimeLimit | None = None
-    start_deadline: TimeLimit | None = None
-    retries: RetrySpec | None = None
-    rerun_if_lost: Flag = False
-    after: Annotated[Names, Field(max_length=MOST_AFTER)] = ()
     alerts: JobAlerts = ()
     paused: Flag | None = None
     triggers: Annotated[
         tuple[TriggerSpec, ...], Field(max_length=MOST_TRIGGERS), BeforeValidator(listed)
     ] = ()
-
-    @property
-    def kind(self) -> str:
-        return next(kind for kind in OPTIONS if getattr(self, kind) is not None)
+    steps: Steps | None = None
 
     @property
     def target(self) -> str:
-        """The command line, the handler's or task's name, or the URL."""
-        return self.http.url if self.http else str(getattr(self, self.kind))
+        return ", ".join(step.name for step in self.steps) if self.steps else super().target
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keys of its kind that are set, as `Job.options` stores them."""
-        if self.http:
-            sent = {key: value for key, value in self.http.as_data().items() if key != "url"}
-            if self.http.headers:
-                sent["headers"] = references.stored(self.http.headers)
-            return {"method": usual_method(self.http.body), **sent}
-        if self.args:
-            return {"args": list(self.args)}
-        options = {key: value for key in OPTIONS["command"] if (value := getattr(self, key))}
-        return {**options, "env": references.stored(self.env)} if self.env else options
+        return {"steps": [step.as_data() for step in self.steps]} if self.steps else super().options
 
-    @model_validator(mode="after")
-    def _has_one_kind(self) -> Self:
-        kinds = [kind for kind in OPTIONS if getattr(self, kind) is not None]
-        if not kinds:
-            raise ValueError(
-                phrase("The job {name!r} needs one of command, python, task or http.", name=self.name)
-            )
-        if len(kinds) > 1:
-            raise WrongKey(
-                phrase("A job runs one thing. Keep either {kind} or {other}.", kind=kinds[0], other=kinds[1]),
-                kinds[1],
-            )
-        if not self.target.strip():
-            raise WrongKey(phrase("The command is empty."), "command")
-        for key in (*OPTIONS["command"], "args"):
-            if getattr(self, key) and key not in OPTIONS[kinds[0]]:
-                owners = series(kind for kind, keys in OPTIONS.items() if key in keys)
-                raise WrongKey(
-                    phrase(
-                        "`{key}` is for {owners} jobs, not for {kind} ones. Remove it.",
-                        key=key,
-                        owners=owners,
-                        kind=kinds[0],
-                    ),
-                    key,
-                )
-        return self
+    @property
+    def reaches_server(self) -> bool:
+        return any(step.reaches_server for step in self.steps) if self.steps else super().reaches_server
+
+    def parts(self) -> Iterator[tuple[KeyPath, WorkSpec]]:
+        """Itself and then each of its steps, with the path that leads to it."""
+        yield (), self
+        yield from ((("steps", index), step) for index, step in enumerate(self.steps or ()))
 
     @model_validator(mode="after")
     def _names_triggers_once(self) -> Self:
@@ -144,4 +72,44 @@ class JobSpec(Spec):
                     index,
                     "name",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _reads_inputs_only_in_steps(self) -> Self:
+        # In `params`, `args` and a body, the same shapes are data.
+        for path, wanted in inputs_of(self, only_text=True):
+            message = phrase("Only a step can take {{{source}: …}}. Write the value.", source=wanted.source)
+            raise WrongKey(message, *path)
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_steps(self) -> Self:
+        if not self.steps:
+            return self
+        if self.rerun_if_lost:
+            message = phrase("Only a step can be lost. Move `rerun_if_lost` to the steps that may run twice.")
+            raise WrongKey(message, "rerun_if_lost")
+        for index, trigger in enumerate(self.triggers):
+            if trigger.tags:
+                message = phrase("A trigger cannot move steps. Give the `tags` to the job or to a step.")
+                raise WrongKey(message, "triggers", index, "tags")
+        held = set(map(folded, self.semaphores))
+        for index, step in enumerate(self.steps):
+            if len(f"{self.name}/{step.name}") > LONGEST_NAME:
+                message = phrase("JOB/STEP takes up to {most} characters. Shorten one.", most=LONGEST_NAME)
+                raise WrongKey(message, "steps", index, "name")
+            if twice := [name for name in step.semaphores if folded(name) in held]:
+                message = phrase(
+                    "The whole job holds the semaphore {name!r}, so its step could wait for ever. "
+                    "Name it in only one of the two.",
+                    name=twice[0],
+                )
+                raise WrongKey(message, "steps", index, "semaphores")
+            for path, wanted in inputs_of(step):
+                if wanted.source == "param" and wanted.name not in self.params:
+                    message = phrase(
+                        "The job has no parameter {name!r}. Give it a default under the job's `params`.",
+                        name=wanted.name[:60],
+                    )
+                    raise WrongKey(message, "steps", index, *path)
         return self

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from executors.errors import phrase
-from triggers.references import as_data, has_reference_shape
+from triggers.references import INPUT_SOURCES, as_data, has_reference_shape
 from triggers.specs.faults import Fault, Invalid, WrongKey
 from triggers.specs.text import meant, name, text
 from triggers.specs.values import keyed, keyword, under
@@ -110,14 +110,15 @@ def _text_or_secret(value: object) -> TextOrSecret:
     if not isinstance(value, Mapping):
         return "" if value is None else text(value)
     given = {keyword(str(key)): item for key, item in value.items()}
-    if len(given) != len(value) or given.keys() - {"prefix"} != {"secret"}:
+    sources = given.keys() - {"prefix"}
+    if len(given) != len(value) or len(sources) != 1 or not sources <= {"secret", *INPUT_SOURCES}:
         raise ValueError(
             phrase(
                 "Expected text, or {{secret: NAME}}, which may have a `prefix`. If it is text with braces, "
                 "put it in quotes."
             )
         )
-    reference = {"secret": under("secret", name, given["secret"])}
+    reference = {source: under(source, name, given[source]) for source in sources}
     prefix = "" if meant(given.get("prefix")) is None else under("prefix", text, given["prefix"])
     return {**reference, "prefix": prefix} if prefix else reference
 

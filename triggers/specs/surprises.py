@@ -16,11 +16,11 @@ from triggers.specs.calendar import CalendarSpec
 from triggers.specs.document import Document
 from triggers.specs.faults import MOST_FAULTS, Fault, KeyPath
 from triggers.specs.http import HttpSpec
-from triggers.specs.job import JobSpec, RetrySpec
 from triggers.specs.spec import Spec
 from triggers.specs.text import Bare, text
 from triggers.specs.times import placed
 from triggers.specs.trigger import TriggerSpec
+from triggers.specs.work import RetrySpec, WorkSpec
 
 # Where each is, below the value that was looked at, and what to say.
 Found = Iterator[tuple[KeyPath, str]]
@@ -31,6 +31,7 @@ _FOR_A_SHELL = re.compile(rf"{_VARIABLE.pattern}|\$\(|(?:^|:)~(?:/|$)")
 _LIKE_TEXT = re.compile(r"^\+|^-?0[0-9]|\.[0-9]+0$|^[0-9]+[eE][0-9]|[0-9.]{19}")
 _QUOTED = re.compile(r"""'[^']*+'|"[^"]*+"|(?<!\S)#.*""")
 _TYPOGRAPHY = re.compile(r"[\xa0\u2000-\u200b\u202f\u2018\u201c]|(?<=\s)[\u2010-\u2014\u2212](?=\w)")
+_INPUT_IN_TEXT = re.compile(r"\{(?:param|result): ?[\w.-]{1,200}\}")
 _INVISIBLE = re.compile("[\xa0\xad\u200b\u200e\u200f\u2060\ufeff]")
 
 
@@ -73,8 +74,8 @@ def _in_spec(spec: Spec, usual_zone: str) -> Found:
     match spec:
         case Document():
             yield from _in_document(spec)
-        case JobSpec():
-            yield from _in_job(spec)
+        case WorkSpec():
+            yield from _in_work(spec)
         case TriggerSpec():
             yield from _in_trigger(spec, usual_zone)
         case HttpSpec():
@@ -118,7 +119,15 @@ def _in_document(document: Document) -> Found:
             yield from (((key, name), message) for message in _in_name(name))
 
 
-def _in_job(job: JobSpec) -> Found:
+def _in_work(job: WorkSpec) -> Found:
+    for key, written in (("command", job.command), ("stdin", job.stdin), ("http", job.http and job.http.url)):
+        if written and (found := _INPUT_IN_TEXT.search(written)):
+            message = phrase(
+                "The letters {text} are passed on as they are. In a step, such a reference replaces a whole "
+                "value of `env`, `headers`, `params`, `args` or `body`.",
+                text=found[0],
+            )
+            yield (key,), message
     yield from ((("name",), message) for message in _in_name(job.name))
     yield from ((("command",), message) for message in command_surprises(job.command or ""))
     for name, value in job.env.items():

@@ -10,6 +10,7 @@ from orchestration.claiming.gates.handler import HandlerGate, JobExistsGate
 from orchestration.claiming.gates.held import HeldGate
 from orchestration.claiming.gates.overlap import OverlapGate
 from orchestration.claiming.gates.semaphores import SemaphoreGate
+from orchestration.claiming.gates.steps import StepsGate
 
 GATES: tuple[Gate, ...] = (
     JobExistsGate(),
@@ -18,5 +19,6 @@ GATES: tuple[Gate, ...] = (
     HandlerGate(),
     OverlapGate(),
     SemaphoreGate(),
+    StepsGate(),
     ChainGate(),
 )

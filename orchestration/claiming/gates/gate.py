@@ -32,6 +32,8 @@ class Admit(NamedTuple):
     shuts: tuple[str, ...] = ()
     # Called in the transaction that starts it.
     on_start: Callable[[], object] | None = None
+    # Fields of its `Run` that the runner gets in place of the stored ones.
+    hands_over: Mapping[str, Any] = {}
 
 
 class Wait(NamedTuple):

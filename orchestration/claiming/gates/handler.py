@@ -15,7 +15,7 @@ _OWNER = either(
     f"(SELECT value FROM json_each({_HANDLERS}, '$.owners') WHERE key = j.target)",
 )
 _HAS_HANDLER = f"""
-j.kind IN ('command', 'http')
+j.kind IN ('command', 'http', 'steps')
 OR {_IS_OFFERED} AND (j.kind = 'task' OR {_OWNER} IS NULL
                       OR {_OWNER} = (SELECT slug FROM executors_company WHERE id = e.company_id))
 """

@@ -20,7 +20,7 @@ from scheduler_project.api.shapes import (
     whole,
 )
 from scheduler_project.facade.audit import AuditView
-from scheduler_project.facade.execution_views import ExecutionView, OutputView
+from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView
 from scheduler_project.facade.runs import MOST_REPLAYED_BY_A_REQUEST, Replayed
 
 routes = Routes(tags=["executions"])
@@ -79,6 +79,12 @@ def get_execution(request: Request, id: Id) -> ExecutionView:
 def list_attempts(request: Request, id: Id) -> Page[ExecutionView]:
     """Every attempt at its slot, first to last. When the last has a `finished_at`, the slot is settled."""
     return whole(request.auth.attempts(id))
+
+
+@routes.get("/executions/{id}/steps", response=Page[StepView])
+def list_steps(request: Request, id: Id) -> Page[StepView]:
+    """The steps of a run that has begun, each with its last attempt."""
+    return whole(request.auth.steps(id))
 
 
 @routes.get("/executions/{id}/output", response=OutputView)

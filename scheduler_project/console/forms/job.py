@@ -23,7 +23,8 @@ from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.differences import Definition
 from triggers.models import Kind, Overlap, WhenFull
 from triggers.specs import JobSpec, KeyPath
-from triggers.specs.job import MOST_ATTEMPTS, MOST_TRIGGERS, OPTIONS
+from triggers.specs.job import MOST_TRIGGERS
+from triggers.specs.work import MOST_ATTEMPTS, OPTIONS
 
 _SHARED = (
     *("name", "description", "params", "tags", "fallback_to_primary", "overlap", "semaphores", "when_full"),

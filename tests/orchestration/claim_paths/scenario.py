@@ -32,6 +32,17 @@ _KINDS = [
     *[{"python": "known"}, {"task": "known"}] * 2,
     *[{"python": "missing"}, {"task": "missing"}, {"python": "of-acme"}],
 ]
+_STEPS = [
+    {"name": "first", "command": "true"},
+    {"name": "other", "python": "known", "params": {"n": {"param": "n"}}},
+    {
+        "name": "last",
+        "command": "true",
+        "env": {"N": {"result": "first"}},
+        "after": ["first"],
+        "when": "always",
+    },
+]
 _NAMES = ("a", "b", "c", "d", "e")
 # Only the jobs that no other follows can be deleted.
 _AFTER = {"c": ["a", "b"], "d": ["a"]}
@@ -107,6 +118,7 @@ class Scenario:
     def _admit(self, run):
         """Goes by the definitions that were applied, and not by what the claim says of itself."""
         job = self._jobs.get((run.company, run.job_name), {})
+        job = {"overlap": "allow"} if run.parent_id else job
         needs = {(run.company, name) for name in job.get("semaphores", ())}
         if job.get("overlap") != "allow" and any(other.job_id == run.job_id for other in self._running):
             self.excesses.append(f"{run.job_name} overlaps itself")
@@ -128,6 +140,7 @@ class Scenario:
             "overdue": plain | {"start_deadline": "30m"},
             "no-handler": {"overlap": "allow", "python": "missing"},
             "exclusive": plain | {"overlap": "forbid"},
+            "closing": {"overlap": "allow", "params": {"n": 1}, "steps": _STEPS},
             "holder": plain | {"semaphores": ["x"]},
         }
         jobs = {(scheduler.company, name): {"name": name, **keys} for name, keys in cases.items()}
