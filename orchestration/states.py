@@ -274,7 +274,9 @@ def _worded(
     if ERROR_VERSIONS in shown:
         shown["error"] = in_language(with_versions(shown["error"], shown[ERROR_VERSIONS]), language)
     if code == Reason.STEP_FAILED:
-        shown["why"] = _worded(shown["step_reason"], shown["step_values"] or {}, show_time, language, translate)
+        shown["why"] = _worded(
+            shown["step_reason"], shown["step_values"] or {}, show_time, language, translate
+        )
     cause = shown.get("cause", "")
     wording = _BY_CAUSE.get(cause, code.label)
     if code in _DELAYED and cause in Delay.values:

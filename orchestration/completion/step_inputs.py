@@ -46,7 +46,11 @@ class _Inputs:
         try:
             return results.member(self._results[step], wanted.keys)
         except ValueError as error:
-            raise Refused(phrase("it needs the result of the step {step}, but {error}.", step=wanted.step, error=str(error))) from None
+            raise Refused(
+                phrase(
+                    "it needs the result of the step {step}, but {error}.", step=wanted.step, error=str(error)
+                )
+            ) from None
 
     def _param(self, name: str) -> Any:
         if name not in self._graph["params"]:  # The job was edited just as the run began.
@@ -62,7 +66,9 @@ class _Inputs:
         key = node.get("kept") or steps.last_attempts([self._parent_id])[self._parent_id][node["name"]].id
         row = Execution.objects.filter(pk=key).values_list("status", "result", "sealed_result").first()
         if row is None or row[0] != Status.SUCCESS:
-            raise Refused(phrase("it needs the result of the step {step}, which did not succeed.", step=node["name"]))
+            raise Refused(
+                phrase("it needs the result of the step {step}, which did not succeed.", step=node["name"])
+            )
         if not row[2]:
             return json.loads(row[1] or "null")
         sealed = json.loads(secrets.decrypt(row[2], f"in the result of {node['name']}"))

@@ -49,6 +49,8 @@ class Spec(BaseModel):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "example" not in vars(cls):  # It is only a base of other specs.
+            return
         # The validator that is declared last runs around the others, and so sees their faults too.
         around: Any = classmethod(lambda cls, data, read, info: cls._with_all_faults(data, read, info))
         setattr(cls, f"_around_{cls.__name__}", model_validator(mode="wrap")(around))

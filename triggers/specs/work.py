@@ -96,13 +96,26 @@ class WorkSpec(Spec):
     def _has_one_kind(self) -> Self:
         kinds = [kind for kind in self.kinds if getattr(self, kind) is not None]
         if not kinds:
-            raise ValueError(phrase("The job {name!r} needs one of command, python, task or http.", name=self.name))
+            raise ValueError(
+                phrase("The job {name!r} needs one of command, python, task or http.", name=self.name)
+            )
         if len(kinds) > 1:
-            raise WrongKey(phrase("A job runs one thing. Keep either {kind} or {other}.", kind=kinds[0], other=kinds[1]), kinds[1])
+            raise WrongKey(
+                phrase("A job runs one thing. Keep either {kind} or {other}.", kind=kinds[0], other=kinds[1]),
+                kinds[1],
+            )
         if not self.target.strip():
             raise WrongKey(phrase("The command is empty."), "command")
         for key in (*OPTIONS["command"], "args"):
             if getattr(self, key) and key not in OPTIONS.get(kinds[0], ()):
                 owners = series(kind for kind, keys in OPTIONS.items() if key in keys)
-                raise WrongKey(phrase("`{key}` is for {owners} jobs, not for {kind} ones. Remove it.", key=key, owners=owners, kind=kinds[0]), key)
+                raise WrongKey(
+                    phrase(
+                        "`{key}` is for {owners} jobs, not for {kind} ones. Remove it.",
+                        key=key,
+                        owners=owners,
+                        kind=kinds[0],
+                    ),
+                    key,
+                )
         return self

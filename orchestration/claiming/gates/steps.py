@@ -1,4 +1,4 @@
-"""A step starts only with its inputs at hand. A run of steps is begun by itself, and needs no runner."""
+"""A step starts only with its inputs at hand. A run of steps stays out of the batch: it needs no runner."""
 
 from executors.errors import Refused
 from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Verdict
@@ -10,7 +10,7 @@ _HAS_INPUTS = either("j.step -> 'has_inputs' = 'true'", "json_extract(j.step, '$
 
 
 class StepsGate(Gate):
-    nothing_to_decide = f"j.kind <> 'steps' AND NOT COALESCE({_HAS_INPUTS}, FALSE)"
+    nothing_to_decide = f"NOT COALESCE(j.kind = 'steps' OR {_HAS_INPUTS}, FALSE)"
     facts = {"has_inputs": _HAS_INPUTS}
 
     def verdict(self, candidate: Candidate) -> Verdict:
