@@ -7,6 +7,7 @@ from typing import Any
 
 from celery import Celery
 from kombu import Connection
+from kombu.transport import TRANSPORT_ALIASES
 
 from scheduler_project.config import Config
 from scheduler_project.config.broker_url import TRANSPORT_OPTIONS, Broker, read_broker_url
@@ -32,7 +33,7 @@ def use_broker(app: Celery, url: str, *, adopted: bool) -> None:
 
     def connection(asked_for: Any, *args: Any, **options: Any) -> Connection:
         replaced = [url] if adopted else [url, *filter(None, map(os.environ.get, _URL_VARIABLES))]
-        return _Connection(settings["broker_url"] if asked_for in replaced else asked_for, *args, **options)
+        return Connection(settings["broker_url"] if asked_for in replaced else asked_for, *args, **options)
 
     vars(app.amqp)["Connection"] = connection
 
@@ -79,9 +80,14 @@ def _for_a_server(broker: Broker, own_options: Mapping[str, Any], own_tls: objec
             **{name: given.get(f"sentinel_{name}") for name in ("username", "password")},
             **(own_options.get("sentinel_kwargs") or {}),
         }
+    url = broker.url
+    if broker.kind == "amqp" and tls:
+        # By the scheme, since kombu forgets `broker_transport` when it moves on to the next server.
+        TRANSPORT_ALIASES["amqps"] = "orchestration.transport:AmqpsTransport"
+        url = url.replace("amqp://", "amqps://")
     names = {"connect_timeout": "broker_connection_timeout", "heartbeat": "broker_heartbeat"}
     return {
-        "broker_url": broker.url,
+        "broker_url": url,
         "broker_transport_options": options,
         "broker_use_ssl": tls or False,
         **{setting: given[name] for name, setting in names.items() if name in given},
@@ -102,32 +108,5 @@ def _tls_options(broker: Broker, own: object) -> dict[str, Any]:
     options = {"cert_reqs": ssl.CERT_REQUIRED} if not own else dict(own)
     options |= {name.removeprefix("ssl_"): value for name, value in given.items()}
     if check_hostname and options.get("cert_reqs") != ssl.CERT_NONE:
-        options["server_hostname"] = _CurrentHost()
+        options["server_hostname"] = None  # That of whichever of the URL's servers is being tried.
     return options
-
-
-class _CurrentHost(str):
-    """As an AMQP `server_hostname`: that of whichever of the URL's servers is being tried."""
-
-
-class _Connection(Connection):
-    """kombu would expect the first server's name of them all, and 127.0.0.1 of localhost."""
-
-    ssl: Any
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        if self._expected_host() == "":  # A clone has it already.
-            self._expect_current_host()
-
-    def switch(self, conn_str: str) -> None:
-        super().switch(conn_str)
-        if self._expected_host() is not None:
-            self._expect_current_host()
-
-    def _expected_host(self) -> str | None:
-        name = self.ssl.get("server_hostname") if isinstance(self.ssl, dict) else None
-        return name if isinstance(name, _CurrentHost) else None
-
-    def _expect_current_host(self) -> None:
-        self.ssl = {**self.ssl, "server_hostname": _CurrentHost(self.hostname)}

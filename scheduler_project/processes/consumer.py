@@ -1,6 +1,7 @@
 import logging
 import time
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from celery.worker.consumer import Consumer
@@ -25,7 +26,12 @@ class ReconnectingConsumer(Consumer):
         # A Redis that is full or read-only takes each connection, and only then refuses the queues.
         time.sleep(max(self._connect_at - time.monotonic(), 0))
         self._connect_at = time.monotonic() + _LONGEST_PAUSE
-        connection = super().connect()
+        try:
+            connection = super().connect()
+        except Exception:
+            with suppress(Exception):  # Celery would leave its sockets open, at each try.
+                self._latest_connection.collect(socket_timeout=_LONGEST_PAUSE)
+            raise
         self._remind_at = 0.0
         return connection
 
@@ -35,6 +41,7 @@ class ReconnectingConsumer(Consumer):
             log.warning("broker.waiting", extra={"error": str(exc)})
 
     def ensure_connected(self, conn: Any) -> Any:
+        self._latest_connection = conn
         conn.ensure_connection(
             lambda error, interval: self.on_connection_error_before_connected(error),
             None,

@@ -3,6 +3,7 @@
 import re
 import shutil
 from contextlib import ExitStack
+from itertools import count
 from urllib.parse import quote
 
 import pytest
@@ -77,6 +78,23 @@ def test_jobs_start_while_redis_is_read_only_full_frozen_or_down_and_readyz_says
     assert not redis.command("EXISTS", "agenda.probe")
     cluster.evidence.release("long")
     assert cluster.wait_for("long", status="SUCCESS")["id"] == cluster.evidence.traces("long")[0].execution
+
+
+@pytest.mark.slow
+def test_a_worker_that_redis_keeps_refusing_leaks_no_connections(make_cluster):
+    cluster = make_cluster(1, links=False).start()
+    [server], redis = cluster.servers, cluster.broker
+    server.process.wait_for_log("broker.consuming")
+
+    def connections():
+        return redis.command("INFO", "stats")["total_connections_received"]
+
+    with faults.take_away("demote", "promote", cluster, redis):
+        server.process.wait_for_log("broker.waiting")
+        open_files, before, asked = server.role("worker").num_fds(), connections(), count(1)
+        wait_until(lambda: connections() - next(asked) > before + 30, interval=1)
+        assert server.role("worker").num_fds() < open_files + 6
+    assert server.process.log.count("broker.waiting") <= 2
 
 
 def test_another_celery_apps_tasks_and_variables_are_left_alone(make_cluster, own_redis):
@@ -224,7 +242,7 @@ def test_sentinel_is_followed_to_the_new_master(make_cluster, tmp_path, tls):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_rabbitmqs_consumer_timeout_stops_no_executor(make_cluster):
-    with RabbitMQ("consumer_timeout = 2000", "channel_tick_interval = 500") as rabbitmq:
+    with RabbitMQ("consumer_timeout = 2000") as rabbitmq:
         cluster = make_cluster(1, links=False, broker=rabbitmq).start()
         [server], worker = cluster.servers, cluster.servers[0].role("worker")
         cluster.apply(function("steady", overlap="allow", triggers=EACH_SECOND))
