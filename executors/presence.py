@@ -141,6 +141,25 @@ def _ping_boot(boot: OwnBoot) -> bool:
         return bool(cursor.rowcount)
 
 
+def is_forgotten(boot: OwnBoot, registered_at: datetime) -> bool:
+    """Whether the database has gone back to before this boot registered, as in a failover to a replica.
+
+    Not if its executor has been removed since, or if the boot's row may have been pruned for its age.
+    """
+    its_boots = Boot.objects.filter(executor_id=boot.executor_id)
+    if its_boots.filter(pk=boot.id).exists() or database_now() >= registered_at + _KEEP_ENDED_BOOTS:
+        return False
+    # A removed executor leaves the row of its last boot behind. One that was never heard of has none.
+    return Executor.objects.filter(pk=boot.executor_id).exists() or not its_boots.exists()
+
+
+def record_removal(executor: Executor) -> None:
+    """Leave the row that `is_forgotten` looks for, also if it had been pruned."""
+    now = database_now()
+    ended = {"executor": executor, "pinged_at": now, "alive_until": now}
+    Boot.objects.update_or_create(ended, {**ended, "feature_level": 0}, pk=executor.boot_id)
+
+
 def sign_off(boot: OwnBoot, *, replaced: bool = False) -> None:
     """Go offline at once. Only for a boot that runs nothing any more.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from executors import primaries
+from executors import presence, primaries
 from executors.errors import Refused, phrase
 from executors.models import Company, Executor, Tag
 
@@ -38,4 +38,5 @@ def hand_over(leaving: Executor, heir: Executor) -> Moved:
 
 def remove(executor: Executor) -> None:
     primaries.pass_on_claims(executor.pk, None)
+    presence.record_removal(executor)
     executor.delete()

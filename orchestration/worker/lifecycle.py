@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from celery import Celery
 from django.conf import settings
 
 from executors import presence
+from executors.errors import Refused
 from orchestration import wakes
 from orchestration.running import tasks
 from orchestration.runtime.loop import Loop, LoopGroup
@@ -42,15 +44,25 @@ class Worker:
     """Making one registers the boot. One on `standby` registers when it starts working."""
 
     def __init__(
-        self, app: Celery, registration: Registration, on_superseded: Callable[[], None], *, standby: bool
+        self,
+        app: Celery,
+        registration: Registration,
+        *,
+        standby: bool,
+        is_replaced: Callable[[], bool],
+        stop_at_once: Callable[[int], None],
     ) -> None:
+        """`is_replaced` says whether a reload has named a successor. `stop_at_once` takes the exit status."""
         self._app = app
         self._registration = registration
         self._limits = registration.limits
-        self._on_superseded = on_superseded
+        self._is_replaced = is_replaced
+        self._stop_at_once = stop_at_once
         self._standby = standby
         self.boot = registration.rehearse() if standby else registration.register()
         self.ready = self.draining = self.is_finishing = self._started = False
+        # Once it is on its way out for good, a ping that is refused is no news.
+        self._has_left = False
 
     def start_runners(self, hostname: str, first_index: int) -> None:
         """`first_index` is the size of Celery's own pool."""
@@ -83,7 +95,7 @@ class Worker:
         self._dispatcher = Dispatcher(boot, runners, lease, reconciler, finishing)
         self.broker = broker.BrokerMonitor(boot, self._dispatcher.wake)
         self._pinger = Pinger(
-            boot, lease, self._state, on_change=self._look_around, on_superseded=self._on_superseded
+            boot, lease, self._state, on_change=self._look_around, on_refused=self._on_ping_refused
         )
         self._duties = Duties(boot, self._pinger, self.broker)
 
@@ -131,6 +143,7 @@ class Worker:
 
     def leave(self, *, spare_background_children: bool) -> None:
         """Sign off if the database answers in time. If not, the next boot or the others close its runs."""
+        self._has_left = True
         if spare_background_children:
             self._lifeline.dismiss()
         for loop in self._loops:
@@ -178,6 +191,34 @@ class Worker:
         # With nobody to give way to, it goes on with the kinds of job that it can start.
         stall = self.stall() if settings.AGENDA.ha_enabled else self._total_stall()
         return not stall, self.draining
+
+    def _on_ping_refused(self, was_finishing: bool) -> None:
+        if self._has_left:
+            return
+        if not self._registration.is_forgotten(self.boot):
+            hint = "Another worker has started with this executor's UUID, or the executor was removed."
+        elif self._is_replaced():
+            return  # The database has forgotten its runs too, so nothing waits for them.
+        else:
+            try:
+                self._register_again()
+                return
+            except Refused as refusal:
+                hint = str(refusal)
+        # A process that was frozen may hear of its successor from the database first.
+        if was_finishing or not self._is_replaced():
+            log.error("executor.superseded", extra={"hint": hint, "next": "stopping"})
+            self._has_left = True
+            self._stop_at_once(os.EX_CONFIG)
+
+    def _register_again(self) -> None:
+        hint = "The database has gone back to before this worker started, as after a failover to a replica."
+        log.warning("executor.forgotten", extra={"hint": hint, "next": "registering again"})
+        if self._registration.register_again().executor_id == self.boot.executor_id:
+            self._ping_loop.poke()
+        else:  # The executor's own row was forgotten too, and every thread here knows it by the old id.
+            self._has_left = True
+            self._stop_at_once(os.EX_TEMPFAIL)
 
     def _look_around(self) -> None:
         self._duties.hurry()

@@ -22,14 +22,17 @@ class Pinger:
         state: Callable[[], tuple[bool, bool]],
         *,
         on_change: Callable[[], None],
-        on_superseded: Callable[[], None],
+        on_refused: Callable[[bool], None],
     ) -> None:
-        """`state` says whether the executor is taking work, and whether it is draining."""
+        """`state` says whether the executor is taking work, and whether it is draining.
+
+        `on_refused` is called when the row is not this boot's, with whether the ping was a finishing one.
+        """
         self._boot = boot
         self._lease = lease
         self._state = state
         self._on_change = on_change
-        self._on_superseded = on_superseded
+        self._on_refused = on_refused
         self._reported: tuple[bool, bool] | None = None
         self._pinged_at = self._in_touch_since = time.monotonic()
         self._was_cut_off = False
@@ -60,8 +63,7 @@ class Pinger:
             self._reported, self._was_cut_off = None, True
             raise
         if not still_ours:
-            if finishing == self.finishing:
-                self._on_superseded()
+            self._on_refused(finishing)
             return
         # Counted from before the ping was sent, so it ends earlier here than in the database.
         self._lease.renew(sent_at + config.offline_after if config.ha_enabled else math.inf)

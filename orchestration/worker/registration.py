@@ -12,7 +12,8 @@ from django.db import Error as DatabaseError
 from django.db import connection, transaction
 
 from executors import key_check, presence
-from executors.boot_lock import BootLock
+from executors.boot_lock import BootLock, EarlierBoots
+from executors.clock import database_now
 from executors.errors import Refused
 from executors.limits import Limits
 from executors.models import Executor
@@ -50,7 +51,7 @@ class Registration:
                         "The running worker is not in the database that the new settings name. "
                         "To move to another database, restart Agenda."
                     )
-                boot = self._take_the_row(consuming=False)
+                boot = self._take_the_row(self.lock.earlier_boots(), consuming=False)
                 transaction.set_rollback(True)
         except DatabaseError as error:
             raise Refused(f"The new worker cannot register: {_first_line(error)}") from None
@@ -62,7 +63,8 @@ class Registration:
         for attempt in count():
             try:
                 with no_fork():
-                    boot = self._take_the_row(consuming=consuming)
+                    self._registered_at, earlier = database_now(), self.lock.earlier_boots()
+                    boot = self._take_the_row(earlier, consuming=consuming)
                     # Only now: a clone that is refused must have changed nothing.
                     recovery.close_runs_of(self.lock.earlier_boots().dead)
                 break
@@ -74,16 +76,30 @@ class Registration:
                 time.sleep(0.5)
         connection.close()
         self.lock.record(boot.id)
+        self._predecessors = earlier.living
         limits = {"concurrency": self.limits.concurrency, "processes": self.limits.processes}
         log.info("executor.registered", extra={"executor": boot.name, "uuid": str(boot.uuid), **limits})
         return boot
 
-    def _take_the_row(self, *, consuming: bool) -> OwnBoot:
+    def is_forgotten(self, boot: OwnBoot) -> bool:
+        return presence.is_forgotten(boot, self._registered_at)
+
+    def register_again(self) -> OwnBoot:
+        """For a boot that the database has forgotten. Raises Refused if another has taken its place."""
+        earlier = self.lock.earlier_boots()
+        # A worker that a reload has started since is a successor, and must not be pushed aside.
+        boot = self._take_the_row(
+            earlier._replace(living=earlier.living & self._predecessors), consuming=False
+        )
+        recovery.close_runs_of(earlier.dead)
+        return boot
+
+    def _take_the_row(self, earlier: EarlierBoots, *, consuming: bool) -> OwnBoot:
         key_check.admit(self._boot_id)
         return presence.register(
             self._uuid,
             self._boot_id,
-            earlier=self.lock.earlier_boots(),
+            earlier=earlier,
             limits=self.limits,
             handlers=self._handlers,
             consuming=consuming,

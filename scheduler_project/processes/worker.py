@@ -72,7 +72,11 @@ class ExecutorStep(bootsteps.StartStopStep):
                 self._serve_health()
             registration = Registration(parent.app, parent.limits, own.index, own.other_indexes)
             _worker = self._worker = Worker(
-                parent.app, registration, self._on_fenced_off, standby=own.standby
+                parent.app,
+                registration,
+                standby=own.standby,
+                is_replaced=own.is_replaced,
+                stop_at_once=self._stop_at_once,
             )
         if os.geteuid() == 0:
             hint = "Jobs run as root too, unless they name a `user`. Prefer an ordinary account."
@@ -114,8 +118,9 @@ class ExecutorStep(bootsteps.StartStopStep):
         )
 
     def _serve_health(self) -> None:
-        self._server.start()
+        # In this order, or after a reload `/health` would be 503 for a client that was already waiting.
         self._health.start_self_probe(reloaded=self._supervision.standby)
+        self._server.start()
 
     def _give_way(self) -> None:
         self._server.stop()
@@ -130,13 +135,9 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._stopping.set()
         self._leaving.set()
 
-    def _on_fenced_off(self) -> None:
-        if self._supervision.is_replaced() and not self._worker.is_finishing:
-            return  # Its successor has registered while this process was frozen. `_give_way` comes next.
+    def _stop_at_once(self, status: int) -> None:
         if not self._stopping.is_set():
-            hint = "Another worker has started with this executor's UUID, or the executor was removed."
-            log.error("executor.superseded", extra={"hint": hint, "next": "stopping"})
-            self._status = os.EX_CONFIG
+            self._status = status
             self._hurry.set()
             self._stopping.set()
             self._leaving.set()

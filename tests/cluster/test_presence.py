@@ -1,6 +1,7 @@
 import os
 import shutil
 import uuid
+from datetime import timedelta
 from types import SimpleNamespace
 
 import psutil
@@ -8,11 +9,12 @@ import pytest
 from django.db import OperationalError, connection, transaction
 from django.db.models import F
 
-from executors import boot_lock, presence
+from executors import boot_lock, presence, retirement
 from executors.boot_lock import BootLock, EarlierBoots
+from executors.clock import database_now
 from executors.errors import Refused
 from executors.limits import Limits
-from executors.models import Executor
+from executors.models import Boot, Executor, Tag
 from orchestration.worker import pinger
 from orchestration.worker.lease import Lease
 
@@ -127,6 +129,35 @@ def test_a_finishing_boot_keeps_its_runs_alive_for_version_0_1_0_too(fleet, b_ke
     assert presence.ping(new, consuming=True, draining=False)
 
 
+@pytest.mark.parametrize(
+    ("lost", "then", "forgotten"),
+    [
+        ("nothing", "", False),
+        ("its boot", "", True),
+        ("its executor", "", True),
+        ("its boot", "a day passes", False),
+        ("nothing", "it is removed", False),
+        ("its boot", "it is removed", False),
+        ("every boot", "it is removed", False),
+    ],
+)
+def test_a_boot_is_forgotten_only_if_the_database_has_gone_back(fleet, lost, then, forgotten):
+    earlier, registered_at = fleet.boots["a"], database_now()
+    boot = fleet.boot("a")
+    Tag.objects.all().delete()
+    row = Executor.objects.filter(pk=boot.executor_id)
+    if lost != "nothing":
+        row.update(boot_id=earlier.id)
+        Boot.objects.filter(pk__in=[boot.id] if lost == "its boot" else [boot.id, earlier.id]).delete()
+    if lost == "its executor":
+        row.delete()
+    if then == "it is removed":
+        retirement.remove(row.get())
+    if then == "a day passes":
+        registered_at -= timedelta(days=1)
+    assert presence.is_forgotten(boot, registered_at) == forgotten
+
+
 @pytest.mark.parametrize("outage", ["an error", "silence"])
 def test_an_observer_that_was_cut_off_starts_watching_afresh(fleet, monkeypatch, outage):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
@@ -136,7 +167,7 @@ def test_an_observer_that_was_cut_off_starts_watching_afresh(fleet, monkeypatch,
         Lease.create(1),
         lambda: (True, False),
         on_change=lambda: None,
-        on_superseded=pytest.fail,
+        on_refused=pytest.fail,
     )
 
     def ping_after(seconds):

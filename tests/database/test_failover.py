@@ -1,6 +1,7 @@
 """A real promotion of a real standby, under running servers whose URL names both."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -17,6 +18,17 @@ SKIP_IDS = "SELECT setval('orchestration_execution_id_seq', 1000)"
 def pair():
     with ReplicatedPostgres() as postgres:
         yield postgres
+
+
+@contextmanager
+def forgetting(pair):
+    """What is committed inside it is lost in a failover."""
+    with Proxy(pair.port) as link, pair.standby(through=link) as standby:
+        pair.wait_for(standby)
+        link.cut()
+        yield
+        pair.kill()
+        pair.promote(standby)
 
 
 def talker(company, code):
@@ -66,12 +78,8 @@ def test_a_run_whose_id_a_lagging_standby_gives_out_again_reaches_no_other_row(p
         wait_until((site.folder / f"{company}-runs").exists)
         return key
 
-    with Proxy(pair.port) as link, pair.standby(through=link) as standby:
-        pair.wait_for(standby)
-        link.cut()
+    with forgetting(pair):
         forgotten = start_run("acme")
-        pair.kill()
-        pair.promote(standby)
     assert not cluster.history()
     assert start_run("globex") == forgotten
 
@@ -83,3 +91,49 @@ def test_a_run_whose_id_a_lagging_standby_gives_out_again_reaches_no_other_row(p
     assert cluster.wait_for("talk", status="SUCCESS")["exit_code"] == 0
     output = site.cli("logs", forgotten, "--company", "globex").stdout
     assert set(output.splitlines()) == {"globex speaks", "globex ends"}
+
+
+@pytest.mark.slow
+def test_servers_that_restarted_reloaded_or_joined_within_the_lag_go_on(pair, make_cluster):
+    cluster = make_cluster(3, database=pair, links=False)
+    restarted, reloaded, joined = cluster.servers
+    for server in (restarted, reloaded):
+        server.start().wait_until_ready()
+
+    with forgetting(pair):
+        # So that the one which joins gets another id the second time.
+        cluster.site.query("SELECT setval('executors_executor_id_seq', 1000)")
+        restarted.process.stop()
+        for server in (restarted, joined):
+            server.start().wait_until_ready()
+        for count in (1, 2):
+            reloaded.site.cli("reload")
+            reloaded.process.wait_for_log("role.ended role=worker", count=count)
+        workers = [server.role("worker") for server in (restarted, reloaded)]
+
+    for server in cluster.servers:
+        server.process.wait_for_log("executor.forgotten")
+    joined.process.wait_for_log("executor.registered", count=2)
+    jobs = [command(tag, tags=[tag], fallback_to_primary=False, triggers=EACH_SECOND) for tag in "ABC"]
+    cluster.apply(*jobs)
+    for tag in "ABC":
+        cluster.next_success(tag)
+    assert [server.role("worker") for server in (restarted, reloaded)] == workers
+    assert "executor.superseded" not in cluster.site.logs()
+
+
+@pytest.mark.slow
+def test_a_forgotten_server_that_was_retired_meanwhile_does_not_come_back(pair, make_cluster):
+    cluster = make_cluster(2, database=pair, links=False).start()
+    retired, heir = cluster.servers
+    with forgetting(pair):
+        retired.process.stop()
+        retired.start().wait_until_ready()
+        retired.process.freeze()
+    wait_until(lambda: cluster.available() == {heir.name})
+    cluster.site.cli("retire", retired.name, "--to", heir.name)
+
+    retired.process.thaw()
+
+    assert retired.process.wait() == 78
+    assert [one["name"] for one in cluster.site.json("executors")] == [heir.name]
