@@ -60,6 +60,10 @@ class RabbitMQ(Server):
             return False
         return True
 
+    def consumers_of(self, queue):
+        with Connection(self.url, connect_timeout=10) as connection:
+            return connection.channel().queue_declare(queue, passive=True).consumer_count
+
     def close(self):
         self._names.close()
         super().close()

@@ -219,3 +219,33 @@ def test_a_server_is_replaced_and_then_retired_and_no_run_is_lost(make_cluster, 
     assert cluster.history("second")[0]["status"] == "SUCCESS"
     assert a.process.wait() == 78
     assert [(one["name"], one["tags"]) for one in site.json("executors")] == [(b.name, ["A", "B"])]
+
+
+@pytest.mark.slow
+def test_the_waiting_goes_on_across_a_reload_and_the_role_still_comes_back(make_cluster):
+    cluster = make_cluster(2, links=False, **QUICK | {"AGENDA_OFFLINE_AFTER": 120})
+    site, (a, _) = cluster.site, cluster.servers
+    a.start().wait_until_ready()
+    cluster.start().apply(
+        *(function(name, UNTIL_RELEASED, tags=["A"]) for name in ("first", "second")),
+        function("steady", overlap="allow", triggers=EACH_SECOND),
+    )
+    site.cli("run", "first")
+    cluster.wait_for_trace("first", executor="server-a")
+    a.site.cli("reload")
+    site.cli("run", "second")
+    cluster.wait_for_trace("second", executor="server-a")
+    waiting = site.start("maintenance", "server-a", "on", "--wait")
+    waiting.wait_for_log("Waiting for 2 runs")
+
+    a.site.cli("reload")
+
+    cluster.next_success("steady", executor_name="server-b")
+    cluster.evidence.release("second")
+    waiting.wait_for_log("Waiting for 1 run")
+    assert [one["status"] for one in site.json("executors")] == ["MAINTENANCE", "ONLINE"]
+    cluster.evidence.release("first")
+    assert waiting.wait() == 0
+    assert [cluster.history(job)[0]["status"] for job in ("first", "second")] == ["SUCCESS"] * 2
+    site.cli("maintenance", "server-a", "off")
+    cluster.next_success("steady", executor_name="server-a")

@@ -13,24 +13,23 @@ from tests.support.waiting import wait_until
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 
-def test_rabbitmq_carries_a_tags_wakes_again_after_each_kind_of_outage(make_cluster):
+def test_jobs_start_through_each_outage_of_rabbitmq_and_a_tags_queue_is_consumed_again(make_cluster):
     with RabbitMQ() as rabbitmq:
         cluster = make_cluster(1, broker=rabbitmq, **HARDLY_PINGING).start()
         cluster.apply(function("woken", tags=["A"], overlap="allow", triggers=EACH_SECOND))
-        wait_until(
-            lambda: cluster.site.query("SELECT 1 FROM executors_tag WHERE consumer_boot_id IS NOT NULL")
-        )
+        [server], taken = cluster.servers, "SELECT id FROM executors_tag WHERE consumer_boot_id IS NOT NULL"
+        queue = f"agenda.tag.{wait_until(lambda: cluster.site.query(taken))[0]['id']}"
         cluster.next_success("woken", tag="A")
         for outage in (
-            faults.break_links("cut", ["broker"], cluster, cluster.servers[0]),
+            faults.break_links("cut", ["broker"], cluster, server),
             faults.take_away("freeze", "thaw", cluster, rabbitmq),
             faults.take_away("kill", "start", cluster, rabbitmq),
         ):
             with outage:
-                wait_until(lambda: not cluster.available())
-                cluster.wait_for("woken", after=cluster.newest_id(), routing="nowhere")
-            for _ in range(3):
+                wait_until(lambda: not server.is_ready())
                 cluster.next_success("woken", tag="A")
+            server.wait_until_ready()
+            wait_until(lambda: rabbitmq.consumers_of(queue))
 
 
 @pytest.mark.parametrize("service", ["rabbitmq", "pgbouncer"])

@@ -19,6 +19,8 @@ from orchestration.models import Declaration
 from orchestration.scheduling import declarations
 from orchestration.worker.duties import Duties
 from scheduler_project import Scheduler
+from tests.cluster.evidence import EACH_SECOND, command
+from tests.cluster.rig import QUICK
 from tests.orchestration.test_feature_floor import register_as_0_1_0
 from tests.support.engine import job
 from tests.support.waiting import wait_until
@@ -174,3 +176,41 @@ def test_while_version_0_1_0_runs_a_save_takes_the_lock_that_it_knows(scheduler)
         scheduler.save_job(job("a"))
         call = start(transaction.atomic()(lambda: list(Company.objects.select_for_update(no_key=True))))
         assert waits(call)
+
+
+# Makes its change, and keeps the transaction open until the file `commit` exists.
+CALLER = """
+import os, time
+from django.db import transaction
+from scheduler_project import Scheduler
+with transaction.atomic():
+    Scheduler().{change}
+    print("changed", flush=True)
+    while not os.path.exists("commit"):
+        time.sleep(0.1)
+"""
+
+
+@pytest.mark.slow
+def test_real_servers_elect_a_primary_and_save_jobs_beside_a_callers_open_transaction(make_cluster):
+    cluster = make_cluster(2, links=False, **QUICK)
+    site, (a, b) = cluster.site, cluster.servers
+    a.start().wait_until_ready()
+    cluster.start().apply(command("steady", overlap="allow", triggers=EACH_SECOND), command("other"))
+
+    @contextmanager
+    def left_open_by_a_program(change):
+        caller = site.start("manage", "shell", "-c", CALLER.format(change=change))
+        caller.wait_for_log("changed")
+        yield
+        site.write("commit", "")
+        assert caller.wait() == 0
+        (site.folder / "commit").unlink()
+
+    with left_open_by_a_program(f"save_job({job('saved')})"):
+        site.cli("pause", "other")
+    with left_open_by_a_program(f"apply({ ({'jobs': [job('applied')]}) })"):
+        assert cluster.primary() == a.name
+        a.process.kill()
+        cluster.next_success("steady", executor_name=b.name)
+    assert {"saved", "applied"} < {one["name"] for one in site.json("jobs")}

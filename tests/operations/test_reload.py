@@ -170,6 +170,7 @@ def test_a_reload_that_fails_says_why_and_changes_nothing(make_site):
     assert [site.status("/health", port) for port in (old_port, site.health_port)] == [None, 200]
 
 
+@pytest.mark.slow
 def test_the_limit_counts_all_boots_and_each_boots_runs_end_with_it_alone(make_site):
     site = make_site(**SETTINGS | {"AGENDA_CONCURRENCY": 2})
     deploy(site, 1)
@@ -211,6 +212,7 @@ def make_release(site, version):
     return folder
 
 
+@pytest.mark.slow
 def test_a_reload_follows_a_link_to_a_new_virtual_environment(make_site):
     site = make_site(**SETTINGS)
     first, second, current = make_release(site, 1), make_release(site, 2), site.folder / "current"

@@ -19,14 +19,15 @@ from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
 @click.option("--faults", type=click.IntRange(1), default=200, show_default=True)
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="By default, a new one.")
 @click.option("--without", type=click.Choice(GUARDS), multiple=True, help="Take this guard out first.")
+@click.option("--often", multiple=True, metavar="TEXT", help="Deal the faults with this in their name more.")
 @click.option("--rabbitmq", is_flag=True, help="In place of Redis.")
 @click.option("--pgbouncer", is_flag=True, help="In front of PostgreSQL, in transaction mode.")
 @click.option("--keep", is_flag=True, help="Keep the logs, evidence and history of a run that passes too.")
-def main(faults, seed, without, keep, **services):
+def main(faults, seed, without, often, keep, **services):
     began = time.monotonic()
     click.echo(f"Seed {seed}. Starting the database, the broker and three servers.")
     with working_cluster(without, **services) as cluster:
-        storm = Storm(cluster, seed, faults, lambda line: click.echo(f"{time.strftime('%X')} {line}"))
+        storm = Storm(cluster, seed, faults, _say, often)
         storm.blow()
         click.echo("All is repaired. Waiting for the cluster to settle.")
         record, violations = conclude(cluster)
@@ -47,6 +48,10 @@ def main(faults, seed, without, keep, **services):
     for violation in violations[:30]:
         click.echo(f"{violation.rule}: {violation.detail}")
     sys.exit(bool(violations))
+
+
+def _say(line):
+    click.echo(f"{time.strftime('%X')} {line}")
 
 
 def _table(title, counts):

@@ -16,10 +16,13 @@ _SERVERS_REST = (0.3, 2)
 _SERVICES_REST = (10, 40)
 # The share of starts that are left in peace. The others get the next fault at boot.
 _AWAITED = 0.75
+_OFTEN = 8
 
 
 class Storm:
-    def __init__(self, cluster, seed, count, say):
+    def __init__(self, cluster, seed, count, say, often=()):
+        """A fault whose name has one of the texts in `often` is dealt more."""
+        self._often = [text.casefold() for text in often]
         self.dealt = Counter()
         # Servers that exited although nothing had been done to their supervisor.
         self.gave_up = []
@@ -45,7 +48,7 @@ class Storm:
         dice, is_server = random.Random(f"{self._seed} {name}"), target in self._cluster.servers
         try:
             while not self._over.wait(dice.uniform(*_SERVERS_REST if is_server else _SERVICES_REST)):
-                [kind] = dice.choices(list(kinds), [weight for _, weight in kinds.values()])
+                [kind] = dice.choices(list(kinds), [self._weigh(one, kinds[one][1]) for one in kinds])
                 spans = _SPANS_OF_SILENCE if kind in faults.SILENCING else _SPANS
                 seconds = dice.uniform(*dice.choices(list(spans), spans.values())[0])
                 awaited = dice.random() < _AWAITED
@@ -59,6 +62,9 @@ class Storm:
                         self._let_it_start(target)
         finally:
             self._over.set()
+
+    def _weigh(self, kind, weight):
+        return weight * _OFTEN if any(text in kind.casefold() for text in self._often) else weight
 
     def _deal(self, name, target, kind, fault, seconds):
         try:
