@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import history, idle, mix, waiting
+from benchmarks.workloads import history, idle, mix, steps, waiting
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -48,6 +48,8 @@ def rows(results):
         (among, "median within 2× of Quartz's", _beside_quartz),
         (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
         (among, "Beat's start-up flat", partial(_flat, "beat", "start_up", duration, FLAT, 0)),
+        ("A step", "starts within 100 ms of the one before", partial(_at_most, "steps-alone", "worst", 0.1)),
+        (f"{steps.RUNS} runs of {steps.STEPS} empty steps", "all ended within 15 s", _many_steps),
         ("A trigger saved", "takes effect within 0.25 s", partial(_at_most, "saved", "worst", 0.25)),
         (f"{large} in one company", "another's job at most 1 s late", _neighbour),
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
@@ -165,6 +167,13 @@ def _mix_memory(results):
 def _waiting(kind, limit, results):
     runs = _needed(results.tried(f"waiting-{kind}", "agenda").get(waiting.JOBS))
     return _if_all_succeeded(runs, lateness(runs, "p99"), median(runs, "p99") <= limit)
+
+
+def _many_steps(results):
+    runs = _ours(results, "steps-many")
+    if runs[0]["jobs"] != steps.RUNS:
+        raise NotMeasured
+    return _if_all_succeeded(runs, lateness(runs, "all_ended"), median(runs, "all_ended") <= 15)
 
 
 def _resting_memory(results):

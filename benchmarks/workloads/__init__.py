@@ -1,4 +1,4 @@
-from benchmarks.workloads import bursts, companies, history, idle, mix, resting, saving, soak, waiting
+from benchmarks.workloads import bursts, companies, history, idle, mix, resting, saving, soak, steps, waiting
 
 # Each of these takes the bench and the kind of system.
 SIDE_BY_SIDE = {"burst": bursts.burst, "idle": idle.idle}
@@ -8,6 +8,7 @@ AGENDA_ALONE = {
     "resting": resting.resting,
     "connections": mix.connections,
     "semaphore": bursts.semaphore,
+    "steps": steps.steps,
     "saved": saving.saved,
     "neighbour": companies.neighbour,
     "companies": companies.companies,

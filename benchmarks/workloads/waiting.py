@@ -26,6 +26,10 @@ def _measure(bench, kind, size):
         for _ in range(bench.runs):
             fired = volley.fire(agenda, offsets, bench.cap)
             runs.append({**fired.figures(), "succeeded": jobs.await_successes(fired)})
+            if (
+                kind != "requests"
+            ):  # Each command takes less than a clock tick, so all would count as foreign.
+                del runs[-1]["foreign_cores"]
             bench.record(f"waiting-{kind}", agenda, runs)
             if runs[-1]["succeeded"] < size:  # The target is missed, and what still runs would be in the way.
                 break

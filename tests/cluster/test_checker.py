@@ -60,6 +60,30 @@ def test_it_names_the_rule_that_was_broken(record, broken, change):
     assert rules(record) == broken
 
 
+@pytest.mark.parametrize(
+    ("broken", "change"),
+    [
+        (set(), lambda r: None),
+        ({"steps"}, lambda r: r.traces[0].lines.append(40)),
+        ({"steps"}, lambda r: (r.rows.pop(2), r.traces.pop())),
+        ({"steps"}, lambda r: r.rows[1].update(status="UNABLE_TO_DETERMINE")),
+        ({"steps"}, lambda r: r.rows[3].update(status="FAIL", dead_letter=True)),
+        ({"stuck"}, lambda r: r.rows[3].update(status="RUNNING", finished_at=None)),
+        ({"started twice"}, lambda r: r.traces.append(Trace(2, "job/b", at(1), 1, "b", [60], "ok"))),
+        ({"dead letters"}, lambda r: r.rows[2].update(dead_letter=True)),
+    ],
+)
+def test_it_names_the_rule_that_a_run_of_steps_broke(record, broken, change):
+    record.jobs["job"].update(overlap="allow", steps=[{"name": "a"}, {"name": "b", "after": ["a"]}])
+    record.slots["job"] = (at(1), at(1))
+    record.rows[3] = record.rows[1] | {"graph": {"steps": []}}
+    for trace, step in zip(record.traces, "ab", strict=True):
+        trace.job, trace.slot = f"job/{step}", at(1)
+        record.rows[trace.execution].update(job_name=trace.job, scheduled_at=at(1), parent_id=3, step=step)
+    change(record)
+    assert rules(record) == broken
+
+
 def test_an_isolated_run_is_owed_its_retry(record):
     record.rows[1].update(status="INTERRUPTED", reason="isolated", dead_letter=True)
     assert rules(record) == set()

@@ -166,7 +166,8 @@ def test_no_lists_queries_grow_with_its_rows(acme, signed_in):
             an_execution(name, "FAIL", dead_letter=True)
             an_execution(name, "RUNNING", executor=executor, held=[1])
             an_execution(name, "PREPARING", ago=900)
-        client.get(url(""))
+        for path in LISTS:  # What a boot offers is read only once.
+            client.get(url(path))
         counts = {}
         for path in LISTS:
             with CaptureQueriesContext(connection) as queries:

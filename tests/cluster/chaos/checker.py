@@ -33,6 +33,16 @@ class Record:
     freezes: Sequence[Freeze]
 
 
+def with_steps(jobs):
+    """By name, with each step as JOB/STEP."""
+    steps = {
+        f"{name}/{step['name']}": {**step, "overlap": "allow"}
+        for name, job in jobs.items()
+        for step in job.get("steps", ())
+    }
+    return {**jobs, **steps}
+
+
 def check(record):
     return [Violation(rule, detail) for rule, find in RULES.items() for detail in find(record)]
 
@@ -59,12 +69,14 @@ def unaccounted(record):
 def overlap(record):
     for name, job in record.jobs.items():
         if job.get("overlap") != "allow":
-            yield from (f"{name} ran as {crowd} at once" for crowd in _crowds(record, {name}, 1))
+            # The steps of a job that must not overlap are all in one line.
+            crowds = _crowds(record, with_steps({name: job}), 1)
+            yield from (f"{name} ran as {crowd} at once" for crowd in crowds)
 
 
 def semaphore(record):
     for name, limit in record.semaphores.items():
-        users = {key for key, job in record.jobs.items() if name in job.get("semaphores", ())}
+        users = {key for key, job in with_steps(record.jobs).items() if name in job.get("semaphores", ())}
         yield from (f"{name} admits {limit}, but {crowd} held it" for crowd in _crowds(record, users, limit))
 
 
@@ -83,15 +95,15 @@ def untrue(record):
             yield f"#{trace.execution} of {trace.job} ran on {trace.executor}, but history has {told}"
     for key, row in record.rows.items():
         expected = {"SUCCESS": "ok", "FAIL": "failed"}.get(row["status"])
-        if expected and endings.get(key) != expected:
+        if expected and not row.get("graph") and endings.get(key) != expected:
             yield f"#{key} is {row['status']} ({row['reason']}), but its code says {endings.get(key)}"
 
 
 def attempts(record):
     """A further attempt comes exactly when the job asked for one."""
-    following = Counter(row["previous_id"] for row in record.rows.values())
+    following, jobs = Counter(row["previous_id"] for row in record.rows.values()), with_steps(record.jobs)
     for key, row in record.rows.items():
-        job = record.jobs[row["job_name"]]
+        job = jobs[row["job_name"]]
         allowed = job.get("retries", {}).get("attempts", 1)
         lost = row["status"] == "UNABLE_TO_DETERMINE" or row["reason"] in _CUT_SHORT
         owed = (_failed(row) and row["attempt"] < allowed) or (
@@ -106,7 +118,7 @@ def dead_letters(record):
     followed = {row["previous_id"] for row in record.rows.values() if row["status"] != "SKIPPED"}
     for key, row in record.rows.items():
         wrong = _failed(row) or row["status"] in ("UNABLE_TO_DETERMINE", "NO_JOBINFO")
-        if row["dead_letter"] != (wrong and key not in followed):
+        if row["dead_letter"] != (wrong and key not in followed and not row.get("parent_id")):
             yield f"#{key} is {row['status']} ({row['reason']}), and dead_letter is {row['dead_letter']}"
 
 
@@ -116,6 +128,44 @@ def chains(record):
     for key, row in record.rows.items():
         if row["job_name"] in parents and answers[key] != (row["status"] == "SUCCESS"):
             yield f"#{key} of {row['job_name']} is {row['status']}, and started {answers[key]} followers"
+
+
+def steps(record):
+    """A step runs as its `when` says, after those that it follows, and its run ends as its steps did."""
+    attempts_of, traces = (
+        defaultdict(lambda: defaultdict(list)),
+        {trace.execution: trace for trace in record.traces},
+    )
+    for key, row in sorted(record.rows.items()):
+        if row.get("parent_id"):
+            attempts_of[row["parent_id"]][row["step"]].append({**row, "trace": traces.get(key)})
+    for key, run in record.rows.items():
+        if run.get("graph") and run["finished_at"]:
+            found = _faults_of_run(record, run, attempts_of[key])
+            yield from (f"#{key} of {run['job_name']}: {fault}" for fault in found)
+
+
+def _faults_of_run(record, run, attempts_of):
+    failed, after_a_failure = set(), set()
+    for step in record.jobs[run["job_name"]]["steps"]:
+        name, after, own = step["name"], step.get("after", ()), attempts_of[step["name"]]
+        if not own or any(row["scheduled_at"] != run["scheduled_at"] for row in own):
+            yield f"{name} has no row for the run's slot"
+            return
+        spoilt = any(one in failed | after_a_failure for one in after)
+        wanted = {"success": not spoilt, "failure": spoilt, "always": True}[step.get("when", "success")]
+        if wanted != (own[0]["status"] != "SKIPPED"):
+            yield f"{name} is {own[0]['status']}, after the failure of {sorted(failed)}"
+        if wanted and own[-1]["status"] != "SUCCESS":
+            failed.add(name)
+        elif spoilt and not wanted:
+            after_a_failure.add(name)
+        earlier = [row["trace"] for one in after for row in attempts_of[one] if row["trace"]]
+        ends = [line for trace in earlier if not frozen_in(record, trace) for line in trace.lines]
+        if any(row["trace"] and row["trace"].lines[0] < max(ends, default=-1) for row in own):
+            yield f"{name} began before the end of {after}"
+    if (run["status"] == "SUCCESS") == bool(failed):
+        yield f"it is {run['status']}, and these failed: {sorted(failed)}"
 
 
 def frozen_in(record, trace):
@@ -171,5 +221,6 @@ RULES = {
         attempts,
         dead_letters,
         chains,
+        steps,
     )
 }

@@ -7,7 +7,7 @@ def _each_second(misfire="run_once"):
     return [{"every": "1s", "misfire": misfire}]
 
 
-SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2}
+SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2, "ledger": 1}
 _SHARED = {"overlap": "allow", "triggers": _each_second()}
 # Longer than `offline_after`, so that a run which is not stopped is still there when it is given up.
 _LONG = 14
@@ -40,4 +40,29 @@ JOBS = [
         kind(f"{kind.__name__}-wait", 0.2, tags=[tag], semaphores=["mixed"], when_full="wait", **_SHARED)
         for kind, tag in ((command, "A"), (task, "B"), (request, "C"))
     ),
+    {
+        "name": "diamond",
+        "steps": [
+            function("left", 0.2, tags=["A", "B"], rerun_if_lost=True),
+            command("right", 0.2, tags=["B", "C"]),
+            task(
+                "join",
+                fail_first=1,
+                tags=["C", "A"],
+                after=["left", "right"],
+                retries={"attempts": 2, "delay": 0},
+            ),
+            command("tidy", after=["join"], when="always", semaphores=["ledger"]),
+        ],
+        **_SHARED,
+    },
+    {
+        "name": "serial",
+        "steps": [
+            command("first", 1, tags=["C", "A"]),
+            function("second", 0.4, tags=["A", "B"], after=["first"], semaphores=["ledger"]),
+            function("rescue", after=["second"], when="failure"),
+        ],
+        "triggers": _each_second(),
+    },
 ]
