@@ -20,6 +20,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
         yield phrase("The alert event `aborted`")
     if any(rule.language for rule in rules):
         yield phrase("An alert rule's `language`")
+    if any(rule.done_by for rule in rules):
+        yield phrase("An alert rule's `done_by`")
     for job in document.jobs:
         if job.steps:
             yield phrase("`{key}` in the job {name!r}", key="steps", name=job.name)

@@ -18,7 +18,7 @@ from triggers.specs.http import LONGEST_URL
 from triggers.specs.payloads import TextOrSecret
 from triggers.specs.spec import Spec
 from triggers.specs.text import name, text
-from triggers.specs.times import TimeLimit
+from triggers.specs.times import TimeLimit, TimeOrDuration
 from triggers.specs.values import keyword, listed, one_of, under
 
 MOST_RULES = 20
@@ -107,13 +107,15 @@ def _language(value: object) -> str:
 class AlertSpec(Spec):
     """One rule. `to` takes e-mail addresses, apprise URLs and {secret: NAME}, a secret that holds such a URL.
 
-    A URL is moved into a secret when it is saved. Each of the two durations switches its own alert on.
+    A URL is moved into a secret when it is saved. Each of the two durations switches its own alert on,
+    and so does `done_by`: a time of day in the trigger's zone, or a duration after the slot.
     With no `language`, a destination gets the one that another rule gives it, or else English.
     """
 
     example = "{to: [ops@example.com], events: [failed, recovered]}"
     hints = {
         **dict.fromkeys(("on", "when"), phrase("Did you mean 'events'?")),
+        **dict.fromkeys(("deadline", "sla"), phrase("Did you mean 'done_by'?")),
         **dict.fromkeys(("lang", "locale", "idioma"), phrase("Did you mean 'language'?")),
         **dict.fromkeys(("url", "email", "mail", "secret"), phrase("Destinations go in `to`.")),
     }
@@ -126,6 +128,7 @@ class AlertSpec(Spec):
     ] = ("failed", "missed", "recovered")
     running_longer_than: TimeLimit | None = None
     no_success_for: TimeLimit | None = None
+    done_by: TimeOrDuration | None = None
     language: Annotated[Language, BeforeValidator(_language)] | None = None
 
     @property
@@ -139,7 +142,8 @@ class AlertSpec(Spec):
 
     @model_validator(mode="after")
     def _tells_of_something(self) -> Self:
-        if not (set(self.events) - {"recovered"} or self.running_longer_than or self.no_success_for):
+        limits = {self.running_longer_than, self.no_success_for, self.done_by}
+        if set(self.events) <= {"recovered"} and limits == {None}:
             raise WrongKey(phrase("This rule would never alert. Add an event such as failed."), "events")
         return self
 

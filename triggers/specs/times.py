@@ -106,6 +106,22 @@ def _positive(value: timedelta) -> timedelta:
     return value
 
 
+def _time_or_duration(value: object) -> time | timedelta:
+    if isinstance(value, time) or (isinstance(value, str) and ":" in value):
+        return _time(value)
+    try:
+        duration = _duration(value)
+    except ValueError:
+        raise ValueError(
+            phrase("Expected a time of day, such as 08:00, or a duration after the slot, such as 90m.")
+        ) from None
+    return _positive(duration)
+
+
+def time_or_duration_text(value: time | timedelta) -> str:
+    return _time_text(value) if isinstance(value, time) else format_duration(value)
+
+
 _ISO = PlainSerializer(datetime.isoformat, str, when_used="json")
 
 Instant = Annotated[datetime, BeforeValidator(lambda value: instant(value)), _ISO]
@@ -120,3 +136,9 @@ Duration = Annotated[
     WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "1h30m"]}),
 ]
 TimeLimit = Annotated[Duration, AfterValidator(_positive)]
+TimeOrDuration = Annotated[
+    time | timedelta,
+    BeforeValidator(_time_or_duration),
+    PlainSerializer(time_or_duration_text, when_used="json"),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["08:00", "1h30m"]}),
+]
