@@ -28,6 +28,7 @@ test: tools lint ## Install what is missing, then run every check and test
 
 test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
 	$(BIN)/pytest -m slow
+	AGENDA_TEST_PROXY=tls $(BIN)/pytest -m "" tests/browser
 
 messages: tools .venv/.dev ## Collect new strings into the pt-BR catalogue, and compile it
 	$(BIN)/python -m tests.console.catalogue

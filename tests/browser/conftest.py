@@ -1,23 +1,51 @@
-"""A real browser on a real cluster of two servers, which all these tests share."""
+"""A real browser on a real cluster of two servers, which all these tests share.
 
+With AGENDA_TEST_PROXY=tls, every site is on PostgreSQL with HA on, and the browser reaches it through nginx.
+"""
+
+import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.tls_proxy import TlsProxy
 from tests.support.site import Site
 
 TIMEOUT = 60_000
+BEHIND_TLS = {"": False, "tls": True}[os.environ.get("AGENDA_TEST_PROXY", "")]
 
 
 @pytest.fixture(scope="module")
-def cluster(postgres):
-    with Site(postgres) as site:
-        other = site.server("server-b")
-        worker = other.start("worker")
-        site.up()
-        other.wait_for_worker(worker)
-        yield site
+def new_site(request):
+    """Makes a site that is not yet up, whose `url` is where the browser finds it."""
+    with ExitStack() as cleanup:
+
+        def make(*, ha=False, path="", **env):
+            if ha or BEHIND_TLS:
+                site = Site(request.getfixturevalue("postgres"), AGENDA_HA_ENABLED="true", **env)
+            else:
+                site = Site(**env)
+            cleanup.enter_context(site)
+            if BEHIND_TLS:
+                site.url = cleanup.enter_context(TlsProxy(site.port, path)).url
+                site.env["AGENDA_BEHIND_TLS_PROXY"] = "true"
+            if BEHIND_TLS or path:
+                site.env["AGENDA_PUBLIC_URL"] = site.url + path
+            return site
+
+        yield make
+
+
+@pytest.fixture(scope="module")
+def cluster(new_site):
+    site = new_site(ha=True)
+    other = site.server("server-b")
+    worker = other.start("worker")
+    site.up()
+    other.wait_for_worker(worker)
+    return site
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +53,8 @@ def browser():
     expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser")
-        yield playwright.chromium.launch(executable_path=program)
+        self_signed = ["--ignore-certificate-errors"] if BEHIND_TLS else []
+        yield playwright.chromium.launch(executable_path=program, args=self_signed)
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +70,8 @@ def session(cluster, browser):
         page.locator("[name=password]").fill(cluster.admin_password)
         page.keyboard.press("Enter")
         expect(page.get_by_role("link", name="Make the first job")).to_be_visible()
+        [cookie] = (one for one in context.cookies() if one["name"] == "agenda_session")
+        assert cookie["secure"] == BEHIND_TLS
         return context.storage_state()
 
 

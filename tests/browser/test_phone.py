@@ -3,8 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.site import Site
-
 CRONTAB = """
 30 2 * * * /opt/a-very-long-folder-name/and-another-one-below-it/backup-everything.sh --to /mnt/backup
 0,5,10,15,20,25,30,35,40,45,50,55 0,2,4,6,8,10,12,14,16,18,20,22 * * 1-5 ./sync.sh
@@ -13,10 +11,10 @@ CRONTAB = """
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with Site(MULTI_TENANT_ENABLED="true") as site:
-        site.up()
-        yield site
+def cluster(new_site):
+    site = new_site(MULTI_TENANT_ENABLED="true")
+    site.up()
+    return site
 
 
 @pytest.fixture

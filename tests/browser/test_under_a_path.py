@@ -15,9 +15,10 @@ ADDRESSES = (
 
 
 @pytest.mark.slow
-def test_nothing_that_an_operator_does_leaves_the_path(sqlite_site, browser):
-    site, base, faults = sqlite_site, sqlite_site.url + PREFIX, []
-    site.up(AGENDA_PUBLIC_URL=base)
+def test_nothing_that_an_operator_does_leaves_the_path(new_site, browser):
+    site = new_site(path=PREFIX)
+    base, faults = site.url + PREFIX, []
+    site.up()
 
     def stays(url):
         if not f"{url}/".startswith((f"{base}/", "data:", "blob:")):
