@@ -12,6 +12,10 @@ Definition = dict[str, Any]
 
 # These hold the user's own data, in which a null or a position has a meaning. Each is one value here.
 _OPAQUE = ("params", "args", "body")
+# Left out, these lists are not empty but have a default, so they cannot be merged item by item.
+_DEFAULTED = ("events", "workweek", "success")
+# The items of these lists have no name, and two people may change different keys of one.
+_RECORDS = ("alerts", "blackouts")
 
 
 class Difference(NamedTuple):
@@ -49,8 +53,11 @@ def canonical(value: object) -> str:
 def _merged(key: str, base: Any, mine: Any, theirs: Any) -> Any:
     if canonical(mine) == canonical(base):
         return theirs
-    if canonical(theirs) == canonical(base) or key in _OPAQUE:
+    if canonical(theirs) == canonical(base) or key in (*_OPAQUE, *_DEFAULTED):
         return mine
+    if key in _RECORDS and all(map(_lists_mappings, (base, mine, theirs))):
+        by_origin = (_by_origin(base or [], one or []) for one in (base, mine, theirs))
+        return list(merged(*by_origin).values()) or None
     if isinstance(mine, dict) and isinstance(theirs, dict):
         return merged(base if isinstance(base, dict) else {}, mine, theirs)
     if all(isinstance(one, list | None) for one in (base, mine, theirs)):
@@ -58,6 +65,11 @@ def _merged(key: str, base: Any, mine: Any, theirs: Any) -> Any:
         kept = [item for item in mine if item in theirs or item not in base]
         return kept + [item for item in theirs if item not in base and item not in mine] or None
     return mine
+
+
+def _by_origin(base: list[Any], items: list[Any]) -> Definition:
+    """Each item under the item of `base` that it was made from, or under itself if it is new."""
+    return {canonical(old or new): new for _, old, new in _aligned(base, items) if new is not None}
 
 
 def _differences(before: Any, after: Any, path: KeyPath) -> Iterator[Difference]:

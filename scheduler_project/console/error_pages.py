@@ -23,6 +23,13 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _page(404, _("Not found"), _("There is no page at this address."))
 
 
+def not_a_page(methods: tuple[str, ...]) -> HttpResponse:
+    """For a button's address, which is left in the address bar when the button is refused."""
+    response = _page(405, _("Nothing was done"), _("This is the address of a button, and not of a page."))
+    response["Allow"] = ", ".join(methods)
+    return response
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
     return _page(500, _("Something went wrong"), _("The error is in the server's log."))
 

@@ -13,7 +13,6 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.translation import gettext as _
-from django.views.decorators.http import require_http_methods
 from django.views.i18n import set_language
 from unfold.sites import UnfoldAdminSite
 
@@ -22,6 +21,7 @@ from executors.companies import DEFAULT
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from scheduler_project.console import accounts
+from scheduler_project.console.error_pages import not_a_page
 from scheduler_project.console.expired import is_expired_form, sign_in_again
 from scheduler_project.console.login import LoginForm, may_enter
 from scheduler_project.console.navigation import navigation
@@ -46,7 +46,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
         screens = [
             path(
                 f"c/<slug:company>/{route.path}",
-                self.admin_view(require_http_methods(route.methods)(self._screen(route.view))),
+                self.admin_view(_only_by(route.methods, self._screen(route.view))),
                 name=route.name,
             )
             for route in ROUTES
@@ -103,6 +103,13 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             return response
 
         return screen
+
+
+def _only_by(methods: tuple[str, ...], view: View) -> View:
+    def checked(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        return view(request, **arguments) if request.method in methods else not_a_page(methods)
+
+    return checked
 
 
 def _scheduler_for(request: HttpRequest, company: str | None) -> ConsoleScheduler:

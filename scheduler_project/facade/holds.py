@@ -4,13 +4,17 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from executors.clock import database_now
+from executors.errors import phrase
 from executors.models import Role
 from orchestration.models import Hold
 from orchestration.scheduling import holds
 from scheduler_project.facade.core import Core, View
+from scheduler_project.facade.revisions import Revised, require_revision
+from triggers.catalog import lock_names
+from triggers.differences import Definition
 
 
-class HoldView(View):
+class HoldView(Revised):
     """With no `until`, a hold that is on lasts until someone ends it."""
 
     company: str
@@ -18,6 +22,9 @@ class HoldView(View):
     since: datetime | None = None
     until: datetime | None = None
     by: str | None = None
+
+    def definition(self) -> Definition | None:
+        return {"until": self.until and self.until.timestamp()} if self.on else None
 
 
 class HoldEnded(View):
@@ -30,9 +37,12 @@ class Holds(Core):
     def hold_state(self) -> HoldView:
         return self._hold_view(holds.in_force(database_now()).filter(company=self._company).first())
 
-    def hold(self, duration: timedelta | None = None) -> HoldView:
+    def hold(self, duration: timedelta | None = None, *, if_revision: str | None = None) -> HoldView:
         """Nothing of the company starts, for that long or until `end_hold`. What is running goes on."""
         with self._changing(Role.OPERATOR) as now:
+            lock_names(self._company.pk, "hold")
+            what = phrase("The hold of {company}", company=self.company)
+            require_revision(if_revision, self.hold_state().definition(), what)
             hold = holds.begin(self._company, now, duration, self.actor.name[:200])
             self._audit("company.hold_on", self.company, until=hold.ends_at and hold.ends_at.isoformat())
         return self._hold_view(hold)

@@ -18,8 +18,8 @@ ABSENT = "none"
 
 class Revised(View):
     @abstractmethod
-    def definition(self) -> Definition:
-        """What a save would replace."""
+    def definition(self) -> Definition | None:
+        """What a save would replace, if anything."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

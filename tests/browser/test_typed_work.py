@@ -124,3 +124,17 @@ def test_a_first_business_day_job_gets_its_calendar_semaphore_and_secret_in_the_
     assert (spec["semaphores"], spec["triggers"][0]["calendar"]) == (["erp"], "bancos")
     assert [one["limit"] for one in cluster.json("semaphores") if one["name"] == "erp"] == [2]
     assert "valor-fictício" not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_an_open_page_follows_its_jobs_new_name_and_says_when_it_is_deleted(cluster, page):
+    cluster.apply("jobs: [{name: before, command: 'true'}]")
+    page.goto("/admin/c/default/job/?name=before")
+    other = page.context.new_page()
+    other.goto("/admin/c/default/job/edit/?name=before")
+    other.get_by_label("Nome", exact=True).fill("after")
+    save_job(other)
+    other.close()
+
+    expect(page.get_by_role("status")).to_have_text(re.compile("“before” agora se chama “after”"))
+    cluster.cli("delete", "after")
+    expect(page.get_by_role("heading", name="Não encontrado")).to_be_visible()

@@ -148,7 +148,30 @@ def test_two_edits_of_alert_rules_are_merged(acme, signed_in, job):
     assert "theirs@example.com" in words(shown)
     client.post(editor, filled_in(shown))
 
-    assert [rule.destinations for rule in acme.alerts(job)] == [["mine@example.com"], ["theirs@example.com"]]
+    assert [rule.destinations for rule in acme.alerts(job)] == [["theirs@example.com"], ["mine@example.com"]]
+
+
+def test_two_edits_of_one_rule_leave_one_rule_without_the_destination_that_was_removed(acme, signed_in):
+    acme.save_alerts([{"to": ["ops@example.com", "gone@example.com"]}])
+    client, editor = signed_in("admin"), url("alerts/edit/")
+    typed = filled_in(client.get(editor)) | {"form-0-running_longer_than": "1h"}
+    acme.save_alerts(["ops@example.com"])
+
+    client.post(editor, filled_in(client.post(editor, typed)))
+
+    [rule] = acme.alerts()
+    assert rule.spec.as_data() == {"to": ["ops@example.com"], "running_longer_than": "1h"}
+
+
+def test_a_workweek_that_is_set_back_to_its_default_is_not_taken_for_an_empty_one(acme, signed_in):
+    acme.save_calendar("br", {"workweek": "mon-sat"})
+    client, editor = signed_in("admin"), url("calendar/?name=br")
+    typed = filled_in(client.get(editor)) | {"workweek": ["mon", "tue", "wed", "thu", "fri"]}
+    acme.save_calendar("br", {"workweek": "mon-sun"})
+
+    client.post(editor, filled_in(client.post(editor, typed)))
+
+    assert list(acme.calendars()[0].spec.workweek) == typed["workweek"]
 
 
 def hidden_fields(page, action):
@@ -202,6 +225,23 @@ def test_a_name_and_a_description_are_not_overwritten_unseen(acme, things, signe
         shown = words(client.post(url(action), form | {field: "The second's"}, follow=True))
         assert "changed meanwhile" in shown
         assert "The first's" in shown
+
+
+def test_a_short_hold_does_not_replace_one_that_was_begun_meanwhile(acme, signed_in):
+    def send(page):
+        revision = re.search(r'name="revision" value="(\w+)"', page.text)[1]
+        return client.post(url("hold/"), {"duration": "10m", "revision": revision})
+
+    client = signed_in("operator")
+    opened = client.get(url("hold/"))
+    acme.hold()
+
+    shown = send(opened)
+
+    assert "already exists" in shown.text
+    assert (acme.hold_state().until, shown.context["form"]["duration"].value()) == (None, "10m")
+    assert send(shown).status_code == 302
+    assert acme.hold_state().until
 
 
 def test_an_old_page_of_an_account_does_not_give_back_its_rights(signed_in):
@@ -295,6 +335,26 @@ def test_a_button_pressed_after_expiry_leads_back_to_its_page(acme, has_lost_its
     assert "sign-in had expired" in login.text
     assert login.context["next"] == url("jobs/?q=r")
     assert not Execution.objects.exists()
+
+
+@pytest.mark.parametrize("has_lost_its_cookies", [False, True])
+def test_the_pages_of_accounts_and_logging_out_mind_expiry_too(acme, has_lost_its_cookies):
+    client = Client(enforce_csrf_checks=has_lost_its_cookies, headers={"Accept-Language": "en"})
+
+    for page in ("/admin/auth/user/add/", "/admin/password_change/"):
+        login = client.post(page, follow=True)
+        assert ("sign-in had expired" in login.text, login.context["next"]) == (True, page)
+    login = client.post("/admin/logout/", follow=True)
+    assert ("sign-in had expired" in login.text, login.context["next"]) == (False, "/admin/")
+
+
+def test_a_button_of_someone_who_was_removed_meanwhile_leads_back_to_its_page(acme, signed_in):
+    client = signed_in("operator")
+    acme.remove_member(acme.members()[0].user)
+
+    login = client.post(url("jobs/run/"), {"job": "report", "back": url("jobs/")}, follow=True)
+
+    assert login.context["next"] == url("jobs/")
 
 
 def test_the_only_superuser_cannot_lock_everyone_out(acme):

@@ -155,11 +155,13 @@ def test_import_shows_a_refused_line_without_its_passwords_and_names_no_flag(sig
 def test_every_error_page_leads_somewhere(signed_in):
     member, forged = signed_in("admin"), signed_in("admin", enforce_csrf_checks=True)
     pages = [member.get("/admin/auth/user/"), forged.post(url("jobs/pause/")), member.get("/nowhere/")]
+    pages.append(member.get(url("jobs/pause/")))
 
     assert [(page.status_code, 'href="/admin/"' in page.text) for page in pages] == [
         (403, True),
         (403, True),
         (404, True),
+        (405, True),
     ]
     for _ in range(5):
         locked = Client().post("/admin/login/", {"username": "somebody", "password": "wrong"})

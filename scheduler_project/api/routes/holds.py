@@ -1,7 +1,7 @@
 """The company's hold."""
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.shapes import Body, Instant, Routes
+from scheduler_project.api.shapes import Body, IfRevision, Instant, Routes
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from triggers.specs.times import Duration
 
@@ -18,9 +18,9 @@ def get_hold(request: Request) -> HoldView:
 
 
 @routes.put("/hold", response=HoldView)
-def begin_hold(request: Request, body: HoldRequest) -> HoldView:
+def begin_hold(request: Request, body: HoldRequest, if_revision: IfRevision = None) -> HoldView:
     """Nothing of the company starts, for the `duration` or until the hold is deleted."""
-    return request.auth.hold(body.duration)
+    return request.auth.hold(body.duration, if_revision=if_revision)
 
 
 @routes.delete("/hold", response=HoldEnded)

@@ -7,7 +7,7 @@ from django.utils.translation import ngettext
 
 from executors.models import Role
 from scheduler_project.console.forms.holds import EndHoldForm, HoldForm
-from scheduler_project.console.pages import go_to, page
+from scheduler_project.console.pages import go_to, page, revision
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 
@@ -16,7 +16,7 @@ def begin(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     form = HoldForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with form.showing_refusals():
-            scheduler.hold(form.cleaned_data["duration"])
+            scheduler.hold(form.cleaned_data["duration"], if_revision=revision(request))
             return go_to(scheduler, "now")
     return page(request, "hold", _("Put on hold"), form=form)
 

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from executors.errors import NotFound
 from scheduler_project.console.pages import action, chosen, go_to, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import usual_duration
@@ -44,7 +45,14 @@ def names(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 
 def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    job = scheduler.job(typed(request, "name"))
+    name = typed(request, "name")
+    try:
+        job = scheduler.job(name)
+    except NotFound:
+        job = scheduler.followed_job(name)
+        if "X-Refresh" not in request.headers:
+            messages.warning(request, _("“%(old)s” is now named “%(new)s”.") % {"old": name, "new": job.name})
+        return go_to(scheduler, "job", name=job.name)
     results = scheduler.recent_results([job.id])[job.id]
     return page(
         request,

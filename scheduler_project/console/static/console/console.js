@@ -11,9 +11,10 @@
   document.cookie = `${zoneCookie}; path=/; max-age=31536000; samesite=lax`;
 
   async function get(url) {
-    const response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(20000) });
-    if (response.redirected) location.reload(); // The session has ended.
-    if (!response.ok || response.redirected) throw new Error(response.status);
+    const response = await fetch(url, { headers: { "X-Refresh": "1" }, redirect: "manual", signal: AbortSignal.timeout(20000) });
+    // The sign-in has ended, or what the page shows was renamed, deleted or closed to this user. Loading it says which.
+    if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) location.reload();
+    if (!response.ok) throw new Error(response.status);
     return response;
   }
 

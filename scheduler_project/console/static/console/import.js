@@ -6,8 +6,8 @@ document.getElementById("import").addEventListener("submit", async (event) => {
   verdicts.replaceChildren();
   event.target.inert = true;
   try {
-    const response = await fetch(location.href, { method: "POST", body });
-    if (response.redirected) return location.reload();
+    const response = await fetch(location.href, { method: "POST", body, redirect: "manual" });
+    if (response.type === "opaqueredirect") return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     verdicts.replaceChildren(...page.getElementById("verdicts").children);
     verdicts.scrollIntoView({ block: "nearest" });
