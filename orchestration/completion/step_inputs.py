@@ -71,6 +71,6 @@ class _Inputs:
             )
         if not row[2]:
             return json.loads(row[1] or "null")
-        sealed = json.loads(secrets.decrypt(row[2], f"in the result of {node['name']}"))
+        sealed = json.loads(secrets.decrypt(row[2], phrase("in the result of {step}", step=node["name"])))
         self.secrets.update(sealed["secrets"])
         return json.loads(sealed["result"])

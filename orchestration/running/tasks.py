@@ -16,6 +16,7 @@ from celery.exceptions import Retry, SoftTimeLimitExceeded
 from kombu.utils import json
 
 from executors import secrets
+from health.phrases import phrase
 from orchestration.running.run import Run
 from orchestration.states import RetryRequest
 
@@ -34,7 +35,9 @@ def time_limit(task: Any) -> float | None:
 def apply(task: Any, run: Run, args: Sequence[Any], params: Mapping[str, Any]) -> object:
     task_id, usual = str(uuid4()), [list(args), params]
     call = (
-        json.loads(secrets.decrypt(run.retry_call, "of this retry's arguments")) if run.retry_call else usual
+        json.loads(secrets.decrypt(run.retry_call, phrase("of this retry's arguments")))
+        if run.retry_call
+        else usual
     )
     with (
         _retries_noted(task, task_id) as retries,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.admin import AdminSite
+from django.contrib.admin import AdminSite, display
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
@@ -155,6 +155,10 @@ class PeriodicTaskForm(beat_admin.PeriodicTaskForm):  # type: ignore[misc]
 
 class PeriodicTaskAdmin(beat_admin.PeriodicTaskAdmin, SuperuserAdmin):  # type: ignore[misc]
     form = PeriodicTaskForm
+
+    @display(description=_("Crontab in words"))
+    def crontab_translation(self, task: beat.PeriodicTask) -> str:
+        return str(super().crontab_translation(task))
 
 
 def register(site: AdminSite) -> None:

@@ -41,6 +41,18 @@ def test_an_import_fits_and_shows_the_refused_line(phone):
     assert overflowing(phone) == []
 
 
+def test_the_grid_opens_at_its_newest_hour_and_a_filter_shows_a_whole_date(cluster, phone):
+    cluster.apply("jobs: [{name: backup, command: 'true'}]")
+    phone.goto("/admin/c/default/history/grid/")
+    expect(phone.locator(".timegrid thead th").last).to_be_in_viewport()
+    expect(phone.get_by_role("link", name="backup")).to_be_in_viewport()
+
+    for path in ("history/", "audit/"):
+        phone.goto(f"/admin/c/default/{path}")
+        widths = [field.bounding_box()["width"] for field in phone.locator("[type=datetime-local]").all()]
+        assert min(widths) > 220, path
+
+
 def test_every_screen_names_the_company(cluster, phone):
     cluster.apply("{company: acme, jobs: [{name: backup, command: 'true'}]}", "--company", "acme")
     for path in (

@@ -62,6 +62,7 @@ def _extract(folder, packages, *options):
         "ngettext_lazy:1,2",
         "pgettext:1c,2",
         "pgettext_lazy:1c,2",
+        "gettext_noop",
         "phrase",
         "phrase_in:1c,2",
     )

@@ -29,7 +29,7 @@ class RuleForm(Form):
     language = forms.ChoiceField(
         label=_("Language"),
         required=False,
-        choices=[("", _("English, unless another rule says otherwise")), *LANGUAGE_NAMES.items()],
+        choices=[("", _("That of other rules, or English")), *LANGUAGE_NAMES.items()],
     )
 
     def __init__(self, *args: Any, of_a_job: bool, **kwargs: Any) -> None:

@@ -51,6 +51,7 @@ _LABELS = {key: field.label for key, field in _FIELDS.items()} | {
     "is_active": _("May sign in"),
     **dict.fromkeys(("is_superuser", "superuser"), _("Superuser")),
 }
+_ORDER = {key: place for place, key in enumerate(_LABELS)}
 # Keys of an audit entry's details.
 _DETAILS = {
     "to": _("Successor"),
@@ -138,9 +139,9 @@ def _worded(path: KeyPath, value: Any) -> str:
         if key not in _NAMED_VALUES and "secret" in value:
             return written_value(value)
         labels = {} if key in _NAMED_VALUES else _LABELS
-        return "\n".join(
-            f"{labels.get(own, own)}: {_worded((*path, own), item)}" for own, item in value.items()
-        )
+        # PostgreSQL keeps JSON's keys by length, which puts a window's end before its start.
+        keys = sorted(value, key=lambda own: _ORDER.get(own, len(_ORDER)) if labels else 0)
+        return "\n".join(f"{labels.get(own, own)}: {_worded((*path, own), value[own])}" for own in keys)
     if isinstance(value, list):
         return ", ".join(_worded(path, item) for item in value)
     if key in _MOMENTS:

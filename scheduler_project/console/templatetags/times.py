@@ -7,10 +7,12 @@ from django.utils import dateformat, timezone
 from django.utils.formats import number_format
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 register = template.Library()
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+gettext_noop("Sat")  # Into our catalogue, since Django's Portuguese lacks its accent.
 
 
 def clock(moment: datetime) -> str:

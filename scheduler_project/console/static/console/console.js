@@ -134,6 +134,8 @@
     showWhatApplies();
     keepFresh(main);
     all(".output").forEach((log) => requestAnimationFrame(() => (log.scrollTop = log.scrollHeight)));
+    // Where the grid does not fit, it opens at its newest cells.
+    all(".scrolls:has(.timegrid)").forEach((card) => requestAnimationFrame(() => (card.scrollLeft = card.scrollWidth)));
     all("[data-output]").forEach(follow);
   });
 })();
