@@ -74,6 +74,13 @@ class Reason(models.TextChoices):
     COMPANY_ON_HOLD = "company_on_hold", _("Waiting: the company is on hold.")
     JOB_PAUSED = "job_paused", _("Waiting: the job is paused.")
     TRIGGER_PAUSED = "trigger_paused", _("Waiting: its trigger is paused.")
+    WAITING_FOR_FILE = "waiting_for_file", _("Waiting for a file that matches %(pattern)s.")
+    WAITING_FOR_STABLE_FILE = (
+        "waiting_for_stable_file",
+        _("Waiting for the files that match %(pattern)s to stay unchanged for %(stable_for)s."),
+    )
+    WAITING_FOR_CHECK = "waiting_for_check", _("Waiting for its check to pass.")
+    WAITING_FOR_APPROVAL = "waiting_for_approval", _("Waiting for approval by %(role)s.")
     # RUNNING and SUCCESS
     STARTED = "started", _("Running on %(executor)s.")
     UNKILLABLE = (
@@ -124,6 +131,7 @@ class Reason(models.TextChoices):
     CLOSED_DAY = "closed_day", _("Closed: one of the calendar's own closed days.")
     BLACKOUT = "blackout", _("Inside a blackout window. %(name)s")
     CANCELLED = "cancelled", _("Skipped by %(by)s.")
+    REJECTED = "rejected", _("Rejected by %(by)s. %(comment)s")
     RESCHEDULED = "rescheduled", _("The trigger was edited, paused or removed before this slot fired.")
     BAD_TRIGGER = "bad_trigger", _("The trigger is faulty and has stopped firing: %(error)s")
     EARLIER_STEP_FAILED = "earlier_step_failed", _("Not run, because the step %(step)s did not succeed.")
@@ -161,12 +169,36 @@ class Delay(models.TextChoices):
     PREVIOUS_RUN = "previous_run", _("it was waiting for an earlier run of the same job")
     HOLD = "hold", _("the company was on hold")
     PAUSE = "pause", _("the job or its trigger was paused")
+    FILE = "file", _("no file matched %(pattern)s")
+    STABLE_FILE = (
+        "stable_file",
+        _("the files that match %(pattern)s had not been unchanged for %(stable_for)s"),
+    )
+    NO_FOLDER = "no_folder", _("the folder of %(pattern)s could not be read")
+    CHECK = "check", _("its check had not passed")
+    APPROVAL = "approval", _("nobody had approved it")
+
+
+class WaitLine(models.TextChoices):
+    """The `gate` of a row that is in its `wait_for`."""
+
+    FILE = "wait:file"
+    CHECK = "wait:check"
+    APPROVAL = "wait:approval"
+
+
+# The decisions on an approval.
+APPROVED, REJECTED = "approved", "rejected"
 
 
 # The `cause` of other reasons, where their usual wording would be untrue.
 OTHER_COMPANY = "other_company"
 OWED = "owed"
 HELD_AND_OWED = "held_and_owed"
+STILL_WAITING = "still_waiting"
+FOLDER_UNREADABLE = "folder_unreadable"
+FOLDER_SILENT = "folder_silent"
+TRIED = "tried"
 
 _DELAYED = {
     Reason.MISSED: _("Missed, because %(delay)s."),
@@ -179,7 +211,14 @@ _BY_CAUSE = {
     HELD_AND_OWED: _(
         "The semaphore %(semaphore)s was taken by %(holders)s, and kept for the earlier %(waiters)s."
     ),
+    STILL_WAITING: _("The same job was still waiting to start, as execution %(execution)s."),
+    FOLDER_UNREADABLE: _(
+        "Waiting for a file that matches %(pattern)s. Its folder cannot be read: %(error)s."
+    ),
+    FOLDER_SILENT: _("Waiting for a file that matches %(pattern)s. Its folder does not answer."),
+    TRIED: _("Waiting for its check to pass. %(outcome)s %(output)s"),
 }
+_APPROVERS = {"viewer": _("any member"), "operator": _("an operator"), "admin": _("an admin")}
 # The values that are instants, in ISO 8601.
 _TIMES = ("first", "last", "since", "until")
 # Beside the value `error`, if that is a phrase of Agenda's own.
@@ -273,11 +312,17 @@ def _worded(
         shown[key] = in_language(show_time(datetime.fromisoformat(shown[key])), language)
     if ERROR_VERSIONS in shown:
         shown["error"] = in_language(with_versions(shown["error"], shown[ERROR_VERSIONS]), language)
+    if code == Reason.WAITING_FOR_APPROVAL:
+        shown["role"] = translate(_APPROVERS.get(shown["role"], shown["role"]))
     if code == Reason.STEP_FAILED:
         shown["why"] = _worded(
             shown["step_reason"], shown["step_values"] or {}, show_time, language, translate
         )
     cause = shown.get("cause", "")
+    if cause == TRIED:
+        shown["outcome"] = _worded(
+            shown["outcome"], shown["outcome_values"] or {}, show_time, language, translate
+        )
     wording = _BY_CAUSE.get(cause, code.label)
     if code in _DELAYED and cause in Delay.values:
         wording, shown["delay"] = _DELAYED[code], translate(Delay(cause).label) % shown

@@ -21,7 +21,7 @@ from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
 from orchestration.runtime.sql import CLOCK, either, one_of, table_from
-from orchestration.states import ABORTS, MISSES, Cause, Outcome, Reason, Status, Values
+from orchestration.states import ABORTS, MISSES, Cause, Outcome, Reason, Status, Values, WaitLine
 
 # The guards say `status || ''` so that they match no partial index. Statistics taken between bursts show
 # those as empty, and the planner would walk a whole one instead of going by the primary key.
@@ -32,6 +32,8 @@ SET status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at
 WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s
 RETURNING id, CAST(started_at AS text) AS started_text
 """
+
+_OUT_OF_ITS_WAIT = {"gate": "", "watcher_id": None, "reason": "", "reason_values": None, "unreported": False}
 
 _ENDED = table_from(
     "ended",
@@ -51,6 +53,15 @@ FROM {_ENDED}
 WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
   AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
 RETURNING id, claim_token
+"""
+
+# The text of the job's `wait_for` is copied as it is, since SQLite compares the two as text.
+_BEGIN_WAIT = f"""
+UPDATE orchestration_execution
+SET watcher_id = executor_id, executor_id = NULL, gate = %(line)s, late_at = NULL, unreported = %(to_report)s,
+    reason = %(reason)s, reason_values = %(values)s{either("::jsonb")},
+    wait_for = %(wait_for)s{either("::jsonb")}, wait_state = NULL, wait_ended_at = NULL
+WHERE id = %(id)s AND status || '' = 'PREPARING'
 """
 
 
@@ -121,7 +132,7 @@ def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
     """PREPARING to SKIPPED, NO_JOBINFO, FAIL or one of the aborts. The caller has locked the rows."""
     waiting = Execution.objects.filter(pk__in=execution_ids, status=Status.PREPARING)
     rows = list(waiting.values_list("id", "cause", "previous_id"))
-    waiting.update(finished_at=Now(), gate="", **_ending(outcome, for_good=True))
+    waiting.update(finished_at=Now(), gate="", watcher_id=None, **_ending(outcome, for_good=True))
     failed_before = [previous for _, cause, previous in rows if cause in (Cause.RETRY, Cause.RERUN)]
     if failed_before and not outcome.is_failure:
         # With its retry dropped, that failure was the last after all.
@@ -140,6 +151,41 @@ def hold(
     )
 
 
+def begin_wait(
+    execution_id: int, wait_for: str, line: WaitLine, reason: Reason, values: Values | None
+) -> None:
+    """Still PREPARING, and now in its `wait_for`: see `scheduling.waits`. The caller has locked the row."""
+    sql.run(
+        _BEGIN_WAIT,
+        id=execution_id,
+        wait_for=wait_for,
+        line=line.value,
+        reason=reason.value,
+        values=json.dumps(values) if values else None,
+        to_report=line == WaitLine.APPROVAL,
+    )
+
+
+def explain_wait(execution_id: int, state: Values, reason: Reason, values: Values | None) -> None:
+    """Still in its `wait_for`, and now says what was last found. The caller has locked the row."""
+    Execution.objects.filter(pk=execution_id).update(
+        wait_state=_storable(state), reason=reason, reason_values=_storable(values)
+    )
+
+
+def end_wait(execution_id: int, state: Values, now: datetime, **route: Any) -> None:
+    """What it waited for has come, and it goes on to its other gates. The caller has locked the row."""
+    ended = _storable({**state, "ended_at": now.isoformat()})
+    Execution.objects.filter(pk=execution_id).update(
+        wait_state=ended, wait_ended_at=now, late_at=None, **_OUT_OF_ITS_WAIT, **route
+    )
+
+
+def leave_wait(execution_ids: Collection[int], **route: Any) -> None:
+    """Its next claim begins the wait afresh, as its job then says. The caller has locked the rows."""
+    Execution.objects.filter(pk__in=execution_ids).update(wait_state=None, **_OUT_OF_ITS_WAIT, **route)
+
+
 def explain_running(claimed: QuerySet[Execution], reason: Reason, values: Values) -> bool:
     """Still RUNNING, and now says why."""
     return bool(claimed.filter(status=Status.RUNNING).update(reason=reason, reason_values=values))
@@ -149,6 +195,15 @@ def request_stop(execution_id: int, reason: Reason, values: Values) -> bool:
     """Still RUNNING, until its executor has carried this out. The first request stands."""
     running = Execution.objects.filter(pk=execution_id, status=Status.RUNNING, stop_request__isnull=True)
     return bool(running.update(stop_request=[reason, values]))
+
+
+def replace(execution_ids: Collection[int], by: int) -> int:
+    """Those that run are asked to stop. Those that wait are skipped, and counted."""
+    values = {"execution": by}
+    others = [key for key in execution_ids if not request_stop(key, Reason.REPLACED, values)]
+    waiting = Execution.objects.filter(pk__in=others, status=Status.PREPARING)
+    locked = list(waiting.select_for_update(skip_locked=True).values_list("id", flat=True))
+    return reject(locked, Outcome(Status.SKIPPED, Reason.REPLACED, values)) if locked else 0
 
 
 def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:

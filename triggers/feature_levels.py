@@ -18,6 +18,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
     rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]
     if any("aborted" in rule.events for rule in rules):
         yield phrase("The alert event `aborted`")
+    if any("approval_needed" in rule.events for rule in rules):
+        yield phrase("The alert event `approval_needed`")
     if any(rule.language for rule in rules):
         yield phrase("An alert rule's `language`")
     if any(rule.done_by for rule in rules):
@@ -25,6 +27,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
     for job in document.jobs:
         if job.steps:
             yield phrase("`{key}` in the job {name!r}", key="steps", name=job.name)
+        if job.wait_for:
+            yield phrase("`{key}` in the job {name!r}", key="wait_for", name=job.name)
         if not (job.http or job.env):
             continue
         options = job.options

@@ -116,6 +116,8 @@ class Job(models.Model):
     overlap = models.CharField(max_length=10, choices=Overlap, default=Overlap.FORBID)
     semaphores = models.ManyToManyField(Semaphore, related_name="jobs", blank=True)
     when_full = models.CharField(max_length=10, choices=WhenFull, default=WhenFull.ABORT)
+    # A `WaitSpec` in JSON.
+    wait_for = models.JSONField(null=True, blank=True)
 
     # Durations are seconds.
     timeout = models.FloatField(null=True, blank=True)

@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import history, idle, mix, steps, waiting
+from benchmarks.workloads import history, idle, mix, steps, wait_for, waiting
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -44,6 +44,11 @@ def rows(results):
         (small, "10× better than django-celery-beat", partial(_better, SMALL_BURST, PYTHON_PEERS[2:], 10)),
         (f"{semaphore} of 1", "at most 3× the plain burst", partial(_within, "semaphore-1", SMALL_BURST, 3)),
         (f"{semaphore} of 4", "at most 3× the plain burst", partial(_within, "semaphore-4", SMALL_BURST, 3)),
+        (
+            f"{large}, while {wait_for.WAITERS:,} wait for an approval or a file",
+            "under 10% slower",
+            _beside_waits,
+        ),
         (among, "flat from 1,000 to 1,000,000", partial(_flat, "idle", "p50", duration, FLAT, JITTER)),
         (among, "median within 2× of Quartz's", _beside_quartz),
         (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
@@ -119,6 +124,14 @@ def _beside_quartz(results):
 def _at_most(case, figure, limit, results):
     runs = _ours(results, case)
     return f"{lateness(runs, figure)} at worst", median(runs, figure) <= limit
+
+
+def _beside_waits(results):
+    runs = _ours(results, "wait-for")
+    if runs[0]["jobs"] < LARGE_BURST or runs[0]["waiters"] < wait_for.WAITERS:
+        raise NotMeasured
+    beside, plain = median(runs, "p99"), median(_ours(results, "wait-for-none"), "p99")
+    return f"{duration(beside)} against {duration(plain)}: {beside / plain:.2f}×", beside < 1.1 * plain
 
 
 def _neighbour(results):

@@ -1,4 +1,16 @@
-from benchmarks.workloads import bursts, companies, history, idle, mix, resting, saving, soak, steps, waiting
+from benchmarks.workloads import (
+    bursts,
+    companies,
+    history,
+    idle,
+    mix,
+    resting,
+    saving,
+    soak,
+    steps,
+    wait_for,
+    waiting,
+)
 
 # Each of these takes the bench and the kind of system.
 SIDE_BY_SIDE = {"burst": bursts.burst, "idle": idle.idle}
@@ -9,6 +21,7 @@ AGENDA_ALONE = {
     "connections": mix.connections,
     "semaphore": bursts.semaphore,
     "steps": steps.steps,
+    "wait-for": wait_for.wait_for,
     "saved": saving.saved,
     "neighbour": companies.neighbour,
     "companies": companies.companies,

@@ -34,7 +34,12 @@ NO_SMTP = phrase(
 _SMTP_TIMEOUT = 10
 _SEND_TIMEOUT = 30
 _LONGEST_ERROR = 500
-_TONES = {Event.RECOVERED: "success", Event.TEST: "info", Event.FAILED: "failure"}
+_TONES = {
+    Event.RECOVERED: "success",
+    Event.TEST: "info",
+    Event.APPROVAL_NEEDED: "info",
+    Event.FAILED: "failure",
+}
 
 
 class Message(NamedTuple):

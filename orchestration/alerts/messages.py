@@ -7,10 +7,12 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from executors.labels import code_or_label
+from executors.models import Role
 from health.phrases import edited, joined, phrase, with_versions
 from health.redaction import redact
 from orchestration.alerts.destinations import Message
 from orchestration.models.alerts import Event, Incident
+from orchestration.models.execution import Execution
 from triggers.schedules import format_duration, zone
 from triggers.schedules.time_phrases import date_and_time
 
@@ -48,6 +50,20 @@ def recovery(company: str, incident: Incident) -> Message:
     return _message(company, Event.RECOVERED, title, [ending])
 
 
+def approval_needed(company: str, row: Execution) -> Message:
+    role = code_or_label(Role((row.wait_for or {})["approval"]))
+    lines = [phrase("Slot {slot}. It waits for the role {role}.", slot=moment(row.scheduled_at), role=role)]
+    if row.expires_at:
+        lines.append(
+            phrase("It is skipped unless it has started by {deadline}.", deadline=moment(row.expires_at))
+        )
+    command = f"agenda approve {row.pk}{_company_option(company)}"
+    lines.append(phrase("Approve or reject it at the link below, or: {command}", command=command))
+    title = phrase("{job} #{id} needs an approval", job=row.job_name, id=row.pk)
+    link = f"{settings.AGENDA.browser_url.rstrip('/')}/admin/c/{company}/executions/{row.pk}/"
+    return _message(company, Event.APPROVAL_NEEDED, title, lines, link)
+
+
 def test(company: str, sender: str) -> Message:
     line = phrase("Sent by {sender}. Alerts reach this destination.", sender=sender)
     return _message(company, Event.TEST, phrase("Test alert"), [line])
@@ -71,9 +87,9 @@ def moment(instant: datetime) -> str:
     return date_and_time(instant.astimezone(zone(settings.AGENDA.timezone)))
 
 
-def _message(company: str, event: Event, title: str, lines: list[str]) -> Message:
+def _message(company: str, event: Event, title: str, lines: list[str], link: str = "") -> Message:
     label = f"Agenda, {company}" if settings.AGENDA.multi_tenant_enabled else "Agenda"
-    body = joined("\n", filter(None, [*lines, settings.AGENDA.public_url]))
+    body = joined("\n", filter(None, [*lines, link or settings.AGENDA.public_url]))
     return Message(event, f"[{label}] " + title, body)
 
 

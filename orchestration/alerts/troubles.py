@@ -8,13 +8,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from executors.models import Executor
 from health.phrases import phrase
+from orchestration.alerts import approvals
 from orchestration.alerts.incidents import BATCH, Trouble
 from orchestration.alerts.messages import moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
 from orchestration.runtime import live_rows
-from orchestration.states import Reason, Status, as_phrase
+from orchestration.states import Reason, Status, WaitLine, as_phrase
 from triggers.models import AlertRule
 
 _EVENTS: dict[str, Event] = {
@@ -29,14 +30,17 @@ _LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
 
 def unreported() -> QuerySet[Execution]:
     """The order keeps it on its own index, whatever the statistics say."""
-    return Execution.objects.filter(unreported=True, parent=None).order_by("id")
+    return Execution.objects.filter(Q(parent=None) | Q(gate=WaitLine.APPROVAL), unreported=True).order_by(
+        "id"
+    )
 
 
 def take_unreported(now: datetime) -> tuple[list[Trouble], int]:
     """One batch of what the engine has flagged, and its size. The flags are cleared."""
     rows = list(unreported().select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
-    return [_of_ending(row, row.job_id, now) for row in rows if row.job_id], len(rows)
+    approvals.announce([row for row in rows if row.gate == WaitLine.APPROVAL], now)
+    return [_of_ending(row, row.job_id, now) for row in rows if row.job_id and row.finished_at], len(rows)
 
 
 def running_long(now: datetime) -> Iterator[Trouble]:

@@ -15,14 +15,14 @@ from executors.presence import OwnBoot
 from orchestration import transitions
 from orchestration.claiming.backlog import Backlog, Lane, Room
 from orchestration.claiming.gates import GATES
-from orchestration.claiming.gates.gate import Admit, Candidate, Gate, Wait
+from orchestration.claiming.gates.gate import Admit, BeginWait, Candidate, Gate, Wait
 from orchestration.claiming.gates.overlap import job_line
 from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.claiming.queries import RUN_COLUMNS, CandidateQueries
 from orchestration.completion import steps
 from orchestration.running.run import Run
 from orchestration.runtime import live_rows, sql
-from orchestration.states import Outcome, Reason
+from orchestration.states import Outcome
 from triggers.models import Kind
 
 # The most rows that are judged one by one before the next company has its turn.
@@ -45,6 +45,8 @@ class Claimer:
         self._passed_over: dict[int, float] = {}
         # Python runs that the last claim found waiting for a process.
         self.processes_wanted = 0
+        # The rows that have begun their `wait_for`, until the dispatcher takes them.
+        self.began_waiting: list[int] = []
 
     def claim(self, room: Room) -> list[Run] | None:
         """One transaction. Gives the runs that it started, or None if there was nowhere to look."""
@@ -158,6 +160,10 @@ class Claimer:
             if isinstance(verdict, Outcome):
                 transitions.reject([candidate.run.id], verdict)
                 return None, True
+            if isinstance(verdict, BeginWait):
+                transitions.begin_wait(candidate.run.id, *verdict)
+                self.began_waiting.append(candidate.run.id)
+                return None, True
             if isinstance(verdict, Wait):
                 self._hold(candidate, verdict, room)
                 return None, False
@@ -176,12 +182,15 @@ class Claimer:
         return None if run.kind == Kind.STEPS else run, candidate.facts.gate not in shut
 
     def _hold(self, candidate: Candidate, wait: Wait, room: Room) -> None:
-        for execution_id in wait.replacing:
-            transitions.request_stop(execution_id, Reason.REPLACED, {"execution": candidate.run.id})
         self.backlog.held_in(wait.gate)
         if candidate.facts.gate == wait.gate:
             self.backlog.shut(wait.gate, room)
-            return
+        else:
+            self._join_line(candidate, wait)
+        if wait.replacing and transitions.replace(wait.replacing, by=candidate.run.id):
+            self.backlog.reopen([wait.gate])
+
+    def _join_line(self, candidate: Candidate, wait: Wait) -> None:
         rows = {candidate.run.id, *wait.behind()}
         transitions.hold(rows, wait.gate, wait.reason, wait.values, asked_for=wait.asked_for)
         if wait.on_wait:

@@ -8,12 +8,15 @@ from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
 
 # The fields of `Run` that come from the row and its job, in its order.
-_RUN = """
+RUN = """
 e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id) AS company, e.job_id,
 e.job_name, CAST(e.scheduled_at AS text) AS scheduled_text, CAST(e.due_at AS text) AS due_text, e.attempt,
-e.retries, e.params AS own_params_json, e.retry_call, e.traceparent, j.kind, j.target,
+e.retries, e.params AS own_params_json, e.retry_call, e.traceparent,
+e.wait_state AS wait_state_json, j.kind, j.target,
 j.options AS options_json, j.params AS job_params_json, j.timeout, j.overlap <> 'allow' AS "exclusive",
-e.parent_id, j.step AS step_json
+e.parent_id, j.step AS step_json,
+CASE WHEN e.parent_id IS NOT NULL
+     THEN (SELECT wait_state FROM orchestration_execution WHERE id = e.parent_id) END AS run_wait_json
 """
 RUN_COLUMNS = Run._fields.index("held")
 
@@ -70,6 +73,6 @@ class CandidateQueries:
 
 def _select(columns: str, rows: str) -> str:
     return f"""
-    SELECT {_RUN}, {columns} FROM ({rows}) e LEFT JOIN triggers_job j ON j.id = e.job_id
+    SELECT {RUN}, {columns} FROM ({rows}) e LEFT JOIN triggers_job j ON j.id = e.job_id
     WHERE {_BOOT_MAY_CLAIM}
     """

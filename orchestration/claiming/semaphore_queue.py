@@ -29,7 +29,9 @@ _LONGEST_LINE = 2000
 # the semaphore's many jobs.
 _WANTS_IT = f"""
 w.status = 'PREPARING' AND w.due_at <= {NOW} AND w.gate NOT LIKE 'job:%%'
-AND (w.gate LIKE 'semaphore:%%' OR (SELECT when_full FROM triggers_job WHERE id = w.job_id) = 'wait')
+AND (w.gate LIKE 'semaphore:%%'
+     OR (SELECT when_full = 'wait' AND (wait_for IS NULL OR w.wait_ended_at IS NOT NULL)
+         FROM triggers_job WHERE id = w.job_id))
 AND (SELECT 1 FROM triggers_job_semaphores WHERE job_id = w.job_id AND semaphore_id + 0 = %(semaphore)s) = 1
 AND (SELECT 1 FROM {LIVE} r
      WHERE r.job_id = w.job_id AND r.status = 'RUNNING' AND r."exclusive") IS NULL

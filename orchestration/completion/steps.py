@@ -24,6 +24,7 @@ from triggers.catalog import step_rows
 from triggers.schedules import format_duration
 
 _RESUMING = (Cause.REPLAY, Cause.RETRY)
+_BY_A_PERSON = (Reason.STOPPED, Reason.CANCELLED, Reason.REJECTED)
 _STEPS = f"""
 SELECT id, parent_id, step, status, reason, stop_request FROM orchestration_execution
 WHERE parent_id {sql.one_of("parents")} AND parent_id IS NOT NULL ORDER BY parent_id, step, attempt
@@ -138,7 +139,7 @@ def _failure(failed: Iterable[Any]) -> Outcome:
 
 def _may_run_again(step: Any) -> bool:
     """The job's own `retries` repeat neither what may have done its work, nor what a person refused."""
-    return step.status != Status.UNABLE_TO_DETERMINE and step.reason not in (Reason.STOPPED, Reason.CANCELLED)
+    return step.status != Status.UNABLE_TO_DETERMINE and step.reason not in _BY_A_PERSON
 
 
 def _earlier_successes(attempt: Execution) -> dict[str, int]:

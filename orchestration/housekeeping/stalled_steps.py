@@ -15,7 +15,8 @@ _BATCH = 100
 
 def advance(now: datetime) -> None:
     """Those with a step that ended without starting, those past their timeout, and those told to stop."""
-    ended = Execution.objects.filter(unreported=True, parent__isnull=False).order_by("id")
+    # One that is flagged while it waits is for alerting, which tells of the approval that it needs.
+    ended = Execution.objects.filter(unreported=True, parent__isnull=False, gate="").order_by("id")
     while ended.values_list("id")[:1]:
         with locking(settings=sql.BRIEF_LOCK_WAITS):
             rows = dict(ended.select_for_update(skip_locked=True).values_list("id", "parent_id")[:_BATCH])

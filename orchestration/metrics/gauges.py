@@ -14,8 +14,8 @@ from health.sharing import SharedTurns
 from orchestration.metrics.reading import brief_connection, time_limit, turn_among
 from orchestration.models import Execution
 from orchestration.runtime import live_rows, snapshots, sql
-from orchestration.scheduling import held_rows, holds
-from orchestration.states import Status
+from orchestration.scheduling import held_rows, holds, waits
+from orchestration.states import Status, WaitLine
 from triggers.models import KINDS_IN_A_PROCESS, Semaphore, Trigger, TriggerState
 
 MOST_SEMAPHORES = 200
@@ -97,15 +97,25 @@ def _waiting(now: datetime) -> Iterator[Metric]:
     due = live_rows.with_status(Status.PREPARING).filter(due_at__lte=now)
     # By their line, which is cheaper to count than asking again what holds each row.
     held = Q(*(Q(gate__startswith=f"{holder.name}:") for holder in held_rows.HOLDERS), _connector=Q.OR)
+    free = ~held & ~waits.IN_A_WAIT
     found = due.aggregate(
-        count=Count("id", filter=~held), oldest=Min("due_at", filter=~held), held=Count("id", filter=held)
+        count=Count("id", filter=free),
+        oldest=Min(waits.READY_AT, filter=free),
+        held=Count("id", filter=held),
+        **{line.name: Count("id", filter=Q(gate=line)) for line in WaitLine},
     )
+    in_waits = GaugeMetricFamily(
+        "agenda_wait_for_executions", "Executions in their wait_for, by what they wait for.", labels=["kind"]
+    )
+    for line in WaitLine:
+        in_waits.add_metric([line.name.lower()], found[line.name])
+    yield in_waits
     yield GaugeMetricFamily(
         "agenda_held_executions", "Executions that are due, and that a pause or a hold keeps.", found["held"]
     )
     yield GaugeMetricFamily(
         "agenda_waiting_executions",
-        "Executions that are due, not held, and have not started.",
+        "Executions that are due, not held or in their wait_for, and have not started.",
         found["count"],
     )
     yield GaugeMetricFamily(

@@ -12,6 +12,7 @@ class Event(models.TextChoices):
     FAILED = "failed", _("Failed")
     MISSED = "missed", _("Missed")
     ABORTED = "aborted", _("Aborted at a gate")
+    APPROVAL_NEEDED = "approval_needed", _("Approval needed")
     RUNNING_LONG = "running_long", _("Running too long")
     NO_SUCCESS = "no_success", _("No recent success")
     EXECUTOR_OFFLINE = "executor_offline", _("Executor offline")

@@ -92,6 +92,13 @@ class Execution(models.Model):
     # A wish that it be stopped, as [reason, values], until its executor carries it out.
     stop_request = models.JSONField(null=True)
 
+    # See `scheduling.waits`. The job's `wait_for` as it was when this began to wait, and what was found.
+    wait_for = models.JSONField(null=True)
+    wait_state = models.JSONField(null=True)
+    wait_ended_at = models.DateTimeField(null=True)
+    # The executor that it is routed to during that wait.
+    watcher_id = models.BigIntegerField(null=True)
+
     prepared_at = models.DateTimeField(_("prepared"))
     started_at = models.DateTimeField(_("started"), null=True)
     finished_at = models.DateTimeField(_("finished"), null=True)

@@ -16,6 +16,8 @@ class JobContext:
     scheduled_at: datetime
     attempt: int
     executor: str
+    # The paths that the job's `wait_for: {file: …}` matched, in the order of their names.
+    files: tuple[str, ...] = ()
     # What is logged here, and what is printed, becomes the execution's output.
     log: logging.Logger
     _report_progress: Callable[[float, str], None] = field(repr=False)

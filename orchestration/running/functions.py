@@ -52,6 +52,7 @@ def _context(scope: RunScope, log: logging.Logger) -> JobContext:
         scheduled_at=run.scheduled_at,
         attempt=run.attempt,
         executor=scope.executor,
+        files=run.files,
         log=log,
         _report_progress=scope.output.progress,
         _read_secret=scope.secret,

@@ -126,6 +126,7 @@ def _about(scope: RunScope) -> Mapping[str, str]:
         "JOB_SCHEDULED_AT": run.scheduled_at.isoformat(),
         "JOB_ATTEMPT": str(run.attempt),
         "JOB_EXECUTOR": scope.executor,
+        **({"JOB_FILES": "\n".join(files)} if (files := run.files) else {}),
         process_tree.VARIABLE: scope.mark,
         **({"TRACEPARENT": scope.traceparent} if scope.traceparent else {}),
     }

@@ -4,6 +4,7 @@ import json
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from orchestration.running import matched_files
 from orchestration.runtime.times import instant
 
 # These take a process of the pool. Commands and requests share the event loop.
@@ -25,6 +26,7 @@ class Run(NamedTuple):
     own_params_json: str | None
     retry_call: str | None
     traceparent: str
+    wait_state_json: str | None
     # Empty if the job was deleted.
     kind: str
     target: str
@@ -32,9 +34,10 @@ class Run(NamedTuple):
     job_params_json: str
     timeout: float | None
     exclusive: bool
-    # Of a step: the whole run, and `Job.step`.
+    # Of a step: the whole run, `Job.step`, and the whole run's `wait_state`.
     parent_id: int | None
     step_json: str | None
+    run_wait_json: str | None
 
     # The rest is filled in by the claim. `held` has the ids of its semaphores.
     held: tuple[int, ...] = ()
@@ -55,7 +58,21 @@ class Run(NamedTuple):
 
     @property
     def lateness(self) -> float:
-        return (instant(self.started_text) - self.due_at).total_seconds()
+        """The time in its `wait_for` does not count."""
+        wait_ended = self.wait_state.get("ended_at")
+        since = max(self.due_at, datetime.fromisoformat(wait_ended)) if wait_ended else self.due_at
+        return (instant(self.started_text) - since).total_seconds()
+
+    @property
+    def wait_state(self) -> dict[str, Any]:
+        return _parsed(self.wait_state_json)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Those that its `wait_for` matched or, for a step with none, the whole run's."""
+        return matched_files.decoded(
+            self.wait_state.get("files") or _parsed(self.run_wait_json).get("files", ())
+        )
 
     @property
     def options(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from orchestration import wakes
 from orchestration.models import Execution
 from orchestration.scheduling import drafts
 from orchestration.scheduling.routing import Route, route
-from orchestration.states import Cause, Reason
+from orchestration.states import Cause, Reason, Status
 from triggers.models import Job, Trigger
 
 
@@ -54,6 +54,7 @@ def prepare_next_attempt(
         **_as_a_step(previous),
         params=previous.params,
         retry_call=retry_call,
+        wait_state=_kept_of_its_wait(previous, automatic=automatic),
         previous=previous,
         attempt=previous.attempt + 1,
         retries=previous.retries + 1 if automatic else 0,
@@ -85,6 +86,16 @@ def prepare_backfill(
     ]
     wakes.wake_for(routes[trigger] for trigger, _, _ in slots)
     return Execution.objects.bulk_create(executions, batch_size=500)
+
+
+def _kept_of_its_wait(previous: Execution, *, automatic: bool) -> dict[str, Any] | None:
+    """An approval is for an execution with its retries. A file or a check is looked at again."""
+    state = previous.wait_state or {}
+    if "decision" in state:
+        return state if automatic else None
+    # But not by a run of steps that resumes: a step that has succeeded may have moved the file.
+    resumes = previous.status != Status.SUCCESS and (previous.graph or "kept" in state)
+    return {"kept": previous.wait_for, **state} if state and resumes else None
 
 
 def _as_a_step(previous: Execution) -> dict[str, Any]:

@@ -18,7 +18,16 @@ from orchestration.runtime.sql import NOW, one_of
 from orchestration.scheduling import held_rows
 from orchestration.scheduling.misfires import not_firing
 from orchestration.scheduling.routing import route
-from orchestration.states import Delay, Outcome, Reason, Status, Values
+from orchestration.states import (
+    FOLDER_SILENT,
+    FOLDER_UNREADABLE,
+    Delay,
+    Outcome,
+    Reason,
+    Status,
+    Values,
+    WaitLine,
+)
 
 _HAS_A_SUCCESSOR = """
 (SELECT 1 FROM orchestration_execution newer
@@ -60,9 +69,10 @@ def delays(execution_ids: Collection[int]) -> dict[int, Values]:
     """For each waiting row, the reason's values that say why it has not started."""
     if not execution_ids:
         return {}
-    fields = ("id", "executor_id", "due_at", "prepared_at", "gate", "reason_values")
+    fields = ("id", "executor_id", "watcher_id", "reason", "due_at", "prepared_at", "gate", "reason_values")
     rows = list(Execution.objects.filter(pk__in=execution_ids).values_list(*fields, named=True))
     now, grace = database_now(), timedelta(seconds=settings.AGENDA.misfire_grace)
+    rows = [row._replace(executor_id=row.executor_id or row.watcher_id) for row in rows]
     awaited = {row.id: row.executor_id for row in rows}
     awaited |= _usual_executors([row.id for row in rows if row.executor_id is None], now)
     executors = Executor.objects.defer("handlers").in_bulk(set(awaited.values()) - {None})
@@ -105,9 +115,19 @@ def _was_fired_late(row: Any, now: datetime, grace: timedelta) -> bool:
     return bool(now - row.prepared_at < min(row.prepared_at - row.due_at, grace))
 
 
+def _no_file(reason: str, values: Values) -> Values:
+    """Takes what the row last said of its files."""
+    if reason == Reason.WAITING_FOR_STABLE_FILE:
+        return {**values, "cause": Delay.STABLE_FILE.value}
+    is_blind = values.get("cause") in (FOLDER_UNREADABLE, FOLDER_SILENT)
+    return {"pattern": values["pattern"], "cause": (Delay.NO_FOLDER if is_blind else Delay.FILE).value}
+
+
 def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, grace: timedelta) -> Values:
     if _was_fired_late(row, now, grace):
         return not_firing(row.prepared_at)
+    if row.gate == WaitLine.APPROVAL:  # It needs no executor meanwhile.
+        return {"cause": Delay.APPROVAL.value}
     status = executor.status(now) if executor else None
     if executor is None or status in (ExecutorStatus.DRAINING, ExecutorStatus.MAINTENANCE):
         return {"cause": Delay.NO_EXECUTOR.value}
@@ -118,6 +138,10 @@ def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, 
         return {"cause": Delay.EXECUTOR_DOWN.value, "until": executor.booted_at.isoformat(), **named}
     if status != ExecutorStatus.ONLINE or row.executor_id is None:  # It pings, but took no work.
         return {"cause": Delay.NO_EXECUTOR.value}
+    if row.gate == WaitLine.CHECK:
+        return {"cause": Delay.CHECK.value}
+    if row.gate == WaitLine.FILE:
+        return _no_file(row.reason, row.reason_values)
     if row.gate.startswith("semaphore:"):
         return {"cause": Delay.SEMAPHORE.value, "semaphore": (row.reason_values or {}).get("semaphore", "?")}
     if row.gate.startswith("job:"):

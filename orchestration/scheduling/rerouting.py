@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import BigIntegerField, QuerySet
+from django.db.models.functions import Coalesce
 
 from executors.locking import locking
 from executors.roster import Roster
@@ -14,13 +15,14 @@ from orchestration.models import Execution
 from orchestration.runtime import instrumentation, live_rows
 from orchestration.scheduling import drafts, overdue
 from orchestration.scheduling.routing import Route, route
-from orchestration.states import Outcome, Reason, Status
+from orchestration.scheduling.waits import IN_A_WAIT
+from orchestration.states import Outcome, Reason, Status, WaitLine
 from triggers.models import handler_of
 
 BATCH = 2000
 _FACTS = (
     "company_id",
-    "executor_id",
+    Coalesce("executor_id", "watcher_id", output_field=BigIntegerField()),
     "tag",
     "routing",
     "trigger__tags",
@@ -67,6 +69,17 @@ def _misplaced(roster: Roster, facts: Sequence[Any]) -> bool:
     )
 
 
+def _send_to(chosen: Route, rows: QuerySet[Execution]) -> None:
+    """A row in its `wait_for` stays there, unless nobody is left to look for its file or its check."""
+    route = drafts.routed(chosen)
+    if chosen.executor is None:
+        unwatched = rows.filter(gate__in=(WaitLine.FILE, WaitLine.CHECK))
+        transitions.leave_wait(list(unwatched.values_list("id", flat=True)))
+    in_a_wait = rows.filter(IN_A_WAIT)
+    in_a_wait.update(**route | {"executor_id": None, "watcher_id": route["executor_id"]})
+    wakes.wake_for([chosen] * rows.exclude(IN_A_WAIT).update(**route))
+
+
 def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
     with locking():
         ids = list(rows.select_for_update(skip_locked=True).values_list("id", flat=True))
@@ -74,8 +87,7 @@ def _move(rows: QuerySet[Execution], chosen: Route | None) -> int:
             return transitions.reject(ids, Outcome(Status.NO_JOBINFO, Reason.JOB_DELETED))
         # Now, while each row still names the executor, or the lack of one, that made it late.
         ids = sorted(set(ids) - overdue.skip_among(ids))
-        Execution.objects.filter(pk__in=ids).update(**drafts.routed(chosen))
-        wakes.wake_for([chosen] * len(ids))
+        _send_to(chosen, Execution.objects.filter(pk__in=ids))
     if ids:
         instrumentation.rerouted(len(ids), chosen.executor.name if chosen.executor else "")
     return len(ids)

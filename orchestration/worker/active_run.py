@@ -75,6 +75,10 @@ class ActiveRun:
     # Of a command or a request. A pool process has the span of its own run.
     span: OpenSpan | None = None
     session: int | None = None
+    # One try of a `wait_for` check. It takes no place, and its row is not RUNNING.
+    is_check: bool = False
+    # Set when its row no longer waits for it.
+    is_unwanted: bool = False
 
     # What its own code came to, and when.
     outcome: Outcome | None = None

@@ -1,7 +1,7 @@
 """The one thread of an executor that claims runs, starts them and completes them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from django.conf import settings
 
@@ -31,6 +31,8 @@ class Dispatcher:
         self._claimer = Claimer(boot)
         self._recorder = Recorder(runners)
         self._woken = False
+        # Told the ids of the rows that have begun their `wait_for`.
+        self.on_waits_begun: Callable[[list[int]], None] = lambda ids: None
         self._freed_semaphores: set[int] = set()
         self.draining = self.is_claiming = False
         # When a step last went through without an error, by the monotonic clock.
@@ -89,6 +91,9 @@ class Dispatcher:
             raise
         with self._runners.lock:
             self._runners.pool.grow(self._claimer.processes_wanted)
+        if began := self._claimer.began_waiting:
+            self._claimer.began_waiting = []
+            self.on_waits_begun(began)
         return runs
 
     def _start(self, runs: Sequence[Run], lease_at_the_claim: float) -> None:

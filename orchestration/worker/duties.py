@@ -20,6 +20,7 @@ from orchestration.runtime.pacing import Pace
 from orchestration.scheduling import declarations, rerouting
 from orchestration.worker.broker import BrokerMonitor
 from orchestration.worker.pinger import Pinger
+from orchestration.worker.waits.watcher import WaitWatcher
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _TAGS_EVERY = 3.0
 class Duties:
     """Each chore is a loop of its own, so one that keeps failing holds up no other."""
 
-    def __init__(self, boot: OwnBoot, pinger: Pinger, broker: BrokerMonitor) -> None:
+    def __init__(self, boot: OwnBoot, pinger: Pinger, broker: BrokerMonitor, waits: WaitWatcher) -> None:
         self._boot = boot
         self._pinger = pinger
         self._broker = broker
@@ -56,7 +57,10 @@ class Duties:
         ]
         syncing = Loop("declarations", self._sync, settings.AGENDA.sync_interval)
         tracking = Loop("live-rows", live_rows.tracker.refresh, live_rows.REFRESH_EVERY)
-        self.loops = LoopGroup("duties", [*self._hurried, syncing, tracking])
+        self._anything_waits = True
+        watching = Loop("waits", lambda: waits.step(self._anything_waits), every)
+        waits.poke = watching.poke
+        self.loops = LoopGroup("duties", [*self._hurried, syncing, tracking, watching])
 
     @property
     def have_begun(self) -> bool:
@@ -68,6 +72,7 @@ class Duties:
 
     def look_and_act(self) -> float | None:
         self._activity = activity.look()
+        self._anything_waits = self._activity.waiting
         if (executors := load_executors(self._activity.now)) != self._executors:
             self._executors, self._changed_at = executors, time.monotonic()
         if self._boot.executor_id not in executors:

@@ -28,6 +28,7 @@ from orchestration.worker.pool import Pool
 from orchestration.worker.reconciler import Reconciler
 from orchestration.worker.registration import Registration
 from orchestration.worker.runners import Runners
+from orchestration.worker.waits.watcher import WaitWatcher
 from orchestration.worker.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ class Worker:
             margin=min(config.stop_grace + 1, (config.offline_after - config.ping_interval) / 3)
         )
         self._lifeline, inherited = Lifeline(boot.id, lock.descriptor), inheritance.of_commands()
+        self._folder = inherited.folder
         self._allow_open_files()
         runner_settings = inheritance.of_runners(boot, self._limits)
         setup = PoolSetup(self._app, hostname, lease, runner_settings, (lock.descriptor,))
@@ -97,7 +99,10 @@ class Worker:
         self._pinger = Pinger(
             boot, lease, self._state, on_change=self._look_around, on_refused=self._on_ping_refused
         )
-        self._duties = Duties(boot, self._pinger, self.broker)
+        self._waits = WaitWatcher(boot, runners, self._folder, self._dispatcher.wake)
+        self._duties = Duties(boot, self._pinger, self.broker, self._waits)
+        self._dispatcher.on_waits_begun = self._waits.note_begun
+        runners.notify_wait_watcher = self._waits.poke
 
         self._ping_loop = Loop("ping", self._pinger.step, config.ping_interval)
         dispatching = Loop("dispatcher", self._dispatcher.step, 0)
@@ -129,6 +134,7 @@ class Worker:
     def begin_draining(self) -> None:
         """Take no more work. A signal handler may call it."""
         self.draining = self._dispatcher.draining = self.broker.draining = True
+        self._waits.draining = self._watchdog.stops_checks = True
 
     def drain(self, hurry: threading.Event) -> None:
         """Hand over what waits. Returns when no run is left to wait for."""
@@ -161,7 +167,7 @@ class Worker:
         on_ready()
 
     def _is_busy(self) -> bool:
-        return self._dispatcher.is_claiming or bool(self._runners.active)
+        return self._dispatcher.is_claiming or bool(self._runners.active or self._runners.ended_checks)
 
     def _pool_is_ready(self) -> bool:
         with self._runners.lock:

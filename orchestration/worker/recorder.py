@@ -94,7 +94,7 @@ class Recorder:
 
     def _store_alone(self, active: ActiveRun, *, is_over: bool) -> Iterator[Result]:
         try:
-            self._answer_for_secrets(active)
+            answer_for_secrets(active, self._runners)
             self._explain_if_unkillable(active)
             if active.unstored:
                 self._store_output_somehow(active)
@@ -117,19 +117,6 @@ class Recorder:
         if not _first_that_works(active, ways):
             active.unstored = None
 
-    def _answer_for_secrets(self, active: ActiveRun) -> None:
-        while active.wanted_secrets:
-            names = active.wanted_secrets[0]
-            try:
-                answer: dict[str, str] | Refused = secrets.reveal_all(
-                    companies.resolve(active.run.company), names
-                )
-            except Refused as error:
-                answer = type(error)(str(error))
-            with self._runners.lock:
-                active.wanted_secrets.pop(0)
-                self._runners.pool.send(active.runner, messages.Secrets(active.key, names, answer))
-
     def _explain_if_unkillable(self, active: ActiveRun) -> None:
         if (stopping := active.stopping) and stopping.unkillable and not stopping.explained:
             row = finishing.claimed_row(active.run.id, active.run.token)
@@ -141,6 +128,20 @@ class Recorder:
         del self._pending[active]
         self._runners.forget(active)
         return active.result
+
+
+def answer_for_secrets(active: ActiveRun, runners: Runners) -> None:
+    while active.wanted_secrets:
+        names = active.wanted_secrets[0]
+        try:
+            answer: dict[str, str] | Refused = secrets.reveal_all(
+                companies.resolve(active.run.company), names
+            )
+        except Refused as error:
+            answer = type(error)(str(error))
+        with runners.lock:
+            active.wanted_secrets.pop(0)
+            runners.pool.send(active.runner, messages.Secrets(active.key, names, answer))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ of its own receives from the runners, and the watchdog's stops runs. All of them
 """
 
 import logging
+import math
 import selectors
 import threading
 import time
@@ -41,11 +42,14 @@ class Runners:
         # Called when the dispatcher has something to do, and when the watchdog has.
         self.notify_dispatcher: Callable[[], None] = lambda: None
         self.notify_watchdog: Callable[[], None] = lambda: None
+        self.notify_wait_watcher: Callable[[], None] = lambda: None
+        # The keys of the checks that have ended, until the watchdog has killed what they left behind.
+        self.ended_checks: set[int] = set()
         self._limits = limits
         self._lease = lease
         self._task_time_limits = task_time_limits
         self._keys = count(1)
-        self._in_pool = 0
+        self._in_pool = self._checks = 0
         # The runs of this executor's finishing boots, and those of them that take a process.
         self._others = self._others_in_pool = 0
         self._maintain_at = 0.0
@@ -58,7 +62,7 @@ class Runners:
     def room(self) -> Room:
         """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too."""
         with self.lock:
-            total = max(self._limits.concurrency - len(self.active) - self._others, 0)
+            total = max(self._limits.concurrency - len(self.active) + self._checks - self._others, 0)
             for_python = max(min(self._limits.processes - self._in_pool - self._others_in_pool, total), 0)
             pool = min(self.pool.idle, for_python)
             loop = min(MOST_BEGINNING - len(self._beginning), total) if self.pool.event_loop.is_usable else 0
@@ -97,6 +101,9 @@ class Runners:
         return news
 
     def has_news(self, active: ActiveRun) -> None:
+        if active.is_check:
+            self.notify_wait_watcher()
+            return
         with self.lock:
             self._with_news[active] = None
         self.notify_dispatcher()
@@ -114,6 +121,20 @@ class Runners:
             return time.monotonic() - self.pool.event_loop_lost_at
         oldest = min((active.run.claimed_at for active in self._beginning.copy()), default=time.monotonic())
         return time.monotonic() - max(oldest, self.pool.event_loop.heard_at)
+
+    # For the watcher of waits
+
+    def start_check(self, run: Run) -> ActiveRun | None:
+        """None while there is no event loop. Once it has a `result`, it is forgotten here."""
+        with self.lock:
+            if not (runner := self.pool.event_loop).is_usable:
+                return None
+            active = ActiveRun(next(self._keys), run, runner, run.timeout, is_check=True)
+            self.active[active.key] = active
+            self._checks += 1
+            self.pool.send(runner, messages.Start(active.key, run, math.inf))
+        self.notify_watchdog()
+        return active
 
     # The receiving thread
 
@@ -217,4 +238,8 @@ class Runners:
         active.result = Result(active.run, outcome, at)
         if active.span:
             active.span.end(None if outcome.status == SUCCESS.status else outcome.reason.value)
+        if active.is_check:
+            self.ended_checks.add(active.key)
+            del self.active[active.key]
+            self._checks -= 1
         self.has_news(active)

@@ -11,6 +11,7 @@ import psutil
 from django.conf import settings
 
 from orchestration.running import process_tree
+from orchestration.runtime.pacing import Pace
 from orchestration.states import ISOLATED, Outcome, Reason, Status
 from orchestration.worker import messages
 from orchestration.worker.active_run import ActiveRun, Stopping
@@ -29,6 +30,7 @@ _IDLE_LOOK_EVERY = 1.0
 _EVENT_LOOP_TIMEOUT = 10.0
 # A process that has outlasted SIGKILL by this much is reported.
 _UNKILLABLE_AFTER = 2.0
+_UNWANTED = Outcome(Status.INTERRUPTED, Reason.SHUTDOWN)
 
 
 class Watchdog:
@@ -39,7 +41,9 @@ class Watchdog:
         self._lifeline = lifeline
         # Set to stop every run.
         self.stop_all: Outcome | None = None
+        self.stops_checks = False
         self._look_at_unkillable_at = 0.0
+        self._sweeping = Pace(factor=50, longest_rest=5)
 
     def step(self) -> float:
         with self._runners.lock:
@@ -55,6 +59,7 @@ class Watchdog:
             for active in live:
                 self._kill_runner_if_overdue(active)
         self._lifeline.restart_if_dead()
+        self._sweep_after_checks()
         if stopping and self._is_worth_a_look(stopping):
             snapshot = process_tree.Snapshot(self._boot_id)
             for active, released in stopping.items():
@@ -63,14 +68,18 @@ class Watchdog:
                 active.stopping and active.stopping.empty_looks for active in stopping if not active.result
             ):
                 return 0
-        return LOOK_EVERY if self._runners.active else _IDLE_LOOK_EVERY
+        return LOOK_EVERY if self._runners.active or self._runners.ended_checks else _IDLE_LOOK_EVERY
 
     def stop(self, active: ActiveRun, outcome: Outcome) -> None:
         """Any thread may call it. The first order stands, and one for a run that has ended is void."""
         with self._runners.lock:
             if active.stopping or active.outcome or active.released:
                 return
-            log.info("execution.stopping", extra={"execution": active.run.id, "reason": outcome.reason.value})
+            if active.is_check:
+                log.debug("check.stopping", extra={"execution": active.run.id})
+            else:
+                fields = {"execution": active.run.id, "reason": outcome.reason.value}
+                log.info("execution.stopping", extra=fields)
             now = time.monotonic()
             active.stopping = Stopping(outcome, ordered_at=now, force_at=now + settings.AGENDA.stop_grace)
             self._runners.pool.send(active.runner, messages.Stop(active.key, outcome.reason))
@@ -84,7 +93,20 @@ class Watchdog:
         if active.timeout and time.monotonic() > active.run.claimed_at + active.timeout:
             values = {"timeout": format_duration(timedelta(seconds=active.timeout))}
             return Outcome(Status.INTERRUPTED, Reason.TIMEOUT, values)
+        if active.is_check and (active.is_unwanted or self.stops_checks):
+            return _UNWANTED
         return self.stop_all
+
+    def _sweep_after_checks(self) -> None:
+        """Unlike a command's, a check's background children do not live on: each try would add to them."""
+        with self._runners.lock:
+            keys = set(self._runners.ended_checks)
+        if keys and (self._sweeping.is_rested or self.stops_checks):
+            with self._sweeping.timed():
+                marks = [process_tree.mark(self._boot_id, key) for key in keys]
+                process_tree.kill(self._boot_id, marks, (), LOOK_EVERY)
+            with self._runners.lock:
+                self._runners.ended_checks -= keys
 
     def _kill_runner_if_overdue(self, active: ActiveRun) -> None:
         runner, stopping = active.runner, active.stopping

@@ -148,7 +148,7 @@ def _runs(slot: BackfillSlot) -> str:
 def _follow(scheduler: Scheduler, execution: ExecutionView) -> ExecutionView:
     """Prints the output of this attempt and of its retries, and returns the last."""
     while True:
-        print_output(scheduler.follow(execution.id))
+        print_output(scheduler.follow(execution.id, on_wait=lambda one: remark(_standing(one))))
         attempts = scheduler.attempts(execution.id)
         retry = next((one for one in attempts if one.previous == execution.id), None)
         ended = next(one for one in attempts if one.id == execution.id)

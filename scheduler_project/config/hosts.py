@@ -3,25 +3,18 @@
 import socket
 from urllib.parse import unquote, urlsplit
 
-from scheduler_project.config.schema import Config
-
-EVERY_INTERFACE = ("0.0.0.0", "::")
+from scheduler_project.config.schema import EVERY_INTERFACE, Config
+from scheduler_project.config.values import bracketed
 
 
 def allowed_hosts(config: Config) -> list[str]:
     named = list(config.allowed_hosts)
     if public_host := urlsplit(config.public_url).hostname:
-        named.append(_bracketed(public_host))
+        named.append(bracketed(public_host))
     if config.host in EVERY_INTERFACE and not named:
         # Opened to the network on purpose, under names that only the operator could tell us.
         return ["*"]
-    return [*named, "localhost", "127.0.0.1", "[::1]", _bracketed(config.host), socket.gethostname()]
-
-
-def browser_url(config: Config) -> str:
-    """Where a person finds the screens."""
-    host = "localhost" if config.host in EVERY_INTERFACE else _bracketed(config.host)
-    return config.public_url or f"http://{host}:{config.port}"
+    return [*named, "localhost", "127.0.0.1", "[::1]", bracketed(config.host), socket.gethostname()]
 
 
 def path_prefix(config: Config) -> str:
@@ -33,7 +26,3 @@ def path_prefix(config: Config) -> str:
 def trusted_origins(config: Config) -> list[str]:
     public = urlsplit(config.public_url)
     return [f"{public.scheme}://{public.netloc}"] if config.public_url else []
-
-
-def _bracketed(host: str) -> str:
-    return f"[{host}]" if ":" in host else host

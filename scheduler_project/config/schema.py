@@ -15,6 +15,7 @@ from scheduler_project.config.broker_url import read_broker_url
 from scheduler_project.config.values import Interval, Items, Seconds
 
 CONFIG_VARIABLE = "AGENDA_CONFIG"
+EVERY_INTERFACE = ("0.0.0.0", "::")
 PROBE_PREFIX = "AGENDA_PROBE_"
 _DEFAULT_PROCESSES = 32
 _USUAL_CELERY_PROCESSES = 4
@@ -101,6 +102,12 @@ class Config(BaseModel):
     @property
     def port(self) -> int:
         return values.split_address(self.server_address)[1]
+
+    @property
+    def browser_url(self) -> str:
+        """Where a person finds the screens."""
+        host = "localhost" if self.host in EVERY_INTERFACE else values.bracketed(self.host)
+        return self.public_url or f"http://{host}:{self.port}"
 
     def limits(self, celery_concurrency: int | None = None) -> Limits:
         """Celery's own `-c` or `worker_concurrency`, if one is given, counts as setting `concurrency`."""

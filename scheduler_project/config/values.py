@@ -19,6 +19,10 @@ PROBE_SCHEMES = (
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
 
 
+def bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
 def split_address(address: str) -> tuple[str, int]:
     match = _ADDRESS.fullmatch(address)
     if not match or not 0 < int(match["port"]) < 65536:

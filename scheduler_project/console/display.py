@@ -66,6 +66,8 @@ _ACTIONS = {
     "trigger.paused": _("paused a trigger of"),
     "trigger.resumed": _("resumed a trigger of"),
     "execution.stopped": _("stopped an execution of"),
+    "execution.approved": _("approved an execution of"),
+    "execution.rejected": _("rejected an execution of"),
     "execution.replayed": _("replayed an execution of"),
     "execution.dismissed": _("dismissed a dead letter of"),
     "semaphore.created": _("created the semaphore"),

@@ -77,6 +77,8 @@ _SECTIONS = {
         Route("execution", "executions/<int:key>/", execution.detail),
         Route("output", "executions/<int:key>/output/", execution.output),
         Route("stop", "executions/<int:key>/stop/", execution.stop, BUTTON),
+        Route("approve", "executions/<int:key>/approve/", execution.approve, BUTTON),
+        Route("reject", "executions/<int:key>/reject/", execution.reject, BUTTON),
         Route("run_again", "executions/<int:key>/again/", execution.run_again, BUTTON),
     ],
     "executors": [

@@ -1,6 +1,7 @@
 """`Scheduler`: all that can be done to Agenda. The CLI, the API and the screens are fronts on it."""
 
 from scheduler_project.facade.alerts import Alerts
+from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.backfill import Backfill
 from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
@@ -14,7 +15,18 @@ from scheduler_project.facade.versions import Versions
 
 
 class Scheduler(
-    Versions, Runs, Holds, Backfill, Explaining, Maintenance, Tenancy, Imports, Alerts, Forecasting, Tokens
+    Versions,
+    Runs,
+    Approvals,
+    Holds,
+    Backfill,
+    Explaining,
+    Maintenance,
+    Tenancy,
+    Imports,
+    Alerts,
+    Forecasting,
+    Tokens,
 ):
     """One company's jobs and history, as one actor may see and change them.
 

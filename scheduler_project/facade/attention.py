@@ -9,10 +9,11 @@ from django.db.models import Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery
 from executors.clock import database_now
 from orchestration.models import Execution
 from orchestration.scheduling.held_rows import NOT_HELD
+from orchestration.scheduling.waits import IN_A_WAIT, READY_AT
 from orchestration.states import Cause, Status
 from scheduler_project.facade.activity import WENT_WRONG, Activity, usual_duration
+from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.execution_views import ExecutionView
-from scheduler_project.facade.history import History
 from triggers.catalog.batches import batches
 from triggers.models import Trigger, TriggerState
 
@@ -56,7 +57,7 @@ class Run(NamedTuple):
         return self.usual is not None and self.elapsed > max(1.5 * self.usual, self.usual + 10)
 
 
-class Attention(History, Activity):
+class Attention(Approvals, Activity):
     def stalled_since(self) -> datetime | None:
         """When the oldest slot that no Beat has fired was due."""
         overdue = self._triggers().filter(next_fire_at__lt=database_now() - STALLED_AFTER)
@@ -80,15 +81,20 @@ class Attention(History, Activity):
     def late(self, limit: int) -> Shortlist[Late]:
         """The jobs with an execution that is still waiting after the misfire grace, longest first."""
         due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
-        rows = self._executions().filter(
-            ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING, due_at__lt=due_by
-        )
+        waiting = self._executions().filter(~IN_A_WAIT, ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING)
+        rows = waiting.alias(ready_at=READY_AT).filter(ready_at__lt=due_by)
         by_job = rows.values("job_id").annotate(first=Min("id"), times=Count("*"), due=Min("due_at"))
         times = dict(by_job.order_by("due", "first").values_list("first", "times"))
         keys = list(times)[:limit]
         return Shortlist(
             [Late(view, times[view.id]) for view in self._views_of(keys)], len(times) - len(keys)
         )
+
+    def to_approve(self, limit: int) -> Shortlist[ExecutionView]:
+        """What waits for an approval that the actor may give, longest first."""
+        rows = self._awaiting_own_approval()
+        shown = self._views(rows.order_by("due_at", "id")[:limit])
+        return Shortlist(shown, _left_out(rows, len(shown), limit))
 
     def running(self, limit: int) -> Shortlist[Run]:
         now, running = database_now(), self._executions().filter(status=Status.RUNNING)

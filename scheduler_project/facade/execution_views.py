@@ -9,8 +9,9 @@ from executors.errors import Refused, phrase
 from orchestration.models import Execution
 from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
-from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, in_words
+from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, WaitLine, in_words
 from scheduler_project.facade.core import View
+from scheduler_project.facade.wait_views import WaitView
 from triggers import references
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -64,6 +65,8 @@ class ExecutionView(View):
     passed_tags: list[PassedTag]
     progress: float | None
     progress_message: str
+    # None unless it has a `wait_for`, and has reached it.
+    wait: WaitView | None
     stopping: bool
     dead_letter: bool
     # What a server that had been given up reported afterwards.
@@ -116,6 +119,7 @@ class ExecutionView(View):
             passed_tags=[PassedTag.of(passed) for passed in row.all_passed_tags or row.passed_tags or ()],
             progress=row.progress,
             progress_message=row.progress_message,
+            wait=WaitView.of(row),
             stopping=bool(row.stop_request) and row.status == Status.RUNNING,
             dead_letter=row.dead_letter,
             late_result=f"{late[0]}: {in_words(late[1], late[2])}" if late else None,
@@ -161,7 +165,7 @@ def read_cursor(cursor: str) -> tuple[datetime, int]:
 
 def _reason_of(row: Execution) -> tuple[str, Values]:
     """The commonest reasons follow from the rest of the row, and are not stored."""
-    if row.status == Status.PREPARING and row.executor_id is None:
+    if row.status == Status.PREPARING and row.executor_id is None and row.gate not in WaitLine.values:
         return Reason.WAITING_FOR_EXECUTOR.value, {}
     if row.reason and not holder_of(row.gate):  # One that was let go stays in that line until it is claimed.
         return row.reason, row.reason_values or {}

@@ -1,7 +1,7 @@
 """Reading what happened: executions and their output."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -14,6 +14,7 @@ from orchestration.completion.steps import last_attempts
 from orchestration.models import Execution, OutputChunk
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling import held_rows
+from orchestration.scheduling.waits import IN_A_WAIT
 from orchestration.states import LIVE, Status
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView, read_cursor
@@ -134,12 +135,23 @@ class History(Core):
         attempts = self._attempts_of_steps(execution_id)
         return "".join(StepLines(step).feed(self.output(key), last=True) for key, step in attempts)
 
-    def follow(self, execution_id: int) -> Iterator[str]:
-        """The output as it comes, until the execution ends. That of steps is as in `logs`."""
+    def follow(
+        self, execution_id: int, on_wait: Callable[[ExecutionView], object] | None = None
+    ) -> Iterator[str]:
+        """The output as it comes, until the execution ends. That of steps is as in `logs`.
+
+        `on_wait` is told when it, or one of its steps, begins its `wait_for`.
+        """
         labellers: dict[int, StepLines] = {}
+        told: set[int] = set()
         own = OutputView(text="", position=0, complete=False)
         while not own.complete:
             own = self.output(execution_id, own.position)
+            if on_wait:
+                waiting = self._executions().filter(Q(pk=execution_id) | Q(parent_id=execution_id), IN_A_WAIT)
+                for view in self._views(waiting.exclude(pk__in=told)):
+                    told.add(view.id)
+                    on_wait(view)
             text = own.text
             for key, step in self._attempts_of_steps(execution_id):
                 if not (lines := labellers.setdefault(key, StepLines(step))).complete:

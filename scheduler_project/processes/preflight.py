@@ -13,7 +13,6 @@ import click
 from scheduler_project.cli.failures import failure_for
 from scheduler_project.cli.roles import show_admin
 from scheduler_project.config import Config, ConfigError
-from scheduler_project.config.hosts import browser_url
 from scheduler_project.processes import link
 from scheduler_project.processes.listening import HEALTH_SETTING, WEB_SETTING, check_ports
 from scheduler_project.processes.startup import start_django
@@ -48,7 +47,7 @@ def prepare(*, web: bool) -> None:
 
 def _for_the_supervisor(config: Config) -> dict[str, Any]:
     return SupervisorSettings(
-        browser_url(config),
+        config.browser_url,
         config.log_level,
         config.log_format,
         longest_stop(config),

@@ -21,7 +21,6 @@ from gunicorn.workers.gthread import ThreadWorker
 from health.metrics_folder import forget_process
 from orchestration.runtime import forks
 from scheduler_project.config import Config
-from scheduler_project.config.hosts import browser_url
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_web
 from scheduler_project.processes import link
@@ -73,7 +72,7 @@ def _take_over(arbiter: "_DrainingArbiter", config: Config) -> None:
     own = supervision()
     own.wait_for_turn()
     own.when_replaced(arbiter.finish)
-    log.info("web.listening", extra={"url": browser_url(config)})
+    log.info("web.listening", extra={"url": config.browser_url})
     own.report(link.READY)
 
 

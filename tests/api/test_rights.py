@@ -24,7 +24,7 @@ READS = (
     *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
     "/executions/{failed}/steps",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
-    *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold"),
+    *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold", "/approvals"),
 )
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [
@@ -35,6 +35,8 @@ CALLS = [
     *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
     ("operator", "POST", "/executions/{waiting}/stop", None),
+    ("operator", "POST", "/executions/{to_approve}/approve", {"comment": "Checked"}),
+    ("operator", "POST", "/executions/{to_approve}/reject", None),
     ("operator", "POST", "/dead-letters/replay", {"status": ["FAIL"]}),
     ("operator", "PUT", "/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/hold", None),
@@ -64,6 +66,8 @@ CALLS = [
     ("admin", "DELETE", "/tokens/private-token", None),
     ("server", "POST", "/jobs", {"name": "new", "command": "true"}),
     ("server", "POST", "/apply", {"jobs": [{"name": "new", "http": "http://127.0.0.1:1"}]}),
+    ("server", "PUT", "/jobs/private-job", {**PYTHON, "wait_for": {"file": "/in/*"}}),
+    ("server", "POST", "/jobs", {**PYTHON, "name": "new", "wait_for": {"check": "true"}}),
     ("server", "POST", "/imports/crontab", b"0 3 * * * true\n"),
     ("server", "PUT", "/alerts", {"alerts": [{"secret": "hook"}]}),
     ("server", "PUT", "/secrets/erp", {"value": "redis://127.0.0.1:1", "connection": True}),
@@ -101,6 +105,7 @@ def calls(db, configure):
     scheduler.make_primary("server-a")
     engine.apply(
         job("private-job", {"cron": "0 3 * * *"}, python="known", description="private-text"),
+        job("private-payment", python="known", wait_for={"approval": "operator"}),
         tags={"private-tag": "server-a"},
         semaphores={"private-semaphore": 1},
         calendars={"private-calendar": {"workweek": "mon-sat"}},
@@ -108,6 +113,8 @@ def calls(db, configure):
     )
     ids = {"failed": engine.run("private-job")}
     engine.work(FAILURE)
+    ids["to_approve"] = engine.run("private-payment")
+    engine.work()
     ids["waiting"] = engine.run("private-job")
     scheduler.test_alert()
     scheduler.set_secret("private-secret", "private-value")

@@ -10,6 +10,7 @@ from executors.models import FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ROUTES
 from tests.console.conftest import an_execution, url
+from triggers.models import Job
 
 RANKS = ("viewer", "operator", "admin", "server", "superuser")
 NO_TRIGGERS = {"triggers-TOTAL_FORMS": 0, "triggers-INITIAL_FORMS": 0}
@@ -28,6 +29,14 @@ PAGES = {
     "import": "server",
     "retire_preview": "superuser",
 }
+
+
+@pytest.fixture
+def things(things):
+    approval = {"approval": "operator"}
+    Job.objects.filter(company__slug="acme", name="backup").update(wait_for=approval)
+    things.to_approve = an_execution("backup", "PREPARING", gate="wait:approval", wait_for=approval).pk
+    return things
 
 
 def changes(things):
@@ -50,6 +59,8 @@ def changes(things):
         "hold": ("operator", {"duration": "2h"}),
         "end_hold": ("operator", {}),
         "stop": ("operator", {}),
+        "approve": ("operator", {"comment": "Checked"}),
+        "reject": ("operator", {}),
         "run_again": ("operator", {}),
         "replay": ("operator", {"execution": things.dead}),
         "replay_no_handler": ("operator", {}),
@@ -89,7 +100,8 @@ def changes(things):
 
 
 def address(route, things, company="acme"):
-    key = things.running if route.name == "stop" else things.dead
+    keys = {"stop": things.running, "approve": things.to_approve, "reject": things.to_approve}
+    key = keys.get(route.name, things.dead)
     uuid = things.offline if route.name in ("remove_executor", "retire") else things.online
     path = route.path.replace("<int:key>", str(key)).replace("<uuid:uuid>", str(uuid))
     return url(path, company) + ("?name=report" if path.startswith("job/") else "")

@@ -25,6 +25,9 @@ AWKWARD = {
         }
     },
     "http-text": {"http": {"url": "https://erp.example/", "method": "PUT", "body": "{}"}},
+    "file": {"python": "f", "wait_for": {"file": "/in/RET*.txt", "stable_for": "30s"}},
+    "check": {"python": "f", "wait_for": {"check": "true &&\n  true", "every": "5m", "timeout": "5s"}},
+    "approval": {"python": "f", "wait_for": {"approval": "admin"}},
     "task": {"task": "shop.recount", "args": [1, "é"], "params": {"items": [1.5, None]}},
 }
 COMMON = {

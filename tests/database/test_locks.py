@@ -97,7 +97,9 @@ def test_an_apply_holds_up_nothing_else_on_the_thread_that_elects(scheduler, con
     key, company = Tag.objects.get().pk, Company.objects.get()
     monkeypatch.setattr(declarations, "_declared_here", lambda: {(company.pk, "coded"): job("coded", HOURLY)})
     broker = type("Broker", (), {"consumed": {tag_queue(key)}})()
-    duties = Duties(first, type("Pinger", (), {"watched_for": timedelta(0)})(), broker)
+    duties = Duties(
+        first, type("Pinger", (), {"watched_for": timedelta(0)})(), broker, type("Waits", (), {})()
+    )
 
     with left_open() as start:
         scheduler.apply({"tags": {"A": second.name}})

@@ -236,3 +236,8 @@ def note_the_process(**_):
 async def returns(ctx, value):
     print("got", value)
     return {"a set": {1}, "large": "x" * 70_000}.get(str(value), value)
+
+
+@job("files")
+def files(ctx):
+    print(ctx.files)

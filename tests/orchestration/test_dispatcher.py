@@ -283,7 +283,7 @@ def test_a_chore_that_keeps_failing_starves_no_other(engine, monkeypatch, failin
     target = (rerouting, "reroute") if failing == "rerouting" else (primaries, "fill_vacancies")
     monkeypatch.setattr(*target, lambda *_, **__: 1 / 0)
     pinger = SimpleNamespace(watched_for=timedelta(0), just_back=False)
-    Duties(engine.boot, pinger, None).look_and_act()
+    Duties(engine.boot, pinger, None, SimpleNamespace()).look_and_act()
     assert engine.row(lost).status == "UNABLE_TO_DETERMINE"
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scheduler_project.config import Config, ConfigError, load_config
 from scheduler_project.config.database import database_settings
-from scheduler_project.config.hosts import allowed_hosts, browser_url
+from scheduler_project.config.hosts import allowed_hosts
 from scheduler_project.config.schema import VARIABLES
 
 PASSWORD = "hunter2hunter2"
@@ -225,8 +225,8 @@ def test_any_host_name_is_answered_only_when_open_to_the_network_under_no_name(l
     assert allowed_hosts(load(SERVER_ADDRESS=":80")) == ["*"]
     public = load(SERVER_ADDRESS=":80", AGENDA_PUBLIC_URL="https://agenda.example/")
     assert allowed_hosts(public)[:2] == ["agenda.example", "localhost"]
-    assert browser_url(public) == "https://agenda.example"
-    assert browser_url(load(SERVER_ADDRESS="[::1]:80")) == "http://[::1]:80"
+    assert public.browser_url == "https://agenda.example"
+    assert load(SERVER_ADDRESS="[::1]:80").browser_url == "http://[::1]:80"
 
 
 def test_any_value_is_either_taken_or_refused_in_words(load):

@@ -37,6 +37,7 @@ def job_columns(spec: WorkSpec, tags: list[str]) -> dict[str, Any]:
         # A step waits at a gate, and never aborts.
         "overlap": spec.overlap if isinstance(spec, JobSpec) else Overlap.ALLOW,
         "when_full": spec.when_full if isinstance(spec, JobSpec) else WhenFull.WAIT,
+        "wait_for": spec.wait_for.as_data() if spec.wait_for else None,
         "timeout": _seconds(spec.timeout),
         "start_deadline": _seconds(spec.start_deadline),
         "max_attempts": retries.attempts,

@@ -16,7 +16,16 @@ from triggers.differences import Definition
 from triggers.models import Job, Kind, Trigger, TriggerState
 from triggers.schedules import ScheduleError, zone
 from triggers.schedules.clock import with_offset
-from triggers.specs import CalendarSpec, Document, HttpSpec, JobSpec, RetrySpec, StepSpec, TriggerSpec
+from triggers.specs import (
+    CalendarSpec,
+    Document,
+    HttpSpec,
+    JobSpec,
+    RetrySpec,
+    StepSpec,
+    TriggerSpec,
+    WaitSpec,
+)
 from triggers.specs.http import usual_method
 from triggers.specs.job import Overlap, WhenFull
 from triggers.specs.trigger import Misfire, OnClosedDay
@@ -107,6 +116,7 @@ def _job(stored: StoredJob, triggers: list[TriggerSpec]) -> JobSpec:
         overlap=cast(Overlap, job.overlap),
         semaphores=tuple(stored.semaphores),
         when_full=cast(WhenFull, job.when_full),
+        wait_for=WaitSpec.parse(job.wait_for) if job.wait_for else None,
         timeout=_duration(job.timeout),
         start_deadline=_duration(job.start_deadline),
         retries=None if retries == NO_RETRIES else retries,

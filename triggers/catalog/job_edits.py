@@ -90,6 +90,8 @@ class JobBatch:
         reaches_server = not _WHAT_RUNS.isdisjoint(keys) and (
             spec_from(former).reaches_server or spec_from(stored).reaches_server
         )
+        if "wait_for" in keys:
+            reaches_server |= any(one.wait_reaches_server for one in (spec_from(former), spec))
         return Change(
             "updated", "job", job.name, tuple(dict.fromkeys(keys)), reaches_server, definition_of(former)
         )

@@ -14,6 +14,7 @@ from triggers.specs.spec import Spec
 from triggers.specs.steps import StepSpec
 from triggers.specs.text import Bare, folded, normalised
 from triggers.specs.trigger import TriggerSpec
+from triggers.specs.wait import WaitSpec
 from triggers.specs.work import RetrySpec, WorkSpec
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Spec",
     "StepSpec",
     "TriggerSpec",
+    "WaitSpec",
     "WorkSpec",
     "checked_data",
     "checked_params",

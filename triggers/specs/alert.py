@@ -25,7 +25,7 @@ MOST_RULES = 20
 MOST_DESTINATIONS = 20
 _LONGEST_ADDRESS = 254
 
-AlertEvent = Literal["failed", "missed", "aborted", "recovered", "executor_offline"]
+AlertEvent = Literal["failed", "missed", "aborted", "approval_needed", "recovered", "executor_offline"]
 Language = Literal["en", "pt-BR"]
 _LANGUAGE_NAMES = {"english": "en", "ingles": "en", "portuguese": "pt-BR", "portugues": "pt-BR"}
 

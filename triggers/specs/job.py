@@ -54,7 +54,9 @@ class JobSpec(WorkSpec):
 
     @property
     def reaches_server(self) -> bool:
-        return any(step.reaches_server for step in self.steps) if self.steps else super().reaches_server
+        if self.steps:
+            return self.wait_reaches_server or any(step.reaches_server for step in self.steps)
+        return super().reaches_server
 
     def parts(self) -> Iterator[tuple[KeyPath, WorkSpec]]:
         """Itself and then each of its steps, with the path that leads to it."""

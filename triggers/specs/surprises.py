@@ -20,6 +20,7 @@ from triggers.specs.spec import Spec
 from triggers.specs.text import Bare, text
 from triggers.specs.times import placed
 from triggers.specs.trigger import TriggerSpec
+from triggers.specs.wait import WaitSpec
 from triggers.specs.work import RetrySpec, WorkSpec
 
 # Where each is, below the value that was looked at, and what to say.
@@ -80,6 +81,8 @@ def _in_spec(spec: Spec, usual_zone: str) -> Found:
             yield from _in_trigger(spec, usual_zone)
         case HttpSpec():
             yield from _in_request(spec)
+        case WaitSpec():
+            yield from _in_wait(spec)
         case RetrySpec(attempts=1) if "delay" in spec.model_fields_set:
             yield ("delay",), phrase("With 1 attempt there is no retry to delay: the first run counts too.")
         case CalendarSpec(optional=True) if not spec.business_calendar().has_optional_holidays:
@@ -142,6 +145,12 @@ def _in_work(job: WorkSpec) -> Found:
         yield ("cwd",), _not_expanded("`cwd`")
     if job.as_typed.get("cwd") == Bare("~", None):
         yield ("cwd",), phrase('In YAML a bare ~ means no value. For the home folder, write "~".')
+
+
+def _in_wait(wait: WaitSpec) -> Found:
+    yield from ((("check",), message) for message in command_surprises(wait.check or ""))
+    if wait.file and _VARIABLE.search(wait.file):
+        yield ("file",), _not_expanded("`file`")
 
 
 def _in_request(request: HttpSpec) -> Found:

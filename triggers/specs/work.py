@@ -16,6 +16,7 @@ from triggers.specs.text import Lines, Name, Text
 from triggers.specs.times import Duration, TimeLimit
 from triggers.specs.trigger import Tags
 from triggers.specs.values import Flag, Names, Whole
+from triggers.specs.wait import WaitSpec
 
 MOST_ATTEMPTS = 1000
 MOST_SEMAPHORES = 50
@@ -59,6 +60,7 @@ class WorkSpec(Spec):
     tags: Tags = ()
     fallback_to_primary: Flag = True
     semaphores: Annotated[Names, Field(max_length=MOST_SEMAPHORES)] = ()
+    wait_for: WaitSpec | None = None
     timeout: TimeLimit | None = None
     start_deadline: TimeLimit | None = None
     retries: RetrySpec | None = None
@@ -90,7 +92,12 @@ class WorkSpec(Spec):
     @property
     def reaches_server(self) -> bool:
         """Whether defining it needs server access."""
-        return self.kind != "python"
+        return self.kind != "python" or self.wait_reaches_server
+
+    @property
+    def wait_reaches_server(self) -> bool:
+        """It waits for a file or a check."""
+        return self.wait_for is not None and not self.wait_for.approval
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:

@@ -11,6 +11,7 @@ from orchestration.claiming.gates.held import HeldGate
 from orchestration.claiming.gates.overlap import OverlapGate
 from orchestration.claiming.gates.semaphores import SemaphoreGate
 from orchestration.claiming.gates.steps import StepsGate
+from orchestration.claiming.gates.wait_for import WaitForGate
 
 GATES: tuple[Gate, ...] = (
     JobExistsGate(),
@@ -18,6 +19,7 @@ GATES: tuple[Gate, ...] = (
     HeldGate(),
     HandlerGate(),
     OverlapGate(),
+    WaitForGate(),
     SemaphoreGate(),
     StepsGate(),
     ChainGate(),

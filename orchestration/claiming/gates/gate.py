@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from executors.presence import OwnBoot
 from orchestration.running.run import Run
-from orchestration.states import Outcome, Reason, Values, is_never_aborted
+from orchestration.states import Outcome, Reason, Values, WaitLine, is_never_aborted
 
 # The most rows that are told to wait at once, behind the one that was judged.
 LONGEST_LINE = 2000
@@ -46,14 +46,24 @@ class Wait(NamedTuple):
     asked_for: bool = True
     # Locks and gives the rows behind it that would be told the same, so that each needs no transaction.
     behind: Callable[[], Sequence[int]] = tuple
-    # Executions that must be stopped to make way.
+    # Executions that must be stopped, or taken out of their `wait_for`, to make way.
     replacing: tuple[int, ...] = ()
     # Called with the ids of the rows that join the line, in the same transaction.
     on_wait: Callable[[Collection[int]], object] | None = None
 
 
+class BeginWait(NamedTuple):
+    """The row stays PREPARING, and no claim sees it until what its job waits for has come."""
+
+    # The job's, in JSON.
+    wait_for: str
+    line: WaitLine
+    reason: Reason
+    values: Values | None
+
+
 # An outcome ends the row without starting it.
-Verdict = Admit | Wait | Outcome
+Verdict = Admit | Wait | BeginWait | Outcome
 
 
 class Gate:

@@ -33,12 +33,13 @@ _LOCK_LINE_OF_COMPANY = _LOCK_LINE.format(
     rows="w.status = 'PREPARING' AND w.executor_id = %(executor)s AND w.company_id = %(company)s"
 )
 _LOCK_LINE_OF_JOB = _LOCK_LINE.format(
-    rows="w.job_id = %(job)s AND w.finished_at IS NULL AND w.started_at IS NULL"
+    rows="w.job_id = %(job)s AND w.finished_at IS NULL AND w.started_at IS NULL AND w.gate NOT LIKE 'wait:%%'"
 )
 
 _CAN_BE_LATE_AGAIN = f"""
 UPDATE orchestration_execution SET late_at = %(late_at)s
 WHERE id {one_of("ids")} AND late_at IS NULL AND cause IN ('schedule', 'catch_up')
+  AND wait_for IS NULL AND wait_ended_at IS NULL
   AND (SELECT misfire FROM triggers_trigger WHERE id = orchestration_execution.trigger_id) <> 'run_all'
 """
 

@@ -11,7 +11,15 @@ from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
 from orchestration.runtime.times import instant
 from orchestration.scheduling import held_rows
-from orchestration.states import NEVER_ABORTED, Cause, Outcome, Reason, Status, follows_a_past_slot
+from orchestration.states import (
+    NEVER_ABORTED,
+    STILL_WAITING,
+    Cause,
+    Outcome,
+    Reason,
+    Status,
+    follows_a_past_slot,
+)
 from triggers.models import Overlap
 
 # Rows of these causes queue, whatever the policy. So do the followers of past slots.
@@ -40,8 +48,17 @@ SELECT * FROM (
   SELECT {_SIBLING} FROM {LIVE} w {_WAITING_SIBLINGS} ORDER BY due_at DESC, id DESC LIMIT 1) newest
 """
 
+# From the beginning of its `wait_for`, a row counts as the job's run, unless it has had to join this line.
+_COUNTS_AS_A_RUN = f"""
+w.finished_at IS NULL AND w.started_at IS NULL AND w.wait_for IS NOT NULL AND w.gate NOT LIKE 'job:%%'
+AND {held_rows.stands_in_overlap_line("w")}
+"""
+_PAST_THIS_GATE = f"""
+SELECT {_SIBLING} FROM {LIVE} w WHERE job_id = %(job)s AND {_COUNTS_AS_A_RUN} ORDER BY due_at, id LIMIT 100
+"""
+
 _LOCK_LINE = f"""
-SELECT id FROM {LIVE_TO_LOCK} w {_WAITING_SIBLINGS}
+SELECT id FROM {LIVE_TO_LOCK} w {_WAITING_SIBLINGS} AND wait_for IS NULL
   AND {held_rows.may_follow_into_a_line("w")} AND (due_at, id) > (%(due_at)s, %(id)s)
   AND (%(all_queue)s OR cause {one_of("queueing", "text")} OR cause = 'chain' AND scheduled_at <> due_at)
 ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
@@ -50,6 +67,10 @@ ORDER BY due_at, id LIMIT {LONGEST_LINE} {either("FOR UPDATE SKIP LOCKED")}
 _RUNNING_JOBS = f"""
 SELECT job_id FROM {LIVE}
 WHERE status = 'RUNNING' AND "exclusive" AND job_id {one_of("jobs")}
+UNION ALL
+SELECT j.id FROM triggers_job j
+WHERE j.id {one_of("jobs")} AND j.wait_for IS NOT NULL AND j.overlap IN ('forbid', 'queue')
+  AND (SELECT 1 FROM {LIVE} w WHERE w.job_id = j.id AND {_COUNTS_AS_A_RUN} ORDER BY w.due_at LIMIT 1) = 1
 """
 
 
@@ -73,13 +94,23 @@ def job_line(job_id: int) -> str:
 
 class OverlapGate(Gate):
     nothing_to_decide = f"j.overlap = 'allow' OR {_LIVE_SIBLING} IS NULL"
-    facts = {"overlap": "j.overlap", "has_siblings": _LIVE_SIBLING}
+    facts = {
+        "overlap": "j.overlap",
+        "has_siblings": _LIVE_SIBLING,
+        "job_waits": "j.wait_for IS NOT NULL",
+        "has_waited": "e.wait_for IS NOT NULL",
+    }
 
     def verdict(self, candidate: Candidate) -> Verdict:
         if candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings:
             return Admit()
         rows = live_rows.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
-        return _verdict(candidate, list(map(_sibling, rows)))
+        siblings = list(map(_sibling, rows))
+        if candidate.facts.has_waited:
+            return _verdict_after_its_wait(candidate, siblings)
+        if candidate.facts.job_waits:
+            return _verdict_among_waits(candidate, siblings)
+        return _verdict(candidate, siblings)
 
     def still_shut(self, lines: Set[str]) -> Set[str]:
         jobs = [int(line.removeprefix("job:")) for line in lines if line.startswith("job:")]
@@ -91,6 +122,24 @@ def _sibling(row: Any) -> Sibling:
     due_at = instant(row.due_at)
     follows = follows_a_past_slot(row.cause, instant(row.scheduled_at), due_at)
     return Sibling(row.id, row.started_at and instant(row.started_at), due_at, row.cause, follows)
+
+
+def _verdict_after_its_wait(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
+    """It has had the job's turn all along. Only after an edit or a pause can another be running."""
+    line = job_line(candidate.run.job_id)
+    if any(sibling.started_at for sibling in siblings):
+        return Wait(line, Reason.WAITING_FOR_PREVIOUS)
+    return Admit(shuts=(line,))
+
+
+def _verdict_among_waits(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:
+    """Those that have begun their `wait_for` are taken to have started when they were due."""
+    rows = live_rows.run(_PAST_THIS_GATE, job=candidate.run.job_id)
+    waiting = {one.id: one._replace(started_at=one.due_at) for one in map(_sibling, rows)}
+    verdict = _verdict(candidate, [*(one for one in siblings if one.id not in waiting), *waiting.values()])
+    if isinstance(verdict, Outcome) and verdict.values and verdict.values["execution"] in waiting:
+        return verdict._replace(values={**verdict.values, "cause": STILL_WAITING})
+    return verdict
 
 
 def _verdict(candidate: Candidate, siblings: Sequence[Sibling]) -> Verdict:

@@ -35,6 +35,10 @@ class DeadLetterChoice(Body):
     status: list[str] = Field([], max_length=20)
 
 
+class Comment(Body):
+    comment: str = ""
+
+
 class Dismissed(BaseModel):
     dismissed: int
 
@@ -97,6 +101,25 @@ def get_output(request: Request, id: Id, position: Id = 0) -> OutputView:
 def stop_execution(request: Request, id: Id) -> ExecutionView:
     """A running one is interrupted within a moment. A waiting one is skipped."""
     return request.auth.stop(id)
+
+
+@routes.get("/approvals", response=Page[ExecutionView])
+def list_approvals(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Page[ExecutionView]:
+    """The executions that wait for an approval which the caller may give, newest first."""
+    rows = request.auth.approvals(limit=limit + 1, before=key_in(cursor, str))
+    return page(rows, limit, lambda row: row.cursor)
+
+
+@routes.post("/executions/{id}/approve", response=ExecutionView)
+def approve_execution(request: Request, id: Id, body: Comment | None = None) -> ExecutionView:
+    """It needs the role that the job's `wait_for` names. Approving it again changes nothing."""
+    return request.auth.approve(id, body.comment if body else "")
+
+
+@routes.post("/executions/{id}/reject", response=ExecutionView)
+def reject_execution(request: Request, id: Id, body: Comment | None = None) -> ExecutionView:
+    """It ends as SKIPPED. Rejecting it again changes nothing."""
+    return request.auth.reject(id, body.comment if body else "")
 
 
 @routes.get("/dead-letters", response=Page[ExecutionView])

@@ -12,7 +12,7 @@ from triggers.specs import AlertSpec
 from triggers.specs.alert import MOST_RULES
 
 _EVENTS = (Event.FAILED, Event.MISSED, Event.RECOVERED)
-_OFFERED = (Event.FAILED, Event.MISSED, Event.ABORTED, Event.RECOVERED)
+_OFFERED = (Event.FAILED, Event.MISSED, Event.ABORTED, Event.APPROVAL_NEEDED, Event.RECOVERED)
 
 
 class RuleForm(Form):

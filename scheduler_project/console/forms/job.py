@@ -6,7 +6,7 @@ from django import forms
 from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 
-from scheduler_project.console.forms.base import Form, without_blanks
+from scheduler_project.console.forms.base import without_blanks
 from scheduler_project.console.forms.fields import (
     Json,
     Lines,
@@ -19,6 +19,7 @@ from scheduler_project.console.forms.fields import (
     unix_lines,
 )
 from scheduler_project.console.forms.trigger import TriggerForm
+from scheduler_project.console.forms.waits import WaitFields
 from scheduler_project.console.scheduler import ConsoleScheduler
 from triggers.differences import Definition
 from triggers.models import Kind, Overlap, WhenFull
@@ -36,11 +37,12 @@ _FOLDS = {
     "gates": ("semaphores", "overlap"),
     "failure": ("timeout", "start_deadline", "attempts", "rerun_if_lost", "delay"),
     "after": ("after",),
+    "wait": ("wait_for",),
 }
 TriggerForms = forms.formset_factory(TriggerForm, extra=0, can_delete=True, max_num=MOST_TRIGGERS)
 
 
-class JobForm(Form):
+class JobForm(WaitFields):
     field_of = {
         **{("http", key): key for key in ("url", "method", "headers", "body", "success", "verify")},
         **{("retries", key): key for key in ("attempts", "delay")},
@@ -159,6 +161,7 @@ class JobForm(Form):
             data["params"] = self.stored.get("params") if kind in self.stored else None
         if given["attempts"] or given["delay"]:
             data["retries"] = without_blanks({"attempts": given["attempts"] or 1, "delay": given["delay"]})
+        data["wait_for"] = self.wait_data()
         data["alerts"] = self.stored.get("alerts")
         stored = list(self.stored.get("triggers", {}).values())
         data["triggers"] = [form.as_data(stored) for form in self._kept_triggers()]
@@ -211,6 +214,7 @@ def as_in_a_file(job: Definition) -> Definition:
 def _initial_of(job: Definition) -> dict[str, Any]:
     data, kind = dict(job), next(kind for kind in OPTIONS if kind in job)
     data |= {"kind": kind, "paused": False, **data.pop("http", {}), **data.pop("retries", {})}
+    data |= WaitFields.wait_initial(job)
     data["success"] = ", ".join(map(str, data.get("success", ())))
     if data.get("verify") is False:
         data["verify"] = "false"

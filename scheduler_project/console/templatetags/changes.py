@@ -17,6 +17,7 @@ from scheduler_project.console.forms.calendar import CalendarForm
 from scheduler_project.console.forms.fields import written_value
 from scheduler_project.console.forms.job import JobForm
 from scheduler_project.console.forms.trigger import TriggerForm
+from scheduler_project.console.forms.waits import WaitFields
 from scheduler_project.console.templatetags.console import without_password
 from scheduler_project.facade.audit import AuditView, DifferenceView
 from triggers.specs import KeyPath
@@ -31,6 +32,7 @@ _FIELDS = {
 _LABELS = {key: field.label for key, field in _FIELDS.items()} | {
     "http": _("HTTP request"),
     "retries": _("Retries"),
+    "wait_for": _("Waits for"),
     "paused": _("Paused"),
     "tags": _("Tags"),
     "triggers": _("Triggers"),
@@ -52,6 +54,7 @@ _LABELS = {key: field.label for key, field in _FIELDS.items()} | {
     **dict.fromkeys(("is_superuser", "superuser"), _("Superuser")),
 }
 _ORDER = {key: place for place, key in enumerate(_LABELS)}
+_OF_A_WAIT = {key.removeprefix("wait_"): field.label for key, field in WaitFields.base_fields.items()}
 # Keys of an audit entry's details.
 _DETAILS = {
     "to": _("Successor"),
@@ -60,6 +63,7 @@ _DETAILS = {
     "until": _("Until"),
     "skip_until": _("Slots skipped until"),
     "count": _("Count"),
+    "comment": _("Comment"),
     "was": _("Former name"),
     "version": _("Version"),
     "slots": _("Slots"),
@@ -78,6 +82,7 @@ _CHOICES: dict[object, Mapping[str, Any]] = {
     **{key: dict(field.choices) for key, field in _FIELDS.items() if hasattr(field, "choices")},
     "events": dict(Event.choices),
     "role": dict(Role.choices),
+    "approval": dict(Role.choices),
 }
 # Below these keys, names and values are the user's own, and are never translated.
 _NAMED_VALUES = ("env", "headers")
@@ -121,8 +126,14 @@ def _label(path: KeyPath) -> str:
         if isinstance(step, int):
             words[-1] = f"{_ITEMS.get(str(parent), words[-1])} {step + 1}"
         else:
-            words.append(str(step if parent in _NAMED_VALUES else _LABELS.get(step, step)))
+            words.append(str(_labels_below(parent).get(step, step)))
     return " · ".join(words)
+
+
+def _labels_below(key: object) -> Mapping[Any, Any]:
+    if key in _NAMED_VALUES:
+        return {}
+    return _OF_A_WAIT if key == "wait_for" else _LABELS
 
 
 def _value(path: KeyPath, value: Any) -> str:
@@ -138,7 +149,7 @@ def _worded(path: KeyPath, value: Any) -> str:
     if isinstance(value, dict):
         if key not in _NAMED_VALUES and "secret" in value:
             return written_value(value)
-        labels = {} if key in _NAMED_VALUES else _LABELS
+        labels = _labels_below(key)
         # PostgreSQL keeps JSON's keys by length, which puts a window's end before its start.
         keys = sorted(value, key=lambda own: _ORDER.get(own, len(_ORDER)) if labels else 0)
         return "\n".join(f"{labels.get(own, own)}: {_worded((*path, own), value[own])}" for own in keys)

@@ -7,11 +7,14 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from executors.errors import NotFound
+from executors.models import Role
 from scheduler_project import terminal
 from scheduler_project.console.output_html import output_html
 from scheduler_project.console.pages import action, go_to, number, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.activity import usual_duration
+from scheduler_project.facade.approvals import LONGEST_COMMENT
+from scheduler_project.facade.wait_views import WaitView
 
 
 def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
@@ -39,7 +42,17 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         output=printed,
         output_html=output_html(printed.text) if printed else "",
         output_is_plain=printed and terminal.is_plain(printed.text),
+        **_of_its_wait(execution.wait, scheduler),
     )
+
+
+def _of_its_wait(wait: WaitView | None, scheduler: ConsoleScheduler) -> dict[str, object]:
+    role = wait and wait.wait_for.get("approval")
+    return {
+        "may_approve": role and scheduler.grant.covers(Role(role)),
+        "longest_comment": LONGEST_COMMENT,
+        "last_try_html": output_html(wait.last_try.output) if wait and wait.last_try else "",
+    }
 
 
 def output(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpResponse:
@@ -55,6 +68,18 @@ def output(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
 @action
 def stop(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> str:
     return _("Its executor was asked to stop it.") if scheduler.stop(key).live else _("It will not run.")
+
+
+@action
+def approve(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> str:
+    scheduler.approve(key, typed(request, "comment"))
+    return _("It is approved.")
+
+
+@action
+def reject(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> str:
+    scheduler.reject(key, typed(request, "comment"))
+    return _("It will not run.")
 
 
 @action

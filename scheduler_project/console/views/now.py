@@ -29,6 +29,7 @@ def now(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         stalled_since=scheduler.stalled_since(),
         faulty=scheduler.faulty_triggers(ROWS),
         troubles=scheduler.trouble(timezone.now() - timedelta(hours=24), ROWS),
+        approvals=scheduler.to_approve(ROWS),
         late=scheduler.late(ROWS),
         runs=scheduler.running(2 * ROWS),
         next_jobs=scheduler.next_jobs(ROWS, language()),

@@ -5,6 +5,7 @@ every delay and deadline lies half an hour off the full hour.
 """
 
 import random
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -12,6 +13,7 @@ from django.db import transaction
 from django.db.models import F, Max, Min
 
 from executors.clock import database_now
+from executors.errors import Refused
 from executors.models import Executor
 from orchestration.claiming.backlog import Room
 from orchestration.models import Execution, Hold
@@ -89,6 +91,7 @@ class Scenario:
             self._claim: 9,
             self._finish: 7,
             self._stop: 1,
+            self._decide: 2,
             self._age: 1,
             self._edit: 2.5,
             self._delete: 1,
@@ -125,6 +128,8 @@ class Scenario:
         by_hand = self._engine.row(run.id).cause in ("manual", "backfill")
         if run.company in self._on_hold or ((run.company, run.job_name) in self._paused and not by_hand):
             self.excesses.append(f"{run.job_name} started although it is held")
+        if "wait_for" in job and run.wait_state.get("decision") != "approved":
+            self.excesses.append(f"{run.job_name} started without its approval")
         self._running[run] = needs
         for key in needs:
             if sum(key in held for held in self._running.values()) > self._capacities[key]:
@@ -141,6 +146,7 @@ class Scenario:
             "no-handler": {"overlap": "allow", "python": "missing"},
             "exclusive": plain | {"overlap": "forbid"},
             "closing": {"overlap": "allow", "params": {"n": 1}, "steps": _STEPS},
+            "waiter": plain | {"wait_for": {"approval": "operator"}},
             "holder": plain | {"semaphores": ["x"]},
         }
         jobs = {(scheduler.company, name): {"name": name, **keys} for name, keys in cases.items()}
@@ -199,6 +205,12 @@ class Scenario:
         if live := list(Execution.objects.filter(finished_at=None).select_related("company").order_by("id")):
             row = self._dice.choice(live)
             self._schedulers[row.company.slug].stop(row.pk)
+
+    def _decide(self):
+        for row in Execution.objects.filter(gate="wait:approval").select_related("company").order_by("id"):
+            scheduler = self._schedulers[row.company.slug]
+            with suppress(Refused):  # Its deadline has passed, or its job has changed.
+                self._dice.choices([scheduler.approve, scheduler.reject], [4, 1])[0](row.pk)
 
     def _age(self):
         """Past every deadline, with new rows that no claim has seen."""
@@ -264,6 +276,7 @@ class Scenario:
             "triggers": pick([[], [trigger], [trigger]]),
             "after": _AFTER.get(name, []),
             "rerun_if_lost": pick([True, False]),
+            **pick([{}, {}, {}, {"wait_for": {"approval": "operator"}}]),
             **pick([{}, {}, {"start_deadline": "210m"}]),
             **pick([{}, {"retries": {"attempts": 2, "delay": "90m"}}]),
         }

@@ -19,8 +19,11 @@
   }
 
   const isSelected = (region) => !getSelection().isCollapsed && getSelection().containsNode(region, true);
+  const isTypedIn = (region) => all("textarea", region).some((field) => field.value !== field.defaultValue);
   const isInUse = (region) =>
-    region.querySelector(":focus-visible, select:focus, :active, .menu[open], [form=bulk]:checked") || isSelected(region);
+    region.querySelector(":focus-visible, select:focus, :active, .menu[open], [form=bulk]:checked") ||
+    isSelected(region) ||
+    isTypedIn(region);
 
   async function keepFresh(main) {
     while (main.dataset.refresh) {
@@ -83,7 +86,7 @@
     if (input.value === typed) input.list.replaceChildren(...names.map((name) => new Option("", name)));
   }
 
-  // A part with data-for shows while the radio group that its data-switch names has one of those values.
+  // A part with data-for shows while the field that its data-switch names has one of those values.
   function showWhatApplies() {
     for (const part of all("[data-for]")) {
       const chosen = part.closest("form").elements[part.closest("[data-switch]").dataset.switch].value;
