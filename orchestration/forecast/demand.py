@@ -17,6 +17,7 @@ _SLACK = 1e-6
 class Bucket:
     """`busy` is seconds of work, `peak` the most runs wanted at once, `wait` the longest for a place.
 
+    `peak_at` is the start of the run that made the peak, unless earlier runs and streams made it alone.
     Of its `runs`, the `aborted` find a semaphore full, and the `skipped` reach their start deadline first.
     """
 
@@ -25,6 +26,7 @@ class Bucket:
     steady: float = 0
     carried_in: int = 0
     peak: int = 0
+    peak_at: float | None = None
     wait: float = 0
     aborted: float = 0
     skipped: int = 0
@@ -50,7 +52,8 @@ def add_up(
             heapq.heappop(ends)
         first = buckets[min(int(run.start // width), count - 1)]
         first.runs += 1
-        first.peak = max(first.peak, len(ends) + 1 + ceil(first.steady - _SLACK))
+        if (wanted := len(ends) + 1 + ceil(first.steady - _SLACK)) > first.peak:
+            first.peak, first.peak_at = wanted, run.start
         first.jobs[run.work.job] += ceil((run.end - run.start) * 1000)
         # A steady load keeps its share of the places to itself.
         room = max(capacity - int(first.steady + _SLACK), 1)
@@ -71,7 +74,8 @@ def add_up(
             buckets[index].busy += seconds
             buckets[index].carried_in += buckets[index] is not first
     for bucket in buckets:
-        bucket.peak = max(bucket.peak, bucket.carried_in + ceil(bucket.steady - _SLACK))
+        if (wanted := bucket.carried_in + ceil(bucket.steady - _SLACK)) > bucket.peak:
+            bucket.peak, bucket.peak_at = wanted, None
     return buckets
 
 

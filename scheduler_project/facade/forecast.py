@@ -56,6 +56,7 @@ class Lane(View):
 class Overload(View):
     """A stretch in which a lane is asked for more than it has. `jobs` are the heaviest that start in it.
 
+    `start` and `end` are edges of buckets, and `peak_at` the moment between them when most is asked.
     `wait` is the longest of the runs that start. Others never do: the `aborted` find the semaphore full, and
     the `skipped` reach their start deadline.
     """
@@ -65,11 +66,13 @@ class Overload(View):
     start: datetime
     end: datetime
     peak: int
+    peak_at: datetime
     capacity: int
     wait: float
     aborted: int
     skipped: int
     jobs: list[str]
+    more_jobs: int
 
 
 class Forecast(View):
@@ -203,15 +206,19 @@ def _overloads(lane: Lane, buckets: list[Bucket], names: dict[int, str], width: 
         jobs: Counter[int] = Counter()
         for bucket in buckets[stretch]:
             jobs.update(bucket.jobs)
+        load, worst = max(zip(loads, buckets[stretch], strict=True), key=lambda pair: pair[0].peak)
+        began = lane.timeline[0].at
         yield Overload(
             kind=lane.kind,
             name=lane.name,
             start=loads[0].at,
             end=loads[-1].at + timedelta(seconds=width),
-            peak=max(load.peak for load in loads),
+            peak=worst.peak,
+            peak_at=load.at if worst.peak_at is None else began + timedelta(seconds=worst.peak_at),
             capacity=lane.capacity,
             wait=max(load.wait for load in loads),
             aborted=round(sum(bucket.aborted for bucket in buckets[stretch])),
             skipped=sum(bucket.skipped for bucket in buckets[stretch]),
             jobs=[names[job] for job, _ in jobs.most_common(_NAMED_JOBS)],
+            more_jobs=max(len(jobs) - _NAMED_JOBS, 0),
         )

@@ -107,14 +107,21 @@ class Overview(Attention):
                 queue.waiters.append(view)
         return queues
 
-    def preview(self, trigger: Mapping[str, Any], count: int, language: str) -> Preview:
-        """A trigger that is not saved yet, before any spread. Raises Invalid."""
+    def preview(
+        self, trigger: Mapping[str, Any], count: int, language: str, job_id: int | None = None
+    ) -> Preview:
+        """A trigger that is not saved yet, before any spread. Raises Invalid.
+
+        With `job_id` it is an edit of one of that job's, so an interval that is unchanged keeps its slots.
+        """
         spec, now = TriggerSpec.parse(trigger), database_now()
         calendar = self._company.calendars.filter(name=spec.calendar).first() if spec.calendar else None
         try:
             row = Trigger(**schedule_columns(spec, settings.AGENDA.timezone, calendar))
             row.calendar = calendar
-            row.anchor = row.start_at or now + (spec.every or timedelta())
+            own = Trigger.objects.filter(job__company=self._company, job=job_id)
+            kept = own.filter(every=row.every, start_at=row.start_at).values_list("anchor", flat=True).first()
+            row.anchor = kept or row.start_at or now + (spec.every or timedelta())
             timetable = timetable_of(row)
             timetable.check(now)
         except ScheduleError as error:

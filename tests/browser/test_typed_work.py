@@ -69,6 +69,16 @@ def test_typed_work_outlives_the_sign_in(cluster, page, lost, request):
     assert spec_of(cluster, name)["triggers"][0]["cron"] == "0 3 1 1 *"
 
 
+def test_an_import_after_expiry_says_that_nothing_was_done(page):
+    page.goto("/admin/c/default/jobs/import/")
+    page.locator("[name=text]").fill("0 1 * * * true")
+    page.context.clear_cookies(name="agenda_session")
+
+    press(page, "Pré-visualizar")
+
+    expect(page.get_by_text("Sua sessão tinha expirado")).to_be_visible()
+
+
 def test_a_draft_offers_what_was_made_meanwhile_until_it_is_discarded(cluster, page):
     begin_job(page, "never", "true")
     cluster.apply("{calendars: {later: {}}, semaphores: {later: 2}}")

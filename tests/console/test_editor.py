@@ -1,10 +1,11 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from django.utils import timezone
 
 from orchestration.models import AuditEntry
 from tests.console.conftest import filled_in, url
+from triggers.models import Trigger
 
 AWKWARD = {
     "command": {
@@ -140,6 +141,21 @@ def test_the_preview_has_the_words_and_ten_dates_or_the_fault(signed_in):
     assert "dia útil" in preview.words
     assert [run.hour for run in preview.runs] == [6] * 10
     assert "Escolha um" in client.post(url("jobs/preview/"), form).text
+
+
+def test_the_preview_of_an_interval_has_the_dates_that_saving_would_give(acme, signed_in):
+    def previewed(**changes):
+        sent = form | {"prefix": "triggers-0"} | changes
+        return client.post(url("jobs/preview/"), sent).context["preview"].runs[0]
+
+    acme.save_job({"name": "sync", "python": "sync", "triggers": [{"every": "9h"}]})
+    Trigger.objects.filter(job__name="sync").update(anchor=timezone.now() + timedelta(hours=1))
+    client = signed_in("admin")
+    form = filled_in(client.get(url("job/edit/?name=sync")))
+
+    assert previewed() == acme.upcoming("sync")[0]
+    for changes in ({"triggers-0-every": "8h"}, {"triggers-0-place": ""}):
+        assert previewed(**changes) > timezone.now() + timedelta(hours=7)
 
 
 def test_a_calendar_takes_dates_and_blackouts_as_the_viewer_writes_them(acme, signed_in):

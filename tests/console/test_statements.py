@@ -1,5 +1,6 @@
 """What a screen says is so, and it leads on."""
 
+import re
 from datetime import datetime, timedelta
 from html import unescape
 from zoneinfo import ZoneInfo
@@ -91,6 +92,21 @@ def test_the_forecasts_week_is_marked_at_midnights_also_when_the_clocks_change(s
     client.cookies["agenda_zone"] = "UTC"
     page = client.get(url("forecast/?hours=168"))
     assert f'title="{page.context["forecast"].start:%a %b %-d %H:%M} ·' in page.text
+
+
+def test_the_forecast_gives_a_daily_burst_its_own_time_and_counts_the_jobs_that_it_leaves_out(
+    acme, signed_in
+):
+    an_executor("server-a")
+    burst = {"command": "true", "semaphores": ["erp"], "triggers": [{"cron": "7 4 * * *", "timezone": "UTC"}]}
+    acme.apply({"jobs": [burst | {"name": name} for name in "abcdef"]})
+
+    page = signed_in("viewer").get(url("forecast/?hours=168")).text
+
+    times = re.findall('class="muted period">(.*?)</span>', page)
+    assert len(times) >= 6
+    assert all("04:07:00" in time and "–" not in time for time in times)  # noqa: RUF001
+    assert page.count("And 1 more.") == len(times)
 
 
 @pytest.mark.parametrize(

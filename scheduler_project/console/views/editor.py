@@ -9,7 +9,7 @@ from executors.models import Role
 from scheduler_project.console.editing import conflict_of, job_of, opened_with, signed
 from scheduler_project.console.forms.job import JobForm, as_in_a_file, editable
 from scheduler_project.console.forms.trigger import TriggerForm
-from scheduler_project.console.pages import go_to, language, page, tell_saved, typed
+from scheduler_project.console.pages import go_to, language, number, page, tell_saved, typed
 from scheduler_project.console.refusals import in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.facade.job_views import JobView
@@ -41,8 +41,10 @@ def preview(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     if not form.is_valid():
         context["fault"] = next(iter(form.errors.values()))[0]
     else:
+        is_new = form.cleaned_data["place"] is None
+        job_id = None if is_new else number(typed(request, "job_id") or "0")
         try:
-            context["preview"] = found = scheduler.preview(form.as_data(), PREVIEWED_RUNS, language())
+            context["preview"] = found = scheduler.preview(form.as_data(), PREVIEWED_RUNS, language(), job_id)
             context["zone"] = zone_label(found.timezone)
             context["warnings"] = list(map(translated, found.warnings))
             context["spread"] = form.cleaned_data["spread"]

@@ -25,6 +25,7 @@ def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     lanes = sorted(forecast.lanes, key=lambda lane: lane.kind != "stranded")[:MOST_LANES]
     moments = [timezone.localtime(load.at) for load in lanes[0].timeline] if lanes else []
     labels = [dateformat.format(moment, f"D {_('M j')} H:i") for moment in moments]
+    bucket = timedelta(seconds=forecast.bucket_seconds)
     return page(
         request,
         "forecast",
@@ -35,7 +36,7 @@ def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         lanes=[(lane, _bars(lane, labels), lane.capacity / _top(lane)) for lane in lanes],
         more_lanes=len(forecast.lanes[MOST_LANES:]),
         ticks=_ticks(forecast.start, forecast.end),
-        warnings=forecast.warnings[:MOST_WARNINGS],
+        warnings=[(one, one.end - one.start > bucket) for one in forecast.warnings[:MOST_WARNINGS]],
         unlisted=len(forecast.warnings[MOST_WARNINGS:]),
     )
 
