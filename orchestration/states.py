@@ -144,6 +144,8 @@ class Reason(models.TextChoices):
 
 # The interruptions that are the server's doing, through no fault of the job's.
 CUT_SHORT = frozenset({Reason.SHUTDOWN, Reason.ISOLATED})
+# A person or a newer run ended it. That is no failure, but its slot has not succeeded.
+CALLED_OFF = frozenset({Reason.STOPPED, Reason.REPLACED})
 # The skips that nobody wanted, and that alerting should hear of.
 MISSES = frozenset(
     {

@@ -11,7 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Case, Q, QuerySet, Value, When
+from django.db.models import BooleanField, Case, Q, QuerySet, Value, When
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from executors import encoding, features, key_rings
@@ -21,7 +22,7 @@ from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
 from orchestration.runtime.sql import CLOCK, either, one_of, table_from
-from orchestration.states import ABORTS, MISSES, Cause, Outcome, Reason, Status, Values, WaitLine
+from orchestration.states import ABORTS, CALLED_OFF, MISSES, Cause, Outcome, Reason, Status, Values, WaitLine
 
 # The guards say `status || ''` so that they match no partial index. Statistics taken between bursts show
 # those as empty, and the planner would walk a whole one instead of going by the primary key.
@@ -44,10 +45,23 @@ _ENDED = table_from(
     result="text",
     sealed_result="text",
 )
+# Whether a rule of the row's job, or of its company, wants to hear of a success that took `{seconds}`.
+# With no such rule, each half is one look at an empty index.
+_A_RULE_ASKS = " OR ".join(
+    f"""(SELECT 1 FROM triggers_alertrule r WHERE r.company_id = orchestration_execution.company_id
+         AND r.job_id {whose} AND r.flags_successes_after <= {{seconds}} LIMIT 1) IS NOT NULL"""
+    for whose in ("= orchestration_execution.job_id", "IS NULL")
+)
+_SINCE_DUE = either(
+    "GREATEST(date_part('epoch', ended.at - due_at), 0)",
+    "MAX((julianday(ended.at) - julianday(due_at)) * 86400, 0)",
+)
+_ANY_RULE_ASKS = RawSQL(_A_RULE_ASKS.format(seconds="r.flags_successes_after"), (), BooleanField())
 _SUCCEED = f"""
 UPDATE orchestration_execution
 SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
     result = ended.result, sealed_result = ended.sealed_result,
+    unreported = parent_id IS NULL AND ({_A_RULE_ASKS.format(seconds=_SINCE_DUE)}),
     finished_at = {either("LEAST", "MIN")}(ended.at, {CLOCK})
 FROM {_ENDED}
 WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
@@ -208,8 +222,12 @@ def replace(execution_ids: Collection[int], by: int) -> int:
 
 def _ending(outcome: Outcome, *, for_good: bool) -> dict[str, Any]:
     to_report = for_good and (outcome.is_failure or outcome.reason in MISSES)
-    # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
-    reported = features.in_use(1) if outcome.status in ABORTS else Value(to_report)
+    reported: Any = Value(to_report)
+    if outcome.status in ABORTS:
+        # A Beat of version 0.1.0 would report an abort as a failure. A rule for aborts sets the floor.
+        reported = features.in_use(1)
+    elif outcome.status == Status.SUCCESS or outcome.reason in CALLED_OFF:
+        reported = _ANY_RULE_ASKS
     return {
         "status": outcome.status,
         "reason": outcome.reason,

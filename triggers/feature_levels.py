@@ -20,6 +20,8 @@ def _of_level_1(document: Document) -> Iterator[str]:
         yield phrase("The alert event `aborted`")
     if any("approval_needed" in rule.events for rule in rules):
         yield phrase("The alert event `approval_needed`")
+    if any("succeeded" in rule.events for rule in rules):
+        yield phrase("The alert event `succeeded`")
     if any(rule.language for rule in rules):
         yield phrase("An alert rule's `language`")
     if any(rule.done_by for rule in rules):

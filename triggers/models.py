@@ -258,13 +258,22 @@ class AlertRule(models.Model):
     # An `AlertSpec` in JSON. URLs are in it only by the names of their secrets.
     definition = models.JSONField()
     watches_executors = models.BooleanField(default=False)
+    # For `succeeded` and `done_by`: a success that comes this many seconds after it was due is `unreported`.
+    flags_successes_after = models.FloatField(null=True)
     # For `no_success_for`: since when the job has had none, as of the last look, and when to look again.
     quiet_since = models.DateTimeField(null=True)
     check_at = models.DateTimeField(null=True, db_index=True)
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(fields=["company", "job"], name="alert_rule_of_company")]
+        indexes = [
+            models.Index(fields=["company", "job"], name="alert_rule_of_company"),
+            models.Index(
+                fields=["company", "job"],
+                name="alert_rule_for_successes",
+                condition=models.Q(flags_successes_after__isnull=False),
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"alerts of {self.job or self.company}"

@@ -36,6 +36,7 @@ _SEND_TIMEOUT = 30
 _LONGEST_ERROR = 500
 _TONES = {
     Event.RECOVERED: "success",
+    Event.SUCCEEDED: "success",
     Event.TEST: "info",
     Event.APPROVAL_NEEDED: "info",
     Event.FAILED: "failure",

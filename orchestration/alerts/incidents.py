@@ -30,7 +30,7 @@ _OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL)
 _KEY = ("company_id", "subject_id", "event", "threshold")
 _STATE = (
     *("subject", "count", "first_at", "last_at", "execution_id"),
-    *("detail", "detail_versions", "slot", "untold", "told_at"),
+    *("detail", "detail_versions", "slot", "early", "untold", "told_at"),
 )
 
 
@@ -47,6 +47,8 @@ class Trouble(NamedTuple):
     detail: str
     execution_id: int | None = None
     slot: datetime | None = None
+    # It is only expected.
+    early: bool = False
 
 
 def record(troubles: Sequence[Trouble], now: datetime) -> None:
@@ -83,11 +85,15 @@ def review(now: datetime) -> int:
     )
     # Where runs may overlap, the others' successes say nothing of the one that hangs.
     hanging = Execution.objects.filter(pk=OuterRef("execution_id"), finished_at__isnull=True)
+    # A success may be stored just after a warning that is dated later than it.
+    made_it = Execution.objects.filter(pk=OuterRef("execution_id"), status=Status.SUCCESS)
     live = of_job.filter(finished_at__isnull=True).order_by("due_at").values("prepared_at")[:1]
     keys = list(due(now).order_by("check_at").values_list("id", flat=True)[:BATCH])
     incidents = list(
         Incident.objects.filter(pk__in=keys)
-        .annotate(succeeded=Exists(successes) & ~Exists(hanging), oldest_live=Subquery(live))
+        .annotate(
+            succeeded=Q(Exists(successes), ~Exists(hanging)) | Q(Exists(made_it)), oldest_live=Subquery(live)
+        )
         .order_by("last_at")
     )
     companies, subjects = {row.company_id for row in incidents}, {row.subject_id for row in incidents}
@@ -115,18 +121,25 @@ def review(now: datetime) -> int:
 
 
 def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
-    if not incident.count:
+    is_forgotten = bool(incident.told_at and now - incident.told_at >= REMIND_AFTER)
+    if incident.count and trouble.early != incident.early:
+        if trouble.early and (incident.untold or not is_forgotten):
+            return  # They know of worse.
+        # A warning has come true, or is the reminder: that is news at once, and is counted afresh.
+        incident.check_at = incident.check_at if incident.untold else now
+        incident.count, incident.first_at, incident.untold = 0, trouble.at, True
+    elif not incident.count:
         incident.first_at = incident.last_at = trouble.at
         incident.search_from, incident.untold, incident.slot = trouble.search_from, True, None
         incident.check_at = max(now, incident.told_at + QUIET_PERIOD) if incident.told_at else now
     elif not incident.untold:
-        incident.untold = bool(incident.told_at and now - incident.told_at >= REMIND_AFTER)
+        incident.untold = is_forgotten
         incident.check_at = min(incident.check_at, now + timedelta(seconds=1))
     incident.count += 1
     incident.last_at = max(incident.last_at, trouble.at)
     incident.subject, incident.detail = trouble.subject, trouble.detail
     incident.detail_versions = versions_of(trouble.detail)
-    incident.execution_id = trouble.execution_id
+    incident.execution_id, incident.early = trouble.execution_id, trouble.early
     incident.slot = max(filter(None, (incident.slot, trouble.slot)), default=None)
 
 

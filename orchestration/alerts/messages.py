@@ -18,6 +18,7 @@ from triggers.schedules.time_phrases import date_and_time
 
 _LONGEST_DETAIL = 1000
 _LISTED = 15
+_GOOD_NEWS = (Event.RECOVERED, Event.SUCCEEDED)
 
 
 def alarm(company: str, incident: Incident) -> Message:
@@ -35,10 +36,9 @@ def alarm(company: str, incident: Incident) -> Message:
             )
         )
     if incident.execution_id:
-        command = f"agenda logs {incident.execution_id}{_company_option(company)}"
-        lines.append(phrase("Output: {command}", command=command))
+        lines.append(_output(company, incident.execution_id))
     title, _ = _title_and_ending(incident)
-    return _message(company, Event(incident.event), title, lines)
+    return _message(company, _event_of(incident), title, lines)
 
 
 def recovery(company: str, incident: Incident) -> Message:
@@ -64,6 +64,26 @@ def approval_needed(company: str, row: Execution) -> Message:
     return _message(company, Event.APPROVAL_NEEDED, title, lines, link)
 
 
+def success(company: str, row: Execution) -> Message:
+    took = format_duration(timedelta(seconds=round(row.duration or 0, 1)))
+    lines = [
+        attempt(row),
+        phrase("It took {duration}.", duration=took),
+        phrase("When: {moment}", moment=moment(row.finished_at or row.due_at)),
+        _output(company, row.pk),
+    ]
+    return _message(company, Event.SUCCEEDED, phrase("{subject} succeeded", subject=row.job_name), lines)
+
+
+def attempt(row: Execution) -> str:
+    line = phrase("Slot {moment}", moment=moment(row.scheduled_at))
+    if row.attempt > 1:
+        line += phrase(", attempt {attempt}", attempt=row.attempt)
+    if row.started_at and row.executor_name:
+        line += phrase(", on {executor}", executor=row.executor_name)
+    return line + "."
+
+
 def test(company: str, sender: str) -> Message:
     line = phrase("Sent by {sender}. Alerts reach this destination.", sender=sender)
     return _message(company, Event.TEST, phrase("Test alert"), [line])
@@ -78,7 +98,7 @@ def digest(company: str, several: Sequence[Message]) -> Message:
         lines.append(phrase("… and {count} more.", count=len(several) - _LISTED))
     command = f"agenda alerts deliveries{_company_option(company)}"
     lines.append(phrase("All of them: {command}", command=command))
-    worst = next((event for event in counts if event != Event.RECOVERED), Event.RECOVERED)
+    worst = next((event for event in counts if event not in _GOOD_NEWS), several[0].event)
     title = phrase("{count} alerts: {summary}", count=len(several), summary=summary)
     return _message(company, worst, title, lines)
 
@@ -122,11 +142,27 @@ def _title_and_ending(incident: Incident) -> tuple[str, str]:
             phrase("{subject} has had no success for {threshold}", **values),
             phrase("By {first} it had had no success for {threshold}.", **values),
         ),
+        Event.DEADLINE_AT_RISK: (
+            phrase("{subject} is expected to miss its deadline", **values),
+            phrase("Its deadline had been at risk since {first}. It has now succeeded.", **values),
+        ),
+        Event.DEADLINE_MISSED: (
+            phrase("{subject} missed its deadline", **values),
+            phrase("It had missed its deadline {times}, first at {first}.", **values),
+        ),
         Event.EXECUTOR_OFFLINE: (
             phrase("The executor {subject} is offline", **values),
             phrase("It had been offline since {first}.", **values),
         ),
-    }[Event(incident.event)]
+    }[_event_of(incident)]
+
+
+def _event_of(incident: Incident) -> Event:
+    return Event.DEADLINE_AT_RISK if incident.early else Event(incident.event)
+
+
+def _output(company: str, execution_id: int) -> str:
+    return phrase("Output: {command}", command=f"agenda logs {execution_id}{_company_option(company)}")
 
 
 def _counted(event: Event, count: int) -> str:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import Q
 
 from orchestration.alerts.destinations import languages_in, names_in
-from orchestration.models.alerts import Event
+from orchestration.models.alerts import Event, threshold_of
 from triggers.models import AlertRule
 from triggers.specs import AlertSpec
 
@@ -36,16 +36,17 @@ class Rules:
             {
                 name
                 for spec in specs
-                if _wants(spec, event, timedelta(seconds=threshold))
-                and (not of_recovery or "recovered" in spec.events)
+                if _wants(spec, event, threshold) and (not of_recovery or "recovered" in spec.events)
                 for name in names_in(spec)
             }
         )
 
 
-def _wants(spec: AlertSpec, event: str, threshold: timedelta) -> bool:
+def _wants(spec: AlertSpec, event: str, threshold: float) -> bool:
     if event == Event.RUNNING_LONG:
-        return spec.running_longer_than == threshold
+        return spec.running_longer_than == timedelta(seconds=threshold)
     if event == Event.NO_SUCCESS:
-        return spec.no_success_for == threshold
+        return spec.no_success_for == timedelta(seconds=threshold)
+    if event == Event.DEADLINE_MISSED:
+        return spec.done_by is not None and threshold_of(spec.done_by) == threshold
     return event in spec.events

@@ -1,6 +1,6 @@
 """Finds what is wrong. Each search is a query that is cheap while nothing is, and a function of its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -8,14 +8,13 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from executors.models import Executor
 from health.phrases import phrase
-from orchestration.alerts import approvals
 from orchestration.alerts.incidents import BATCH, Trouble
-from orchestration.alerts.messages import moment
+from orchestration.alerts.messages import attempt, moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
 from orchestration.runtime import live_rows
-from orchestration.states import Reason, Status, WaitLine, as_phrase
+from orchestration.states import CALLED_OFF, Reason, Status, WaitLine, as_phrase
 from triggers.models import AlertRule
 
 _EVENTS: dict[str, Event] = {
@@ -35,12 +34,15 @@ def unreported() -> QuerySet[Execution]:
     )
 
 
-def take_unreported(now: datetime) -> tuple[list[Trouble], int]:
-    """One batch of what the engine has flagged, and its size. The flags are cleared."""
+def take_unreported() -> list[Execution]:
+    """One batch of what the engine has flagged. The flags are cleared."""
     rows = list(unreported().select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
-    approvals.announce([row for row in rows if row.gate == WaitLine.APPROVAL], now)
-    return [_of_ending(row, row.job_id, now) for row in rows if row.job_id and row.finished_at], len(rows)
+    return rows
+
+
+def bad_endings(flagged: Iterable[Execution], now: datetime) -> list[Trouble]:
+    return [_of_ending(row, row.job_id, now) for row in flagged if row.job_id and _ended_badly(row)]
 
 
 def running_long(now: datetime) -> Iterator[Trouble]:
@@ -134,14 +136,14 @@ def executors_offline(now: datetime) -> Iterator[Trouble]:
             yield Trouble(*key, executor.name, executor.pinged_at, now, detail)
 
 
+def _ended_badly(row: Execution) -> bool:
+    """A stop or a replacement is flagged only for the sake of its slot's deadline."""
+    return row.finished_at is not None and row.status != Status.SUCCESS and row.reason not in CALLED_OFF
+
+
 def _of_ending(row: Execution, job_id: int, now: datetime) -> Trouble:
     event = _EVENTS.get(row.status, Event.FAILED)
-    detail = phrase("Slot {moment}", moment=moment(row.scheduled_at))
-    if row.attempt > 1:
-        detail += phrase(", attempt {attempt}", attempt=row.attempt)
-    if row.started_at and row.executor_name:
-        detail += phrase(", on {executor}", executor=row.executor_name)
-    detail += ".\n" + as_phrase(row.reason, row.reason_values, moment)
+    detail = attempt(row) + "\n" + as_phrase(row.reason, row.reason_values, moment)
     key = (row.company_id, job_id, event, 0)
     last = (row.reason_values or {}).get("last") if row.reason == Reason.MISSED_SPAN else None
     slot = datetime.fromisoformat(last) if last else row.scheduled_at

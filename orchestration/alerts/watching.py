@@ -10,7 +10,7 @@ from django.db import connection
 
 from executors.clock import database_now
 from executors.locking import locking
-from orchestration.alerts import incidents, troubles
+from orchestration.alerts import incidents, late_slots, notices, open_slots, troubles
 from orchestration.alerts.incidents import BATCH, Trouble
 
 _FULL_CHECK_EVERY = 3.0
@@ -39,6 +39,8 @@ class Watcher:
             raise
         if time.monotonic() - began > settings.AGENDA.handover_after:
             self._connected_since = None  # The database was frozen, or this process was.
+        if full_check and looked_at >= BATCH:
+            self._full_check_at = began  # There is more of it.
         if looked_at:
             self._on_deliveries()
         return 0 if looked_at >= BATCH else None
@@ -54,17 +56,24 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
     flagged = bool(troubles.unreported().values_list("id")[:1])
     awaited = full_check and troubles.awaiting_success(now).exists()
     seen = full_check and bool(ongoing())
-    if not (flagged or awaited or seen or incidents.due(now).exists()):
+    slots = open_slots.unnoted(now) if full_check else []
+    watched = full_check and late_slots.due(now).exists()
+    if not (flagged or awaited or seen or slots or watched or incidents.due(now).exists()):
         return 0
     with locking(_IDLE_TIMEOUT):
         if not _take_turn():
             return 0
-        endings, taken = troubles.take_unreported(now) if flagged else ([], 0)
+        rows = troubles.take_unreported() if flagged else []
+        endings = troubles.bad_endings(rows, now)
+        slots += open_slots.of_flagged(rows, now)
+        open_slots.note(slots)
+        late, judged = late_slots.review(now) if slots or watched else ([], 0)
         silences, checked = troubles.without_success(now) if awaited else ([], 0)
         # Read again: another Beat may have noted them before this one had the turn.
-        incidents.record([*endings, *silences, *(ongoing() if seen else ())], now)
+        incidents.record([*endings, *silences, *late, *(ongoing() if seen else ())], now)
         reviewed = incidents.review(now)
-    return max(taken, checked, reviewed)
+        notices.announce(rows, now)
+    return max(len(rows), checked, judged, reviewed)
 
 
 def _take_turn() -> bool:

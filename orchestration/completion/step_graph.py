@@ -38,6 +38,11 @@ class Progress(NamedTuple):
     is_over: bool
 
 
+def node_of(job_id: int, step: Mapping[str, Any]) -> Node:
+    """From the id and the column `step` of a step's row of `Job`."""
+    return Node(name=step["name"], job=job_id, after=step["after"], when=step["when"])
+
+
 def in_order(nodes: Sequence[Node]) -> list[Node]:
     """Each after those that it follows."""
     by_name = {node["name"]: node for node in nodes}

@@ -34,7 +34,7 @@ WHERE parent_id {sql.one_of("parents")} AND parent_id IS NOT NULL ORDER BY paren
 def begin(run: Run) -> None:
     """In the transaction that has made it RUNNING."""
     nodes = [
-        Node(name=step["name"], job=key, after=step["after"], when=step["when"])
+        step_graph.node_of(key, step)
         for key, step in step_rows.current([run.job_id]).values_list("id", "step")
         if step
     ]

@@ -5,34 +5,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
-from statistics import median
 from typing import Any, NamedTuple
 
-from django.db.models import Case, F, OuterRef, Q, Subquery, When
-
 from executors.roster import Roster
+from orchestration.completion.step_graph import Node, node_of
 from orchestration.forecast.runs import Work
-from orchestration.models import Execution
 from orchestration.scheduling.routing import route
-from orchestration.states import Reason, Status
+from orchestration.timing import durations
+from orchestration.timing.longest_path import lay_out
+from triggers.catalog import step_rows
 from triggers.catalog.batches import batches
-from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Link, Trigger, WhenFull, handler_of
+from triggers.models import KINDS_IN_A_PROCESS, Calendar, Job, Kind, Link, Trigger, WhenFull, handler_of
 from triggers.schedules import Timetable
 from triggers.timetables import Schedule, timetable_for
 
 MOST_TRIGGERS = 10_000
 ASSUMED_DURATION = 1.0
-_RECENT_RUNS = 5
 # From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
-# How far back a success is looked for, if a job's recent runs have all failed.
-_FURTHEST_SUCCESS = 100
-# A failure or a stop may come at any point of the work, and so says nothing of how long that takes.
-_RAN_ITS_COURSE = Q(status=Status.SUCCESS) | Q(status=Status.INTERRUPTED, reason=Reason.TIMEOUT)
-_TOOK = F("finished_at") - F("started_at")
 _COLUMNS = (
     *("id", "company_id", "name", "kind", "tags", "fallback_to_primary"),
     *("overlap", "when_full", "start_deadline"),
@@ -40,10 +33,13 @@ _COLUMNS = (
 
 
 class Plan(NamedTuple):
-    """`cut_at` is the first fire of the triggers that were not read. `untimed` jobs have no duration."""
+    """`cut_at` is the first fire of the triggers that were not read.
+
+    The `untimed` jobs and steps have no duration.
+    """
 
     works: list[Work]
-    # Each job's company and name.
+    # Each job's and step's company and name.
     jobs: dict[int, tuple[int, str]]
     untimed: int
     cut_at: datetime | None
@@ -55,7 +51,7 @@ def load(roster: Roster, until: datetime) -> Plan:
         "next_fire_at"
     )
     cut_at = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:].first()
-    recent = _RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
+    recent = durations.RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
     columns = _job_columns("job__", recent)
     rows = list(due.values_list(*columns, "tags", *Schedule._fields)[:MOST_TRIGGERS])
     has_chains = Link.objects.filter(after__company_id__in=companies).exists()
@@ -67,7 +63,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
         semaphores[job_id].append(semaphore_id)
     executor_for = cache(lambda *facts: route(roster, *facts).executor)
-    jobs, untimed = {}, set()
+    jobs, untimed, of_steps = {}, set(), set()
 
     def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
         (
@@ -81,18 +77,20 @@ def load(roster: Roster, until: datetime) -> Plan:
             when_full,
             start_deadline,
             handler,
-            *durations,
+            *took,
         ) = job
         jobs[key] = (company_id, name)
-        if not (seconds := [duration.total_seconds() for duration in durations if duration is not None]):
+        duration = durations.usual(took)
+        if kind == Kind.STEPS:
+            of_steps.add(key)
+        elif duration is None:
             untimed.add(key)
-        duration = max(median(seconds), 0.001) if seconds else ASSUMED_DURATION
         executor = executor_for(company_id, tuple(own_tags or tags), fallback, handler)
-        after = frozenset(() if timetable else chains[key])
+        after = frozenset(() if timetable else chains.get(key, ()))
         return Work(
             key,
             executor.id if executor else None,
-            duration,
+            duration or ASSUMED_DURATION,
             overlap,
             tuple(semaphores.get(key, ())),
             timetable,
@@ -112,34 +110,31 @@ def load(roster: Roster, until: datetime) -> Plan:
         with suppress(ValueError):  # A broken row.
             timetable = timetable_for(Schedule._make([*schedule, definitions.get(calendar_id)]))
             works.append(work(row[: len(columns)], own_tags, timetable))
-    earlier = _earlier_durations(untimed)
+    earlier = durations.before_the_failures(untimed)
     works = [replace(one, duration=earlier[one.job]) if one.job in earlier else one for one in works]
-    return Plan(works, jobs, len(untimed) - len(earlier), cut_at)
+    untimed -= earlier.keys()
+    steps, usual = defaultdict(list), durations.of_steps(of_steps, recent)
+    for ids in batches(of_steps):
+        for job_id, step, *job in step_rows.current(ids).values_list(
+            "parent_id", "step", *_job_columns("", 0)
+        ):
+            seconds = usual.get((job_id, step["name"]))
+            took = [timedelta(seconds=seconds)] if seconds else []
+            steps[job_id].append((node_of(job[0], step), work([*job, *took], (), None)))
+    works = [_with_steps(one, steps[one.job]) if one.job in steps else one for one in works]
+    played = {one.job for whole in works for one in (whole, *(step for _, step in whole.steps))}
+    return Plan(works, jobs, len(untimed & played), cut_at)
 
 
 def _job_columns(path: str, recent: int) -> list[Any]:
-    """What `work` needs of a job, and the durations of those of its last few runs that ran their course."""
-    ended = Execution.objects.filter(
-        job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
-    ).order_by("-prepared_at", "-id")
-    durations = ended.values(took=Case(When(_RAN_ITS_COURSE, then=_TOOK)))
-    return [
-        *(path + name for name in _COLUMNS),
-        handler_of(path),
-        *(Subquery(durations[index : index + 1]) for index in range(recent)),
-    ]
+    """What `work` needs of a job, and the durations of its last few runs."""
+    return [*(path + name for name in _COLUMNS), handler_of(path), *durations.recent_columns(path, recent)]
 
 
-def _earlier_durations(job_ids: set[int]) -> dict[int, float]:
-    newest = Execution.objects.filter(job=OuterRef(OuterRef("id"))).order_by("-prepared_at", "-id")
-    timed = Execution.objects.filter(_RAN_ITS_COURSE, pk__in=newest.values("id")[:_FURTHEST_SUCCESS])
-    last = Subquery(timed.order_by("-prepared_at").values(took=_TOOK)[:1])
-    return {
-        key: max(took.total_seconds(), 0.001)
-        for ids in batches(job_ids)
-        for key, took in Job.objects.filter(pk__in=ids).values_list("id", last)
-        if took is not None
-    }
+def _with_steps(whole: Work, steps: list[tuple[Node, Work]]) -> Work:
+    spans = lay_out([node for node, _ in steps], {node["name"]: work.duration for node, work in steps})
+    placed = tuple((spans[node["name"]].start, work) for node, work in steps if node["name"] in spans)
+    return replace(whole, duration=max(span.end for span in spans.values()), steps=placed)
 
 
 def _chains_from(jobs: set[int]) -> dict[int, set[int]]:

@@ -30,6 +30,13 @@ class Work:
     takes_a_process: bool = False
     aborts_when_full: bool = False
     start_deadline: float | None = None
+    # Each with the seconds from the run's start to its own. The run itself then takes no executor's place.
+    steps: tuple[tuple[float, "Work"], ...] = ()
+
+    @property
+    def size(self) -> int:
+        """How many executions one run is."""
+        return 1 + len(self.steps)
 
 
 class Run(NamedTuple):
@@ -57,18 +64,18 @@ def play(works: Sequence[Work], since: datetime, span: float, slices: int) -> tu
             sharing[work.timetable].append(work)
     sizes = {timetable: timetable.count(since, until) for timetable in sharing}
     starts: list[tuple[float, Work]] = []
-    dense = {}
+    dense, room = {}, MOST_RUNS
     for timetable in sorted(sharing, key=sizes.__getitem__):
-        if (
-            sizes[timetable] > MOST_SLOTS
-            or len(starts) + sizes[timetable] * len(sharing[timetable]) > MOST_RUNS
-        ):
+        each_slot = sum(work.size for work in sharing[timetable])
+        if sizes[timetable] > MOST_SLOTS or sizes[timetable] * each_slot > room:
             dense[timetable] = sharing[timetable]
         elif sizes[timetable]:
             slots = takewhile(lambda slot: slot.due_at <= until, timetable.slots(since))
             times = [(slot.due_at - since).total_seconds() for slot in slots if not slot.closure]
             starts += [(time, work) for work in sharing[timetable] for time in times]
-    slices = max(1, min(slices, _MOST_COUNTS // max(sum(map(len, dense.values())), 1)))
+            room -= len(times) * each_slot
+    streams = sum(work.size for own in dense.values() for work in own)
+    slices = max(1, min(slices, _MOST_COUNTS // max(streams, 1)))
     return _one_by_one(starts, works, span), list(_streams(dense, since, span, slices))
 
 
@@ -90,7 +97,7 @@ def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: f
         time, _, ended, work = heapq.heappop(events)
         if ended:
             for follower in followers[work.job] if chained < MOST_RUNS else ():
-                chained += 1
+                chained += follower.size
                 succeeded[follower.job].add(work.job)
                 if len(succeeded[follower.job]) == len(follower.after):
                     del succeeded[follower.job]
@@ -109,7 +116,15 @@ def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: f
             runs.append(Run(time, time + work.duration, work))
             if work.job in followers and work.executor is not None:
                 heapq.heappush(events, (time + work.duration, next(order), True, work))
+    runs += [step for run in runs if run.work.steps for step in _steps_of(run)]
     return sorted(runs, key=lambda run: run.start)
+
+
+def _steps_of(run: Run) -> Iterator[Run]:
+    """A run that is replaced ends its steps, and one that no executor can begin has none."""
+    for offset, step in run.work.steps if run.work.executor is not None else ():
+        if (start := run.start + offset) < run.end:
+            yield Run(start, min(start + step.duration, run.end), step)
 
 
 def _streams(
@@ -126,3 +141,5 @@ def _streams(
                 busy = load if work.overlap == "allow" else min(load, 1)
                 runs = slots * busy / load if load and work.overlap != "replace" else slots
                 yield Stream(start, end, runs, busy, work)
+                for _, step in work.steps if work.executor is not None else ():
+                    yield Stream(start, end, runs, busy * step.duration / work.duration, step)

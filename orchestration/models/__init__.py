@@ -1,4 +1,4 @@
-from orchestration.models.alerts import Delivery, Incident
+from orchestration.models.alerts import Delivery, Incident, WatchedSlot
 from orchestration.models.audit import AuditEntry
 from orchestration.models.declaration import Declaration
 from orchestration.models.execution import Execution, OutputChunk
@@ -16,4 +16,5 @@ __all__ = [
     "OutputChunk",
     "Submission",
     "Tally",
+    "WatchedSlot",
 ]

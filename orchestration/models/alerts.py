@@ -1,3 +1,4 @@
+from datetime import time, timedelta
 from typing import Any
 
 from django.db import models
@@ -15,8 +16,11 @@ class Event(models.TextChoices):
     APPROVAL_NEEDED = "approval_needed", _("Approval needed")
     RUNNING_LONG = "running_long", _("Running too long")
     NO_SUCCESS = "no_success", _("No recent success")
+    DEADLINE_AT_RISK = "deadline_at_risk", _("Deadline at risk")
+    DEADLINE_MISSED = "deadline_missed", _("Deadline missed")
     EXECUTOR_OFFLINE = "executor_offline", _("Executor offline")
     RECOVERED = "recovered", _("Recovered")
+    SUCCEEDED = "succeeded", _("Succeeded")
     TEST = "test", _("Test")
 
 
@@ -29,7 +33,10 @@ class Incident(models.Model):
     subject_id = models.BigIntegerField()
     subject = models.CharField(max_length=200)
     # The rule's duration in seconds, or 0: rules with different durations have an incident each.
+    # For `done_by`, see `threshold_of`.
     threshold = models.FloatField(default=0)
+    # For DEADLINE_MISSED: so far it is only expected, and is told as DEADLINE_AT_RISK.
+    early = models.BooleanField(db_default=False, default=False)
 
     # Zero once it has recovered. The row stays a while, to hold back the next alert of a flapping job.
     count = models.PositiveIntegerField(default=0)
@@ -57,6 +64,37 @@ class Incident(models.Model):
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.event}"
+
+
+def threshold_of(done_by: time | timedelta) -> float:
+    """A time of day is its seconds to the next midnight, negative so that it equals no duration."""
+    if isinstance(done_by, timedelta):
+        return done_by.total_seconds()
+    return (done_by.hour - 24) * 3600 + done_by.minute * 60 + done_by.second
+
+
+class WatchedSlot(models.Model):
+    """A slot that could miss a `done_by`. It is deleted soon after its last deadline is met or told of."""
+
+    job_id = models.BigIntegerField()
+    # Zero for a run with no trigger.
+    trigger_id = models.BigIntegerField()
+    scheduled_at = models.DateTimeField()
+    # Read only while the slot has no execution.
+    due_at = models.DateTimeField()
+    # For each `done_by`, as it is written: "warned", "told" or "excused".
+    told = models.JSONField(default=dict)
+    check_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["job_id", "trigger_id", "scheduled_at"], name="one_watch_per_slot"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"job {self.job_id} at {self.scheduled_at}"
 
 
 class DeliveryStatus(models.TextChoices):

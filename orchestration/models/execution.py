@@ -110,7 +110,8 @@ class Execution(models.Model):
     traceparent = models.CharField(max_length=55, blank=True, db_default="")
 
     dead_letter = models.BooleanField(db_default=False)
-    # It ended badly or was missed, and alerting has not looked at it yet. Of a step: its run has not.
+    # It ended badly, was missed or is of interest to a rule, and alerting has not looked at it yet.
+    # Of a step: its run has not.
     unreported = models.BooleanField(db_default=False)
 
     class Meta:

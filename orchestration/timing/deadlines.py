@@ -16,7 +16,15 @@ from triggers.specs.times import placed
 
 # A slot that was skipped for one of these was not meant to run.
 _NOT_WANTED = frozenset(
-    {Reason.HOLIDAY, Reason.WEEKEND, Reason.CLOSED_DAY, Reason.BLACKOUT, Reason.RESCHEDULED, Reason.CANCELLED}
+    {
+        Reason.HOLIDAY,
+        Reason.WEEKEND,
+        Reason.CLOSED_DAY,
+        Reason.BLACKOUT,
+        Reason.RESCHEDULED,
+        Reason.CANCELLED,
+        Reason.REJECTED,
+    }
 )
 
 

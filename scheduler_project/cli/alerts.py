@@ -9,6 +9,7 @@ from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import LONGEST_PAGE
 from triggers.schedules import format_duration
 from triggers.specs import AlertSpec
+from triggers.specs.times import time_or_duration_text
 
 
 @click.group(cls=Listing)
@@ -94,4 +95,8 @@ def _to(destination: str, service: str | None) -> str:
 
 def _events(spec: AlertSpec) -> list[str]:
     limits = {"running longer than": spec.running_longer_than, "no success for": spec.no_success_for}
-    return [*spec.events, *(f"{words} {format_duration(limit)}" for words, limit in limits.items() if limit)]
+    return [
+        *spec.events,
+        *(f"{words} {format_duration(limit)}" for words, limit in limits.items() if limit),
+        *([f"done by {time_or_duration_text(spec.done_by)}"] if spec.done_by else []),
+    ]

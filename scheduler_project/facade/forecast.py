@@ -171,7 +171,7 @@ def _shared_out(runs: list[Run], streams: list[Stream]) -> _Shares:
 def _lanes_of(work: Work) -> list[tuple[Kind, int]]:
     if work.executor is None:
         return [("stranded", 0)]
-    lanes: list[tuple[Kind, int]] = [("executor", work.executor)]
+    lanes: list[tuple[Kind, int]] = [] if work.steps else [("executor", work.executor)]
     if work.takes_a_process:
         lanes.append(("processes", work.executor))
     return [*lanes, *(("semaphore", key) for key in work.semaphores)]

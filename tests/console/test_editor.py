@@ -187,6 +187,21 @@ def test_an_alert_rule_is_changed_or_removed_while_the_new_one_stays_blank(acme,
     assert [rule.destinations for rule in acme.alerts() if rule.job is None] == left
 
 
+def test_a_deadline_is_set_in_the_rules_form_and_survives_the_next_save(acme, signed_in):
+    client, editor = signed_in("admin"), url("alerts/edit/")
+    acme.save_alerts(["ops@example.com"])
+
+    def save(changes):
+        return client.post(editor, filled_in(client.get(editor)) | changes)
+
+    assert "is not a time of day" in save({"form-0-done_by": "25:00"}).text
+    assert save({"form-0-done_by": " 8:00", "form-0-events": ["succeeded"]}).status_code == 302
+    assert save({}).status_code == 302
+    [rule] = (view.spec for view in acme.alerts() if view.job is None)
+    assert rule.as_data() == {"to": ["ops@example.com"], "events": ["succeeded"], "done_by": "08:00"}
+    assert "A run is not done by 08:00" in client.get(url("alerts/")).text
+
+
 def test_a_surprising_value_is_explained_while_typed_and_on_saving(signed_in):
     client = signed_in("admin", language="pt-br")
     typed = {"triggers-0-rule": "every", "triggers-0-every": "1M", "triggers-0-timezone": "GMT-3"}

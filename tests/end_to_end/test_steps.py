@@ -104,3 +104,18 @@ def test_a_stop_or_a_timeout_ends_the_processes_of_all_steps(server, how):
     assert server.when(run).reason_code == how
     ran = [step.execution.id for step in server.steps(run) if "pids" in server.logs(step.execution.id)]
     assert not any(map(server.any_alive, ran))
+
+
+def test_beat_tells_of_a_missed_deadline_and_then_of_the_success(server):
+    with Webhook() as hook:
+        name = server.define(
+            steps=[{"name": "bank", "command": "until [ -e arrived ]; do sleep 0.1; done"}],
+            alerts={"to": hook.url, "events": ["recovered", "succeeded"], "done_by": "1s"},
+        )
+        server.run(name)
+        wait_until(lambda: hook.received)
+        (server.site.folder / "arrived").touch()
+        wait_until(lambda: len(hook.received) == 3)
+    endings = ("missed its deadline", "recovered", "succeeded")
+    assert sorted(hook.titles) == [f"[Agenda] {name} {ending}" for ending in endings]
+    assert "The step bank holds it up." in hook.received[0]["message"]

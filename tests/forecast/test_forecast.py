@@ -8,12 +8,12 @@ from click.testing import CliRunner
 from executors import companies
 from executors.access import Actor, Grant
 from executors.clock import database_now
-from executors.models import Executor
-from orchestration.models import Execution
+from executors.models import Executor, FeatureFloor
 from scheduler_project.cli.forecast import forecast as command
 from scheduler_project.facade import Scheduler
 from tests.support.engine import job
-from triggers.models import Job, Trigger
+from tests.support.history import took
+from triggers.models import Trigger
 
 HOURLY = {"cron": "0 * * * *"}
 
@@ -34,19 +34,6 @@ def scheduler(db, configure):
             **dict.fromkeys(("responsive_until", "alive_until"), later),
         )
     return Scheduler()
-
-
-def took(name, *seconds, status="SUCCESS", reason=""):
-    found, now = Job.objects.get(name=name), database_now()
-    for length in seconds:
-        Execution.objects.create(
-            company_id=found.company_id,
-            job=found,
-            status=status,
-            reason=reason,
-            finished_at=now + timedelta(seconds=length),
-            **dict.fromkeys(("scheduled_at", "due_at", "prepared_at", "started_at"), now),
-        )
 
 
 def soon():
@@ -188,3 +175,71 @@ def test_a_slot_on_the_edge_of_a_bucket_is_in_the_one_that_it_begins(scheduler, 
         now = database_now().replace(microsecond=microsecond)
         monkeypatch.setattr("scheduler_project.facade.forecast.database_now", lambda now=now: now)
         assert {load.at.minute for load in scheduler.forecast().lanes[0].timeline if load.peak} == {0}
+
+
+def with_steps(scheduler, *triggers, **keys):
+    FeatureFloor.objects.get_or_create(level=1)
+    steps = [
+        {"name": "erp", "command": "true", "tags": ["far"], "semaphores": ["erp"]},
+        {"name": "bank", "command": "true"},
+        {"name": "books", "command": "true", "after": ["erp", "bank"], "semaphores": ["books"]},
+        {"name": "warn", "command": "true", "after": ["books"], "when": "failure"},
+    ]
+    scheduler.apply(
+        {
+            "tags": {"near": "server-a", "far": "server-b"},
+            "semaphores": {"erp": 1, "books": 1, "whole": 1},
+            "jobs": [
+                job(
+                    "closing",
+                    *triggers,
+                    steps=[{**one, **keys} for one in steps],
+                    tags=["near"],
+                    semaphores=["whole"],
+                )
+            ],
+        }
+    )
+
+
+def busy(forecast):
+    """By lane: its runs, and the seconds of work."""
+    return {
+        lane.name: (
+            lane.runs,
+            round(sum(load.average for load in lane.timeline) * forecast.bucket_seconds, -1),
+        )
+        for lane in forecast.lanes
+    }
+
+
+def test_each_step_is_on_its_own_executor_and_semaphores_after_those_before_it(scheduler):
+    at = soon()
+    with_steps(scheduler, at)
+    assert scheduler.forecast().untimed_jobs == 3
+    took("closing/erp", 7200, 7200)
+    took("closing/bank", 900)
+    took("closing/books", 1800)
+    with_steps(scheduler, at, timeout="1d")
+    took("closing/erp", 60)
+    found = scheduler.forecast()
+    assert busy(found) == {
+        "server-a": (2, 2700),
+        "server-b": (1, 7200),
+        "erp": (1, 7200),
+        "books": (1, 1800),
+        "whole": (1, 9000),
+    }
+    starts = {lane.name: next(load.at for load in lane.timeline if load.runs) for lane in found.lanes}
+    assert starts["books"] - starts["erp"] == timedelta(hours=2)
+    assert (found.untimed_jobs, found.warnings) == (0, [])
+
+
+def test_the_steps_of_a_frequent_job_are_a_steady_load(scheduler):
+    with_steps(scheduler, {"every": "10s"})
+    took("closing/erp", 4)
+    took("closing/bank", 2)
+    took("closing/books", 1)
+    averages = {lane.name: lane.timeline[50].average for lane in scheduler.forecast().lanes}
+    expected = {"server-a": 0.3, "server-b": 0.4, "erp": 0.4, "books": 0.1, "whole": 0.5}
+    assert averages == pytest.approx(expected, abs=0.01)

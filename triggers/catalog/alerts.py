@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import count
 
@@ -18,10 +18,20 @@ from triggers.specs import AlertSpec, Fault, KeyPath
 from triggers.specs.alert import is_url
 
 _PREFIX = "alert-"
+# How long a clock time gives a slot is not known here. A run that ends within this long counts as in time.
+_PROMPT = timedelta(seconds=5)
 
 
 def definition_of_rules(rules: Sequence[AlertRule]) -> Definition | None:
     return {"alerts": [rule.definition for rule in rules]} if rules else None
+
+
+def _flags_successes_after(spec: AlertSpec) -> float | None:
+    if "succeeded" in spec.events:
+        return 0
+    if spec.done_by is None:
+        return None
+    return (spec.done_by if isinstance(spec.done_by, timedelta) else _PROMPT).total_seconds()
 
 
 class AlertEditor:
@@ -52,6 +62,7 @@ class AlertEditor:
                 job=job,
                 definition=spec.as_data(),
                 watches_executors="executor_offline" in spec.events,
+                flags_successes_after=_flags_successes_after(spec),
                 quiet_since=since if spec.no_success_for else None,
                 check_at=self._now if spec.no_success_for else None,
             )

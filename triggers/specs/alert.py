@@ -25,7 +25,9 @@ MOST_RULES = 20
 MOST_DESTINATIONS = 20
 _LONGEST_ADDRESS = 254
 
-AlertEvent = Literal["failed", "missed", "aborted", "approval_needed", "recovered", "executor_offline"]
+AlertEvent = Literal[
+    "failed", "missed", "aborted", "approval_needed", "recovered", "succeeded", "executor_offline"
+]
 Language = Literal["en", "pt-BR"]
 _LANGUAGE_NAMES = {"english": "en", "ingles": "en", "portuguese": "pt-BR", "portugues": "pt-BR"}
 

@@ -12,7 +12,14 @@ from triggers.specs import AlertSpec
 from triggers.specs.alert import MOST_RULES
 
 _EVENTS = (Event.FAILED, Event.MISSED, Event.RECOVERED)
-_OFFERED = (Event.FAILED, Event.MISSED, Event.ABORTED, Event.APPROVAL_NEEDED, Event.RECOVERED)
+_OFFERED = (
+    Event.FAILED,
+    Event.MISSED,
+    Event.ABORTED,
+    Event.APPROVAL_NEEDED,
+    Event.RECOVERED,
+    Event.SUCCEEDED,
+)
 
 
 class RuleForm(Form):
@@ -26,6 +33,11 @@ class RuleForm(Form):
     )
     running_longer_than = line(_("A run takes longer than"), example="30m")
     no_success_for = line(_("There is no success for"), example="26h")
+    done_by = line(
+        _("A run is not done by"),
+        _("A time in the trigger's zone, such as 08:00, or a duration after the slot, such as 90m."),
+        example="08:00",
+    )
     language = forms.ChoiceField(
         label=_("Language"),
         required=False,
@@ -46,7 +58,7 @@ class RuleForm(Form):
 
     def as_data(self) -> dict[str, Any]:
         given = self.cleaned_data
-        optional = ("running_longer_than", "no_success_for", "language")
+        optional = ("running_longer_than", "no_success_for", "done_by", "language")
         others = without_blanks({key: given.get(key) for key in optional})
         return {"to": list(map(read_value, given["to"])), "events": given["events"], **others}
 

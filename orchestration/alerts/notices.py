@@ -1,4 +1,4 @@
-"""`approval_needed` is told once for each execution. It is no incident, since nothing is wrong."""
+"""`approval_needed` and `succeeded` are told once for each execution. Neither is an incident."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,10 +9,14 @@ from orchestration.alerts.incidents import BATCH
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Delivery, Event
 from orchestration.models.execution import Execution
+from orchestration.states import Status, WaitLine
+
+_WORDING = {Event.APPROVAL_NEEDED: messages.approval_needed, Event.SUCCEEDED: messages.success}
 
 
-def announce(rows: Sequence[Execution], now: datetime) -> None:
-    """Takes rows that have begun to wait for an approval. A step goes by the rules of its whole job."""
+def announce(flagged: Sequence[Execution], now: datetime) -> None:
+    """A step that waits for an approval goes by the rules of its whole job."""
+    rows = [row for row in flagged if row.gate == WaitLine.APPROVAL or row.status == Status.SUCCESS]
     if not rows:
         return
     runs = Execution.objects.filter(pk__in={row.parent_id for row in rows if row.parent_id})
@@ -23,9 +27,10 @@ def announce(rows: Sequence[Execution], now: datetime) -> None:
     slugs = dict(Company.objects.filter(pk__in=companies).values_list("id", "slug"))
     deliveries: list[Delivery] = []
     for row, job_id in jobs.items():
-        about = (row.company_id, job_id, Event.APPROVAL_NEEDED)
+        event = Event.SUCCEEDED if row.status == Status.SUCCESS else Event.APPROVAL_NEEDED
+        about = (row.company_id, job_id, event)
         if audience := rules.audience(*about, 0):
-            message, languages = messages.approval_needed(slugs[row.company_id], row), rules.languages(*about)
+            message, languages = _WORDING[event](slugs[row.company_id], row), rules.languages(*about)
             deliveries += (
                 Delivery(
                     company_id=row.company_id,
