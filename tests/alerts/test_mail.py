@@ -82,10 +82,10 @@ def test_a_refused_address_holds_up_no_other_and_is_tried_again(mail_server):
     assert "No such mailbox" in failure()[0]
 
     post(to="bia@example.com")
-    step_until(lambda: mail_server.recipients == [["bia@example.com"]])
+    step_until(Delivery.objects.filter(status="SENT").exists)
     mail_server.unknown.clear()
     Delivery.objects.filter(status="PENDING").update(next_attempt_at=database_now())
     step_until(all_sent)
 
-    assert mail_server.recipients[1:] == [["ana@example.com"]]
+    assert mail_server.recipients == [["bia@example.com"], ["ana@example.com"]]
     assert list(Delivery.objects.values_list("error", "error_versions")) == [("", None)] * 2

@@ -69,10 +69,10 @@ class WaitSpec(Spec):
 
     example = "{file: /in/RET*.txt}, {check: ./ready.sh, every: 5m} or {approval: operator}"
     hints = {
-        **dict.fromkeys(("path", "pattern", "glob"), "Did you mean 'file'?"),
-        "command": "Did you mean 'check'?",
-        "interval": "Did you mean 'every'?",
-        "role": "Did you mean 'approval'?",
+        **dict.fromkeys(("path", "pattern", "glob"), phrase("Did you mean 'file'?")),
+        "command": phrase("Did you mean 'check'?"),
+        "interval": phrase("Did you mean 'every'?"),
+        "role": phrase("Did you mean 'approval'?"),
         **dict.fromkeys(("deadline", "start_deadline"), "Put `start_deadline` beside `wait_for`."),
     }
 
