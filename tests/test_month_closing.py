@@ -14,7 +14,9 @@ WORDS = ("approval", "failed", "approval", "succeeded")
 
 def test_a_month_is_closed_after_a_file_a_rejection_and_an_approval(postgres_site):
     site, port = postgres_site, free_port()
-    shutil.copytree(EXAMPLE, site.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("RET*", ".agenda"))
+    shutil.copytree(
+        EXAMPLE, site.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("RET*", ".agenda")
+    )
     receiver = site.start("receiver.py", str(port), program=sys.executable)
     agenda = site.start("up", "--no-web")
     site.cli("secrets", "set", "CLOSING_ALERTS", input=f"json://127.0.0.1:{port}\n")

@@ -18,9 +18,9 @@ from orchestration.runtime.loop import Loop, LoopGroup
 from orchestration.states import Outcome, Reason, Status
 from orchestration.worker import broker, inheritance, open_files
 from orchestration.worker.dispatcher import Dispatcher
-from orchestration.worker.duties import Duties
 from orchestration.worker.finishing_boots import FinishingBoots
 from orchestration.worker.fork_server import PoolSetup
+from orchestration.worker.housekeeper import Housekeeper
 from orchestration.worker.lease import Lease
 from orchestration.worker.lifeline import Lifeline
 from orchestration.worker.pinger import Pinger
@@ -100,7 +100,7 @@ class Worker:
             boot, lease, self._state, on_change=self._look_around, on_refused=self._on_ping_refused
         )
         self._waits = WaitWatcher(boot, runners, self._folder, self._dispatcher.wake)
-        self._duties = Duties(boot, self._pinger, self.broker, self._waits)
+        self._housekeeper = Housekeeper(boot, self._pinger, self.broker, self._waits)
         self._dispatcher.on_waits_begun = self._waits.note_begun
         runners.notify_wait_watcher = self._waits.poke
 
@@ -109,21 +109,23 @@ class Worker:
         watching = Loop("watchdog", self._watchdog.step, 0, uses_database=False)
         sending = Loop("wakes", self.broker.send, broker.TEST_AFTER / 2, uses_database=False)
         runners.notify_dispatcher, runners.notify_watchdog = dispatching.poke, watching.poke
-        self.broker.notify_sender, self.broker.on_queues_changed = sending.poke, self._duties.hurry
+        self.broker.notify_sender, self.broker.on_queues_changed = sending.poke, self._housekeeper.hurry
         wakes.deliver_with(self.broker.deliver)
-        self._loops: list[Loop | LoopGroup] = [self._ping_loop, dispatching, self._duties.loops, sending]
+        self._loops: list[Loop | LoopGroup] = [self._ping_loop, dispatching, self._housekeeper.loops, sending]
         for loop in (watching, *self._loops):
             loop.start()
         self._started = True
         threading.Thread(target=self._become_ready, args=[on_ready], name="starting", daemon=True).start()
 
     def begin_finishing(self) -> None:
-        """Leave the executor to a newer boot. Returns once this one claims nothing, and does no duties."""
+        """Leave the executor to a newer boot. Returns once this one has stopped claiming and housekeeping."""
         self.is_finishing = self._pinger.finishing = True
         self.begin_draining()
-        self._duties.loops.stop()
+        self._housekeeper.loops.stop()
         self._ping_loop.poke()
-        _wait_while(lambda: self._dispatcher.is_claiming or self._duties.loops.is_running, _STALL_TIMEOUT)
+        _wait_while(
+            lambda: self._dispatcher.is_claiming or self._housekeeper.loops.is_running, _STALL_TIMEOUT
+        )
         log.info("worker.finishing", extra={"runs": len(self._runners.active)})
 
     def finish_runs(self, unless: threading.Event) -> None:
@@ -161,7 +163,7 @@ class Worker:
         _wait_while(lambda: signing_off.is_alive() or bool(self._runners.pool.runners), _LAST_RESULTS_TIMEOUT)
 
     def _become_ready(self, on_ready: Callable[[], None]) -> None:
-        while not (self._duties.have_begun and self._pool_is_ready()):
+        while not (self._housekeeper.have_begun and self._pool_is_ready()):
             time.sleep(0.05)
         self.ready = True
         on_ready()
@@ -227,7 +229,7 @@ class Worker:
             self._stop_at_once(os.EX_TEMPFAIL)
 
     def _look_around(self) -> None:
-        self._duties.hurry()
+        self._housekeeper.hurry()
         self._dispatcher.wake()
 
     def _sign_off(self) -> None:

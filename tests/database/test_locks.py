@@ -17,7 +17,7 @@ from executors.models import Company, Tag, tag_queue
 from executors.roster import load_executors
 from orchestration.models import Declaration
 from orchestration.scheduling import declarations
-from orchestration.worker.duties import Duties
+from orchestration.worker.housekeeper import Housekeeper
 from scheduler_project import Scheduler
 from tests.cluster.evidence import EACH_SECOND, command
 from tests.cluster.rig import QUICK
@@ -97,17 +97,17 @@ def test_an_apply_holds_up_nothing_else_on_the_thread_that_elects(scheduler, con
     key, company = Tag.objects.get().pk, Company.objects.get()
     monkeypatch.setattr(declarations, "_declared_here", lambda: {(company.pk, "coded"): job("coded", HOURLY)})
     broker = type("Broker", (), {"consumed": {tag_queue(key)}})()
-    duties = Duties(
+    housekeeper = Housekeeper(
         first, type("Pinger", (), {"watched_for": timedelta(0)})(), broker, type("Waits", (), {})()
     )
 
     with left_open() as start:
         scheduler.apply({"tags": {"A": second.name}})
-        assert not waits(start(duties._take_tags))
-        assert start(duties._sync).result(60) == 1
+        assert not waits(start(housekeeper._take_tags))
+        assert start(housekeeper._sync).result(60) == 1
         assert not Declaration.objects.get().in_force
 
-    duties._sync()
+    housekeeper._sync()
     assert scheduler.job("coded")
 
 

@@ -29,8 +29,8 @@ from orchestration.worker import broker, messages, watchdog
 from orchestration.worker.active_run import Runner
 from orchestration.worker.channel import Channel
 from orchestration.worker.dispatcher import Dispatcher
-from orchestration.worker.duties import Duties
 from orchestration.worker.finishing_boots import FinishingBoots
+from orchestration.worker.housekeeper import Housekeeper
 from orchestration.worker.lease import Lease
 from orchestration.worker.reconciler import Reconciler
 from orchestration.worker.runners import MOST_BEGINNING, Runners
@@ -283,7 +283,7 @@ def test_a_chore_that_keeps_failing_starves_no_other(engine, monkeypatch, failin
     target = (rerouting, "reroute") if failing == "rerouting" else (primaries, "fill_vacancies")
     monkeypatch.setattr(*target, lambda *_, **__: 1 / 0)
     pinger = SimpleNamespace(watched_for=timedelta(0), just_back=False)
-    Duties(engine.boot, pinger, None, SimpleNamespace()).look_and_act()
+    Housekeeper(engine.boot, pinger, None, SimpleNamespace()).look_and_act()
     assert engine.row(lost).status == "UNABLE_TO_DETERMINE"
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.db.models import Model
 
-from triggers.models import Calendar, Overlap, WhenFull
+from triggers.models import Calendar
 from triggers.schedules import zone
-from triggers.specs import JobSpec, RetrySpec, TriggerSpec, WorkSpec
+from triggers.specs import RetrySpec, TriggerSpec, WorkSpec
 from triggers.specs.times import placed
 
 NO_RETRIES = RetrySpec(attempts=1)
@@ -34,9 +34,8 @@ def job_columns(spec: WorkSpec, tags: list[str]) -> dict[str, Any]:
         "params": spec.params,
         "tags": tags,
         "fallback_to_primary": spec.fallback_to_primary,
-        # A step waits at a gate, and never aborts.
-        "overlap": spec.overlap if isinstance(spec, JobSpec) else Overlap.ALLOW,
-        "when_full": spec.when_full if isinstance(spec, JobSpec) else WhenFull.WAIT,
+        "overlap": spec.overlap,
+        "when_full": spec.when_full,
         "wait_for": spec.wait_for.as_data() if spec.wait_for else None,
         "timeout": _seconds(spec.timeout),
         "start_deadline": _seconds(spec.start_deadline),

@@ -27,8 +27,8 @@ from triggers.specs import (
     WaitSpec,
 )
 from triggers.specs.http import usual_method
-from triggers.specs.job import Overlap, WhenFull
 from triggers.specs.trigger import Misfire, OnClosedDay
+from triggers.specs.work import Overlap, WhenFull
 
 
 def export(company: Company) -> Document:

@@ -1,7 +1,7 @@
 """What a job runs, where, and behind which gates."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -11,13 +11,10 @@ from triggers.specs.faults import KeyPath, WrongKey
 from triggers.specs.steps import Steps, inputs_of
 from triggers.specs.text import LONGEST_NAME, folded
 from triggers.specs.trigger import RULES, TriggerSpec
-from triggers.specs.values import Flag, listed, one_of
+from triggers.specs.values import Flag, listed
 from triggers.specs.work import WorkSpec
 
 MOST_TRIGGERS = 500
-
-Overlap = Literal["forbid", "allow", "queue", "replace"]
-WhenFull = Literal["abort", "wait"]
 
 
 class JobSpec(WorkSpec):
@@ -35,8 +32,6 @@ class JobSpec(WorkSpec):
         "enabled": phrase("To switch a job off, write paused: true."),
     }
 
-    overlap: Annotated[Overlap, one_of(get_args(Overlap))] = "forbid"
-    when_full: Annotated[WhenFull, one_of(get_args(WhenFull))] = "abort"
     alerts: JobAlerts = ()
     paused: Flag | None = None
     triggers: Annotated[

@@ -26,14 +26,15 @@ class StepSpec(WorkSpec):
     hints = {
         **WorkSpec.hints,
         **dict.fromkeys(
-            ("triggers", "overlap", "alerts", "paused"), phrase("It belongs to the whole job, not to a step.")
+            ("triggers", "alerts", "paused"), phrase("It belongs to the whole job, not to a step.")
         ),
         **dict.fromkeys(("needs", "depends_on"), phrase("Did you mean 'after'?")),
         "steps": phrase("A step has no steps of its own."),
     }
 
     when: Annotated[When, one_of(get_args(When))] = "success"
-    # A step never aborts, so this can only say what holds anyway.
+    # A step never aborts, so these can only say what holds anyway.
+    overlap: Annotated[Literal["allow"], one_of(["allow"])] = "allow"
     when_full: Annotated[Literal["wait"], one_of(["wait"])] = "wait"
 
     @model_validator(mode="after")

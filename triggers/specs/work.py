@@ -1,7 +1,7 @@
 """What a job and a step both say: what runs, where, and for how long."""
 
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from triggers.specs.spec import Spec
 from triggers.specs.text import Lines, Name, Text
 from triggers.specs.times import Duration, TimeLimit
 from triggers.specs.trigger import Tags
-from triggers.specs.values import Flag, Names, Whole
+from triggers.specs.values import Flag, Names, Whole, one_of
 from triggers.specs.wait import WaitSpec
 
 MOST_ATTEMPTS = 1000
@@ -24,6 +24,9 @@ MOST_AFTER = 1000
 
 # The kinds of work, each with the keys that only make sense for it.
 OPTIONS = {"command": ("env", "stdin", "cwd", "user"), "python": ("args",), "task": ("args",), "http": ()}
+
+Overlap = Literal["forbid", "allow", "queue", "replace"]
+WhenFull = Literal["abort", "wait"]
 
 
 class RetrySpec(Spec):
@@ -59,7 +62,9 @@ class WorkSpec(Spec):
     params: Params = Field(default_factory=dict)
     tags: Tags = ()
     fallback_to_primary: Flag = True
+    overlap: Annotated[Overlap, one_of(get_args(Overlap))] = "forbid"
     semaphores: Annotated[Names, Field(max_length=MOST_SEMAPHORES)] = ()
+    when_full: Annotated[WhenFull, one_of(get_args(WhenFull))] = "abort"
     wait_for: WaitSpec | None = None
     timeout: TimeLimit | None = None
     start_deadline: TimeLimit | None = None

@@ -1,6 +1,6 @@
 """Follows the rows that are in their `wait_for` on this executor, and gives each back when its wait is over.
 
-It takes turns with the executor's other duties, on their thread and connection. Nothing here blocks but the
+It takes turns with the executor's housekeeping, on their thread and connection. Nothing here blocks but the
 database: files are looked for on other threads, and checks run in the event loop.
 """
 

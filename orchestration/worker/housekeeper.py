@@ -31,7 +31,7 @@ _LONGEST_REST = 5.0
 _TAGS_EVERY = 3.0
 
 
-class Duties:
+class Housekeeper:
     """Each chore is a loop of its own, so one that keeps failing holds up no other."""
 
     def __init__(self, boot: OwnBoot, pinger: Pinger, broker: BrokerMonitor, waits: WaitWatcher) -> None:
@@ -53,14 +53,14 @@ class Duties:
         ]
         self._hurried = [
             Loop("tags", self._take_tags, _TAGS_EVERY),
-            Loop("duties", self.look_and_act, every),
+            Loop("housekeeper", self.look_and_act, every),
         ]
         syncing = Loop("declarations", self._sync, settings.AGENDA.sync_interval)
         tracking = Loop("live-rows", live_rows.tracker.refresh, live_rows.REFRESH_EVERY)
         self._anything_waits = True
         watching = Loop("waits", lambda: waits.step(self._anything_waits), every)
         waits.poke = watching.poke
-        self.loops = LoopGroup("duties", [*self._hurried, syncing, tracking, watching])
+        self.loops = LoopGroup("housekeeper", [*self._hurried, syncing, tracking, watching])
 
     @property
     def have_begun(self) -> bool:
