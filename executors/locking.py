@@ -19,6 +19,8 @@ def engine_settings(idle_timeout: int = ENGINE_IDLE_TIMEOUT) -> dict[str, str]:
     return _FEATURE_LEVEL | {
         "idle_in_transaction_session_timeout": str(idle_timeout * 1000),
         "lock_timeout": str((idle_timeout + 2) * 1000),
+        # With a few thousand rows waiting, PostgreSQL would spend 0.2 s compiling a search that takes 2 ms.
+        "jit": "off",
     }
 
 

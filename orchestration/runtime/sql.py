@@ -25,15 +25,13 @@ from executors.locking import engine_settings, locking
 POSTGRES = connection.vendor == "postgresql"
 
 # Planning a claim costs more than running it, and left to itself PostgreSQL may do so each time. A plan that
-# is kept must go by index, even if it was made while the tables were small. Stale statistics can also
-# inflate its cost until PostgreSQL compiles it, which takes seconds.
+# is kept must go by index, even if it was made while the tables were small.
 KEPT_PLANS = {
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
-    "jit": "off",
 }
 # A whole executor waits for its dispatcher, so that must not wait long for one row.
 BRIEF_LOCK_WAITS = {"lock_timeout": "200"}

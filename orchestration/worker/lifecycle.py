@@ -136,7 +136,8 @@ class Worker:
     def begin_draining(self) -> None:
         """Take no more work. A signal handler may call it."""
         self.draining = self._dispatcher.draining = self.broker.draining = True
-        self._waits.draining = self._watchdog.stops_checks = True
+        self._waits.stop()
+        self._watchdog.stops_checks = True
 
     def drain(self, hurry: threading.Event) -> None:
         """Hand over what waits. Returns when no run is left to wait for."""

@@ -90,6 +90,16 @@ def test_checks_are_few_at_once_take_no_place_and_end_with_their_rows(server, tm
     wait_until(lambda: not any_alive((tmp_path / "pids").read_text().split()))
 
 
+def test_a_hold_stops_a_check_until_it_ends(server, tmp_path):
+    check = f"test -e {tmp_path}/pids || {{ echo $$ > {tmp_path}/pids; exec sleep 300; }}"
+    key = server.begin(command="true", wait_for={"check": check, "timeout": "10m", "every": "1h"})
+    pids = pids_in(tmp_path / "pids", 1)
+    server.hold()
+    wait_until(lambda: not any_alive(pids))
+    server.end_hold()
+    assert server.when(key).status == "SUCCESS"
+
+
 def test_an_approval_from_the_command_line(server):
     name = server.define(command="echo paid", wait_for={"approval": "operator"}, overlap="allow")
     first, second = server.run(name).id, server.run(name).id

@@ -13,7 +13,7 @@ from orchestration.claiming.claimer import Claimer
 from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.housekeeping import activity, expiry
 from orchestration.models import Execution
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
 from tests.support.engine import ONE_PLACE, job
 from triggers.models import Job, Semaphore
 
@@ -50,6 +50,15 @@ def test_a_semaphores_queue_is_never_compiled(committing_engine, monkeypatch):
     run = sql.run
     monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 4])
     assert semaphore_queue.ahead(1, 1, 1) == [("off",) * 4]
+
+
+def test_the_search_for_overdue_rows_is_never_compiled(committing_engine, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        live_rows, "run", lambda *_, **__: seen.extend(sql.run("SHOW jit", prepare=False)) or []
+    )
+    expiry.skip_overdue()
+    assert seen == [("off",)]
 
 
 @pytest.mark.parametrize("planned_on", ["nothing", "an empty table", "history", "a burst"])

@@ -19,7 +19,7 @@ MOST_THREADS = 32
 # A look that takes this long gets another thread beside it, and is reported after the second time.
 STUCK_AFTER, SILENT_AFTER = 1.0, 5.0
 # Repeated looks rest for this many times the processor time that they took: the dispatcher needs it.
-_REST_FACTOR = 40
+_REST_FACTOR = 50
 _SHORTEST_REST, _LONGEST_REST, _LONGEST_BETWEEN_LOOKS = 0.05, 0.5, 60.0
 _AT_ONCE = 0.0
 
@@ -61,6 +61,7 @@ class FileFinder:
         self._turns: list[tuple[float, int, _Watch]] = []
         self._order = count()
         self._threads = 0
+        self.is_stopped = False
         # The looks that are under way, by folder, each with the time at which it began.
         self._looking: dict[str, tuple[_Watch, float]] = {}
         self._rest_until = self._rest_owed = 0.0
@@ -103,24 +104,27 @@ class FileFinder:
         return news
 
     def _keep_looking(self) -> None:
+        cpu_before = time.thread_time()
         while watch := self._await_a_turn():
             with self._changed:
                 # One that joins during the look must not be given a file that has gone since.
                 waiters, is_first = dict(watch.waiters), watch.waiters.keys() - self._told.keys()
-            began, cpu_before, matches, error = time.monotonic(), time.thread_time(), [], ""
+            began, matches, error = time.monotonic(), [], ""
             try:
                 matches = watch.search.matches(self._workers_folder)
             except Exception as failure:
                 error = getattr(failure, "strerror", None) or type(failure).__name__
             with self._changed:
                 self._note(watch, waiters, matches, error, began)
-                self._rest(watch, 0 if is_first else time.thread_time() - cpu_before)
+                cpu_now = time.thread_time()
+                self._rest(watch, 0 if is_first else cpu_now - cpu_before)
+                cpu_before = cpu_now
                 del self._looking[watch.folder]
 
     def _await_a_turn(self) -> _Watch | None:
         """None if this thread is no longer needed."""
         with self._changed:
-            while self._watches and self._threads - len(self._looking) == 1:
+            while self._watches and not self.is_stopped and self._threads - len(self._looking) == 1:
                 now = time.monotonic()
                 look_at, _, watch = self._turns[0] if self._turns else (now + LOOK_EVERY, 0, None)
                 if look_at != _AT_ONCE and (wait := max(look_at, self._rest_until) - now) > 0:

@@ -75,7 +75,7 @@ class WaitWatcher:
         self._wake_dispatcher = wake_dispatcher
         # Has the next step come at once.
         self.poke: Callable[[], None] = lambda: None
-        self.draining = False
+        self._is_stopped = False
         self._files = FileFinder(workers_folder, lambda: self.poke())
         self._checks = Checks(runners)
         self._rows: dict[int, Any] = {}
@@ -92,10 +92,13 @@ class WaitWatcher:
             self._begun.update(execution_ids)
         self.poke()
 
+    def stop(self) -> None:
+        """For good. A signal handler may call it. It is the watchdog that stops the checks."""
+        self._is_stopped = self._files.is_stopped = True
+
     def step(self, anything_waits: bool = True) -> float:
         """`anything_waits` is false if no execution of the cluster was PREPARING a moment ago."""
-        if self.draining:
-            self._take([], among=list(self._rows))
+        if self._is_stopped:
             return READ_ALL_EVERY
         if (anything_waits or self._rows) and time.monotonic() >= self._read_all_at:
             self._read_all()
