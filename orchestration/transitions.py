@@ -46,12 +46,13 @@ _ENDED = table_from(
     sealed_result="text",
 )
 # Whether a rule of the row's job, or of its company, wants to hear of a success that took `{seconds}`.
-# With no such rule, each half is one look at an empty index.
-_A_RULE_ASKS = " OR ".join(
-    f"""(SELECT 1 FROM triggers_alertrule r WHERE r.company_id = orchestration_execution.company_id
-         AND r.job_id {whose} AND r.flags_successes_after <= {{seconds}} LIMIT 1) IS NOT NULL"""
-    for whose in ("= orchestration_execution.job_id", "IS NULL")
-)
+# It is one look at the index `alert_rule_for_successes`, which is empty unless there are such rules.
+_A_RULE_ASKS = """
+(SELECT 1 FROM triggers_alertrule r
+ WHERE COALESCE(r.job_id, r.company_id * -1)
+       IN (orchestration_execution.job_id, orchestration_execution.company_id * -1)
+   AND r.flags_successes_after <= {seconds} LIMIT 1) IS NOT NULL
+"""
 _SINCE_DUE = either(
     "GREATEST(date_part('epoch', ended.at - due_at), 0)",
     "MAX((julianday(ended.at) - julianday(due_at)) * 86400, 0)",
@@ -61,7 +62,7 @@ _SUCCEED = f"""
 UPDATE orchestration_execution
 SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
     result = ended.result, sealed_result = ended.sealed_result,
-    unreported = parent_id IS NULL AND ({_A_RULE_ASKS.format(seconds=_SINCE_DUE)}),
+    unreported = parent_id IS NULL AND {_A_RULE_ASKS.format(seconds=_SINCE_DUE)},
     finished_at = {either("LEAST", "MIN")}(ended.at, {CLOCK})
 FROM {_ENDED}
 WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'

@@ -2,7 +2,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from django.db import models
-from django.db.models.functions import Concat
+from django.db.models.functions import Coalesce, Concat
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company
@@ -268,8 +268,9 @@ class AlertRule(models.Model):
         ordering = ["id"]
         indexes = [
             models.Index(fields=["company", "job"], name="alert_rule_of_company"),
+            # One key for both kinds of owner, so that storing a success takes a single look.
             models.Index(
-                fields=["company", "job"],
+                Coalesce("job", models.F("company") * -1, output_field=models.BigIntegerField()),
                 name="alert_rule_for_successes",
                 condition=models.Q(flags_successes_after__isnull=False),
             ),

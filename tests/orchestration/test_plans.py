@@ -46,6 +46,19 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
     assert read.total() < 60, str(read)
 
 
+def test_a_success_reads_none_of_the_other_jobs_alert_rules(engine):
+    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    asks = {"to": "ops@example.com", "events": "succeeded"}
+    engine.apply(job("plain"), *(job(f"j{n}", alerts=asks) for n in range(JOBS)))
+    engine.run("plain")
+    run = engine.claim()
+    before = rows_read()
+    engine.finish(run)
+    read = rows_read() - before
+    assert read
+    assert not [name for name in read if "alert" in name], str(read)
+
+
 def test_a_semaphores_queue_is_never_compiled(committing_engine, monkeypatch):
     run = sql.run
     monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 4])
