@@ -46,7 +46,9 @@ class BootLock:
             for path in self._other_files() - set(map(self._path, other_indexes)):
                 with _opened(path) as descriptor:
                     self._wait_for_lock(descriptor)
-        except Refused:
+            if not os.fstat(self.descriptor).st_size:
+                self._reserve_room()
+        except (Refused, OSError):
             os.close(self.descriptor)
             raise
         # Read now, since `record` writes over it.
@@ -71,6 +73,13 @@ class BootLock:
         os.pwrite(self.descriptor, line, 0)
         os.ftruncate(self.descriptor, len(line))
         os.fsync(self.descriptor)
+
+    def _reserve_room(self) -> None:
+        """On a full disk, fail now. By `record`, a reload has already told the old worker to finish."""
+        try:
+            os.pwrite(self.descriptor, b"\n", 0)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self._own)) from None
 
     def _path(self, index: int) -> Path:
         return self._home / f"executor-{self._executor_uuid}{f'.{index}' if index else ''}.lock"

@@ -2,7 +2,9 @@
 
 import errno
 import json
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -106,22 +108,46 @@ def test_lines_beyond_what_is_held_are_dropped_whole_and_counted(tmp_path, line)
     assert len(lines) - 1 + dropped == total
 
 
-def test_a_full_home_costs_no_run_and_metrics_catch_up(postgres_site):
-    site, unshare = postgres_site, shutil.which("unshare")
+def start_and_fill_its_home(site, command):
+    """Gives the process, which has a small disk of its own, and the file that fills that."""
+    unshare = shutil.which("unshare")
     if not unshare or subprocess.run([unshare, "-rm", "true"]).returncode:
         pytest.skip("a small disk of its own needs user namespaces")
+    script = f'mount -t tmpfs -o size=4m tmpfs "$AGENDA_HOME" && exec "$0" {command}'
+    process = site.start("-rm", "sh", "-c", script, site.program, program=unshare, AGENDA_JOB_MODULES="jobs")
+    site.wait_for_worker(process)
+    filler = Path(f"/proc/{process.pid}/root{site.home}/filler")
+    with pytest.raises(OSError, match=f"Errno {errno.ENOSPC}"):
+        filler.write_bytes(bytes(5_000_000))
+    return process, filler
+
+
+@pytest.mark.slow
+def test_with_a_full_home_a_reload_fails_before_the_old_worker_gives_way(postgres_site):
+    site = postgres_site
+    site.write("jobs.py", JOBS)
+    site.apply("jobs: [{name: plain, command: echo}]")
+    up, filler = start_and_fill_its_home(site, "up --no-web")
+
+    up.signal(signal.SIGHUP)
+
+    up.wait_for_log("supervisor.reload_failed", timeout=180)
+    assert re.search("reload_failed .*No space left on device.*The running code goes on", up.log)
+    site.cli("run", "plain", "--wait")
+    filler.unlink()
+    up.signal(signal.SIGHUP)
+    up.wait_for_log("supervisor.reloaded", timeout=180)
+
+
+def test_a_full_home_costs_no_run_and_metrics_catch_up(postgres_site):
+    site = postgres_site
     site.write("jobs.py", JOBS)
     site.apply("""
         jobs:
           - {name: counting, python: counting, triggers: [{every: 1s}]}
           - {name: failing, command: exit 3, triggers: [{every: 1s}]}
     """)
-    script = 'mount -t tmpfs -o size=4m tmpfs "$AGENDA_HOME" && exec "$0" worker'
-    worker = site.start("-rm", "sh", "-c", script, site.program, program=unshare, AGENDA_JOB_MODULES="jobs")
-    site.wait_for_worker(worker)
-    filler = Path(f"/proc/{worker.pid}/root{site.home}/filler")
-    with pytest.raises(OSError, match=f"Errno {errno.ENOSPC}"):
-        filler.write_bytes(bytes(5_000_000))
+    worker, filler = start_and_fill_its_home(site, "worker")
 
     site.start("beat")
     worker.wait_until(lambda: len(ended(site, "counting")) >= 2 and len(ended(site, "failing")) >= 2)
