@@ -42,8 +42,9 @@ def rekey() -> int:
     if found.servers_behind:
         raise Refused(
             phrase(
-                "This secret_key is not yet that of {servers}. Restart each with it, with the earlier one in "
-                "old_secret_keys, and try again. Version 0.1.0 must be upgraded too.",
+                "This secret_key is not yet that of {servers}. Reload or restart each with it, with the "
+                "earlier one in old_secret_keys. After a reload, wait until the runs from before it have "
+                "ended. Version 0.1.0 must be upgraded too.",
                 servers=", ".join(found.servers_behind),
             )
         )

@@ -32,9 +32,11 @@ def main(faults, seed, without, often, keep, **services):
         click.echo("All is repaired. Waiting for the cluster to settle.")
         record, violations = conclude(cluster)
         violations += [Violation("stuck", detail) for detail in storm.gave_up]
+        logs = cluster.site.logs(last=10**9)
         if violations or keep:
             click.echo(f"The logs, evidence and history are in {_save(cluster, record)}")
     _table(f"{storm.dealt.total()} faults in {time.monotonic() - began:.0f} s, seed {seed}", storm.dealt)
+    _table("Reloads", {end: logs.count(f"supervisor.{end}") for end in ("reloaded", "reload_failed")})
     slots = sum(int((until - first).total_seconds()) + 1 for first, until in record.slots.values())
     _table(
         f"{slots} slots, {len(record.rows)} rows of history, {len(record.traces)} starts",
