@@ -38,6 +38,7 @@ def wait_for(bench):
         for _ in range(bench.runs):
             for case, count in zip(runs, (0, len(waiters)), strict=True):
                 _have_waiting(agenda, waiters[:count])
+                bench.warm_up(agenda)  # The pool may have shrunk meanwhile.
                 runs[case].append({**volley.fire(agenda, burst, bench.cap).figures(), "waiters": count})
                 assert agenda.sql(_IN_A_WAIT) == [(count,)]
                 bench.record(case, agenda, runs[case])
