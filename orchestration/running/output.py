@@ -1,5 +1,6 @@
 """What a run has printed, as chunks to store: masked, and capped to its head and its tail."""
 
+import json
 import re
 import threading
 from collections.abc import Iterable
@@ -44,7 +45,8 @@ class Output:
         self._head = limit // 2
         self._tail = limit - self._head
         self._chunk = min(_LARGEST_CHUNK, max(limit // 20, 1))
-        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._secrets = set(secrets)
+        self._spellings = _spellings_of(self._secrets)
         # Reentrant, since a job's own signal handler may print.
         self._lock = threading.RLock()
         self._raw: list[str] = []
@@ -55,11 +57,12 @@ class Output:
 
     def hide(self, secret: str) -> None:
         with self._lock:
-            self._secrets = sorted({*self._secrets, secret, secret.strip()} - {""}, key=len, reverse=True)
+            self._secrets = {*self._secrets, secret, secret.strip()} - {""}
+            self._spellings = _spellings_of(self._secrets)
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return tuple(self._secrets)
+        return tuple(sorted(self._secrets))
 
     def write(self, text: str) -> None:
         with self._lock:
@@ -70,7 +73,7 @@ class Output:
 
     def cleaned(self, text: str) -> str:
         """Safe to store and show."""
-        for secret in self._secrets:
+        for secret in self._spellings:
             text = text.replace(secret, MASK)
         return _UNSTORABLE.sub("\ufffd", text)
 
@@ -95,7 +98,7 @@ class Output:
     def _cut(self, *, last: bool) -> None:
         text = self.cleaned("".join(self._raw))
         # What could be the start of a secret waits for the next write.
-        held = 0 if last else max((_overlap(text, secret) for secret in self._secrets), default=0)
+        held = 0 if last else max((_overlap(text, secret) for secret in self._spellings), default=0)
         text, rest = text[: len(text) - held], text[len(text) - held :]
         self._raw, self._raw_length = [rest] if rest else [], len(rest)
         start, end = self._length, self._length + len(text)
@@ -106,6 +109,12 @@ class Output:
                 self._chunks.append(
                     Chunk(position, text[position - start : min(position + self._chunk, high) - start])
                 )
+
+
+def _spellings_of(secrets: set[str]) -> list[str]:
+    """Longest first. Each is also as JSON escapes it, which is how results travel between steps."""
+    escaped = {json.dumps(one, ensure_ascii=plain)[1:-1] for one in secrets for plain in (True, False)}
+    return sorted(secrets | escaped, key=len, reverse=True)
 
 
 def _overlap(text: str, secret: str) -> int:

@@ -14,6 +14,9 @@ from orchestration.states import Outcome, Reason, Status, StepResult
 LARGEST = 64 * 1024
 # A file or an answer may be indented. The limit is on the JSON without that.
 MOST_READ = 16 * LARGEST
+# Pydantic, which writes the API's answers, gives up at about 250 levels.
+DEEPEST = 100
+_TOO_DEEP = phrase("it is nested too deeply.")
 _TOO_LARGE = phrase("it is larger than 64 KB. Pass the name of a file or of a record instead.")
 
 
@@ -55,7 +58,7 @@ def _attached(scope: RunScope, outcome: Outcome, read: Callable[[], object]) -> 
     except (OSError, ValueError) as error:
         return scope.failure(Reason.BAD_RESULT, str(error))._replace(exit_code=outcome.exit_code)
     except RecursionError:
-        return scope.failure(Reason.BAD_RESULT, phrase("it is nested too deeply."))
+        return scope.failure(Reason.BAD_RESULT, _TOO_DEEP)
     if value is None:
         return outcome
     result = StepResult(shown) if shown == whole else StepResult(shown, whole, scope.output.secrets)
@@ -71,12 +74,20 @@ def _checked(value: object, named: Sequence[Sequence[str]]) -> Any:
     if len(text.encode(errors="replace")) > LARGEST:
         raise ValueError(_TOO_LARGE)
     value = json.loads(text)
+    if _depth(value) > DEEPEST:
+        raise ValueError(_TOO_DEEP)
     for keys in named:
         try:
             member(value, keys)
         except ValueError as error:
             raise ValueError(phrase("{error}, which a later step names.", error=str(error))) from None
     return value
+
+
+def _depth(value: object) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _read(path: Path) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -59,6 +60,7 @@ def test_a_requests_result_is_its_json_answer(server):
         (writes(""), "it has no key 'total'"),
         ({"name": "first", "command": 'yes | head -c 9000000 > "$JOB_RESULT"'}, "larger than 64 KB"),
         ({"name": "first", "command": 'mkfifo "$JOB_RESULT"'}, "not a plain file"),
+        (writes('{"total": ' + "[" * 100 + "]" * 100 + "}"), "nested too deeply"),
         (returns("a set"), "it is not JSON. Object of type set"),
         (returns("large"), "larger than 64 KB"),
     ],
@@ -73,6 +75,17 @@ def test_a_secret_in_a_result_is_handed_on_but_never_shown(server):
     run = server.outcome(steps=[returns({"secret": "TOKEN"}), checks | {"after": ["first"]}])
     assert (run.status, "[last] ***" in run.output) == ("SUCCESS", True), run.output
     assert "t0p-s3cret" not in run.output + str(server.steps(run.id))
+
+
+def test_a_secret_is_masked_also_as_json_escapes_it(server):
+    server.site.cli("secrets", "set", "PEM", input='-- "chave" --\nsegredo-ç')
+    shows = {"name": "last", "command": 'printf %s "$ALL"', "env": {"ALL": {"result": "first.0"}}}
+    first = {"name": "first", "command": f'{sys.executable} -c "$CODE" | tee "$JOB_RESULT"'}
+    code = "import json, os; print(json.dumps([{'key': os.environ['PEM']}]))"
+    run = server.outcome(
+        steps=[first | {"env": {"PEM": {"secret": "PEM"}, "CODE": code}}, shows | {"after": "first"}]
+    )
+    assert run.output == '[first] [{"key": "***"}]\n[last] {"key": "***"}\n'
 
 
 def test_a_result_in_the_shape_of_a_secret_fetches_none(server):
