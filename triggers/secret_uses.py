@@ -1,8 +1,10 @@
 """Which jobs and alerts are handed a secret, and which only seem to be."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+from django.db.models import Q
 
 from executors.errors import phrase
 from executors.models import Company
@@ -13,10 +15,14 @@ from triggers.specs import JobSpec, WorkSpec
 _LONGEST_SHOWN_PREFIX = 20
 
 
-def job_that_reaches_out_with(company: Company, secret: str) -> str | None:
-    """The name of a command, HTTP or task job whose definition names that secret, if there is one."""
+def job_that_reaches_out_with(company: Company, secret: str, running_jobs: Iterable[int]) -> str | None:
+    """The name of a command, HTTP or task job whose definition names that secret, if there is one.
+
+    A step that an edit has retired counts only while its job is running, since a run keeps its steps.
+    """
     wanted = secret.strip().casefold()
-    jobs = Job.with_steps.filter(company=company).exclude(kind=Kind.PYTHON)
+    in_use = Q(retired_at=None) | Q(parent_id__in=running_jobs)
+    jobs = Job.with_steps.filter(in_use, company=company).exclude(kind=Kind.PYTHON)
     for name, options, params in jobs.values_list("name", "options", "params").iterator():
         if any(
             _names(values, wanted) for values in (options.get("env", {}), options.get("headers", {}), params)

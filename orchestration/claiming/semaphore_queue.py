@@ -3,7 +3,8 @@
 A free place is kept for the oldest waiter, unless something else holds that waiter up: another semaphore,
 or an executor that is full. Others may then go first. If what holds it up is itself a run that went first,
 the place is kept after all, or a job that needs two things might never find both free. That has a time limit,
-since the run that went first may never end.
+since the run that went first may never end. Nor is it kept from that run's steps, or each would wait
+for the other.
 """
 
 from collections import Counter
@@ -53,7 +54,7 @@ _FULL = f"""
 full_semaphores AS MATERIALIZED (
   SELECT * FROM (
     SELECT CAST(one.value AS bigint) AS id, COUNT(*) AS runs,
-           MAX(CASE WHEN r.started_at > {_AN_HOUR_AGO} THEN r.due_at END) AS newest
+           MAX(CASE WHEN r.started_at > {_AN_HOUR_AGO} AND r.id <> %(parent)s THEN r.due_at END) AS newest
     FROM {LIVE} r, {_EACH_HELD} one WHERE r.status = 'RUNNING' GROUP BY 1) used
   WHERE runs >= (SELECT capacity FROM triggers_semaphore WHERE id = used.id)),
 places AS MATERIALIZED (
@@ -120,13 +121,18 @@ class Claimant(NamedTuple):
     holds: bool
 
 
-def ahead(
-    semaphore_id: int, company_id: int, capacity: int, due_at: datetime = _END_OF_TIME, execution_id: int = 0
-) -> list[Claimant]:
-    """The holders, and then up to `capacity` of the oldest waiters that come before the given execution."""
+def ahead(semaphore_id: int, company_id: int, capacity: int, run: Run | None = None) -> list[Claimant]:
+    """The holders, and then up to `capacity` of the oldest waiters that come before `run`."""
+    due_at, key, parent = (run.due_at, run.id, run.parent_id or 0) if run else (_END_OF_TIME, 0, 0)
     with sql.planned():
         rows = live_rows.run(
-            _AHEAD, semaphore=semaphore_id, company=company_id, limit=capacity, due_at=due_at, id=execution_id
+            _AHEAD,
+            semaphore=semaphore_id,
+            company=company_id,
+            limit=capacity,
+            due_at=due_at,
+            id=key,
+            parent=parent,
         )
     return sorted(map(Claimant._make, rows), key=lambda one: not one.holds)
 

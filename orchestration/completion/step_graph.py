@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from orchestration.states import Reason, Values
+from triggers.specs import folded
 
 
 class Node(TypedDict):
@@ -51,22 +52,27 @@ def in_order(nodes: Sequence[Node]) -> list[Node]:
 
 
 def progress(nodes: Sequence[Node], ended: Mapping[str, bool]) -> Progress:
-    """`ended` says, of each step whose last attempt has ended, whether it succeeded."""
+    """`ended` says, of each step whose last attempt has ended, whether it succeeded.
+
+    A kept step takes its turn like any other, and only does not run. So what follows it still waits for all
+    that is before it, whose results it may name.
+    """
     ready, skipped = [], {}
     succeeded, settled = set[str](), set[str]()
     # For a step that failed, its own name. For one that a failure kept from running, the name of that one.
     blamed: dict[str, str] = {}
     for node in in_order(nodes):
         name, after = node["name"], node["after"]
-        if "kept" not in node and not settled.issuperset(after):
+        if not settled.issuperset(after):
             continue
         culprit = next((blamed[one] for one in after if one in blamed), None)
-        if "kept" in node:
-            succeeded.add(name)
-        elif skip := _skip(node, culprit, succeeded):
-            skipped[name] = skip
+        if skip := _skip(node, culprit, succeeded):
+            if "kept" not in node:
+                skipped[name] = skip
             if culprit:
                 blamed[name] = culprit
+        elif "kept" in node:
+            succeeded.add(name)
         elif name not in ended:
             ready.append(node)
             continue
@@ -84,10 +90,11 @@ def resumed(nodes: Sequence[Node], successes: Mapping[str, int]) -> list[Node]:
     A step that is there to clean up or to react is judged again if anything before it runs again.
     """
     kept, untouched = {}, set[str]()
+    successes = {folded(name): key for name, key in successes.items()}
     for node in in_order(nodes):
         name, follows_only_untouched = node["name"], untouched.issuperset(node["after"])
-        if name in successes and (node["when"] == "success" or follows_only_untouched):
-            kept[name] = successes[name]
+        if folded(name) in successes and (node["when"] == "success" or follows_only_untouched):
+            kept[name] = successes[folded(name)]
         if follows_only_untouched and (name in kept or node["when"] == "failure"):
             untouched.add(name)
     return [{**node, "kept": kept[node["name"]]} if node["name"] in kept else node for node in nodes]

@@ -13,6 +13,7 @@ from orchestration.states import Status
 from triggers import references
 from triggers.references import Input
 from triggers.specs import folded
+from triggers.specs.text import is_storable
 
 
 def filled_in(run: Run) -> dict[str, Any]:
@@ -20,6 +21,7 @@ def filled_in(run: Run) -> dict[str, Any]:
     inputs, options = _Inputs(run), run.options
     for key in options.keys() & {"env", "headers"}:
         options[key] = references.filled(options[key], inputs.value_of, text=True)
+        _check_text(options[key])
     for key in options.keys() & {"args", "body"}:
         options[key] = references.with_inputs(options[key], inputs.value_of)
     params = references.filled(run.params, inputs.value_of, text=False)
@@ -28,6 +30,12 @@ def filled_in(run: Run) -> dict[str, Any]:
         "job_params_json": json.dumps(params),
         "masked": tuple(inputs.secrets),
     }
+
+
+def _check_text(values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        if isinstance(value, str) and not is_storable(value):
+            raise Refused(phrase("the value for {name} holds a NUL or a broken character.", name=name))
 
 
 class _Inputs:

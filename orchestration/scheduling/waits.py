@@ -25,7 +25,7 @@ from orchestration import transitions, wakes
 from orchestration.models import Execution
 from orchestration.scheduling import drafts
 from orchestration.scheduling.enqueueing import route_of
-from orchestration.states import APPROVED, REJECTED, Outcome, Reason, Status, Values, WaitLine
+from orchestration.states import APPROVED, LIVE, REJECTED, Outcome, Reason, Status, Values, WaitLine
 from triggers.models import Job, Trigger
 
 IN_A_WAIT = Q(gate__in=WaitLine.values)
@@ -64,6 +64,8 @@ def decide(row: Execution, decision: str, role: str, by: str, comment: str, now:
         whose = {"id": row.pk, "by": (row.wait_state or {})["by"]}
         if earlier == REJECTED:
             raise Refused(phrase("Execution {id} has already been rejected, by {by}.", **whose))
+        if row.status not in LIVE:
+            raise Refused(phrase("Execution {id} was approved by {by}, and has ended.", **whose))
         raise Refused(phrase("Execution {id} has already been approved, by {by}. Stop it instead.", **whose))
     if row.expires_at and row.expires_at <= now:
         raise Refused(phrase("Execution {id} has passed its start deadline.", id=row.pk))

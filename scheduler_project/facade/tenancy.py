@@ -11,6 +11,8 @@ from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.models import Company, Membership, Role
 from executors.roster import load_executors
 from orchestration.housekeeping import rekeying
+from orchestration.runtime import live_rows
+from orchestration.states import Status
 from scheduler_project.facade.core import Core, View
 from scheduler_project.facade.revisions import Revised, require_revision
 from triggers import catalog
@@ -224,7 +226,8 @@ class Tenancy(Core):
             self._require_server_access(phrase("A probed connection"))
         if alerts_go_to(self._company, name):
             self._require_server_access(phrase("Alerts go to the URL in this secret, so changing it"))
-        if job := job_that_reaches_out_with(self._company, name):
+        runs = live_rows.with_status(Status.RUNNING).filter(company=self._company, graph__isnull=False)
+        if job := job_that_reaches_out_with(self._company, name, list(runs.values_list("job_id", flat=True))):
             self._require_server_access(phrase("This secret is handed to {job}, so changing it", job=job))
 
     def _keep_an_admin_besides(self, member: Membership) -> None:

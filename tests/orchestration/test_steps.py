@@ -15,7 +15,8 @@ from orchestration.completion import step_graph
 from orchestration.housekeeping import expiry, recovery, rekeying, retention, stalled_steps
 from orchestration.models import Execution
 from orchestration.states import Outcome, Reason, Status, StepResult
-from scheduler_project import Refused
+from scheduler_project import Forbidden, Refused
+from tests.orchestration.waits.test_approvals import member
 from tests.support.engine import FAILURE, SUCCESS, claim_for, job
 from triggers.models import Job
 
@@ -209,6 +210,78 @@ def test_a_step_that_needs_the_result_of_a_failed_one_says_so(engine):
     assert engine.scheduler.execution(run).reason_values["step"] == "a"
 
 
+@pytest.mark.parametrize("text", ["a\0b", "a\ud800b"])
+@pytest.mark.parametrize("place", ["env", "headers"])
+def test_a_value_that_no_variable_or_header_can_hold_is_named(engine, text, place):
+    values = {place: {"NOTE": {"result": "a"}}}
+    keys = values if place == "env" else {"command": None, "http": {"url": "http://127.0.0.1/", **values}}
+    engine.apply(closing(step("a"), step("b", "a", **keys)))
+    engine.run("closing")
+    assert work(engine, a=returning(text)) == [["a"]]
+    assert "the value for NOTE holds a NUL" in engine.scheduler.history("closing/b")[0].reason
+
+
+@pytest.mark.parametrize(("outcome", "then"), [(SUCCESS, [["send"]]), (FAILURE, [])])
+def test_a_kept_step_still_orders_those_before_and_after_it(engine, outcome, then):
+    engine.apply(closing(step("books"), step("send", "books")))
+    run = engine.run("closing")
+    work(engine, send=FAILURE)
+    send = step("send", "books", env={"RATE": {"result": "rates"}})
+    engine.apply(closing(step("login"), step("rates", "login"), step("books", "rates"), send))
+    [again] = engine.scheduler.replay(run)
+    assert work(engine, rates=outcome) == [["login"], ["rates"], *then]
+    assert engine.state(again.id)[0] == outcome.status
+
+
+def test_a_resumed_run_tidies_up_last(engine):
+    steps = (step("a"), step("unlock", "a", when="always"), step("tell", "unlock"))
+    engine.apply(closing(*steps, step("tidy", "tell", when="always")))
+    run = engine.run("closing")
+    work(engine, a=FAILURE)
+    engine.scheduler.replay(run)
+    assert work(engine) == [["a"], ["unlock"], ["tidy"]]
+
+
+def test_a_step_whose_name_changed_only_in_case_is_kept(engine):
+    engine.apply(closing(step("PAY"), step("b", "pay")))
+    run = engine.run("closing")
+    work(engine, b=FAILURE)
+    engine.apply(closing(step("Pay"), step("b", "pay")))
+    engine.scheduler.replay(run)
+    assert work(engine) == [["b"]]
+
+
+def test_a_place_is_not_kept_from_a_step_for_a_job_that_waits_for_its_run(engine):
+    engine.apply(
+        closing(step("a"), step("b", "a", semaphores=["y"]), semaphores=["x"]),
+        job("holder", semaphores=["y"]),
+        job("both", semaphores=["x", "y"], when_full="wait"),
+        semaphores={"x": 1, "y": 1},
+    )
+    engine.run("holder")
+    holder = engine.claim()
+    both = engine.run("both")
+    assert claim_all(engine) == {}
+    run = engine.run("closing")
+    first = claim_all(engine)["a"]
+    engine.finish(holder)
+    engine.finish(first)
+    assert work(engine) == [["b"], [""]]
+    assert (engine.state(run)[0], engine.state(both)[0]) == ("SUCCESS", "SUCCESS")
+
+
+def test_a_secret_that_a_step_gave_up_needs_server_access_only_while_a_run_has_that_step(engine):
+    engine.scheduler.set_secret("KEY", "s3cret")
+    engine.apply(closing(step("a", env={"KEY": {"secret": "KEY"}})))
+    engine.run("closing")
+    running, admin = claim_all(engine)["a"], member(engine, "admin")
+    engine.apply(closing(step("a")))
+    with pytest.raises(Forbidden, match="handed to closing/a"):
+        admin.set_secret("KEY", "another")
+    engine.finish(running)
+    admin.set_secret("KEY", "another")
+
+
 @pytest.mark.parametrize("how", ["stopped", "timeout", "replaced"])
 def test_a_stop_ends_every_step_and_the_gates_open_only_then(engine, how):
     steps = (step("a", semaphores=["one"]), step("b", semaphores=["one"]), step("tidy", "a", when="always"))
@@ -341,7 +414,10 @@ def test_any_graph_comes_to_an_end_in_its_order_and_resumes_to_a_success(seed):
         ended = {}
         while not (found := step_graph.progress(nodes, ended)).is_over:
             node = dice.choice(found.ready)
-            settled = {*ended, *found.skipped, *(one["name"] for one in nodes if "kept" in one)}
+            settled = {*ended, *found.skipped}
+            for one in step_graph.in_order(nodes):
+                if "kept" in one and settled.issuperset(one["after"]):
+                    settled.add(one["name"])
             assert node["name"] not in settled
             assert settled.issuperset(node["after"])
             ended[node["name"]] = succeeds()

@@ -19,6 +19,7 @@ from triggers.catalog.names import job_names
 from triggers.catalog.outcomes import Applied, Faults
 from triggers.catalog.pruning import held_by_code, remove_the_rest
 from triggers.catalog.references import References, where_to_define
+from triggers.catalog.semaphore_cycles import refuse_cycles
 from triggers.catalog.semaphores import add_semaphores, set_limits
 from triggers.catalog.tags import bind_tags
 from triggers.specs import Document
@@ -55,6 +56,7 @@ def apply(
     _add_saved_definitions(company, applied)
     if prune:
         remove_the_rest(company, document, now, applied)
+    refuse_cycles(company, document, references.faults)
     set_limits(references.semaphores, document.semaphores, applied)
     if settings.AGENDA.ha_enabled:
         applied.warnings.extend(

@@ -39,9 +39,7 @@ class SemaphoreGate(Gate):
         run, needed, filled = candidate.run, json.loads(candidate.facts.semaphores or "[]"), []
         for semaphore in sql.run(_LOCK_SEMAPHORES, ids=sql.numbers(needed)) if needed else ():
             # A statement of its own: the one that waited for the lock has a snapshot from before the wait.
-            ahead = semaphore_queue.ahead(
-                semaphore.id, run.company_id, semaphore.capacity, run.due_at, run.id
-            )
+            ahead = semaphore_queue.ahead(semaphore.id, run.company_id, semaphore.capacity, run)
             if len(ahead) >= semaphore.capacity:
                 return _when_full(candidate, semaphore.id, semaphore.name, ahead[: semaphore.capacity])
             if sum(one.holds for one in ahead) + 1 == semaphore.capacity:

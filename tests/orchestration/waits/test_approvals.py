@@ -35,9 +35,11 @@ def test_an_approval_lets_this_one_execution_go_and_a_second_does_nothing(engine
     first, second = waiting(engine, overlap="allow"), engine.run("pay")
     given = member(engine, "operator").approve(first, " Conferido\r\nà mão ").wait.approval
     assert (given.decision, given.by, given.comment) == ("approved", "operator", "Conferido\nà mão")
+    with pytest.raises(Refused, match=r"already been approved, by operator\. Stop it"):
+        engine.scheduler.reject(first)
     assert [run.id for run in engine.work()] == [first]
     assert member(engine, "admin").approve(first, "again").wait.approval == given
-    with pytest.raises(Refused, match="already been approved, by operator"):
+    with pytest.raises(Refused, match="was approved by operator, and has ended"):
         engine.scheduler.reject(first)
     assert decisions() == [("execution.approved", "operator", "Conferido\nà mão")]
     assert engine.work() == []

@@ -144,3 +144,17 @@ def test_only_steps_that_are_all_python_need_no_server_access(apply):
     assert apply(closing(python, {"name": "b"})).changes[0].reaches_server
     assert not apply(closing(python, {"name": "b"}, description="new")).changes[0].reaches_server
     assert apply(closing(python, {"name": "b"}, params={"x": 1})).changes[0].reaches_server
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_runs_that_could_wait_for_each_others_semaphores_are_refused(apply, count):
+    limits = {f"s{n}": 1 for n in range(count)}
+    *first, last = (
+        closing({"name": "a", "semaphores": [f"S{(n + 1) % count}"]}, name=f"j{n}", semaphores=[f"s{n}"])
+        for n in range(count)
+    )
+    apply(*first, semaphores=limits)
+    with pytest.raises(Invalid, match=r"jobs\[0\]\.semaphores: The runs of 'j0', 'j1'.* for ever"):
+        apply(last)
+    assert Job.objects.count() == count - 1
+    apply(last, semaphores=limits, prune=True)

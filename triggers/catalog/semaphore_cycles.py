@@ -1,0 +1,39 @@
+"""A run holds its job's semaphores while its steps wait for theirs, so two runs could wait for each other."""
+
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from executors.errors import phrase
+from executors.models import Company
+from triggers.catalog.outcomes import Faults
+from triggers.models import Job
+from triggers.specs import Document, Fault
+
+
+def refuse_cycles(company: Company, document: Document, faults: Faults) -> None:
+    """Call once the document's jobs are stored. Raises Invalid."""
+    places = {job.name: index for index, job in enumerate(document.jobs) if job.steps and job.semaphores}
+    if not places:
+        return
+    steps = Job.with_steps.filter(company=company, retired_at=None, parent__semaphores__isnull=False)
+    # By the semaphore that a run holds, and then by one that its step needs: the job.
+    needs: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for held, needed, job in steps.values_list(
+        "parent__semaphores__name", "semaphores__name", "parent__name"
+    ):
+        if needed and (needed not in needs[held] or job in places):
+            needs[held][needed] = job
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        jobs = [needs[held][needed] for needed, held in pairwise(cycle)]
+        message = phrase(
+            "The runs of {jobs} could wait for each other for ever: each holds a semaphore that a step of "
+            "another needs. In one of them, move its `semaphores` to the steps.",
+            jobs=", ".join(map(repr, sorted(set(jobs)))),
+        )
+        if own := [places[job] for job in jobs if job in places]:
+            faults.add(Fault(("jobs", max(own), "semaphores"), message))
+            faults.refuse()
