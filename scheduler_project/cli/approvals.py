@@ -57,5 +57,5 @@ def _report(execution: ExecutionView, as_json: bool) -> None:
     if as_json:
         print_json(execution)
     elif given := execution.wait and execution.wait.approval:
-        when = local_time(given.at)
+        when = f"{local_time(given.at):%Y-%m-%d %H:%M:%S %Z}"
         say(f"Execution {execution.id} of {execution.job} was {given.decision} by {given.by} at {when}.")

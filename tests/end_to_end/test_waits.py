@@ -105,7 +105,8 @@ def test_an_approval_from_the_command_line(server):
     first, second = server.run(name).id, server.run(name).id
     saying(server, second, "Waiting for approval by an operator.")
     assert name in server.site.cli("approvals").stdout
-    assert "was approved by" in server.site.cli("approve", first, "--comment", "ok").stdout
+    said = server.site.cli("approve", first, "--comment", "ok").stdout
+    assert re.search(r"was approved by .* at [\d-]{10} [\d:]{8} UTC\.$", said), said
     assert server.site.json("reject", second)["status"] == "SKIPPED"
     assert (server.when(first).status, server.logs(first)) == ("SUCCESS", "paid\n")
 
