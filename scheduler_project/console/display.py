@@ -117,6 +117,11 @@ WORDS: Mapping[str, Mapping[str, Any]] = {
     "kind": dict(Kind.choices),
     "language": LANGUAGE_NAMES,
     "on_closed_day": dict(OnClosedDay.choices),
+    "when": {
+        "success": _("If those before it succeeded"),
+        "failure": _("If one before it failed"),
+        "always": _("Whatever became of those before it"),
+    },
     "when_full": dict(WhenFull.choices),
     "overlap": dict(Overlap.choices),
     "role": dict(Role.choices),

@@ -31,6 +31,9 @@ WENT_WRONG = (
     )
 )
 
+# What counts executions counts a run of steps once.
+WHOLE_RUN = Q(parent_id__isnull=True)
+
 _TABLE = Execution._meta.db_table
 
 
@@ -67,11 +70,11 @@ class Activity(Core):
         return results
 
     def periods(self, edges: Sequence[datetime]) -> list[Period]:
-        """By the time of the slot, as history shows it."""
-        own, spans = Execution.objects.filter(company=self._company), list(pairwise(edges))
+        """Whole runs, by the time of the slot, as history shows it."""
+        own, spans = Execution.objects.filter(WHOLE_RUN, company=self._company), list(pairwise(edges))
         within = (
             f"SELECT 1 FROM {_TABLE} WHERE company_id = %s AND prepared_at BETWEEN %s AND %s "
-            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()}"
+            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()} AND parent_id IS NULL"
         )
         total = f"(SELECT COUNT(*) FROM ({within} ORDER BY prepared_at LIMIT {MOST_COUNTED}) AS counted)"
         values = [

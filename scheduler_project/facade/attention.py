@@ -5,13 +5,15 @@ from typing import Generic, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.db.models import Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from executors.clock import database_now
+from orchestration.completion.steps import last_attempts
 from orchestration.models import Execution
 from orchestration.scheduling.held_rows import NOT_HELD
 from orchestration.scheduling.waits import IN_A_WAIT, READY_AT
-from orchestration.states import Cause, Status
-from scheduler_project.facade.activity import WENT_WRONG, Activity, usual_duration
+from orchestration.states import LIVE, Cause, Status
+from scheduler_project.facade.activity import WENT_WRONG, WHOLE_RUN, Activity, usual_duration
 from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.execution_views import ExecutionView
 from triggers.catalog.batches import batches
@@ -51,6 +53,8 @@ class Run(NamedTuple):
     execution: ExecutionView
     elapsed: float
     usual: float | None
+    # The names of its steps that run or wait.
+    steps: list[str]
 
     @property
     def overdue(self) -> bool:
@@ -71,7 +75,7 @@ class Attention(Approvals, Activity):
 
     def trouble(self, since: datetime, limit: int) -> Shortlist[Trouble]:
         """The jobs with an execution that has ended badly since then. Those that have recovered come last."""
-        by_job = self._executions().filter(WENT_WRONG, finished_at__gte=since).values("job_id")
+        by_job = self._executions().filter(WENT_WRONG, WHOLE_RUN, finished_at__gte=since).values("job_id")
         times = dict(by_job.annotate(latest=Max("id"), times=Count("*")).values_list("latest", "times"))
         recovered = _followed_by_a_success(list(times))
         keys = sorted(times, key=lambda key: (key in recovered, -key))[:limit]
@@ -79,11 +83,16 @@ class Attention(Approvals, Activity):
         return Shortlist(shown, len(times) - len(keys))
 
     def late(self, limit: int) -> Shortlist[Late]:
-        """The jobs with an execution that is still waiting after the misfire grace, longest first."""
+        """The jobs with an execution that is still waiting after the misfire grace, longest first.
+
+        A late step stands for its run.
+        """
         due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
         waiting = self._executions().filter(~IN_A_WAIT, ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING)
         rows = waiting.alias(ready_at=READY_AT).filter(ready_at__lt=due_by)
-        by_job = rows.values("job_id").annotate(first=Min("id"), times=Count("*"), due=Min("due_at"))
+        runs = Count(Coalesce("parent_id", "id"), distinct=True)
+        by_job = rows.values(whole=Coalesce("job__parent_id", "job_id"))
+        by_job = by_job.annotate(first=Min("id"), times=runs, due=Min("due_at"))
         times = dict(by_job.order_by("due", "first").values_list("first", "times"))
         keys = list(times)[:limit]
         return Shortlist(
@@ -97,12 +106,17 @@ class Attention(Approvals, Activity):
         return Shortlist(shown, _left_out(rows, len(shown), limit))
 
     def running(self, limit: int) -> Shortlist[Run]:
-        now, running = database_now(), self._executions().filter(status=Status.RUNNING)
+        now, running = database_now(), self._executions().filter(WHOLE_RUN, status=Status.RUNNING)
         rows = list(running.order_by("started_at")[:limit])
         recent = self.recent_results(list({row.job_id for row in rows if row.job_id}))
+        parents = [row.pk for row in rows if row.graph]
+        steps = last_attempts(parents) if parents else {}
         shown = [
             Run(
-                view, (now - (row.started_at or now)).total_seconds(), usual_duration(recent[row.job_id or 0])
+                view,
+                (now - (row.started_at or now)).total_seconds(),
+                usual_duration(recent[row.job_id or 0]),
+                [name for name, step in steps.get(row.pk, {}).items() if step.status in LIVE],
             )
             for row, view in zip(rows, self._views(rows), strict=True)
         ]

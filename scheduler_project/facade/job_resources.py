@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from executors.errors import Refused, phrase
 from executors.models import Role
@@ -25,7 +26,7 @@ class JobResources(Definitions):
         for execution_id, held in running.values_list("id", "held"):
             for semaphore_id in held or ():
                 holders[semaphore_id].append(execution_id)
-        users = Count("jobs", filter=Q(jobs__retired_at=None))
+        users = Count(Coalesce("jobs__parent_id", "jobs__id"), filter=Q(jobs__retired_at=None), distinct=True)
         return [
             SemaphoreView(name=row.name, limit=row.capacity, holders=sorted(holders[row.id]), jobs=row.users)
             for row in self._company.semaphores.annotate(users=users).order_by("name")

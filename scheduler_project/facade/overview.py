@@ -13,8 +13,9 @@ from orchestration.claiming import semaphore_queue
 from orchestration.models import AuditEntry, Execution
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling.held_rows import NOT_HELD
-from orchestration.states import Status
-from scheduler_project.facade.activity import WENT_WRONG
+from orchestration.states import LIVE, Status
+from orchestration.timing.deadlines import deadlines_of
+from scheduler_project.facade.activity import WENT_WRONG, WHOLE_RUN, usual_duration
 from scheduler_project.facade.attention import Attention
 from scheduler_project.facade.definitions import warnings_about
 from scheduler_project.facade.execution_views import ExecutionView
@@ -22,7 +23,7 @@ from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from triggers import catalog, handler_access
 from triggers.catalog.columns import schedule_columns
-from triggers.models import Trigger
+from triggers.models import Job, Trigger
 from triggers.schedules import ScheduleError
 from triggers.specs import AlertSpec, Fault, Invalid, TriggerSpec, folded, normalised
 from triggers.specs.text import is_storable
@@ -62,8 +63,14 @@ class Overview(Attention):
         dead_letters: bool = False,
         before: str = "",
     ) -> list[ExecutionView]:
-        """As `history`, but `job` may be a part of a name, and the times are the slots', which are shown."""
-        rows = self._executions_like(job, dead_letters) if job else self._executions()
+        """As `history`, but `job` may be a part of a name, and the times are the slots', which are shown.
+
+        Steps are left out, unless it is asked for one, for an executor's runs, or for what runs or waits.
+        """
+        wants_steps = bool(executor) or not set(LIVE).isdisjoint(status)
+        rows = self._executions_like(job, dead_letters, wants_steps) if job else self._executions()
+        if not job and not wants_steps:
+            rows = rows.filter(WHOLE_RUN)
         if went_wrong:
             rows = rows.filter(WENT_WRONG)
         if dead_letters:
@@ -133,6 +140,9 @@ class Overview(Attention):
         """The successes that started it by a chain, as far as history still has them."""
         return self._views(self._executions().filter(pk__in=execution.caused_by_executions).order_by("id"))
 
+    def deadlines(self, execution: ExecutionView) -> list[datetime]:
+        return deadlines_of(self._execution(execution.id))
+
     def company_alerts(self) -> list[AlertSpec]:
         return [rule.spec for rule in self._company.alert_rules.filter(job=None).order_by("id")]
 
@@ -140,9 +150,19 @@ class Overview(Attention):
         """The service and host behind each secret that the rules name."""
         return destinations.descriptions(self._company, {name for rule in rules for name in rule.secrets})
 
-    def job_names(self, containing: str, limit: int) -> list[str]:
-        jobs = self._company.jobs.filter(name__icontains=containing).order_by("name")
-        return list(jobs.values_list("name", flat=True)[:limit])
+    def job_names(self, containing: str, limit: int, *, with_steps: bool = False) -> list[str]:
+        jobs = (Job.with_steps if with_steps else Job.objects).filter(company=self._company, retired_at=None)
+        names = jobs.filter(name__icontains=containing).order_by("name").values_list("name", flat=True)
+        return list(names[:limit])
+
+    def job_of_step(self, name: str) -> str | None:
+        """The name of the job that has or had the step JOB/STEP."""
+        rows = Job.with_steps.filter(pk__in=self._versions_of_step(name))
+        return rows.values_list("parent__name", flat=True).first()
+
+    def usual_duration_of_step(self, execution: ExecutionView) -> float | None:
+        key = self._execution(execution.id).job_id or 0
+        return usual_duration(self.recent_results([key])[key])
 
     def with_only_paused_triggers(self, names: Sequence[str]) -> list[str]:
         jobs = self._company.jobs.filter(ONLY_PAUSED_TRIGGERS, name__in=names)
@@ -152,21 +172,26 @@ class Overview(Attention):
         """By kind of job: what the code of this company's executors offers."""
         return handler_access.offered_to(self.company)
 
-    def _executions_like(self, typed: str, dead_letters: bool) -> QuerySet[Execution]:
-        """Those of the job of that name or, if there is none, of the jobs whose names contain it."""
+    def _executions_like(self, typed: str, dead_letters: bool, with_steps: bool) -> QuerySet[Execution]:
+        """Those of the job or step of that name or, if there is none, of the jobs whose names contain it."""
         if not is_storable(typed):
             return self._executions().none()
         name = normalised(typed)
         # Compared here, since SQLite and PostgreSQL's C locale do not fold the case of accented letters.
         part, stored = folded(name), self._company.jobs.values_list("name", "id")
         jobs = dict(stored.filter(name=name)) or {own: key for own, key in stored if part in folded(own)}
-        if exact := catalog.Names("job", jobs).find(name):
-            return Execution.objects.filter(job_id=jobs[exact])
-        ids = list(jobs.values())
+        exact = catalog.Names("job", jobs).find(name)
+        if not exact and (versions := self._versions_of_step(name)):
+            return Execution.objects.filter(job_id__in=versions)
+        ids = [jobs[exact]] if exact else list(jobs.values())
+        if with_steps:
+            ids += Job.with_steps.filter(parent_id__in=ids).values_list("id", flat=True)
+        if exact:
+            return Execution.objects.filter(job_id__in=ids)
         if dead_letters:  # They are few enough to look for deleted jobs among them too.
             return self._executions().filter(Q(job_id__in=ids) | Q(job_name__icontains=name))
         # No index finds a deleted job's rows, so they are looked for only if there was such a job.
-        deletions = AuditEntry.objects.filter(company=self._company, action="job.deleted", subject=name)
-        if deletions.exists():
+        deletions = AuditEntry.objects.filter(company=self._company, action="job.deleted")
+        if deletions.filter(subject__in=(name, name.rpartition("/")[0])).exists():
             return self._executions().filter(job_name=name)
         return self._executions().filter(job_id__in=ids)

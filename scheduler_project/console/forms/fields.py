@@ -10,7 +10,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-_SECRET = re.compile(r"\{\s*secret\s*:(.+?)(?:,\s*prefix\s*:(.*))?\}", re.IGNORECASE)
+_REFERENCE = re.compile(r"\{\s*(secret|param|result)\s*:(.+?)(?:,\s*prefix\s*:(.*))?\}", re.IGNORECASE)
 
 
 def line(label: Any, hint: Any = "", example: Any = "", **attrs: str) -> forms.CharField:
@@ -68,7 +68,7 @@ class Json(Text):
 
 
 class Pairs(Lines):
-    """NAME=value or Name: value, one a line. A value may be {secret: NAME}, or quoted as in JSON."""
+    """NAME=value or Name: value, one a line. A value may be a reference, or quoted as in JSON."""
 
     def __init__(self, separator: str, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -124,10 +124,10 @@ def read_json(text: str) -> Any:
 
 def read_value(text: str) -> str | dict[str, str]:
     text = text.strip()
-    if secret := _SECRET.fullmatch(text):
-        prefix = (secret[2] or "").strip()
+    if reference := _REFERENCE.fullmatch(text):
+        prefix = (reference[3] or "").strip()
         prefix = prefix[1:-1] if prefix[:1] == prefix[-1:] == "'" else _unquoted(prefix)
-        return {"secret": secret[1].strip(), **({"prefix": prefix} if prefix else {})}
+        return {reference[1].lower(): reference[2].strip(), **({"prefix": prefix} if prefix else {})}
     return _unquoted(text)
 
 
@@ -141,7 +141,8 @@ def _unquoted(text: str) -> str:
 def written_value(value: str | dict[str, str]) -> str:
     if isinstance(value, dict):
         prefix = f", prefix: {json.dumps(value['prefix'], ensure_ascii=False)}" if "prefix" in value else ""
-        return f"{{secret: {value['secret']}{prefix}}}"
+        source = next(key for key in value if key != "prefix")
+        return f"{{{source}: {value[source]}{prefix}}}"
     return (
         value if value.isprintable() and read_value(value) == value else json.dumps(value, ensure_ascii=False)
     )

@@ -16,26 +16,30 @@ from scheduler_project.console.forms.alerts import RuleForm
 from scheduler_project.console.forms.calendar import CalendarForm
 from scheduler_project.console.forms.fields import written_value
 from scheduler_project.console.forms.job import JobForm
+from scheduler_project.console.forms.steps import StepForm
 from scheduler_project.console.forms.trigger import TriggerForm
 from scheduler_project.console.forms.waits import WaitFields
 from scheduler_project.console.templatetags.console import without_password
 from scheduler_project.facade.audit import AuditView, DifferenceView
+from triggers.references import input_in
 from triggers.specs import KeyPath
 
 register = template.Library()
 
 _FIELDS = {
     key: field
-    for form in (CalendarForm, RuleForm, TriggerForm, JobForm)
+    for form in (CalendarForm, RuleForm, TriggerForm, StepForm, JobForm)
     for key, field in form.base_fields.items()
 }
 _LABELS = {key: field.label for key, field in _FIELDS.items()} | {
     "http": _("HTTP request"),
     "retries": _("Retries"),
     "wait_for": _("Waits for"),
+    "after": _("After"),
     "paused": _("Paused"),
     "tags": _("Tags"),
     "triggers": _("Triggers"),
+    "steps": _("Steps"),
     "declared_triggers": _("Triggers declared in code"),
     "alerts": _("Alerts"),
     "blackouts": _("Blackout windows"),
@@ -74,6 +78,7 @@ _DETAILS = {
 # The word for one item of each list of mappings.
 _ITEMS = {
     "triggers": _("Trigger"),
+    "steps": _("Step"),
     "declared_triggers": _("Trigger declared in code"),
     "alerts": _("Rule"),
     "blackouts": _("Blackout window"),
@@ -147,7 +152,7 @@ def _worded(path: KeyPath, value: Any) -> str:
     if isinstance(value, bool):
         return gettext("Yes") if value else gettext("No")
     if isinstance(value, dict):
-        if key not in _NAMED_VALUES and "secret" in value:
+        if key not in _NAMED_VALUES and ("secret" in value or input_in(value)):
             return written_value(value)
         labels = _labels_below(key)
         # PostgreSQL keeps JSON's keys by length, which puts a window's end before its start.

@@ -19,6 +19,7 @@ from scheduler_project.console.pages import address
 from scheduler_project.console.refusals import translated
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.activity import Result
+from scheduler_project.facade.execution_views import ExecutionView
 
 register = template.Library()
 
@@ -67,8 +68,12 @@ def icon(name: str) -> SafeString:
 
 @register.filter
 def state(code: str) -> SafeString:
+    return styled(display.style_of(code))
+
+
+@register.filter
+def styled(style: display.StateStyle) -> SafeString:
     """A symbol and a word, so that colour is never all that tells."""
-    style = display.style_of(code)
     return format_html('<span class="state {}">{}{}</span>', style.tone, icon(style.symbol), style.label)
 
 
@@ -97,7 +102,18 @@ def wording(code: str, vocabulary: str) -> Any:
 @register.filter
 def entries(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     """`.items` in a template would find a user's key of that name first."""
-    return [(key, json.dumps(value, ensure_ascii=False)) for key, value in values.items()]
+    return [(key, as_json(value)) for key, value in values.items()]
+
+
+@register.filter
+def as_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+@register.filter
+def whole_job(execution: ExecutionView) -> str:
+    """Of a step, the JOB of JOB/STEP."""
+    return execution.job.rpartition("/")[0] if execution.parent else execution.job
 
 
 @register.filter

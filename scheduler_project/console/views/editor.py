@@ -16,6 +16,7 @@ from scheduler_project.facade.job_views import JobView
 from triggers.differences import Definition, canonical, without_pauses
 from triggers.schedules.zones import known_zones, zone_label
 from triggers.specs import JobSpec
+from triggers.specs.steps import MOST_STEPS
 
 PREVIEWED_RUNS = 10
 
@@ -86,6 +87,7 @@ def _editor(request: HttpRequest, scheduler: ConsoleScheduler, job: JobView | No
         handlers=scheduler.offered_handlers(),
         tags=scheduler.tags(),
         zones=known_zones(),
+        most_steps=MOST_STEPS,
     )
 
 

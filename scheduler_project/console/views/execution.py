@@ -1,5 +1,6 @@
-"""One execution: its times, its server, its output and its attempts."""
+"""One execution: its times, its server and output or else its steps, and its attempts."""
 
+from collections import Counter
 from contextlib import suppress
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -8,12 +9,17 @@ from django.utils.translation import gettext as _
 
 from executors.errors import NotFound
 from executors.models import Role
+from orchestration.states import Status
 from scheduler_project import terminal
 from scheduler_project.console.output_html import output_html
 from scheduler_project.console.pages import action, go_to, number, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.step_drawings import drawing_of_run
+from scheduler_project.console.step_timeline import timeline_of
+from scheduler_project.console.templatetags.console import whole_job
 from scheduler_project.facade.activity import usual_duration
 from scheduler_project.facade.approvals import LONGEST_COMMENT
+from scheduler_project.facade.execution_views import ExecutionView, StepView
 from scheduler_project.facade.wait_views import WaitView
 
 
@@ -21,9 +27,15 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
     execution, attempts = scheduler.execution(key), scheduler.attempts(key)
     job = usual = None
     with suppress(NotFound):
-        job = scheduler.job(execution.job)
-        usual = usual_duration(scheduler.recent_results([job.id])[job.id])
-    started = execution.started_at
+        job = scheduler.job(whole_job(execution))
+        usual = (
+            scheduler.usual_duration_of_step(execution)
+            if execution.parent
+            else usual_duration(scheduler.recent_results([job.id])[job.id])
+        )
+    started, last_try = execution.started_at, execution.wait.last_try if execution.wait else None
+    steps = scheduler.steps(key) if execution.has_steps else []
+    shown = [execution, *(step.execution for step in steps)]
     # The page's own refreshes leave the output to `output`.
     printed = None if "X-Refresh" in request.headers else scheduler.output(key)
     return page(
@@ -32,6 +44,9 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         f"{execution.job} #{key}",
         execution=execution,
         job=job,
+        is_of_steps=execution.has_steps
+        or bool(job and job.spec.steps and not started and not execution.parent),
+        **_drawings(execution, steps, scheduler),
         usual=usual,
         waited=(started - execution.due_at).total_seconds() if started else None,
         elapsed=(timezone.now() - started).total_seconds() if started and execution.live else None,
@@ -39,19 +54,31 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         attempts_go_on=attempts[-1].live,
         parents=scheduler.parents(execution),
         is_last=attempts[-1].id == key,
+        resumes=bool(execution.has_steps and job and job.spec.steps) and execution.status != Status.SUCCESS,
         output=printed,
         output_html=output_html(printed.text) if printed else "",
         output_is_plain=printed and terminal.is_plain(printed.text),
-        **_of_its_wait(execution.wait, scheduler),
+        approvable={one.id for one in shown if one and _may_approve(one.wait, scheduler)},
+        longest_comment=LONGEST_COMMENT,
+        last_try_html=output_html(last_try.output) if last_try else "",
     )
 
 
-def _of_its_wait(wait: WaitView | None, scheduler: ConsoleScheduler) -> dict[str, object]:
-    role = wait and wait.wait_for.get("approval")
+def _may_approve(wait: WaitView | None, scheduler: ConsoleScheduler) -> bool:
+    role = wait.wait_for.get("approval") if wait and wait.waiting else None
+    return role is not None and scheduler.grant.covers(Role(role))
+
+
+def _drawings(run: ExecutionView, steps: list[StepView], scheduler: ConsoleScheduler) -> dict[str, object]:
+    if not steps or run.started_at is None:
+        return {}
+    timeline = timeline_of(run.started_at, run.finished_at or timezone.now(), steps, scheduler.deadlines(run))
+    drawing = drawing_of_run(timeline, scheduler)
     return {
-        "may_approve": role and scheduler.grant.covers(Role(role)),
-        "longest_comment": LONGEST_COMMENT,
-        "last_try_html": output_html(wait.last_try.output) if wait and wait.last_try else "",
+        "timeline": timeline,
+        "drawing": drawing,
+        "lines": list(zip(timeline.lines, drawing.nodes, strict=True)),
+        "tally": Counter(node.style for node in drawing.nodes).most_common(),
     }
 
 
@@ -67,7 +94,10 @@ def output(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
 
 @action
 def stop(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> str:
-    return _("Its executor was asked to stop it.") if scheduler.stop(key).live else _("It will not run.")
+    execution = scheduler.stop(key)
+    if execution.has_steps:
+        return _("Its steps were asked to stop, and no more will start.")
+    return _("Its executor was asked to stop it.") if execution.live else _("It will not run.")
 
 
 @action

@@ -11,6 +11,7 @@ from django.utils.translation import ngettext
 from executors.errors import NotFound
 from scheduler_project.console.pages import action, chosen, go_to, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.step_drawings import drawing_of_job
 from scheduler_project.facade.activity import usual_duration
 from triggers.models import Kind
 
@@ -41,19 +42,27 @@ def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 
 def names(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    return JsonResponse({"names": scheduler.job_names(typed(request, "q"), 20)})
+    """With `steps`, a slash brings up those too."""
+    text = typed(request, "q")
+    with_steps = "/" in text and bool(typed(request, "steps"))
+    return JsonResponse({"names": scheduler.job_names(text, 20, with_steps=with_steps)})
 
 
 def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    """The name of a step leads to its job."""
     name = typed(request, "name")
     try:
         job = scheduler.job(name)
     except NotFound:
+        if owner := scheduler.job_of_step(name):
+            return go_to(scheduler, "job", name=owner)
         job = scheduler.followed_job(name)
         if "X-Refresh" not in request.headers:
             messages.warning(request, _("“%(old)s” is now named “%(new)s”.") % {"old": name, "new": job.name})
         return go_to(scheduler, "job", name=job.name)
-    results = scheduler.recent_results([job.id])[job.id]
+    results, steps = scheduler.recent_results([job.id])[job.id], job.spec.steps or ()
+    explanations = scheduler.explain(job.name)
+    of_steps = {one.job: one for one in explanations if one.job != job.name}
     return page(
         request,
         "job",
@@ -63,7 +72,9 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         usual=usual_duration(results),
         executions=scheduler.history(job.name, limit=12),
         upcoming=scheduler.upcoming(job.name),
-        explanations=scheduler.explain(job.name),
+        explanations=[one for one in explanations if one.job == job.name],
+        steps=[(step, of_steps.get(f"{job.name}/{step.name}")) for step in steps],
+        drawing=drawing_of_job(steps) if steps else None,
         changes=scheduler.audit(job=job.name, limit=5),
     )
 

@@ -25,6 +25,18 @@
     isSelected(region) ||
     isTypedIn(region);
 
+  // A part that scrolls by itself stays where it was scrolled to, if it has an id.
+  function replace(region, next) {
+    const places = all(".scrolls[id]", region).map((part) => [part.id, part.scrollLeft, part.scrollTop]);
+    region.replaceWith(next);
+    for (const [id, left, top] of places) document.getElementById(id)?.scrollTo(left, top);
+  }
+
+  function scrollWithin(part) {
+    const { clientWidth, clientHeight } = part.closest(".scrolls");
+    part.closest(".scrolls").scrollTo(part.offsetLeft - (clientWidth - part.offsetWidth) / 2, part.offsetTop - clientHeight / 2);
+  }
+
   async function keepFresh(main) {
     while (main.dataset.refresh) {
       await sleep(main.dataset.refresh);
@@ -40,7 +52,7 @@
         };
         for (const region of idle) {
           const next = newer(region);
-          if (next) region.replaceWith(next.cloneNode(true));
+          if (next) replace(region, next.cloneNode(true));
         }
         // By its words: opening a menu or ticking a box changes the markup, and makes nothing untrue.
         const isBehind = (region) => (newer(region) ?? region).textContent !== region.textContent;
@@ -82,7 +94,9 @@
 
   async function suggest(input) {
     const typed = input.value;
-    const { names } = await (await get(`${input.list.dataset.from}?q=${encodeURIComponent(typed)}`)).json();
+    const address = new URL(input.list.dataset.from, location.href);
+    address.searchParams.set("q", typed);
+    const { names } = await (await get(address)).json();
     if (input.value === typed) input.list.replaceChildren(...names.map((name) => new Option("", name)));
   }
 
@@ -122,6 +136,11 @@
     else if (!side?.contains(target)) side?.classList.remove("open");
   });
 
+  // In a graph of steps, the lines of the one that is pointed at stand out.
+  document.addEventListener("mouseover", ({ target }) => {
+    document.querySelector(".graph .pointed")?.setAttribute("d", target.closest("[data-links]")?.dataset.links ?? "");
+  });
+
   document.addEventListener("keydown", (event) => {
     // Enter on a row's box would press the first of the bulk buttons, which runs the jobs.
     if (event.key === "Enter" && event.target.matches("[form=bulk]")) event.preventDefault();
@@ -139,6 +158,7 @@
     all(".output").forEach((log) => requestAnimationFrame(() => (log.scrollTop = log.scrollHeight)));
     // Where the grid does not fit, it opens at its newest cells.
     all(".scrolls:has(.timegrid)").forEach((card) => requestAnimationFrame(() => (card.scrollLeft = card.scrollWidth)));
+    all("[data-scroll-to]").forEach((part) => requestAnimationFrame(() => scrollWithin(part)));
     all("[data-output]").forEach(follow);
   });
 })();

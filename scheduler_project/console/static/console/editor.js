@@ -44,8 +44,12 @@
   function order(widget) {
     const [field, list, input] = ["textarea", "ol", "input"].map((tag) => widget.querySelector(tag));
     const names = () => all("b", list).map((label) => label.textContent);
-    const store = () => (field.value = names().join("\n"));
     let dragged;
+
+    function store() {
+      field.value = names().join("\n");
+      field.dispatchEvent(new Event("change", { bubbles: true }));
+    }
 
     function add(name) {
       if (!name || names().includes(name)) return;
@@ -106,6 +110,7 @@
     if (target.closest("#add-trigger")) addTrigger();
     if (target.closest("[data-remove-trigger]")) removeTrigger(target.closest("[data-trigger]"));
   });
+  form.addEventListener("unpacked", ({ target }) => all("[data-ordered]", target).forEach(order));
 
   showClosedDayChoices();
   all("[data-trigger]").forEach(previewSoon);

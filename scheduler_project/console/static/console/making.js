@@ -18,6 +18,7 @@
       box.value = name;
       label.append(box, ` ${name}`);
       document.getElementById("id_semaphores").append(label);
+      document.getElementById("semaphore-names").append(new Option("", name));
     },
     secret(name) {
       const notice = document.getElementById("made-secret");
