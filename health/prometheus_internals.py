@@ -1,20 +1,31 @@
-"""Keeps prometheus_client's memory-mapped files from killing a process when their disk is full.
+"""What metrics need of prometheus_client's private names.
 
-The library makes sparse files, and the first write to a page that the disk has no room for is a SIGBUS.
+Most of it keeps the library's memory-mapped files from killing a process when their disk is full: they are
+sparse, and the first write to a page that the disk has no room for is a SIGBUS.
 """
 
 import mmap
 import os
 import time
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from prometheus_client import mmap_dict, values
+from prometheus_client import Histogram, mmap_dict, values
 
 _RETRY_AFTER = 5.0
 # What an entry takes beyond its key: a length, padding, a value and a time.
 _ENTRY_OVERHEAD = 32
+
+
+def observe_all(histogram: Histogram, amounts: Sequence[float]) -> None:
+    """As `observe` for each, with one write to the file for each bucket and not two for each amount."""
+    histogram._sum.inc(sum(amounts))
+    for index, count in Counter(bisect_left(histogram._upper_bounds, one) for one in amounts).items():
+        histogram._buckets[index].inc(count)
 
 
 def allocate_before_writing() -> None:

@@ -1,11 +1,12 @@
 """What one worker has done, added up over its processes. Only a worker imports this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from prometheus_client import Counter, Histogram
 from prometheus_client.core import Metric
 
 from health.metrics import writing
+from health.prometheus_internals import observe_all
 from orchestration.metrics.reading import brief_connection
 from orchestration.runtime import tallies
 from orchestration.states import LIVE, Status
@@ -28,14 +29,13 @@ _by_status = {status.value: _executions.labels(status.value) for status in Statu
 
 
 class WorkerMeter:
-    def started(self, lateness: float) -> None:
+    def started(self, latenesses: Sequence[float]) -> None:
         with writing:
-            _lateness.observe(max(lateness, 0))
+            observe_all(_lateness, latenesses)
 
-    def finished(self, status: str, seconds: float) -> None:
+    def ran_for(self, durations: Sequence[float]) -> None:
         with writing:
-            _by_status[status].inc()
-            _duration.observe(seconds)
+            observe_all(_duration, durations)
 
     def closed(self, status: str, count: int) -> None:
         with writing:

@@ -1,6 +1,7 @@
 """What the engine says of executions as they pass, apart from their rows."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,28 +35,36 @@ def fired(rows: Sequence[Mapping[str, Any]]) -> None:
     _count(Status.SKIPPED, skipped)
 
 
-def started(run: "Run") -> None:
-    log.debug("execution.started", extra={"execution": run.id, "job": run.job_name, "company": run.company})
-    if _meter:
-        _meter.started(run.lateness)
+def started(runs: Sequence["Run"]) -> None:
+    for run in runs if log.isEnabledFor(logging.DEBUG) else ():
+        log.debug(
+            "execution.started", extra={"execution": run.id, "job": run.job_name, "company": run.company}
+        )
+    if _meter and runs:
+        _meter.started([max(run.lateness, 0) for run in runs])
 
 
-def finished(run: "Run", outcome: Outcome, seconds: float) -> None:
-    """A run ended in this worker."""
-    status = str(outcome.status)
-    fields = {
-        "execution": run.id,
-        "job": run.job_name,
-        "company": run.company,
-        "status": status,
-        "reason": str(outcome.reason),
-        "seconds": round(seconds, 3),
-    }
-    log.log(logging.INFO if status == Status.SUCCESS else logging.WARNING, "execution.finished", extra=fields)
-    if _meter:
-        _meter.finished(status, seconds)
-    else:
-        _count(outcome.status, 1)
+def finished(results: Sequence[tuple["Run", Outcome, float]]) -> None:
+    """These runs ended in this worker, each at that monotonic time."""
+    durations = [max(ended_at - run.claimed_at, 0) for run, _, ended_at in results]
+    for (run, outcome, _), seconds in zip(results, durations, strict=True):
+        fields = {
+            "execution": run.id,
+            "job": run.job_name,
+            "company": run.company,
+            "status": str(outcome.status),
+            "reason": str(outcome.reason),
+            "seconds": round(seconds, 3),
+        }
+        level = logging.INFO if outcome.status is Status.SUCCESS else logging.WARNING
+        log.log(level, "execution.finished", extra=fields)
+    for status, count in Counter(outcome.status for _, outcome, _ in results).items():
+        if _meter:
+            _meter.closed(status.value, count)
+        else:
+            _count(status, count)
+    if _meter and results:
+        _meter.ran_for(durations)
 
 
 def run_of_steps_ended(execution_id: int, job: str, outcome: Outcome) -> None:

@@ -55,8 +55,7 @@ class Dispatcher:
         finally:
             self.is_claiming = False
             # Last, so that the runners do not wait for it.
-            for run, outcome, ended_at in completed:
-                instrumentation.finished(run, outcome, max(ended_at - run.claimed_at, 0))
+            instrumentation.finished(completed)
         self._reconciler.step_if_due()
         surveyed = self._may_claim() and self._claimer.backlog.survey_if_due()
         if self._freed_semaphores and not claimed:
@@ -105,7 +104,7 @@ class Dispatcher:
             self._runners.start(run, begin_by=lease_at_the_claim)
         for run in runs:
             self._freed_semaphores.difference_update(run.held)
-            instrumentation.started(run)
+        instrumentation.started(runs)
 
     def _offer_semaphores_to_others(self) -> None:
         freed, self._freed_semaphores = self._freed_semaphores, set()

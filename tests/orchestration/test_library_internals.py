@@ -22,8 +22,10 @@ from django.db import connection, transaction
 from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 from kombu import Connection
+from prometheus_client import Histogram
 
 from executors.models import Company
+from health.prometheus_internals import observe_all
 from orchestration.runtime import python_internals
 from orchestration.runtime.beat_internals import EditableScheduler
 from orchestration.runtime.django_internals import discard
@@ -218,3 +220,15 @@ class TestFilesystemTransport:
         with pytest.raises(Empty):
             queue.get_nowait()
         assert queue.get(timeout=60).payload == "whole"
+
+
+def test_amounts_observed_together_count_as_they_do_one_by_one():
+    amounts = [0, 0.5, 1, 1, 1.25, 2, 64]
+    together, singly = (Histogram("seconds", "", buckets=(1, 2), registry=None) for _ in range(2))
+    observe_all(together, amounts)
+    for amount in amounts:
+        singly.observe(amount)
+    first, second = (
+        [one.value for one in histogram.collect()[0].samples[:5]] for histogram in (together, singly)
+    )
+    assert first == second == [4, 6, 7, 7, sum(amounts)]
