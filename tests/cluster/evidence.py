@@ -54,10 +54,10 @@ class Evidence:
         self.write(event, executor, time.time())
 
     def release(self, job):
-        self._path.with_name(f"released-{job}").touch()
+        self._path.with_name(f"released-{job.partition('/')[0]}").touch()
 
     def is_released(self, job):
-        return self._path.with_name(f"released-{job}").exists()
+        return self._path.with_name(f"released-{job.partition('/')[0]}").exists()
 
     def notes(self, event):
         return [words for _, (first, *words) in self._lines() if first == event]
@@ -123,7 +123,7 @@ def command(name, seconds=0, **keys):
         say() {{ echo "$1 $JOB_EXECUTION_ID $$ $2" >> {Evidence.NAME}; }}
         say start "$JOB_NAME $JOB_SCHEDULED_AT $JOB_ATTEMPT $JOB_EXECUTOR"
         for _ in $(seq {round(seconds / TICK)}); do
-            [ -e released-$JOB_NAME ] && break; sleep {TICK}; say alive
+            [ -e released-${{JOB_NAME%%/*}} ] && break; sleep {TICK}; say alive
         done
         say ok"""
     return {"name": name, "command": script, **keys}
