@@ -16,7 +16,8 @@ from orchestration.alerts.messages import moment
 from orchestration.alerts.rules import Rules
 from orchestration.models import Execution, WatchedSlot
 from orchestration.models.alerts import Event, threshold_of
-from orchestration.states import AUTOMATIC, LIVE, Status, as_phrase
+from orchestration.reason_wording import as_phrase
+from orchestration.states import AUTOMATIC, LIVE, Status
 from orchestration.timing import deadlines
 from orchestration.timing.outlook import Outlook, Outlooks
 from triggers.models import Job, Trigger

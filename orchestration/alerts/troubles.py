@@ -13,8 +13,9 @@ from orchestration.alerts.messages import attempt, moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
+from orchestration.reason_wording import as_phrase
 from orchestration.runtime import live_rows
-from orchestration.states import CALLED_OFF, Reason, Status, WaitLine, as_phrase
+from orchestration.states import CALLED_OFF, Reason, Status, WaitLine
 from triggers.models import AlertRule
 
 _EVENTS: dict[str, Event] = {

@@ -18,7 +18,7 @@ from executors.locking import locking
 from executors.models import Company, Role
 from orchestration import wakes
 from orchestration.models import AuditEntry
-from orchestration.states import in_the_settings_zone
+from orchestration.reason_wording import in_the_settings_zone
 from scheduler_project.attachment import sending_app
 from triggers.differences import Definition
 

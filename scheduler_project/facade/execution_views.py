@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from executors.errors import Refused, phrase
 from orchestration.models import Execution
+from orchestration.reason_wording import in_words
 from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
-from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, WaitLine, in_words
+from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, WaitLine
 from scheduler_project.facade.core import View
 from scheduler_project.facade.wait_views import WaitView
 from triggers import references

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Any, Self
 
 from orchestration.models import Execution
+from orchestration.reason_wording import in_words
 from orchestration.running import matched_files
-from orchestration.states import WaitLine, in_words
+from orchestration.states import WaitLine
 from scheduler_project.facade.core import View
 from triggers.specs.wait import WAITS
 

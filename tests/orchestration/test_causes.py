@@ -10,8 +10,8 @@ from executors.access import Actor
 from executors.clock import database_now
 from executors.models import Boot, Executor
 from orchestration.housekeeping import expiry
+from orchestration.reason_wording import in_words
 from orchestration.scheduling import rerouting
-from orchestration.states import in_words
 from scheduler_project import Scheduler
 from tests.support.engine import job
 from triggers.schedules import zone

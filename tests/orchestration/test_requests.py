@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from orchestration.reason_wording import in_words
 from orchestration.running import request as requests
 from orchestration.running.output import Output
 from orchestration.running.run import Run
 from orchestration.running.scope import RunScope
-from orchestration.states import in_words
 from tests.support.ports import free_port
 
 SECRET = "t0p-s3cret"
