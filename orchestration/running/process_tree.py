@@ -83,9 +83,16 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def send(processes: Iterable[psutil.Process], number: int) -> None:
-    for process in processes:
+    """The oldest first. A shell whose child died first might exit before its own signal ran its trap."""
+    for process in sorted(processes, key=_birth):
         with suppress(psutil.Error):  # psutil checks that the id has not passed to another process.
             process.send_signal(number)
+
+
+def _birth(process: psutil.Process) -> tuple[float, int]:
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def kill(
