@@ -25,7 +25,7 @@ from orchestration.worker.fork_server import ForkServer, PoolSetup
 log = logging.getLogger(__name__)
 
 # So many processes are kept ready, and others end after being idle for this long.
-WARM = 4
+WARM = 3
 IDLE_TIMEOUT = 30.0
 # A runner that has not said that it is ready by then is given up.
 START_TIMEOUT = 60.0
