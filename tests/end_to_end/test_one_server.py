@@ -125,7 +125,9 @@ class TestCommands:
 
     def test_it_inherits_no_ignored_signal_and_no_descriptor(self, server):
         run = server.outcome(command="grep -E '^Sig(Ign|Blk)' /proc/self/status | cut -f2; ls /proc/$$/fd")
-        assert run.output.split() == ["0" * 16, "0" * 16, "0", "1", "2"]
+        blocked, ignored, *descriptors = run.output.split()
+        # glibc keeps signals 32 and 33 for itself. `make` leaves them ignored, and no program can undo that.
+        assert (int(blocked, 16), int(ignored, 16) & ~(0b11 << 31), descriptors) == (0, 0, ["0", "1", "2"])
 
     def test_with_no_home_folder_it_runs_in_the_root(self, server):
         assert server.outcome(command="pwd", cwd="~", env={"HOME": "/no/such/home"}).output == "/\n"

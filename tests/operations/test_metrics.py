@@ -28,6 +28,8 @@ from tests.support.site import Site
 from tests.support.waiting import wait_until
 
 CLOSED = [str(date.today() + timedelta(days)) for days in range(-2, 3)]  # noqa: DTZ011
+# tests/database/test_old_snapshots.py reads these.
+ONLY_ON_POSTGRES = {"agenda_oldest_snapshot_seconds", "agenda_oldest_snapshot_transactions"}
 JOBS = {
     "semaphores": {"erp": 1},
     "calendars": {"shut": {"closed": CLOSED}},
@@ -159,7 +161,8 @@ def test_every_rule_and_panel_uses_series_that_exist(running, prometheus):
     selectors = {each for rule in rules for each in series_in(rule) if "app_kubernetes_io_name" not in each}
 
     def empty():
-        return [query for query in [*panels, *selectors] if not prometheus("/query", query=query)["result"]]
+        queries = {*panels, *selectors} - ONLY_ON_POSTGRES
+        return [query for query in queries if not prometheus("/query", query=query)["result"]]
 
     wait_until(lambda: not empty(), message=empty, interval=0.5)
     [declared] = prometheus("/metadata", metric="readyz_check_status")["readyz_check_status"]
@@ -173,6 +176,6 @@ def test_the_manual_lists_every_metric_and_alert(running):
     served = re.findall(
         r"^# TYPE (agenda_\w+)", running.site.get("/metrics", running.site.health_port).text, re.M
     )
-    assert set(served) == set(re.findall(r"^\| `(agenda_\w+)", manual, re.M))
+    assert {*served, *ONLY_ON_POSTGRES} == set(re.findall(r"^\| `(agenda_\w+)", manual, re.M))
     alerts = re.findall(r"alert: (\w+)", (DEPLOY / "prometheus/alerts.yml").read_text())
     assert set(alerts) == set(re.findall(r"^\| `(Agenda\w+)`", manual, re.M))

@@ -73,7 +73,7 @@ def test_success_verify_and_prefix_are_stored_and_exported(scheduler):
     assert (a["success"], a["verify"]) == ([200, 302], "/etc/ssl/erp-ca.pem")
     assert (b, c) == ({"method": "GET", "success": [404], "verify": False}, {"method": "GET"})
     assert "'TOKEN' is not set" in warning
-    assert secret_uses.job_that_reaches_out_with(companies.resolve(), "token") == "a"
+    assert secret_uses.job_that_reaches_out_with(companies.resolve(), "token", ()) == "a"
     assert scheduler.job("a").spec.http.headers == {"Authorization": BEARER}
     assert scheduler.apply(jobfile.dump(scheduler.export())).changes == ()
 
