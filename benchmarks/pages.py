@@ -10,8 +10,8 @@ import httpx
 from benchmarks.visitors import CONSOLE, sidebar, signed_in
 
 _API = "/api/v1/"
-# The first is a whole job file, and the second cannot be asked without naming jobs.
-_NOT_PLAIN_LISTS = ("/export", "/placements")
+# The first is a whole job file, and the others cannot be asked without naming jobs.
+_NOT_PLAIN_LISTS = ("/export", "/placements", "/versions")
 
 
 def time_all(bench, agenda, rows):
@@ -62,6 +62,7 @@ def _api_lists(client, agenda, execution):
         ),
         f"{_API}jobs?search=job-77",
         f"{_API}placements?job=job-77",
+        f"{_API}versions?job=job-77",
         f"{_API}dead-letters?job=job-77",
         *(f"{_API}executions?{query}" for query in _history_filters(agenda, "%Y-%m-%dT%H:%MZ")),
     ]

@@ -21,6 +21,11 @@ GROUP BY status, reason
 """
 
 
+def figures_of(fired):
+    """A command takes less than a clock tick, so the time of all of them would count as other programs'."""
+    return {name: value for name, value in fired.figures().items() if name != "foreign_cores"}
+
+
 class WaitingJobs:
     """Starts the receiver that stamps them, which ends together with `agenda`."""
 

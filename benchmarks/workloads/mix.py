@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from benchmarks import meter, visitors, volley
 from benchmarks.systems import AgendaUp
-from benchmarks.waiting_jobs import SECONDS, WaitingJobs
+from benchmarks.waiting_jobs import SECONDS, WaitingJobs, figures_of
 
 COMMANDS = 100
 # Seconds within which all should have started.
@@ -47,7 +47,7 @@ def connections(bench):
             due = volley.arm(agenda, {**offsets, _SHORT: 0})
             with meter.peak_connections(agenda, every=0.01) as most, crowd:
                 figures = _watch(bench, agenda, jobs, offsets, due)
-            kept = {name: figures[name] for name in ("jobs", "succeeded", "foreign_cores")}
+            kept = {name: figures[name] for name in ("jobs", "succeeded")}
             runs.append({"connections": most.value, **kept, **crowd.figures()})
             bench.record("connections", agenda, runs)
 
@@ -74,7 +74,7 @@ def _watch(bench, agenda, jobs, offsets, due):
     started = agenda.stamps.started
     short = [started[name] - second for name, second in slots.items() if name in started]
     return {
-        **fired.figures(),
+        **figures_of(fired),
         "succeeded": succeeded,
         "short_worst": max(short, default=float("inf")),
         "short_missed": len(slots) - len(short),

@@ -3,7 +3,7 @@
 import os
 
 from benchmarks import volley
-from benchmarks.waiting_jobs import WaitingJobs
+from benchmarks.waiting_jobs import WaitingJobs, figures_of
 
 JOBS = 1000
 KINDS = {"requests": "requests", "commands": "commands", "commands-as-user": "commands with `user:`"}
@@ -25,11 +25,7 @@ def _measure(bench, kind, size):
         runs = []
         for _ in range(bench.runs):
             fired = volley.fire(agenda, offsets, bench.cap)
-            runs.append({**fired.figures(), "succeeded": jobs.await_successes(fired)})
-            if (
-                kind != "requests"
-            ):  # Each command takes less than a clock tick, so all would count as foreign.
-                del runs[-1]["foreign_cores"]
+            runs.append({**figures_of(fired), "succeeded": jobs.await_successes(fired)})
             bench.record(f"waiting-{kind}", agenda, runs)
             if runs[-1]["succeeded"] < size:  # The target is missed, and what still runs would be in the way.
                 break
