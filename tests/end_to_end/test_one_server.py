@@ -305,10 +305,14 @@ class TestTasks:
 class TestNothingOfARunIsLeft:
     @pytest.mark.parametrize("what", ["variable", "folder", "umask"])
     def test_what_it_changes_in_its_process_reaches_no_later_run(self, server, what):
-        before = server.outcome(python="looks-around").output
-        assert server.outcome(python="looks-around").output == before, "a tidy run's process is used again"
+        def seen():
+            return server.outcome(python="looks-around").output
+
+        before = seen()
+        # A process that has just been started in another's place is taken first.
+        wait_until(lambda: seen() == seen(), message="a tidy run's process is not used again")
         assert server.outcome(python="rearranges", params={"what": what}).status == "SUCCESS"
-        assert server.outcome(python="looks-around").output.split("pids")[0] == before.split("pids")[0]
+        assert seen().split("pids")[0] == before.split("pids")[0]
 
     @pytest.mark.parametrize("how", ["join", "pool"])
     def test_work_in_a_thread_ends_at_the_timeout_before_the_next_attempt_begins(self, server, how):
