@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company
@@ -48,7 +49,17 @@ def ensure(slug: str, name: str = "") -> tuple[Company, bool]:
         )
     if not settings.AGENDA.multi_tenant_enabled:
         return resolve(slug), False
-    return Company.objects.get_or_create(slug=slug, defaults={"name": name})
+    company, made = Company.objects.get_or_create(slug=slug, defaults={"name": name})
+    if company.deleted_at:
+        raise Refused(phrase("The company {company} is being deleted. Wait until it is gone.", company=slug))
+    return company, made
+
+
+def every() -> QuerySet[Company]:
+    """All that `resolve` would find."""
+    resolve()
+    rows = Company.objects.filter(deleted_at=None)
+    return rows if settings.AGENDA.multi_tenant_enabled else rows.filter(slug=DEFAULT)
 
 
 def breaker() -> CircuitBreaker:
@@ -66,7 +77,7 @@ def _breaker(threshold: int, timeout: float) -> CircuitBreaker:
 def _look_up(slug: str) -> Company:
     if slug == DEFAULT:
         return Company.objects.get_or_create(slug=DEFAULT)[0]
-    if _SLUG.fullmatch(slug) and (company := Company.objects.filter(slug=slug).first()):
+    if _SLUG.fullmatch(slug) and (company := Company.objects.filter(slug=slug, deleted_at=None).first()):
         return company
     raise unknown_company(slug)
 

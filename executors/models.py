@@ -138,6 +138,8 @@ class Company(models.Model):
     chosen_primary = models.ForeignKey(Executor, models.SET_NULL, null=True, blank=True, related_name="+")
     # The ids of the executors that held the role when their maintenance began, earliest first, or null.
     primary_owed_to = models.JSONField(null=True, editable=False)
+    # From then on nobody finds it, and its rows are being removed. This row goes last.
+    deleted_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         verbose_name = _("company")

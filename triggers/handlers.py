@@ -40,6 +40,7 @@ class Handler:
     function: Callable[..., object]
     company: str | None
     spec: "JobSpec | None"
+    all_companies: bool = False
 
     @cached_property
     def definition(self) -> dict[str, Any] | None:
@@ -54,11 +55,14 @@ class Handler:
 _handlers: dict[str, Handler] = {}
 
 
-def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Function], Function]:
+def job(
+    name: str, *, company: str | None = None, all_companies: bool = False, **keys: Any
+) -> Callable[[Function], Function]:
     """Offer the function, which takes a `JobContext` and the job's parameters, as the handler `name`.
 
     With a schedule (`cron`, `every`, `at`, `business_day` or `triggers`) this also declares a job of that
     name, in `company`. The other keys of a job or a trigger in the job file may be given too.
+    With `all_companies` it is declared in every company, also in those that are added later.
 
     Given a `company`, only that company's jobs may name the handler.
     """
@@ -67,6 +71,8 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
     name = unicodedata.normalize("NFC", name.strip())
     slug = company.strip().lower() if company else None
     spec = _declared_job(name, keys)
+    if all_companies and (slug or not spec):
+        raise TypeError(f"@job({name!r}) has all_companies, so it needs a schedule and takes no company.")
 
     def register(function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -74,7 +80,7 @@ def job(name: str, *, company: str | None = None, **keys: Any) -> Callable[[Func
         taken = _handlers.get(name)
         if taken and _origin(taken.function) != _origin(function):
             raise ValueError(f"The handler name {name!r} is already taken by {_origin(taken.function)}.")
-        _handlers[name] = Handler(name, function, slug, spec)
+        _handlers[name] = Handler(name, function, slug, spec, all_companies)
         return function
 
     return register

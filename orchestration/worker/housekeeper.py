@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 
 from django.conf import settings
-from django.db import OperationalError
 from psycopg.errors import LockNotAvailable
 
 from executors import companies, primaries
@@ -29,6 +29,8 @@ _SILENT = (ExecutorStatus.UNRESPONSIVE, ExecutorStatus.OFFLINE)
 _LONGEST_REST = 5.0
 # No run waits for this: until a tag's queue is consumed, its wakes go to the executor's own.
 _TAGS_EVERY = 3.0
+# Seconds for which declared jobs are written before the other chores get their turn.
+_SYNC_SLICE = 0.3
 
 
 class Housekeeper:
@@ -42,6 +44,7 @@ class Housekeeper:
         self._changed_at = self._elected_at = -_LONGEST_REST
         self._reroute_pace = Pace(factor=100, longest_rest=_LONGEST_REST)
         self._has_synced = self._has_stood_for_primary = False
+        self._declared_writes: deque[Callable[[], None]] = deque()
 
         every = settings.AGENDA.ping_interval
         # These act on one look at the cluster.
@@ -115,16 +118,22 @@ class Housekeeper:
             stalled_steps.advance(self._activity.now)
 
     def _sync(self) -> float | None:
+        writes = self._declared_writes
         try:
-            declarations.sync(self._boot, watched_for=self._pinger.watched_for)
-        except OperationalError as error:
+            if not writes:
+                writes += declarations.pending_writes(self._boot, watched_for=self._pinger.watched_for)
+            ends_at = time.monotonic() + _SYNC_SLICE
+            while writes and time.monotonic() < ends_at:
+                writes.popleft()()
+        except Exception as error:
+            writes.clear()  # They would be stale by the next try.
             if isinstance(error.__cause__, LockNotAvailable):  # Someone is changing the definitions.
                 return 1
             raise
         level = logging.DEBUG if self._has_synced else logging.INFO
         log.log(level, "executor.synced", extra={"uuid": str(self._boot.uuid)})
-        self._has_synced = True
-        return None
+        self._has_synced = True  # A worker does not wait with its runs until every company has its jobs.
+        return 0 if writes else None
 
     def _take_tags(self) -> None:
         if not settings.AGENDA.ha_enabled:

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from django.conf import settings
 from django.contrib.auth import get_user_model
 
 from executors import companies, primaries, secrets
@@ -68,12 +67,9 @@ class RekeyResult(View):
 class Tenancy(Core):
     def companies(self) -> list[CompanyView]:
         """Those that the actor belongs to, whichever this Scheduler is for."""
-        companies.resolve()
-        rows = Company.objects.select_related("primary", "chosen_primary")
+        rows = companies.every().select_related("primary", "chosen_primary")
         if not self.actor.superuser:
             rows = rows.filter(pk__in=self.actor.grants)
-        if not settings.AGENDA.multi_tenant_enabled:
-            rows = rows.filter(slug=companies.DEFAULT)
         return [
             CompanyView(
                 slug=row.slug,

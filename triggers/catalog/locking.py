@@ -19,7 +19,9 @@ from triggers.specs import folded
 # Plus its id, the key of a company's advisory lock.
 _COMPANY_LOCKS = int.from_bytes(b"agd") << 40
 # The lock on the row only keeps the company from being deleted.
-_LOCK_COMPANY = "SELECT {function}(%s) FROM executors_company WHERE id = %s FOR KEY SHARE"
+_LOCK_COMPANY = (
+    "SELECT {function}(%s) FROM executors_company WHERE id = %s AND deleted_at IS NULL FOR KEY SHARE"
+)
 
 
 def lock(company_id: int) -> None:
@@ -52,7 +54,7 @@ def lock_names(company_id: int, *names: str) -> None:
 
 
 def _lock_company(company_id: int, function: str) -> None:
-    company = Company.objects.filter(id=company_id).order_by()
+    company = Company.objects.filter(id=company_id, deleted_at=None).order_by()
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(_LOCK_COMPANY.format(function=function), [_COMPANY_LOCKS + company_id, company_id])
