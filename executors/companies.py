@@ -1,6 +1,5 @@
 """From a slug to its company. Requests, jobs and probes all come this way, behind one breaker."""
 
-import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeVar
@@ -10,12 +9,11 @@ from django.db.models import QuerySet
 
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Company
+from executors.slugs import DEFAULT as DEFAULT
+from executors.slugs import SLUG, checked_slug
 from health.breaker import CircuitBreaker
 
 T = TypeVar("T")
-
-DEFAULT = "default"
-_SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 
 
 def resolve(slug: str | None = None) -> Company:
@@ -42,11 +40,7 @@ def behind_breaker(look_up: Callable[[], T]) -> T:
 
 def ensure(slug: str, name: str = "") -> tuple[Company, bool]:
     """The company of that slug, and whether it had to be made."""
-    slug = slug.strip().lower()
-    if not _SLUG.fullmatch(slug):
-        raise Refused(
-            phrase("{slug!r} cannot be a company's slug. Use up to 63 of a-z, 0-9, - and _.", slug=slug[:80])
-        )
+    slug = checked_slug(slug)
     if not settings.AGENDA.multi_tenant_enabled:
         return resolve(slug), False
     company, made = Company.objects.get_or_create(slug=slug, defaults={"name": name})
@@ -77,7 +71,7 @@ def _breaker(threshold: int, timeout: float) -> CircuitBreaker:
 def _look_up(slug: str) -> Company:
     if slug == DEFAULT:
         return Company.objects.get_or_create(slug=DEFAULT)[0]
-    if _SLUG.fullmatch(slug) and (company := Company.objects.filter(slug=slug, deleted_at=None).first()):
+    if SLUG.fullmatch(slug) and (company := Company.objects.filter(slug=slug, deleted_at=None).first()):
         return company
     raise unknown_company(slug)
 

@@ -11,6 +11,8 @@ job file's `{secret: NAME, prefix: …}` is a reference in `env` and `headers`, 
 
 A step also has *inputs*, `{param: NAME}` and `{result: STEP.KEY}`, which may have a `prefix` too. They are
 stored as written, may stand at any depth, and give way to their values when the step is claimed.
+
+A template has *variables*, `{var: NAME}`, at any depth and with a `prefix` too. An apply replaces them.
 """
 
 import json
@@ -40,6 +42,11 @@ class Input(NamedTuple):
     def keys(self) -> list[str]:
         """The way into that step's result. With none, it is the whole result."""
         return self.name.strip().split(".")[1:]
+
+
+class Variable(NamedTuple):
+    name: str
+    prefix: str = ""
 
 
 def secret_names(values: Mapping[Any, Any]) -> set[str]:
@@ -107,6 +114,15 @@ def input_in(value: object) -> Input | None:
         return None
     source = next((one for one in INPUT_SOURCES if value.keys() - {"prefix"} == {one}), None)
     return Input(source, value[source], value.get("prefix", "")) if source else None
+
+
+def variable_in(value: object, text_of: Callable[[object], str | None]) -> Variable | None:
+    """`text_of` gives a single value as it was typed, and None for any other."""
+    if not isinstance(value, Mapping) or not 0 < len(value) <= 2:
+        return None
+    keys = {str(key).lower(): text_of(member) for key, member in value.items()}
+    name, prefix = keys.pop("var", None), keys.pop("prefix", "")
+    return None if keys or name is None or prefix is None else Variable(name, prefix)
 
 
 def inputs_in(value: object, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Input]]:

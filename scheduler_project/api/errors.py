@@ -33,6 +33,10 @@ class FaultAt(BaseModel):
     key: str = Field(examples=["jobs[0].triggers[1].cron"])
     line: int | None
     message: str
+    file: str = Field(
+        "", exclude_if=lambda name: not name, description="Of a folder, the file with the line."
+    )
+    companies: tuple[str, ...] = Field((), exclude_if=lambda slugs: not slugs)
 
 
 class Problem(BaseModel):
@@ -52,7 +56,7 @@ class RateLimited(Exception):
 
 
 def error(status: int, message: str, faults: Iterable[Fault] = (), **headers: str) -> HttpResponse:
-    found = [FaultAt(key=fault.key, line=fault.line, message=fault.message) for fault in faults]
+    found = [FaultAt.model_validate(fault, from_attributes=True) for fault in faults]
     body = Error(error=Problem(code=_CODES[status], message=message, faults=found))
     named = {name.replace("_", "-"): value for name, value in headers.items()}
     return HttpResponse(body.model_dump_json(), "application/json", status, headers=named)

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from pathlib import Path
 
 import click
 
@@ -16,25 +16,29 @@ from scheduler_project.facade.job_views import ApplyResult
 from triggers import jobfile
 from triggers.jobfile.reading import LARGEST_FILE
 from triggers.specs import Invalid
+from triggers.specs.faults import some_of
 
 _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"))
+@click.argument("path", type=click.Path(exists=True, allow_dash=True))
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-@click.option("--prune", is_flag=True, help="Delete the jobs, semaphores and calendars that FILE leaves out.")
+@click.option("--prune", is_flag=True, help="Delete the jobs, semaphores and calendars that PATH leaves out.")
 @company_option
 @json_option
-def apply(scheduler: Scheduler, file: BinaryIO, dry_run: bool, prune: bool, as_json: bool) -> None:
-    """Make the jobs what FILE says: all of it, or nothing. FILE is YAML or JSON; - is standard input."""
-    content = file.read(LARGEST_FILE + 1)
+def apply(scheduler: Scheduler, path: str, dry_run: bool, prune: bool, as_json: bool) -> None:
+    """Make the jobs what PATH says: all of it, or nothing.
+
+    PATH is a YAML or JSON file, a folder of them, or - for standard input.
+    """
+    content = sys.stdin.buffer.read(LARGEST_FILE + 1) if path == "-" else Path(path)
     try:
         with _progress_bar() as on_progress:
             result = scheduler.apply(content, dry_run=dry_run, prune=prune, on_progress=on_progress)
     except Invalid as invalid:
         faults = "".join(f"\n  {inert(str(fault))}" for fault in invalid.faults)
-        name = inert(str(getattr(file, "name", "<stdin>")))
+        name = "<stdin>" if path == "-" else inert(path)
         raise click.ClickException(f"{name} was not applied, and nothing has changed:{faults}") from None
     for warning in result.warnings:
         remark(f"Warning: {warning}")
@@ -55,9 +59,14 @@ def export(scheduler: Scheduler, as_json: bool) -> None:
 
 
 def _print_changes(result: ApplyResult) -> None:
-    for change in result.changes:
+    for change, slugs in result.grouped():
         keys = f" ({', '.join(change.keys)})" if change.keys else ""
-        say(f"{_SIGNS[change.action]} {change.kind} {change.name}{keys}")
+        where = f" in {len(slugs):,} companies" if len(slugs) > 3 else f" in {', '.join(slugs)}"
+        what = f"{change.kind} {change.name}".rstrip()
+        if change.kind == "company":
+            say(f"{_SIGNS[change.action]} company {some_of(slugs)}{keys}")
+        else:
+            say(f"{_SIGNS[change.action]} {what}{keys}{where if slugs else ''}")
     counts = Counter[str](change.action for change in result.changes)
     summary = ", ".join(f"{counts[action]:,} {action}" for action in _SIGNS if counts[action])
     if not summary:

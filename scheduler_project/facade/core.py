@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict, SkipValidation
@@ -50,6 +50,14 @@ class Core:
         if self.actor.grant_in(company.pk) is None:
             raise companies.unknown_company(company.slug)
         return company
+
+    def _acting_in(self, company: Company) -> Self:
+        """A facade for a company that has been read already."""
+        if self.actor.grant_in(company.pk) is None:
+            raise companies.unknown_company(company.slug)
+        other = type(self)(company.slug, actor=self.actor)
+        vars(other)["_company"] = company
+        return other
 
     @property
     def company(self) -> str:

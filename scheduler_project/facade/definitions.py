@@ -16,7 +16,7 @@ from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from triggers import catalog, handlers, references, secret_uses
-from triggers.specs import Document, Invalid, JobSpec, Spec
+from triggers.specs import Document, Invalid, JobSpec, Spec, folded
 from triggers.specs.surprises import surprises
 
 
@@ -72,6 +72,19 @@ class Definitions(Core):
                 *self._undeliverable(document),
             ),
         )
+
+    def _with_permitted_tags(self, document: Document) -> Document:
+        """Others than a superuser may repeat the bindings that there are, as an export does."""
+        if self.actor.superuser or not document.tags or not settings.AGENDA.ha_enabled:
+            return document
+        bound = {
+            (folded(tag.name), folded(str(reference)))
+            for tag in self._company.tags.select_related("executor")
+            for reference in (tag.executor.name, tag.executor.uuid)
+        }
+        if any((folded(tag), folded(executor)) not in bound for tag, executor in document.tags.items()):
+            self._require_superuser(phrase("Binding a tag to an executor"))
+        return document.model_copy(update={"tags": {}})
 
     def _audit_changes(self, changes: Iterable[catalog.Change]) -> None:
         self._add_to_audit(

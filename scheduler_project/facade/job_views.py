@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from django.db.models import OuterRef, Subquery
-from pydantic import field_serializer
+from pydantic import Field, field_serializer
 
 from orchestration.models import Execution
 from orchestration.states import Status
@@ -33,16 +33,34 @@ class ChangeView(View):
     """`keys` are the job-file keys that an update changed."""
 
     action: Literal["created", "updated", "deleted"]
-    kind: Literal["job", "semaphore", "calendar", "tag", "alerts"]
+    kind: Literal["job", "semaphore", "calendar", "tag", "alerts", "company", "template"]
     name: str
     keys: tuple[str, ...] = ()
+    # Only from a file for many companies, and not for what they share.
+    company: str | None = Field(None, exclude_if=lambda slug: slug is None)
 
 
 class ApplyResult(View):
+    """For a file of many companies, `company` is empty and `companies` names them."""
+
     company: str
+    companies: tuple[str, ...] = Field((), exclude_if=lambda slugs: not slugs)
     changes: tuple[ChangeView, ...]
     warnings: tuple[Worded, ...]
     dry_run: bool
+
+    def grouped(self) -> list[tuple[ChangeView, list[str]]]:
+        """Each change once, with the slugs of the companies that have it."""
+        groups: dict[object, tuple[ChangeView, list[str]]] = {}
+        for place, change in enumerate(self.changes):
+            if change.company is None:
+                groups[place] = change, []
+                continue
+            # These two kinds are named after their company.
+            name = "" if change.kind in ("company", "alerts") else change.name
+            key = change.action, change.kind, name, change.keys
+            groups.setdefault(key, (change.model_copy(update={"name": name}), []))[1].append(change.company)
+        return list(groups.values())
 
     def with_warnings(self, warnings: Iterable[str]) -> "ApplyResult":
         return self.model_copy(update={"warnings": (*warnings, *self.warnings)})

@@ -7,7 +7,7 @@ the slots that were already due come back as `Overtaken`, which `orchestration.s
 
 from triggers.catalog.applying import Progress, apply
 from triggers.catalog.exporting import definitions_of, export, portable_spec, spec_from, spec_of
-from triggers.catalog.locking import lock, lock_jobs, lock_names
+from triggers.catalog.locking import lock, lock_jobs, lock_names, lock_shared
 from triggers.catalog.names import Names, find_job, find_jobs
 from triggers.catalog.outcomes import Applied, Change, Overtaken
 from triggers.catalog.pausing import set_paused, set_trigger_paused
@@ -31,6 +31,7 @@ __all__ = [
     "lock",
     "lock_jobs",
     "lock_names",
+    "lock_shared",
     "portable_spec",
     "retire_declared",
     "set_paused",

@@ -29,6 +29,11 @@ def lock(company_id: int) -> None:
     _lock_company(company_id, "pg_advisory_xact_lock")
 
 
+def lock_shared() -> None:
+    """What all companies share. Take it before any company's lock."""
+    lock_names(0, "shared")
+
+
 def lock_jobs(company_id: int, names: Iterable[str]) -> None:
     """The jobs that have these names in any letter case, or are about to. Others may change meanwhile."""
     _lock_company(company_id, "pg_advisory_xact_lock_shared")

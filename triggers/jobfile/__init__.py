@@ -1,6 +1,20 @@
-"""The job file: YAML 1.2, and so JSON too."""
+"""The job file: YAML 1.2, and so JSON too. `load` reads any, and needs no database."""
 
+from triggers.jobfile.companies import CompaniesFile, CompanyPart
 from triggers.jobfile.reading import JobFile, PartlyValid, read, read_data
-from triggers.jobfile.writing import dump
+from triggers.jobfile.sources import Folder, Source, load
+from triggers.jobfile.writing import Export, dump
 
-__all__ = ["JobFile", "PartlyValid", "dump", "read", "read_data"]
+__all__ = [
+    "CompaniesFile",
+    "CompanyPart",
+    "Export",
+    "Folder",
+    "JobFile",
+    "PartlyValid",
+    "Source",
+    "dump",
+    "load",
+    "read",
+    "read_data",
+]

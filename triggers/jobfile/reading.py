@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import yaml
 
@@ -33,13 +34,13 @@ class JobFile:
         try:
             yield
         except Invalid as invalid:
-            raise Invalid(_located(self._tree, invalid.faults)) from None
+            raise Invalid(located(self._tree, invalid.faults)) from None
 
     def warnings(self, usual_zone: str) -> list[str]:
         """Values that may not mean what their author thinks, each with its line and key."""
-        found = _located(self._tree, [*self._surprises_of_yaml, *surprises(self.document, usual_zone)])
-        more = [f"There are more warnings than these {MOST_FAULTS}."] if found[MOST_FAULTS:] else []
-        return [*map(str, found[:MOST_FAULTS]), *more]
+        return as_warnings(
+            located(self._tree, [*self._surprises_of_yaml, *surprises(self.document, usual_zone)])
+        )
 
 
 class PartlyValid(Invalid):
@@ -48,23 +49,46 @@ class PartlyValid(Invalid):
     rest: JobFile
 
 
+class Parsed(NamedTuple):
+    """`tree` is None for a file that holds nothing."""
+
+    tree: object
+    spaces: Sequence[Fault] = ()
+    surprises: Sequence[Fault] = ()
+
+
 def read(content: str | bytes) -> JobFile:
-    """Raises Invalid."""
+    """A file for one company. Raises Invalid."""
+    return read_parsed(parse(content))
+
+
+def parse(content: str | bytes) -> Parsed:
     if len(content) > LARGEST_FILE:
         refuse(None, f"The file is larger than {LARGEST_FILE // 2**20} MiB. Split it.")
     text = _without_surrogate_pairs(_decoded(content))
     spaces = odd_spaces(text)
-    try:
+    with blaming_odd_spaces(spaces):
         tree, surprises_of_yaml = _parse(text)
-        if tree is None:
+    return Parsed(tree, spaces, surprises_of_yaml)
+
+
+def read_parsed(parsed: Parsed) -> JobFile:
+    with blaming_odd_spaces(parsed.spaces):
+        if parsed.tree is None:
             refuse(None, "The file is empty. To define no jobs at all, write `jobs: []`.")
-        return JobFile(read_data(tree).document, tree, (*spaces, *surprises_of_yaml))
+        return JobFile(read_data(parsed.tree).document, parsed.tree, (*parsed.spaces, *parsed.surprises))
+
+
+@contextmanager
+def blaming_odd_spaces(spaces: Sequence[Fault]) -> Iterator[None]:
+    """They come first, since they are the likely cause of the other faults."""
+    try:
+        yield
     except Invalid as invalid:
         if not spaces:
             raise
-        # They come first, since they are the likely cause of the others.
-        lines = {fault.line for fault in spaces}
-        raise Invalid([*spaces, *(fault for fault in invalid.faults if fault.line not in lines)]) from None
+        lines = {(fault.file, fault.line) for fault in spaces}
+        raise Invalid([*spaces, *(f for f in invalid.faults if (f.file, f.line) not in lines)]) from None
 
 
 def read_data(tree: object) -> JobFile:
@@ -72,7 +96,7 @@ def read_data(tree: object) -> JobFile:
     try:
         return JobFile(Document.parse(tree), tree)
     except Invalid as invalid:
-        faults = _located(tree, invalid.faults)
+        faults = located(tree, invalid.faults)
     if len(faults) < MOST_FAULTS and (rest := salvaged(tree, faults)):
         partly_valid = PartlyValid(faults)
         partly_valid.rest = JobFile(rest, tree)
@@ -109,7 +133,12 @@ def _parse(text: str) -> tuple[object, list[Fault]]:
         refuse_character(text.count("\n", 0, error.start) + 1)
 
 
-def _located(tree: object, faults: Iterable[Fault]) -> list[Fault]:
+def located(tree: object, faults: Iterable[Fault]) -> list[Fault]:
     """In the order of the file."""
-    located = [replace(fault, line=fault.line or line_of(tree, fault.path)) for fault in faults]
-    return sorted(located, key=lambda fault: fault.line or 0)
+    found = [fault.at(fault.line or line_of(tree, fault.path)) for fault in faults]
+    return sorted(found, key=lambda fault: (fault.file, fault.line or 0))
+
+
+def as_warnings(found: Sequence[Fault]) -> list[str]:
+    more = [f"There are more warnings than these {MOST_FAULTS}."] if found[MOST_FAULTS:] else []
+    return [*map(str, found[:MOST_FAULTS]), *more]

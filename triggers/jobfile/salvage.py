@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from executors.errors import suggestion
+from triggers.jobfile.tree import key_in, member_of
 from triggers.specs import Document, Fault, Invalid, KeyPath
 from triggers.specs.document import name_of
 from triggers.specs.values import keyword
@@ -35,7 +36,7 @@ def _without(tree: object, fault: Fault) -> object:
         case ("jobs", int(index), *below):
             if fault.is_unknown_key and not suggestion(keyword(str(below[-1])), _DECIDE_IF_PAST):
                 return _replaced(tree, fault.path, None)
-            name = name_of(_member(_member(tree, "jobs"), index))
+            name = name_of(member_of(member_of(tree, "jobs"), index))
             return name and _replaced(tree, ("jobs", index), {"name": name, "python": name})
         case ("calendars", name, *_):
             return _replaced(tree, ("calendars", name), {"workweek": "mon-sun"})
@@ -55,18 +56,8 @@ def _replaced(node: object, path: KeyPath, value: object) -> object:
         if not isinstance(node, list | tuple):  # A single item stands for a list of one.
             return _replaced(node, below, value)
         return [*node[:step], _replaced(node[step], below, value), *node[step + 1 :]]
-    if not isinstance(node, Mapping) or (key := _key_in(node, step)) is None:
+    if not isinstance(node, Mapping) or (key := key_in(node, step)) is None:
         return node
     if not below and value is None:
         return {other: member for other, member in node.items() if other != key}
     return {**node, key: _replaced(node[key], below, value)}
-
-
-def _member(node: object, step: str | int) -> object:
-    if isinstance(step, int):
-        return node[step] if isinstance(node, list | tuple) else None
-    return node.get(_key_in(node, step)) if isinstance(node, Mapping) else None
-
-
-def _key_in(node: Mapping[str, object], step: str) -> str | None:
-    return step if step in node else next((key for key in node if keyword(str(key)) == step), None)

@@ -5,8 +5,9 @@ before anything is expanded.
 """
 
 import re
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import yaml
 
@@ -36,14 +37,69 @@ _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
+class Line(int):
+    """A line's number, with the name of its file."""
+
+    file: str
+
+    def __new__(cls, number: int, file: str) -> Self:
+        line = super().__new__(cls, number)
+        line.file = file
+        return line
+
+
 class Map(dict[str, object]):
     __slots__ = ("lines",)
     lines: dict[str, int]
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, object, int]]) -> Self:
+        made = cls()
+        made.lines = {}
+        for entry in entries:
+            made.put(*entry)
+        return made
+
+    def put(self, key: str, value: object, line: int) -> None:
+        self[key], self.lines[key] = value, line
+
+    def entries(self) -> list[tuple[str, object, int]]:
+        return [(key, value, self.lines[key]) for key, value in self.items()]
 
 
 class Seq(list[object]):
     __slots__ = ("lines",)
     lines: list[int]
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[object, int]]) -> Self:
+        pairs = list(entries)
+        made = cls(item for item, _ in pairs)
+        made.lines = [line for _, line in pairs]
+        return made
+
+    @classmethod
+    def around(cls, value: object, line: int) -> "Seq":
+        """A single item stands for a list of one."""
+        return value if isinstance(value, Seq) else cls.of([(value, line)])
+
+    def entries(self) -> list[tuple[object, int]]:
+        return list(zip(self, self.lines, strict=True))
+
+
+def key_in(node: Mapping[str, object], step: str) -> str | None:
+    """How that key was typed, if it was."""
+    if step in node:
+        return step
+    wanted = keyword(folded(step))
+    return next((key for key in node if keyword(folded(str(key))) == wanted), None)
+
+
+def member_of(node: object, step: str | int) -> object:
+    if isinstance(step, str):
+        return node[key] if isinstance(node, Mapping) and (key := key_in(node, step)) is not None else None
+    items = node if isinstance(node, list | tuple) else [node]
+    return items[step] if step < len(items) else None
 
 
 def line_of(node: object, path: KeyPath) -> int | None:
@@ -53,8 +109,7 @@ def line_of(node: object, path: KeyPath) -> int | None:
         if isinstance(node, Seq) and isinstance(step, int) and step < len(node):
             line, node = node.lines[step], node[step]
         elif isinstance(node, Map) and isinstance(step, str):
-            alike = (key for key in node if keyword(folded(key)) == keyword(folded(step)))
-            if (key := step if step in node else next(alike, None)) is None:
+            if (key := key_in(node, step)) is None:
                 break
             line, node = node.lines[key], node[key]
         elif step != 0:  # A single item may stand for a list of one.

@@ -1,12 +1,15 @@
 """From a `Document` to YAML that a person would have written."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
 from triggers.jobfile.scalars import resolve
-from triggers.specs import Document
+from triggers.specs import Bare, Document
 
 _LONGEST_INLINE = 100
 _NEVER_FOLD = 2**30
@@ -14,13 +17,40 @@ _NEVER_FOLD = 2**30
 _DOUBTFUL = re.compile(r"(?i)y|n|yes|no|on|off|<<|=|[-+.0-9][-+.:_0-9TZ]*|0[bx].*|[0-9*@].* .*")
 
 
-def dump(document: Document) -> str:
+@dataclass(frozen=True, slots=True)
+class Export:
+    """A file for many companies. In `tree`, a template's unquoted numbers are still as they were typed."""
+
+    tree: dict[str, Any]
+
+    def as_data(self) -> dict[str, Any]:
+        """In JSON's types."""
+        return {key: plain(section) for key, section in self.tree.items()}
+
+
+def plain(node: object) -> Any:
+    """A number that JSON would spell differently, such as 007, becomes text."""
+    if isinstance(node, Mapping):
+        return {key: plain(member) for key, member in node.items()}
+    if isinstance(node, list):
+        return list(map(plain, node))
+    if not isinstance(node, Bare):
+        return node
+    return node.value if node.value is None or json.dumps(node.value) == node.typed.lower() else node.typed
+
+
+def dump(document: Document | Export) -> str:
+    if isinstance(document, Export):
+        return as_yaml(document.tree)
     sections = {"jobs": [], **document.as_data()}
-    ordered = {key: sections[key] for key in type(document).model_fields if key in sections}
+    return as_yaml({key: sections[key] for key in type(document).model_fields if key in sections})
+
+
+def as_yaml(tree: object) -> str:
     events = [
         yaml.StreamStartEvent(),
         yaml.DocumentStartEvent(),
-        *_events(ordered, depth=0),
+        *_events(tree, depth=0),
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     ]
@@ -46,13 +76,15 @@ def _events(value: object, depth: int) -> Iterator[yaml.Event]:
 
 
 def _fits_a_line(value: object) -> bool:
-    shown = repr(value)
+    shown = repr(plain(value))
     return len(shown) <= _LONGEST_INLINE and "\\n" not in shown
 
 
 def _scalar(value: object) -> yaml.ScalarEvent:
     style = None
-    if not isinstance(value, str):
+    if isinstance(value, Bare):
+        value = value.typed or "null"
+    elif not isinstance(value, str):
         value = "null" if value is None else str(value).lower()
     elif re.search("[\x85\u2028\u2029]", value) or not isinstance(resolve(value), str):
         style = '"'

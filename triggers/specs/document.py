@@ -44,7 +44,7 @@ class Document(Spec):
     example = "{jobs: [{name: backup, command: ./backup.sh}]}"
     hints = dict.fromkeys(
         ("name", "command", "triggers"), phrase("It belongs in a job, in the list under `jobs`.")
-    )
+    ) | {"template": phrase("Write `templates`.")}
 
     company: Name | None = None
     tags: Annotated[dict[str, Name], Field(max_length=MOST_NAMES), _BY_NAME] = Field(default_factory=dict)

@@ -1,6 +1,6 @@
 """What is wrong with a definition, and under which key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,7 @@ from triggers.schedules import ScheduleError
 KeyPath = tuple[str | int, ...]
 
 MOST_FAULTS = 20
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,18 @@ class Fault:
     message: str
     line: int | None = None
     is_unknown_key: bool = False
+    # In a folder, the file that has the line.
+    file: str = ""
+    # In a file for many companies, the slugs of those that have this fault.
+    companies: tuple[str, ...] = ()
+
+    @classmethod
+    def on(cls, line: int | None, path: KeyPath, message: str) -> Self:
+        return cls(path, message).at(line)
+
+    def at(self, line: int | None) -> Self:
+        """A line that was read from a folder knows its file."""
+        return replace(self, line=int(line) if line else None, file=getattr(line, "file", self.file))
 
     @classmethod
     def of_schedule(cls, path: KeyPath, error: ScheduleError) -> Self:
@@ -38,7 +51,9 @@ class Fault:
         return in_language(self.message, language)
 
     def __str__(self) -> str:
-        place = ", ".join(part for part in (self.line and f"line {self.line}", self.key) if part)
+        place = ", ".join(part for part in (self.file, self.line and f"line {self.line}", self.key) if part)
+        if self.companies and self.path[:1] != ("companies",):
+            place += f", for {some_of(self.companies)}"
         return f"{place}: {self.message}" if place else self.message
 
 
@@ -74,6 +89,14 @@ class WrongKey(ValueError):
 
 class UnknownKey(WrongKey):
     """The mapping would be read the same without this key."""
+
+
+def some_of(names: Sequence[str]) -> str:
+    """As in "acme, globex, initech and 297 more"."""
+    if len(names) <= _MOST_NAMED:
+        return ", ".join(names)
+    shown = ", ".join(names[:_MOST_NAMED])
+    return phrase("{names} and {count:,} more", names=shown, count=len(names) - _MOST_NAMED)
 
 
 def as_details(error: ValueError) -> ErrorDetails:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from django.http import HttpResponse
 
-from scheduler_project.api.access import Request
+from scheduler_project.api.access import COMPANY_HEADER, Request
 from scheduler_project.api.shapes import Routes, file_in, takes_file
 from scheduler_project.facade.imports import ImportReport
 from scheduler_project.facade.job_views import ApplyResult
@@ -20,7 +20,8 @@ routes = Routes(tags=["files"])
 )
 def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> ApplyResult:
     """Make the definitions what a job file, in YAML or JSON, says: all of it, or nothing."""
-    return request.auth.apply(file_in(request, reading.LARGEST_FILE), dry_run=dry_run, prune=prune)
+    content, is_confined = file_in(request, reading.LARGEST_FILE), COMPANY_HEADER in request.headers
+    return request.auth.apply(content, dry_run=dry_run, prune=prune, other_companies=not is_confined)
 
 
 @routes.get(

@@ -1,0 +1,139 @@
+"""Applying a file for many companies: all of them, or none."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.conf import settings
+
+from executors import companies, primaries
+from executors.clock import database_now
+from executors.errors import Refused, phrase
+from executors.models import Company, Role
+from executors.roster import load_executors
+from orchestration.models import AuditEntry
+from scheduler_project.facade.job_views import ApplyResult, ChangeView
+from scheduler_project.facade.shared import Shared
+from triggers import catalog
+from triggers.catalog import Applied, Change
+from triggers.catalog.batches import batches
+from triggers.jobfile import CompaniesFile, CompanyPart
+from triggers.specs import Fault, Invalid
+from triggers.specs.faults import some_of
+
+
+class CompanyFiles(Shared):
+    def _apply_to_companies(
+        self, file: CompaniesFile, *, dry_run: bool, prune: bool, on_progress: catalog.Progress | None
+    ) -> ApplyResult:
+        if file.shared is not None:
+            self._require_superuser(phrase("`shared`"))
+        shared, results = Applied(), []
+        with self._undoable(dry_run):
+            if self.actor.superuser:  # Two of these could each make a company that the other waits for.
+                catalog.lock_shared()
+            rows, made = self._companies_of(file)
+            for row in sorted(rows.values(), key=lambda row: row.pk):
+                self._acting_in(row)._require(Role.ADMIN)
+                catalog.lock(row.pk)
+            if file.shared is not None:
+                with file.locating_faults():
+                    self._apply_shared(file.shared, database_now(), shared, prune=prune)
+            done, total = 0, sum(len(part.document.jobs) for part in file.companies)
+            for part in file.companies:
+                with file.locating_faults(part):
+                    target = self._acting_in(rows[part.slug])
+                    results.append(target._apply_part(part, database_now(), part.slug in made, prune))
+                done += len(part.document.jobs)
+                if on_progress:
+                    on_progress(done, total)
+            if file.shared is not None:
+                with file.locating_faults():
+                    self._finish_shared(file.shared, database_now(), shared, prune=prune)
+            self._audit_shared(shared.changes)
+        if made and not dry_run:
+            primaries.fill_vacancies(load_executors(database_now()).values())
+        return _as_one(shared, results, dry_run).with_warnings(file.warnings(settings.AGENDA.timezone))
+
+    def _companies_of(self, file: CompaniesFile) -> tuple[dict[str, Company], set[str]]:
+        """By slug, and the slugs of those that it made. To an outsider, a company does not exist."""
+        rows: dict[str, Company] = {}
+        made = set()
+        stored = companies.every()
+        for slugs in batches(part.slug for part in file.companies):
+            rows |= {row.slug: row for row in stored.filter(slug__in=slugs) if self.actor.grant_in(row.pk)}
+        for part in file.companies:
+            if part.slug in rows:
+                continue
+            with file.locating_faults(part):
+                if not self.actor.superuser:
+                    rows[part.slug] = type(self)(part.slug, actor=self.actor)._company
+                    continue
+                try:
+                    rows[part.slug], is_new = companies.ensure(part.slug, part.document.name or "")
+                except Refused as error:
+                    raise Invalid([Fault((), str(error))]) from None
+                if is_new:
+                    made.add(part.slug)
+        return rows, made
+
+    def _apply_part(self, part: CompanyPart, now: datetime, is_new: bool, prune: bool) -> ApplyResult:
+        """One company's part, with this facade acting in it. Keys that only `CompanySpec` has go here."""
+        own = Applied()
+        if is_new:
+            own.changes.append(Change("created", "company", part.slug))
+        self._set_name(part.document.name, own)
+        self._audit_changes(own.changes)
+        try:
+            result = self._define(self._with_permitted_tags(part.document), now, prune=prune)
+        except Refused as refusal:
+            if isinstance(refusal, Invalid):
+                raise
+            raise type(refusal)(phrase("{company}: {why}", company=part.slug, why=refusal)) from None
+        changes = (*_views(own.changes), *result.changes)
+        return result.model_copy(update={"changes": changes}).with_warnings(own.warnings)
+
+    def _set_name(self, name: str | None, applied: Applied) -> None:
+        if name is not None and name != self._company.name:
+            Company.objects.filter(pk=self._company.pk).update(name=name)
+            before, after = {"name": self._company.name}, {"name": name}
+            applied.changes.append(
+                Change("updated", "company", self.company, ("name",), before=before, after=after)
+            )
+
+    def _audit_shared(self, changes: Iterable[Change]) -> None:
+        AuditEntry.objects.bulk_create(
+            AuditEntry(
+                actor=self.actor.name[:200],
+                via=self.actor.via,
+                action=f"{change.kind}.{change.action}",
+                subject=change.name,
+                details={"keys": change.keys} if change.keys else {},
+                before=change.before,
+                after=change.after,
+            )
+            for change in changes
+        )
+
+
+def _views(changes: Iterable[Change]) -> list[ChangeView]:
+    return [ChangeView.model_validate(change, from_attributes=True) for change in changes]
+
+
+def _as_one(shared: Applied, results: list[ApplyResult], dry_run: bool) -> ApplyResult:
+    """A warning that many companies have is given once."""
+    changes = _views(shared.changes)
+    warned: dict[str, list[str]] = {}
+    for result in results:
+        changes += (change.model_copy(update={"company": result.company}) for change in result.changes)
+        for warning in dict.fromkeys(result.warnings):
+            warned.setdefault(warning, []).append(result.company)
+    warnings = (
+        phrase("{company}: {why}", company=some_of(slugs), why=warning) for warning, slugs in warned.items()
+    )
+    return ApplyResult.model_construct(
+        company="",
+        companies=tuple(result.company for result in results),
+        dry_run=dry_run,
+        changes=tuple(changes),
+        warnings=(*shared.warnings, *warnings),
+    )

@@ -1,0 +1,23 @@
+"""What a job file's `shared` defines for all companies at once."""
+
+from datetime import datetime
+
+from scheduler_project.facade.definitions import Definitions
+from triggers.catalog import Applied
+from triggers.specs.companies import SharedSpec
+
+
+class Shared(Definitions):
+    """Each key of `SharedSpec` has its line in these methods. The caller is a superuser, and holds the lock.
+
+    Whatever is added to `applied.changes` is reported and audited. Faults' paths start below `shared`.
+    """
+
+    def _apply_shared(self, spec: SharedSpec, now: datetime, applied: Applied, *, prune: bool) -> None:
+        """Before the companies, whose jobs may name what this adds."""
+
+    def _finish_shared(self, spec: SharedSpec, now: datetime, applied: Applied, *, prune: bool) -> None:
+        """After the companies: deletes what no job uses any more, and changes rows that gates lock."""
+
+    def _export_shared(self) -> SharedSpec:
+        return SharedSpec.model_construct()
