@@ -11,7 +11,7 @@ from django_celery_beat.models import PeriodicTask, PeriodicTasks
 
 from orchestration import wakes
 from orchestration.alerts.loops import alert_loops
-from orchestration.housekeeping import activity, expiry, retention
+from orchestration.housekeeping import activity, company_removal, expiry, retention
 from orchestration.runtime import live_rows
 from orchestration.runtime.beat_internals import EditableScheduler
 from orchestration.runtime.loop import Loop, LoopGroup
@@ -32,6 +32,7 @@ class AgendaScheduler(EditableScheduler):
             Loop("live-rows", live_rows.tracker.refresh, live_rows.REFRESH_EVERY),
             Loop("housekeeping", self._keep_house, 1),
             Loop("reviving", revive_readable_triggers, _TIDY_EVERY),
+            Loop("company-removal", company_removal.carry_on, _TIDY_EVERY),
         ]
         # Each thread keeps a connection. Periodic tasks have their own, since they may wait for the broker.
         self._loops: list[Loop | LoopGroup] = [

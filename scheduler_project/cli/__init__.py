@@ -62,7 +62,7 @@ COMMANDS = {
     "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),
     "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
     "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key."),
-    "companies": Entry("tenancy", "List or add companies."),
+    "companies": Entry("tenancy", "List, add or delete companies."),
 }
 
 

@@ -1,20 +1,16 @@
 """The servers: `executors`, `explain`, `maintenance`, `retire` and `primary`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import click
 
 from scheduler_project.cli.caller import company_option
-from scheduler_project.cli.options import Seconds, json_option
-from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
+from scheduler_project.cli.options import json_option
+from scheduler_project.cli.output import counted, print_json, print_table, say
+from scheduler_project.cli.waiting import failing_on_timeout, tell_runs_left, timeout_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.cluster import ExecutorView
 from scheduler_project.facade.explaining import Explanation
-
-_timeout_option = click.option(
-    "--timeout", type=Seconds(), help="Stop waiting after this long, such as 2h, and exit 1. Default: never."
-)
 
 
 @click.command()
@@ -57,7 +53,7 @@ def explain(scheduler: Scheduler, job: str, without: str | None, as_json: bool) 
 @click.argument("switch", metavar="on|off", type=click.Choice(["on", "off"], case_sensitive=False))
 @click.option("--dry-run", is_flag=True, help="With on: list where its jobs would go, and change nothing.")
 @click.option("--wait", is_flag=True, help="With on: return only when its last run has ended.")
-@_timeout_option
+@timeout_option
 @company_option
 def maintenance(
     scheduler: Scheduler, executor: str, switch: str, dry_run: bool, wait: bool, timeout: float | None
@@ -71,8 +67,8 @@ def maintenance(
     if timeout is not None and not wait:
         raise click.UsageError("--timeout goes with --wait.")
     if wait:
-        with _failing_on_timeout():
-            scheduler.maintenance(executor, wait=True, timeout=timeout, on_wait=_tell_runs_left)
+        with failing_on_timeout():
+            scheduler.maintenance(executor, wait=True, timeout=timeout, on_wait=tell_runs_left)
         say(f"{executor} has no run left, and takes no more.")
     elif not dry_run:
         scheduler.maintenance(executor, switch == "on")
@@ -91,15 +87,15 @@ def maintenance(
 @click.command()
 @click.argument("executor")
 @click.option("--to", "heir", metavar="EXECUTOR", required=True, help="The executor that takes over.")
-@_timeout_option
+@timeout_option
 @company_option
 def retire(scheduler: Scheduler, executor: str, heir: str, timeout: float | None) -> None:
     """Move EXECUTOR's tags and primary roles in every company, wait for its runs, and remove it.
 
     Its worker then stops. If the waiting is cut short it stays in maintenance: run this again.
     """
-    with _failing_on_timeout():
-        done = scheduler.retire(executor, to=heir, timeout=timeout, on_wait=_tell_runs_left)
+    with failing_on_timeout():
+        done = scheduler.retire(executor, to=heir, timeout=timeout, on_wait=tell_runs_left)
     tags, roles = sum(map(len, done.tags.values())), len(done.primary_of)
     say(f"Moved {counted(tags, 'tag')} and {counted(roles, 'primary role')} to {heir}. Removed {executor}.")
 
@@ -111,18 +107,6 @@ def primary(scheduler: Scheduler, executor: str) -> None:
     """Make EXECUTOR the company's primary. It takes the role back whenever it returns."""
     scheduler.make_primary(executor)
     say(f"{executor} is the primary of {scheduler.company} whenever it is available.")
-
-
-@contextmanager
-def _failing_on_timeout() -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError as error:
-        raise click.ClickException(inert(str(error))) from None
-
-
-def _tell_runs_left(count: int) -> None:
-    remark(f"Waiting for {counted(count, 'run')} to end.")
 
 
 def _row(one: ExecutorView, company: str) -> Sequence[object]:

@@ -8,7 +8,9 @@ from executors.secrets import LONGEST_VALUE
 from scheduler_project.cli.caller import company_option, local_scheduler, local_time
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import counted, print_json, print_table, remark, say
+from scheduler_project.cli.waiting import failing_on_timeout, tell_runs_left, timeout_option
 from scheduler_project.facade import Scheduler
+from scheduler_project.facade.company_deletion import CompanyDeletion
 
 
 @click.group(cls=Listing)
@@ -35,6 +37,46 @@ def add(slug: str, name: str) -> None:
     """Add a company. Needs multi_tenant_enabled."""
     local_scheduler().add_company(slug, name)
     say(f"Added {slug}.")
+
+
+@companies.command("delete")
+@click.argument("slug")
+@click.option("--yes", is_flag=True, help="Do it. Without this it only says what would go, and exits 1.")
+@timeout_option
+@json_option
+def delete_company(slug: str, yes: bool, timeout: float | None, as_json: bool) -> None:
+    """Put a company on hold, wait for its runs, and remove it with all that it has. There is no way back.
+
+    If it is cut short, run it again. While it still waits, `agenda hold off` keeps the company.
+    """
+    told: list[CompanyDeletion] = []
+
+    def tell(state: CompanyDeletion) -> None:
+        if not told:
+            _tell_contents(state)
+        told.append(state)
+        if state.runs_left:
+            tell_runs_left(state.runs_left)
+        elif state.deleted and not state.removed:
+            remark("It has no run left. Removing it.")
+
+    with failing_on_timeout():
+        state = local_scheduler().delete_company(slug, dry_run=not yes, timeout=timeout, on_progress=tell)
+    if as_json:
+        print_json(state)
+    if not yes:
+        _tell_contents(state)
+        raise click.ClickException("Nothing has changed. Add --yes to delete it.")
+    if not as_json:
+        say(f"Deleted {state.company}.")
+
+
+def _tell_contents(state: CompanyDeletion) -> None:
+    named = f"{state.company} ({state.name})" if state.name else state.company
+    kinds = [f"{kind.replace('_', ' ')}: {count:,}" for kind, count in state.contents.items() if count]
+    remark(f"This removes {named} for good{', with its' if kinds else '.'}")
+    for kind in kinds:
+        remark(f"  {kind}")
 
 
 @click.group(cls=Listing)

@@ -86,6 +86,7 @@ _ACTIONS = {
     "executor.retired": _("retired the executor"),
     "executor.removed": _("removed the executor"),
     **dict.fromkeys(("company.added", "company.created"), _("created the company")),
+    "company.deleted": _("deleted the company"),
     "company.renamed": _("renamed the company"),
     "company.updated": _("changed the company"),
     "template.created": _("added the template"),

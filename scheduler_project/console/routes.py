@@ -110,6 +110,7 @@ _SECTIONS = {
         Route("companies", "companies/", companies.detail),
         Route("add_company", "companies/add/", companies.add, BUTTON),
         Route("rename_company", "companies/rename/", companies.rename, BUTTON),
+        Route("delete_company", "companies/delete/", companies.delete, FORM),
         Route("set_member", "members/save/", companies.set_member, BUTTON),
         Route("remove_member", "members/remove/", companies.remove_member, BUTTON),
         Route("set_secret", "secrets/save/", companies.set_secret, BUTTON),

@@ -3,6 +3,7 @@
 from scheduler_project.facade.alerts import Alerts
 from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.backfill import Backfill
+from scheduler_project.facade.company_deletion import CompanyDeleting
 from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
 from scheduler_project.facade.holds import Holds
@@ -18,6 +19,7 @@ class Scheduler(
     Versions,
     Runs,
     Approvals,
+    CompanyDeleting,
     Holds,
     Backfill,
     Explaining,

@@ -78,6 +78,8 @@ CALLS = [
     ("superuser", "PUT", "/members/private-user", {"role": "admin", "server_access": True}),
     ("superuser", "POST", "/rekey", {"check": True}),
     ("superuser", "POST", "/companies", {"slug": "new"}),
+    ("superuser", "DELETE", "/companies/other?dry_run=true", None),
+    ("superuser", "DELETE", "/companies/other", None),
     ("superuser", "PUT", "/executors/server-a/maintenance", {"on": True}),
     ("superuser", "PATCH", "/executors/server-a", {"description": "Rack 2"}),
     ("superuser", "DELETE", "/executors/gone", None),

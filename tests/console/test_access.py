@@ -1,5 +1,7 @@
 """Every route, as each role and as another company's user."""
 
+from datetime import timedelta
+
 import pytest
 from django.apps import apps
 from django.contrib.auth.models import Permission, User
@@ -28,6 +30,7 @@ PAGES = {
     **dict.fromkeys(("versions", "make_calendar", "make_semaphore", "make_secret"), "admin"),
     "import": "server",
     "retire_preview": "superuser",
+    "delete_company": "superuser",
 }
 
 
@@ -89,6 +92,7 @@ def changes(things):
         "import": ("server", {"kind": "crontab", "text": "0 6 * * * true", "confirm": ""}),
         "rekey_secrets": ("superuser", {}),
         "add_company": ("superuser", {"slug": "initech"}),
+        "delete_company": ("superuser", {"slug": "acme"}),
         "maintenance": ("superuser", {"on": 1}),
         "make_primary": ("superuser", {}),
         "describe_executor": ("superuser", {"description": "Rack 3"}),
@@ -144,7 +148,7 @@ def test_a_role_sees_its_pages_and_no_get_changes_anything(rank, signed_in, thin
 def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
     FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
-    Scheduler("acme").hold()
+    Scheduler("acme").hold(timedelta(hours=1))
     an_execution("report", "NO_JOBINFO", dead_letter=True)
     before, forms = stored(), changes(things)
     for route in (route for route in ROUTES if route.name in forms):

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from scheduler_project.api.access import Request
 from scheduler_project.api.shapes import Body, IfRevision, Page, Routes, whole
+from scheduler_project.facade.company_deletion import CompanyDeletion
 from scheduler_project.facade.tenancy import CompanyView, MemberView
 from scheduler_project.facade.tokens import NewToken, TokenView
 from triggers.specs.times import Duration
@@ -56,6 +57,12 @@ def list_companies(request: Request) -> Page[CompanyView]:
 @routes.post("/companies", response=None)
 def add_company(request: Request, body: NewCompany) -> None:
     request.auth.add_company(body.slug, body.name)
+
+
+@routes.delete("/companies/{slug}", response=CompanyDeletion)
+def delete_company(request: Request, slug: str, dry_run: bool = False) -> CompanyDeletion:
+    """Put it on hold, and remove it for good. Repeat it until its runs end and it is `deleted`."""
+    return request.auth.delete_company(slug, dry_run=dry_run, wait=False)
 
 
 @routes.patch("/company", response=None)

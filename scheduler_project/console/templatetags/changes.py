@@ -67,6 +67,8 @@ _DETAILS = {
     "until": _("Until"),
     "skip_until": _("Slots skipped until"),
     "count": _("Count"),
+    "jobs": _("Jobs"),
+    "executions": _("Executions"),
     "comment": _("Comment"),
     "was": _("Former name"),
     "version": _("Version"),

@@ -1,10 +1,14 @@
 """The company, its members and its secrets, beside the user's other companies."""
 
 from django.conf import settings
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 from django.views.decorators.debug import sensitive_post_parameters
 
+from executors.companies import DEFAULT
+from executors.errors import Refused
 from executors.models import Role
 from scheduler_project.console.pages import action, go_to, page, revision, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
@@ -26,6 +30,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         members=scheduler.members() if scheduler.may_define else None,
         secrets=scheduler.secrets(),
         roles=Role.choices,
+        deletable=scheduler.actor.superuser and scheduler.company != DEFAULT,
         key_change=scheduler.rekey_secrets(check=True) if changing_key else None,
     )
 
@@ -40,6 +45,44 @@ def add(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 def rename(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     scheduler.rename_company(typed(request, "name"), if_revision=revision(request))
     return _("Saved.")
+
+
+def delete(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    deletion = scheduler.delete_company(scheduler.company, dry_run=True)
+    if request.method == "POST":
+        return _delete(request, scheduler)
+    labels = {
+        "jobs": _("Jobs"),
+        "executions": _("Executions"),
+        "semaphores": _("Semaphores"),
+        "calendars": _("Calendars"),
+        "tags": _("Tags"),
+        "alert_rules": _("Alert rules"),
+        "secrets": _("Secrets and connections"),
+        "members": _("Members"),
+        "tokens": _("API tokens"),
+        "audit_entries": _("Audit"),
+    }
+    contents = [(labels[kind], count) for kind, count in deletion.contents.items()]
+    title = _("Delete %(name)s") % {"name": deletion.name or deletion.company}
+    return page(request, "delete_company", title, deletion=deletion, contents=contents)
+
+
+@action
+def _delete(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+    if typed(request, "slug").lower() != scheduler.company:
+        raise Refused(_("That is not this company's slug, so nothing was deleted."))
+    deletion = scheduler.delete_company(scheduler.company, wait=False)
+    if deletion.deleted:
+        messages.success(request, _("The company %(slug)s is deleted.") % {"slug": deletion.company})
+        return go_to(ConsoleScheduler(actor=scheduler.actor), "companies")
+    text = ngettext(
+        "It is on hold, and still has %(count)s run. Delete it again when that has ended.",
+        "It is on hold, and still has %(count)s runs. Delete it again when they have ended.",
+        deletion.runs_left,
+    )
+    messages.warning(request, text % {"count": deletion.runs_left})
+    return go_to(scheduler, "delete_company")
 
 
 @action
