@@ -57,6 +57,20 @@ def redact(text: str) -> str:
     return "".join(pieces) + text[shown_from:]
 
 
+def redact_shortened(text: str) -> str:
+    """As `redact`, for text that someone may have cut in the middle of a secret, and ended with `...`."""
+    if not text.endswith("..."):
+        return redact(text)
+    kept = text.removesuffix("...")
+    cut_secrets = [
+        found.start()
+        for secret in _secrets.copy()
+        for found in re.finditer(f"(?={re.escape(secret[:_SHORTEST_INSIDE_A_WORD])})", kept)
+        if secret.startswith(kept[found.start() :])
+    ]
+    return redact(kept[: min(cut_secrets)] + MASK if cut_secrets else text)
+
+
 def _url_credentials(text: str) -> Iterator[tuple[int, int]]:
     for match in _AFTER_SCHEME.finditer(text):
         # Up to the last @, because people type passwords with a bare @ or / in them.

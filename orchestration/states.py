@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -24,6 +24,20 @@ class Status(models.TextChoices):
     SKIPPED = "SKIPPED", _("Skipped")
     NO_JOBINFO = "NO_JOBINFO", _("No handler")
 
+
+# The same words, for the type checker of whoever calls `Scheduler`.
+StatusName = Literal[
+    "PREPARING",
+    "RUNNING",
+    "SUCCESS",
+    "FAIL",
+    "INTERRUPTED",
+    "UNABLE_TO_DETERMINE",
+    "ABORTED_RED_SEMAPHORE",
+    "PARALLEL_ABORTED",
+    "SKIPPED",
+    "NO_JOBINFO",
+]
 
 LIVE = (Status.PREPARING, Status.RUNNING)
 _FAILURES = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)

@@ -64,10 +64,14 @@ def wake(executor: ExecutorState, rows: int = 1, queue: str = "") -> None:
     transaction.on_commit(lambda: _deliver(Wake(executor.id, queue or executor_queue(executor.uuid), count)))
 
 
-def deliver_with(deliver: Callable[[Wake], None]) -> None:
-    """For a worker, which needs no broker to wake itself, and must not wait for one to wake others."""
+def deliver_with(deliver: Callable[[Wake], None]) -> Callable[[Wake], None]:
+    """For a worker, which needs no broker to wake itself, and must not wait for one to wake others.
+
+    Gives the way that it replaces.
+    """
     global _deliver
-    _deliver = deliver
+    replaced, _deliver = _deliver, deliver
+    return replaced
 
 
 def _send_now(wake: Wake) -> None:

@@ -17,6 +17,7 @@ from scheduler_project.config.database import usual_options
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.sources import read_settings
 from scheduler_project.config.zone import wanted_tz
+from scheduler_project.logs import put_fields_in_messages
 
 _ENGINE_APPS = (
     *("django.contrib.auth", "django.contrib.contenttypes"),
@@ -62,6 +63,7 @@ def adopt(project: dict[str, Any]) -> None:
     for secret in config.secrets:
         keep_secret(secret)
     django_stubs_ext.monkeypatch()
+    put_fields_in_messages()
 
     usual = usual_options(config, database)
     database["OPTIONS"] = {k: v for k, v in usual.items() if k != "application_name"} | database.get(

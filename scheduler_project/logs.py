@@ -17,6 +17,7 @@ _NOT_FIELDS = frozenset(vars(logging.makeLogRecord({}))) | {"message", "asctime"
 _BARE_WORD = re.compile(r'[^\s"=\x00-\x1f\x7f-\x9f]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECRET_NAME = re.compile(r"(password|secret|token|secret_key|api_key|authorization)$", re.IGNORECASE)
+_OWN_LOGGERS = ("scheduler_project.", "orchestration.", "triggers.", "executors.", "health.")
 _DEEPEST = 6
 _POOL_EXIT = "Process %r pid:%r exited with %r"
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -85,15 +86,10 @@ class TextFormatter(logging.Formatter):
     """`2027-03-01T12:00:00.013Z INFO    execution.finished job=backup status=SUCCESS`"""
 
     def format(self, record: logging.LogRecord) -> str:
-        words = [_instant(record), record.levelname.ljust(7), redact(record.getMessage())]
-        for name, value in _fields(record).items():
-            bare = isinstance(value, str) and _BARE_WORD.fullmatch(value)
-            words.append(f"{name}={value if bare else _to_json(value)}")
-        line = " ".join(words)
+        line = f"{_instant(record)} {record.levelname.ljust(7)} {_with_fields(record)}"
         if record.exc_info:
             line += "\n" + redact(self.formatException(record.exc_info))
-        # Indented and escaped, so that a job's text can neither pass for a line nor steer the terminal.
-        return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line).replace("\n", "\n    ")
+        return _harmless(line)
 
 
 class JsonFormatter(logging.Formatter):
@@ -101,7 +97,7 @@ class JsonFormatter(logging.Formatter):
         line = {
             "time": _instant(record),
             "level": record.levelname,
-            "event": redact(record.getMessage()),
+            "event": _event(record),
             "logger": record.name,
             "pid": record.process,
         }
@@ -110,6 +106,42 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             line["exception"] = redact(self.formatException(record.exc_info))
         return _to_json(line)
+
+
+def put_fields_in_messages() -> None:
+    """For a project's own formatters, which know nothing of `extra`. Only Agenda's lines change."""
+    theirs = logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = theirs(*args, **kwargs)
+        if type(record) is logging.LogRecord and str(record.name).startswith(_OWN_LOGGERS):
+            record.__class__ = _RecordWithFields
+        return record
+
+    if getattr(theirs, "__module__", None) != __name__:
+        logging.setLogRecordFactory(make_record)
+
+
+class _RecordWithFields(logging.LogRecord):
+    def getMessage(self) -> str:
+        return _harmless(_with_fields(self))
+
+
+def _event(record: logging.LogRecord) -> str:
+    return redact(logging.LogRecord.getMessage(record))
+
+
+def _with_fields(record: logging.LogRecord) -> str:
+    words = [_event(record)]
+    for name, value in _fields(record).items():
+        bare = isinstance(value, str) and _BARE_WORD.fullmatch(value)
+        words.append(f"{name}={value if bare else _to_json(value)}")
+    return " ".join(words)
+
+
+def _harmless(line: str) -> str:
+    """Indented and escaped, so that a job's text can neither pass for a line nor steer the terminal."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line).replace("\n", "\n    ")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:

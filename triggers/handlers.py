@@ -5,18 +5,21 @@ import os
 import sys
 import traceback
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, TypeVar, Unpack
 
-from executors.errors import Refused
+from executors.errors import NotFound, Refused, phrase, suggestion
 
 if TYPE_CHECKING:
+    from orchestration.running.context import JobContext
+    from triggers.job_keys import JobKeys
+    from triggers.parameters import Parameters
     from triggers.specs import JobSpec
 
-Function = TypeVar("Function", bound=Callable[..., object])
+Function = TypeVar("Function", bound="Callable[Concatenate[JobContext, ...], object]")
 
 _RULES = ("cron", "every", "at", "business_day")
 _TRIGGER_KEYS = (
@@ -47,6 +50,24 @@ class Handler:
         """In the job file's form. Its values are normalised, so only `spec` knows how they were typed."""
         return self.spec.model_dump(mode="json", exclude_unset=True, by_alias=True) if self.spec else None
 
+    @cached_property
+    def parameters(self) -> "Parameters":
+        from triggers.parameters import Parameters
+
+        return Parameters(self.name, self.function)
+
+    def call(
+        self, context: "JobContext", args: Sequence[Any], params: Mapping[str, Any], *, lenient: bool
+    ) -> object:
+        """A value that does not convert is refused or, if `lenient`, passed as it is with a warning."""
+        if args or params:
+            args, params, faults = self.parameters.convert(args, params)
+            if faults and not lenient:
+                raise Refused(faults[0])
+            for fault in faults:
+                context.log.warning("%s It is passed as it is.", fault)
+        return self.function(context, *args, **params)
+
     def serves(self, company_slug: str) -> bool:
         """A handler that names a company is that company's alone."""
         return self.company in (None, company_slug)
@@ -56,7 +77,7 @@ _handlers: dict[str, Handler] = {}
 
 
 def job(
-    name: str, *, company: str | None = None, all_companies: bool = False, **keys: Any
+    name: str, *, company: str | None = None, all_companies: bool = False, **keys: "Unpack[JobKeys]"
 ) -> Callable[[Function], Function]:
     """Offer the function, which takes a `JobContext` and the job's parameters, as the handler `name`.
 
@@ -70,7 +91,7 @@ def job(
         raise TypeError('@job needs a name, as in @job("reports.daily")')
     name = unicodedata.normalize("NFC", name.strip())
     slug = company.strip().lower() if company else None
-    spec = _declared_job(name, keys)
+    spec = _declared_job(name, dict(keys))
     if all_companies and (slug or not spec):
         raise TypeError(f"@job({name!r}) has all_companies, so it needs a schedule and takes no company.")
 
@@ -88,6 +109,22 @@ def job(
 
 def registered() -> dict[str, Handler]:
     return _handlers
+
+
+def name_of(function: Callable[..., object]) -> str:
+    names = [one.name for one in _handlers.values() if one.function is function]
+    if len(names) != 1:
+        typed = getattr(function, "__qualname__", type(function).__name__)
+        raise Refused(phrase("{typed} must have exactly one @job. Otherwise give a name.", typed=typed))
+    return names[0]
+
+
+def find(handler: Callable[..., object] | str) -> Handler:
+    """By its function or its name, among those that this process has imported."""
+    name = unicodedata.normalize("NFC", handler.strip()) if isinstance(handler, str) else name_of(handler)
+    if name not in _handlers:
+        raise NotFound(f"No handler named {name!r} has been imported.{suggestion(name, _handlers)}")
+    return _handlers[name]
 
 
 def import_job_modules() -> None:
@@ -115,12 +152,12 @@ def is_known(kind: str, name: str) -> bool:
     if kind not in ("python", "task"):
         return True
     import_job_modules()
-    _import_task_modules()
+    import_task_modules()
     return name in (_handlers if kind == "python" else current_app.tasks)
 
 
 @cache
-def _import_task_modules() -> None:
+def import_task_modules() -> None:
     """The installed apps' tasks.py, which Celery imports only in a worker."""
     from django.utils.module_loading import autodiscover_modules
 

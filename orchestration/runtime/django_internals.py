@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from django.db import Error as DatabaseError
+from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 
@@ -12,3 +13,10 @@ def discard(database: BaseDatabaseWrapper) -> None:
     database.savepoint_ids, database.atomic_blocks = [], []
     with suppress(DatabaseError):
         database.close()
+
+
+def unnoticed_savepoint() -> transaction.Atomic:
+    """One inside which `atomic(durable=True)` still counts as outermost, as it does in a `TestCase`."""
+    block = transaction.atomic()
+    block._from_testcase = True  # type: ignore[attr-defined]
+    return block

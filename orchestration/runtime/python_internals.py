@@ -1,11 +1,13 @@
 """What the worker needs of the standard library's private names."""
 
 import _signal  # type: ignore[import-not-found]
+import asyncio
 import concurrent.futures.thread
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 _entry = ctypes.create_string_buffer(128)
@@ -33,6 +35,17 @@ def variables_without(name: str) -> dict[bytes, bytes]:
 def set_signal_handler(number: int, handler: Callable[[int, FrameType | None], None]) -> None:
     """`signal.signal` takes ten times as long, in trying to make an enum of each handler."""
     _signal.signal(number, handler)
+
+
+@contextmanager
+def hiding_the_event_loop() -> Iterator[None]:
+    """For a short blocking call from a coroutine, which then runs as it would outside the thread's loop."""
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
 
 
 def thread_ids() -> set[int]:

@@ -139,13 +139,13 @@ def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -
             cursor = psycopg.Cursor(database.connection, row_factory=namedtuple_row)
             cursor.adapters.register_loader("timestamptz", _TIMES)
             vars(_cursors)[statement] = cursor
-        cursor.execute(_compact(statement), parameters, prepare=prepare)
+        cursor.execute(compact(statement), parameters, prepare=prepare)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
 
 @cache
-def _compact(statement: str) -> str:
-    """psycopg caches its reading of a short statement only."""
+def compact(statement: str) -> str:
+    """psycopg caches its reading of a short statement only. The test kit's clock wraps this."""
     return " ".join(statement.split())
 
 

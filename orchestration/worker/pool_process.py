@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from celery import Celery
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 from executors import companies, secrets
 from executors.errors import Refused
@@ -50,6 +50,7 @@ class PoolProcess:
         self._lease = lease
         self._settings = settings
         self._inbox: list[Any] = []
+        self._jobs_connection = connections[DEFAULT_DB_ALIAS]
         self._receiving, self._reporting = threading.RLock(), threading.Lock()
         self._current: tuple[int, RunScope] | None = None
         self._interruptible = self._stopped = False
@@ -150,7 +151,8 @@ class PoolProcess:
         """From the dispatcher, so that connections to the database do not grow with the pool."""
         if not self._current or self._current[0] != key:
             raise Refused("This context belongs to a run that has ended.")
-        if not connection.in_atomic_block:  # On SQLite, the dispatcher may be waiting for that transaction.
+        # On SQLite, the dispatcher may be waiting for a transaction of this thread, or of the job's first.
+        if not (connection.in_atomic_block or self._jobs_connection.in_atomic_block):
             with suppress(EOFError):  # It hangs up while threads that the run left are finishing.
                 return self._ask_for_secrets(key, names)
         return secrets.reveal_all(companies.resolve(company), names)

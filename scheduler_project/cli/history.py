@@ -12,6 +12,7 @@ from scheduler_project.cli.options import Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView, StepView
+from scheduler_project.facade.history import statuses_named
 from triggers.schedules import format_duration
 
 job_argument = click.argument("job", required=False)
@@ -50,7 +51,7 @@ def history(
     executions = scheduler.history(
         job,
         limit=limit,
-        status=[name for typed in status for name in typed.split(",")],
+        status=statuses_named(",".join(status).split(",")),
         executor=executor,
         since=since and aware(since),
         until=until and aware(until),
@@ -113,7 +114,7 @@ def replay(
     scheduler: Scheduler, ids: Sequence[int], status: Sequence[str], job: str | None, everything: bool
 ) -> None:
     """Run each one's slot again, as a further attempt. Name them by ID, or by the options."""
-    statuses = [name for typed in status for name in typed.split(",") if name.strip()]
+    statuses = statuses_named(",".join(status).split(","))
     if bool(ids) == bool(statuses or job or everything):
         raise click.UsageError("Give either IDs, or --status, --job or --all.")
     if not ids:

@@ -10,7 +10,7 @@ from orchestration.models import Execution
 from orchestration.reason_wording import in_words
 from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
-from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, Values, WaitLine
+from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, StatusName, Values, WaitLine
 from scheduler_project.facade.core import View
 from scheduler_project.facade.wait_views import WaitView
 from triggers import references
@@ -39,7 +39,7 @@ class ExecutionView(View):
     id: int
     job: str
     company: str
-    status: str
+    status: StatusName
     reason: str
     scheduled_at: datetime
     started_at: datetime | None

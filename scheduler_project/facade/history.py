@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import get_args
 
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
@@ -15,7 +16,7 @@ from orchestration.models import Execution, OutputChunk
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling import held_rows
 from orchestration.scheduling.waits import IN_A_WAIT
-from orchestration.states import LIVE, Status
+from orchestration.states import LIVE, Status, StatusName
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView, read_cursor
 from scheduler_project.facade.step_lines import StepLines
@@ -34,7 +35,7 @@ class History(Core):
         job: str | None = None,
         *,
         limit: int = 50,
-        status: str | Sequence[str] = (),
+        status: StatusName | Sequence[StatusName] = (),
         executor: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -245,7 +246,8 @@ def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Executi
     return [rows.filter(finished_at__isnull=True), rows.filter(finished_at__isnull=False)]
 
 
-def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
+def statuses_named(typed: Iterable[str]) -> list[StatusName]:
+    """As people type them. Raises Refused for a word that is no status."""
     wanted = {name.strip().upper() for name in typed} - {""}
     for name in wanted.difference(Status.values):
         raise Refused(
@@ -255,7 +257,11 @@ def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Exe
                 advice=suggestion(name[:40], Status.values),
             )
         )
-    if not wanted:
+    return [name for name in get_args(StatusName) if name in wanted]
+
+
+def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
+    if not (wanted := set[str](statuses_named(typed))):
         return rows
     # Saying what each kind implies lets its partial index be used.
     if wanted.issubset(LIVE):

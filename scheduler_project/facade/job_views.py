@@ -8,7 +8,7 @@ from django.db.models import OuterRef, Subquery
 from pydantic import Field, field_serializer
 
 from orchestration.models import Execution
-from orchestration.states import Status
+from orchestration.states import Status, StatusName
 from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.revisions import Revised
 from triggers import catalog
@@ -100,7 +100,7 @@ class JobView(_Defined, Revised):
     state: str
     running: bool
     next_run: datetime | None
-    last_status: str | None
+    last_status: StatusName | None
     last_execution_id: int | None
     waiting_for: tuple[str, ...]
     declared_in_code: bool
@@ -155,7 +155,7 @@ def _last_executions(job_ids: list[int]) -> dict[int | None, tuple[int, str]]:
 
 
 def _job(
-    stored: catalog.StoredJob, company: str, running: bool, last: tuple[int | None, str | None], language: str
+    stored: catalog.StoredJob, company: str, running: bool, last: tuple[int | None, Any], language: str
 ) -> JobView:
     job = stored.job
     blocked = running and job.overlap != Overlap.ALLOW

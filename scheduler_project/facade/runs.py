@@ -16,7 +16,7 @@ from orchestration.completion import steps
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
 from orchestration.scheduling.replay import replay
-from orchestration.states import Cause, Outcome, Reason, Status
+from orchestration.states import Cause, Outcome, Reason, Status, StatusName
 from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import History, with_status
@@ -112,7 +112,11 @@ class Runs(History):
             return self._views([self._replay(key, now) for key in sorted(set(execution_ids))])
 
     def replay_dead_letters(
-        self, job: str | None = None, *, status: str | Sequence[str] = (), limit: int | None = None
+        self,
+        job: str | None = None,
+        *,
+        status: StatusName | Sequence[StatusName] = (),
+        limit: int | None = None,
     ) -> Replayed:
         """Replay all those of that job and status, oldest first. Each batch is committed as it is done."""
         self._require(Role.OPERATOR)

@@ -1,5 +1,6 @@
 """An ordinary Django and Celery project, shop_project, follows the recipe in docs/moving-in.md."""
 
+import logging
 import re
 import shutil
 import subprocess
@@ -117,6 +118,7 @@ def project(monkeypatch, tmp_path):
     for variable in (CONFIG_VARIABLE, *VARIABLES.values()):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging, "_logRecordFactory", logging.LogRecord)  # Adopting replaces it.
     return {
         "SECRET_KEY": "the-projects-key",
         "TIME_ZONE": "America/Manaus",

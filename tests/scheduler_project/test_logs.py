@@ -5,7 +5,13 @@ import re
 import pytest
 
 from health.redaction import keep_secret
-from scheduler_project.logs import JsonFormatter, StderrHandler, TextFormatter, logging_settings
+from scheduler_project.logs import (
+    JsonFormatter,
+    StderrHandler,
+    TextFormatter,
+    logging_settings,
+    put_fields_in_messages,
+)
 
 INSTANT = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 either_format = pytest.mark.parametrize("formatter", [TextFormatter, JsonFormatter])
@@ -75,3 +81,16 @@ def test_a_record_that_cannot_be_formatted_names_its_source_and_not_its_argument
 @pytest.mark.parametrize(("ours", "theirs"), [("DEBUG", "DEBUG"), ("INFO", "WARNING"), ("ERROR", "ERROR")])
 def test_libraries_narrate_only_when_debugging(ours, theirs):
     assert logging_settings(ours, "text")["loggers"]["celery"]["level"] == theirs
+
+
+def test_a_projects_formatter_shows_the_fields_of_agendas_lines_only(monkeypatch):
+    monkeypatch.setattr(logging, "_logRecordFactory", logging.LogRecord)
+    put_fields_in_messages()
+    fields = {"job": "two\nlines", "token": "t0ken"}
+    ours, theirs = (
+        logging.getLogger(name).makeRecord(name, logging.INFO, "", 0, "it.happened", (), None, extra=fields)
+        for name in ("orchestration.worker", "shop.orders")
+    )
+    assert logging.Formatter().format(ours) == 'it.happened job="two\\nlines" token=***'
+    assert logging.Formatter().format(theirs) == "it.happened"
+    assert json.loads(JsonFormatter().format(ours))["event"] == "it.happened"

@@ -21,6 +21,7 @@ from scheduler_project.api.shapes import (
 )
 from scheduler_project.facade.audit import AuditView
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView
+from scheduler_project.facade.history import statuses_named
 from scheduler_project.facade.runs import MOST_REPLAYED_BY_A_REQUEST, Replayed
 
 routes = Routes(tags=["executions"])
@@ -62,7 +63,7 @@ def list_executions(
     """
     rows = request.auth.history(
         job,
-        status=status or (),
+        status=statuses_named(status or ()),
         executor=executor,
         since=since,
         until=until,
@@ -134,7 +135,9 @@ def list_dead_letters(
 @routes.post("/dead-letters/replay", response={202: Replayed})
 def replay_dead_letters(request: Request, body: DeadLetterChoice) -> Replayed:
     """Replay all those of that job and status, oldest first, and at most 500 in one call."""
-    return request.auth.replay_dead_letters(body.job, status=body.status, limit=MOST_REPLAYED_BY_A_REQUEST)
+    return request.auth.replay_dead_letters(
+        body.job, status=statuses_named(body.status), limit=MOST_REPLAYED_BY_A_REQUEST
+    )
 
 
 @routes.post("/batch/replay", response={202: Page[ExecutionView]})

@@ -11,7 +11,6 @@ from django.utils.translation import ngettext
 
 from executors.errors import Forbidden, Refused
 from orchestration.runtime.connection_pool import give_back
-from orchestration.states import Status
 from scheduler_project.console.forms.history import DeadLetterFilter, HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
 from scheduler_project.console.refusals import in_words
@@ -79,7 +78,7 @@ def replay(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 
 @action
 def replay_no_handler(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    count = scheduler.replay_dead_letters(status=Status.NO_JOBINFO, limit=MOST_REPLAYED_BY_A_REQUEST).replayed
+    count = scheduler.replay_dead_letters(status="NO_JOBINFO", limit=MOST_REPLAYED_BY_A_REQUEST).replayed
     return ngettext("%(count)s execution will run again.", "%(count)s executions will run again.", count) % {
         "count": count
     }
