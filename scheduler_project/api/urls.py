@@ -16,13 +16,14 @@ from pydantic_core import from_json
 
 from scheduler_project.api import errors
 from scheduler_project.api.access import COMPANY_HEADER, Token
-from scheduler_project.api.routes import alerts, cluster, executions, files, holds, jobs, resources, tenancy
+from scheduler_project.api.routes import alerts, all_companies, cluster, executions, files, holds, jobs, resources, tenancy
 from triggers.specs import Invalid
 
 _DESCRIPTION = f"""All that Agenda's command line and screens do.
 
 Make a token with `agenda tokens create NAME --role ROLE`, and send it as `Authorization: Bearer TOKEN`.
-A token acts in its own company. A superuser's token may name another in the header `{COMPANY_HEADER}`."""
+A token acts in its own company. A superuser's token may name another in the header `{COMPANY_HEADER}`,
+and reaches them all under `/all-companies`."""
 
 
 class Api(NinjaAPI):
@@ -76,6 +77,7 @@ for _failure in (Exception, HttpError):
     api.add_exception_handler(_failure, errors.answer)
 for _module in (jobs, executions, holds, files, resources, alerts, cluster, tenancy):
     api.add_router("", _module.routes)
+api.add_router("/all-companies", all_companies.routes)
 
 _patterns, _, app_name = api.urls
 urlpatterns = [

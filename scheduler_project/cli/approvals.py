@@ -5,6 +5,7 @@ import click
 from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.options import json_option
 from scheduler_project.cli.output import print_json, print_table, say
+from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView
 
@@ -15,20 +16,16 @@ _comment_option = click.option(
 
 @click.command()
 @click.option("--limit", default=50, show_default=True, help="The most to list.")
-@company_option
+@scope_option
 @json_option
-def approvals(scheduler: Scheduler, limit: int, as_json: bool) -> None:
+def approvals(scheduler: Scope, limit: int, as_json: bool) -> None:
     """List the executions that wait for an approval, newest first."""
-    waiting = scheduler.approvals(limit=limit)
-    if as_json:
-        print_json(waiting)
-        return
-    print_table(
+    print_listing(
+        scheduler,
+        scheduler.approvals(limit=limit),
+        as_json,
         ("id", "job", "scheduled", "role"),
-        (
-            (one.id, one.job, local_time(one.scheduled_at), one.wait and one.wait.wait_for["approval"])
-            for one in waiting
-        ),
+        lambda one: (one.id, one.job, local_time(one.scheduled_at), one.wait and one.wait.wait_for["approval"]),
         "Nothing waits for an approval.",
     )
 

@@ -10,6 +10,7 @@ from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.history import job_argument, limit_option
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.audit import DifferenceView
 
@@ -20,10 +21,10 @@ from scheduler_project.facade.audit import DifferenceView
 @click.option("--actor", metavar="NAME", help="Only by those whose name has this in it.")
 @click.option("--since", type=Instant(), help="Only from this time on.")
 @click.option("--until", type=Instant(time.max), help="Only up to this time.")
-@company_option
+@scope_option
 @json_option
 def audit(
-    scheduler: Scheduler,
+    scheduler: Scope,
     job: str | None,
     limit: int,
     actor: str | None,
@@ -39,12 +40,12 @@ def audit(
         until=until and aware(until),
         limit=min(limit, 2**31),
     )
-    if as_json:
-        print_json(entries)
-        return
-    print_table(
+    print_listing(
+        scheduler,
+        entries,
+        as_json,
         ("when", "who", "through", "action", "subject", "changes"),
-        ((local_time(e.at), e.actor, e.via, e.action, e.subject, _in_a_line(e.differences)) for e in entries),
+        lambda e: (local_time(e.at), e.actor, e.via, e.action, e.subject, _in_a_line(e.differences)),
         "No entry matches.",
     )
 

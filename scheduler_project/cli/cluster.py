@@ -7,20 +7,24 @@ import click
 from scheduler_project.cli.caller import company_option
 from scheduler_project.cli.options import json_option
 from scheduler_project.cli.output import counted, print_json, print_table, say
+from scheduler_project.cli.scope import counted_companies
 from scheduler_project.cli.waiting import failing_on_timeout, tell_runs_left, timeout_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.cluster import ExecutorView
 from scheduler_project.facade.explaining import Explanation
 
+_MOST_LISTED = 4
+
 
 @click.command()
 @company_option
+@click.option("--all-companies", is_flag=True, expose_value=False, help="Changes nothing: it lists them all.")
 @json_option
 def executors(scheduler: Scheduler, as_json: bool) -> None:
     """List the executors, with their tags and the companies whose primary they are.
 
     RUNNING counts all runs against `concurrency`, and PROCESSES the Python jobs and tasks among them.
-    Another company's tag is shown as COMPANY/TAG.
+    Another company's tag is shown as COMPANY/TAG. Long lists are summed up, and --json has them in full.
     """
     views = scheduler.executors()
     if as_json:
@@ -112,10 +116,28 @@ def primary(scheduler: Scheduler, executor: str) -> None:
 def _row(one: ExecutorView, company: str) -> Sequence[object]:
     running, ping = f"{one.running}/{one.concurrency}", f"{one.ping_age:,.0f}s ago"
     processes = f"{one.processes_in_use}/{one.processes}"
-    tags = [tag.name if tag.company == company else f"{tag.company}/{tag.name}" for tag in one.bound_tags]
-    roles = [f"{slug} (chosen)" if slug in one.chosen_primary_of else slug for slug in one.primary_of]
-    roles += [f"{slug} (chosen, away)" for slug in one.chosen_primary_of if slug not in one.primary_of]
+    tags, roles = _tags(one, company), _roles(one)
     return one.name, one.status, running, processes, one.waiting, ping, tags, roles, one.uuid
+
+
+def _tags(one: ExecutorView, company: str) -> list[str]:
+    """All of this company's, and a sum of the others'."""
+    own = [tag.name for tag in one.bound_tags if tag.company == company]
+    others = [
+        f"{slugs[0]}/{name}" if len(slugs) == 1 else f"{name} in {counted_companies(slugs)}"
+        for name, slugs in one.others_tags(company)
+    ]
+    return [*own, *(others if len(others) <= _MOST_LISTED else [f"{len(others):,} more of other companies"])]
+
+
+def _roles(one: ExecutorView) -> list[str]:
+    held, chosen = set(one.primary_of), set(one.chosen_primary_of)
+    roles = {slug: f"{slug} (chosen)" if slug in chosen else slug for slug in one.primary_of}
+    roles |= {slug: f"{slug} (chosen, away)" for slug in one.chosen_primary_of if slug not in held}
+    if len(roles) <= _MOST_LISTED:
+        return list(roles.values())
+    notes = {"chosen": len(chosen & held), "away": len(chosen - held)}
+    return [counted_companies(one.primary_of), *(f"{count:,} {note}" for note, count in notes.items() if count)]
 
 
 def _print_explanation(one: Explanation) -> None:

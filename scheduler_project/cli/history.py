@@ -10,6 +10,7 @@ from scheduler_project import terminal
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView, StepView
 from scheduler_project.facade.history import statuses_named
@@ -33,10 +34,10 @@ limit_option = click.option(
     "--scheduled-since", type=Instant(), help="Only slots from this time on, as the list shows them."
 )
 @click.option("--scheduled-until", type=Instant(time.max), help="Only slots up to this time.")
-@company_option
+@scope_option
 @json_option
 def history(
-    scheduler: Scheduler,
+    scheduler: Scope,
     job: str | None,
     limit: int,
     status: Sequence[str],
@@ -58,14 +59,14 @@ def history(
         scheduled_since=scheduled_since and aware(scheduled_since),
         scheduled_until=scheduled_until and aware(scheduled_until),
     )
-    _print_executions(executions, as_json, "There are no such executions.")
+    _print_executions(scheduler, executions, as_json, "There are no such executions.")
 
 
 @click.command()
 @click.argument("execution", metavar="ID", type=int)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the execution ends.")
-@company_option
-def logs(scheduler: Scheduler, execution: int, follow: bool) -> None:
+@scope_option
+def logs(scheduler: Scope, execution: int, follow: bool) -> None:
     """Print the output of an execution."""
     if follow:
         print_output(scheduler.follow(execution))
@@ -77,9 +78,9 @@ def logs(scheduler: Scheduler, execution: int, follow: bool) -> None:
 
 @click.command()
 @click.argument("execution", metavar="ID", type=int)
-@company_option
+@scope_option
 @json_option
-def steps(scheduler: Scheduler, execution: int, as_json: bool) -> None:
+def steps(scheduler: Scope, execution: int, as_json: bool) -> None:
     """List the steps of a run, each with its last attempt."""
     found = scheduler.steps(execution)
     if as_json:
@@ -97,11 +98,12 @@ def dead_letters() -> None:
 @dead_letters.command("list")
 @job_argument
 @limit_option
-@company_option
+@scope_option
 @json_option
-def list_dead_letters(scheduler: Scheduler, job: str | None, limit: int, as_json: bool) -> None:
+def list_dead_letters(scheduler: Scope, job: str | None, limit: int, as_json: bool) -> None:
     """List the dead letters of JOB, or of every job."""
-    _print_executions(scheduler.dead_letters(job, limit=limit), as_json, "There are no dead letters.")
+    letters = scheduler.dead_letters(job, limit=limit)
+    _print_executions(scheduler, letters, as_json, "There are no dead letters.")
 
 
 @dead_letters.command()
@@ -109,9 +111,9 @@ def list_dead_letters(scheduler: Scheduler, job: str | None, limit: int, as_json
 @click.option("--status", multiple=True, help="All with this status, such as NO_JOBINFO. May be repeated.")
 @click.option("--job", metavar="JOB", help="All of this job.")
 @click.option("--all", "everything", is_flag=True, help="All that the company has.")
-@company_option
+@scope_option
 def replay(
-    scheduler: Scheduler, ids: Sequence[int], status: Sequence[str], job: str | None, everything: bool
+    scheduler: Scope, ids: Sequence[int], status: Sequence[str], job: str | None, everything: bool
 ) -> None:
     """Run each one's slot again, as a further attempt. Name them by ID, or by the options."""
     statuses = statuses_named(",".join(status).split(","))
@@ -129,8 +131,8 @@ def replay(
 
 @dead_letters.command()
 @ids_argument
-@company_option
-def dismiss(scheduler: Scheduler, ids: Sequence[int]) -> None:
+@scope_option
+def dismiss(scheduler: Scope, ids: Sequence[int]) -> None:
     """Take them off the list. They stay in history."""
     say(f"Dismissed {counted(scheduler.dismiss(*ids), 'dead letter')}.")
 
@@ -171,15 +173,9 @@ def _print_as_it_ended_up(output: str) -> None:
     click.echo("".join(style.render(inert(text, lines=True)) for text, style in spans).encode(), nl=False)
 
 
-def _print_executions(executions: Sequence[ExecutionView], as_json: bool, when_empty: str) -> None:
-    if as_json:
-        print_json(executions)
-        return
-    print_table(
-        ("id", "job", "status", "scheduled", "duration", "executor", "tag", "attempt", "reason"),
-        map(_row, executions),
-        when_empty,
-    )
+def _print_executions(scope: Scope, views: Sequence[ExecutionView], as_json: bool, when_empty: str) -> None:
+    columns = ("id", "job", "status", "scheduled", "duration", "executor", "tag", "attempt", "reason")
+    print_listing(scope, views, as_json, columns, _row, when_empty)
 
 
 def _row(one: ExecutionView) -> Sequence[object]:

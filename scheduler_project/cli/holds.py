@@ -1,5 +1,6 @@
 """`hold`: keeping all of a company's work from starting."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import click
@@ -8,7 +9,8 @@ from django.db import transaction
 from scheduler_project.cli.caller import aware, company_option, local_scheduler, local_time
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, print_json, remark, say
-from scheduler_project.facade import Scheduler
+from scheduler_project.cli.scope import Scope, scope_option
+from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from triggers.schedules import parse_duration
 from triggers.schedules.surprises import duration_surprises
@@ -34,15 +36,13 @@ def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) ->
     "--for", "duration", metavar="DURATION", callback=_duration, help="With on: end after this long."
 )
 @click.option("--skip-until", type=Instant(), help="With off: skip what waits and was due by this time.")
-@click.option("--all-companies", is_flag=True, help="Every company, or none if one refuses.")
-@company_option
+@scope_option
 @json_option
 def hold(
-    scheduler: Scheduler,
+    scheduler: Scope,
     switch: str | None,
     duration: timedelta | None,
     skip_until: datetime | None,
-    all_companies: bool,
     as_json: bool,
 ) -> None:
     """While a hold is on, nothing of the company starts. With neither on nor off, say whether it is."""
@@ -50,24 +50,17 @@ def hold(
         raise click.UsageError("--for goes with `on`.")
     if skip_until and switch != "off":
         raise click.UsageError("--skip-until goes with `off`.")
-    if (
-        all_companies
-        and click.get_current_context().get_parameter_source("scheduler")
-        != click.core.ParameterSource.DEFAULT
-    ):
-        raise click.UsageError("Give either --company or --all-companies.")
-    each = [local_scheduler(one.slug) for one in scheduler.companies()] if all_companies else [scheduler]
-    views: list[HoldView | HoldEnded]
+    views: Sequence[HoldView | HoldEnded] | HoldView | HoldEnded
     if switch is None:
-        views = [one.hold_state() for one in each]
+        views = scheduler.hold_state()
     else:
         until = skip_until and aware(skip_until)
-        with transaction.atomic():
-            views = [one.hold(duration) if switch == "on" else one.end_hold(skip_until=until) for one in each]
+        done = scheduler.hold(duration) if switch == "on" else scheduler.end_hold(skip_until=until)
+        views = list(done.results.values()) if isinstance(done, Done) else done
     if as_json:
-        print_json(views if all_companies else views[0])
+        print_json(views)
         return
-    for view in views:
+    for view in views if isinstance(views, Sequence) else [views]:
         say(_state_in_words(view) if isinstance(view, HoldView) else _end_in_words(view))
 
 

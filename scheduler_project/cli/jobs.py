@@ -1,5 +1,6 @@
 """Listing, pausing and deleting jobs."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -8,7 +9,9 @@ import click
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import after_option, count_option, json_option
 from scheduler_project.cli.output import print_instants, print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, counted_companies, print_listing, print_of_each, scope_option, tell_passed_over
 from scheduler_project.facade import Scheduler
+from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.job_views import JobView
 
 _LONGEST_SCHEDULE = 70
@@ -19,20 +22,16 @@ trigger_option = click.option("--trigger", metavar="NAME", help="Only this trigg
 
 @click.command()
 @click.argument("search", default="")
-@company_option
+@scope_option
 @json_option
-def jobs(scheduler: Scheduler, search: str, as_json: bool) -> None:
+def jobs(scheduler: Scope, search: str, as_json: bool) -> None:
     """List the jobs, or those with SEARCH in their name or description."""
-    views = scheduler.jobs(search=search)
-    if as_json:
-        print_json(views)
-        return
-    print_table(
+    print_listing(
+        scheduler,
+        scheduler.jobs(search=search),
+        as_json,
         ("name", "kind", "state", "next run", "last", "tags", "schedule"),
-        (
-            (j.name, j.kind, j.state, local_time(j.next_run), j.last_status, j.tags, _schedule(j))
-            for j in views
-        ),
+        lambda j: (j.name, j.kind, j.state, local_time(j.next_run), j.last_status, j.tags, _schedule(j)),
         "No job matches." if search else "There are no jobs yet. Add some with `agenda apply FILE`.",
     )
 
@@ -57,8 +56,8 @@ def upcoming(scheduler: Scheduler, job: str, after: datetime | None, count: int,
 @click.command()
 @names_argument
 @trigger_option
-@company_option
-def pause(scheduler: Scheduler, names: Sequence[str], trigger: str | None) -> None:
+@scope_option
+def pause(scheduler: Scope, names: Sequence[str], trigger: str | None) -> None:
     """Stop JOB from firing. A run that has started goes on."""
     _report("Paused", scheduler.pause(names, trigger=trigger), trigger, "Already paused.")
 
@@ -66,8 +65,8 @@ def pause(scheduler: Scheduler, names: Sequence[str], trigger: str | None) -> No
 @click.command()
 @names_argument
 @trigger_option
-@company_option
-def resume(scheduler: Scheduler, names: Sequence[str], trigger: str | None) -> None:
+@scope_option
+def resume(scheduler: Scope, names: Sequence[str], trigger: str | None) -> None:
     """Let JOB fire again, from its next slot on."""
     _report("Resumed", scheduler.resume(names, trigger=trigger), trigger, "Not paused.")
 
@@ -82,24 +81,32 @@ def delete(scheduler: Scheduler, names: Sequence[str]) -> None:
 
 
 @click.command()
-@company_option
+@scope_option
 @json_option
-def semaphores(scheduler: Scheduler, as_json: bool) -> None:
+def semaphores(scheduler: Scope, as_json: bool) -> None:
     """List the semaphores, and the executions that hold them."""
-    views = scheduler.semaphores()
-    if as_json:
-        print_json(views)
-        return
-    print_table(
+    print_of_each(
+        scheduler,
+        Scheduler.semaphores,
+        as_json,
         ("name", "limit", "in use", "jobs", "held by"),
-        ((view.name, view.limit, len(view.holders), view.jobs, view.holders) for view in views),
+        lambda view: (view.name, view.limit, len(view.holders), view.jobs, view.holders),
         "There are no semaphores. Define them in the job file.",
     )
 
 
-def _report(verb: str, changed: Sequence[str], trigger: str | None, otherwise: str) -> None:
-    for name in changed:
-        say(f"{verb} the trigger {trigger} of {name}." if trigger else f"{verb} {name}.")
+def _report(verb: str, done: list[str] | Done[list[str]], trigger: str | None, otherwise: str) -> None:
+    if isinstance(done, Done):
+        tell_passed_over(done)
+        companies = defaultdict(list)
+        for slug, names in done.results.items():
+            for name in names:
+                companies[name].append(slug)
+        changed = [f"{name} in {counted_companies(slugs)}" for name, slugs in companies.items()]
+    else:
+        changed = done
+    for what in changed:
+        say(f"{verb} the trigger {trigger} of {what}." if trigger else f"{verb} {what}.")
     if not changed:
         say(otherwise)
 

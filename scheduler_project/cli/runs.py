@@ -13,7 +13,9 @@ from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, counted_companies, scope_option, some, tell_passed_over
 from scheduler_project.facade import Scheduler
+from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.backfill import BackfillSlot
 from scheduler_project.facade.execution_views import ExecutionView
 from triggers.schedules import format_duration
@@ -58,10 +60,10 @@ def _not_json(word: str) -> NoReturn:
     callback=_params,
     help="As --param, but never read as a reference to a secret.",
 )
-@company_option
+@scope_option
 @json_option
 def run(
-    scheduler: Scheduler,
+    scheduler: Scope,
     job: str,
     wait: bool,
     params: dict[str, object],
@@ -70,6 +72,9 @@ def run(
 ) -> None:
     """Run JOB now, through its gates, even if it is paused."""
     execution = scheduler.run(job, params, data=data)
+    if isinstance(execution, Done):
+        _report_runs(scheduler, execution, wait, as_json)
+        return
     if not as_json:
         (remark if wait else say)(_standing(execution))
     if wait:
@@ -145,7 +150,21 @@ def _runs(slot: BackfillSlot) -> str:
     return "yes" if slot.will_run else "no"
 
 
-def _follow(scheduler: Scheduler, execution: ExecutionView) -> ExecutionView:
+def _report_runs(scheduler: Scope, done: Done[ExecutionView], wait: bool, as_json: bool) -> None:
+    """A line for each company. Their output would be mixed up, so it is not shown."""
+    tell_passed_over(done)
+    executions = []
+    for started in done.results.values():
+        executions.append(one := scheduler.wait(started.id) if wait else started)
+        if not as_json:
+            say(f"{one.company}: {_standing(one)}")
+    if as_json:
+        print_json(executions)
+    if wait and (failed := [one.company for one in executions if one.status != Status.SUCCESS]):
+        raise click.ClickException(f"It did not succeed in {counted_companies(failed)}: {some(failed)}.")
+
+
+def _follow(scheduler: Scope, execution: ExecutionView) -> ExecutionView:
     """Prints the output of this attempt and of its retries, and returns the last."""
     while True:
         print_output(scheduler.follow(execution.id, on_wait=lambda one: remark(_standing(one))))

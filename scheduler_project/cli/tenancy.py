@@ -8,6 +8,7 @@ from executors.secrets import LONGEST_VALUE
 from scheduler_project.cli.caller import company_option, local_scheduler, local_time
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import counted, print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.cli.waiting import failing_on_timeout, tell_runs_left, timeout_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.company_deletion import CompanyDeletion
@@ -85,17 +86,16 @@ def secrets() -> None:
 
 
 @secrets.command("list")
-@company_option
+@scope_option
 @json_option
-def list_secrets(scheduler: Scheduler, as_json: bool) -> None:
+def list_secrets(scheduler: Scope, as_json: bool) -> None:
     """List the secrets' names."""
-    views = scheduler.secrets()
-    if as_json:
-        print_json(views)
-        return
-    print_table(
+    print_of_each(
+        scheduler,
+        Scheduler.secrets,
+        as_json,
         ("name", "kind", "changed"),
-        ((v.name, "connection" if v.is_connection else "secret", local_time(v.updated_at)) for v in views),
+        lambda v: (v.name, "connection" if v.is_connection else "secret", local_time(v.updated_at)),
         "There are no secrets. Add one with `agenda secrets set NAME`.",
     )
 

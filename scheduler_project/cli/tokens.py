@@ -1,10 +1,13 @@
 """`tokens`: keys to the REST API."""
 
+from collections.abc import Sequence
+
 import click
 
 from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import print_json, print_table, remark, say
+from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.tokens import TokenView
 from triggers.schedules import parse_duration
@@ -17,20 +20,16 @@ def tokens() -> None:
 
 
 @tokens.command("list")
-@company_option
+@scope_option
 @json_option
-def list_tokens(scheduler: Scheduler, as_json: bool) -> None:
+def list_tokens(scheduler: Scope, as_json: bool) -> None:
     """List the tokens that have not been revoked."""
-    views = scheduler.tokens()
-    if as_json:
-        print_json(views)
-        return
-    print_table(
+    print_of_each(
+        scheduler,
+        Scheduler.tokens,
+        as_json,
         ("name", "begins", "role", "made by", "expires", "last used"),
-        (
-            (v.name, v.prefix, _rights(v), v.created_by, local_time(v.expires_at), local_time(v.last_used_at))
-            for v in views
-        ),
+        _row,
         "There are no tokens. Make one with `agenda tokens create NAME`.",
     )
 
@@ -78,6 +77,11 @@ def revoke(scheduler: Scheduler, name: str) -> None:
     """End a token at once, and those that were made through it."""
     scheduler.revoke_token(name)
     say(f"Revoked {name}.")
+
+
+def _row(view: TokenView) -> Sequence[object]:
+    expires, used = local_time(view.expires_at), local_time(view.last_used_at)
+    return view.name, view.prefix, _rights(view), view.created_by, expires, used
 
 
 def _rights(view: TokenView) -> str:

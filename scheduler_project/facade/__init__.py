@@ -1,6 +1,7 @@
 """`Scheduler`: all that can be done to Agenda. The CLI, the API and the screens are fronts on it."""
 
 from scheduler_project.facade.alerts import Alerts
+from scheduler_project.facade.all_companies import AllCompanies
 from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.backfill import Backfill
 from scheduler_project.facade.company_deletion import CompanyDeleting
@@ -34,3 +35,7 @@ class Scheduler(
 
     `Scheduler()` is the default company, with every right. A refusal is a `Refused`, and changes nothing.
     """
+
+    def all_companies(self) -> AllCompanies:
+        """The same actor, in every company that they belong to."""
+        return AllCompanies(self)

@@ -12,6 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Case, Count, Q, QuerySet, When
 from django.db.models.expressions import RawSQL
 
+from executors.models import Role
 from orchestration.models import Execution
 from orchestration.models.slot_search import FAR_FROM_SLOT, FarFromSlot, preparation_range
 from orchestration.states import MISSES, Reason, Status
@@ -64,7 +65,7 @@ class Activity(Core):
         for company, job, key, status, slot, began, ended in rows.values_list(
             "company_id", "job_id", "id", "status", "scheduled_at", "started_at", "finished_at"
         ):
-            if company == self._company.pk:
+            if self._has(Role.VIEWER, company):
                 took = (ended - began).total_seconds() if began and ended else None
                 results[job].append(Result(key, status, slot, took))
         return results
@@ -151,8 +152,8 @@ def _stored(moment: datetime) -> Any:
 
 
 @contextmanager
-def _without_jit() -> Iterator[None]:
-    """PostgreSQL would compile each of the many parts, which takes three times as long as running them."""
+def without_jit() -> Iterator[None]:
+    """PostgreSQL would compile a query of many parts or many looks, which takes longer than running it."""
     if connection.vendor != "postgresql":
         yield
         return
@@ -162,6 +163,6 @@ def _without_jit() -> Iterator[None]:
 
 
 def _fetch(sql: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor, _without_jit():
+    with connection.cursor() as cursor, without_jit():
         cursor.execute(sql, values)
         return list(cursor.fetchall())

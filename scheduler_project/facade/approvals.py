@@ -1,6 +1,6 @@
 """Deciding on the executions that wait for a person: `wait_for: {approval: ROLE}`."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from executors.errors import Refused, phrase
 from executors.models import Role
@@ -20,7 +20,7 @@ class Approvals(History):
         """The executions that wait for an approval which the actor may give, newest first."""
         if limit < 1:
             raise Refused(phrase("The limit must be 1 or more."))
-        return self._newest([self._awaiting_own_approval()], limit, (), None, before)
+        return self._newest([self._awaiting_own_approval()], limit, [Status.PREPARING], None, before)
 
     def approve(self, execution_id: int, comment: str = "") -> ExecutionView:
         """Let this one execution go on, with its retries. Approving it again changes nothing."""
@@ -45,8 +45,8 @@ class Approvals(History):
         return self.execution(execution_id)
 
     def _awaiting_own_approval(self) -> QuerySet[Execution]:
-        roles = [role.value for role in Role if self.grant.covers(role)]
+        own = (Q(self._own(role=role), wait_for__approval=role.value) for role in Role)
         waiting = self._executions().filter(
             status=Status.PREPARING, executor__isnull=True, gate=WaitLine.APPROVAL
         )
-        return waiting.filter(wait_for__approval__in=roles)
+        return waiting.filter(Q(*own, _connector=Q.OR))

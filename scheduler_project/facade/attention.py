@@ -87,9 +87,7 @@ class Attention(Approvals, Activity):
 
         A late step stands for its run.
         """
-        due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
-        waiting = self._executions().filter(~IN_A_WAIT, ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING)
-        rows = waiting.alias(ready_at=READY_AT).filter(ready_at__lt=due_by)
+        rows = late_among(self._executions())
         runs = Count(Coalesce("parent_id", "id"), distinct=True)
         by_job = rows.values(whole=Coalesce("job__parent_id", "job_id"))
         by_job = by_job.annotate(first=Min("id"), times=runs, due=Min("due_at"))
@@ -127,7 +125,13 @@ class Attention(Approvals, Activity):
         return self._views(rows[key] for key in keys if key in rows)
 
     def _triggers(self) -> QuerySet[Trigger]:
-        return Trigger.objects.filter(job__company=self._company).order_by()
+        return Trigger.objects.filter(self._own("job__company")).order_by()
+
+
+def late_among(rows: QuerySet[Execution]) -> QuerySet[Execution]:
+    due_by = database_now() - timedelta(seconds=settings.AGENDA.misfire_grace)
+    waiting = rows.filter(~IN_A_WAIT, ~_BACKFILL_QUEUE, NOT_HELD, status=Status.PREPARING)
+    return waiting.alias(ready_at=READY_AT).filter(ready_at__lt=due_by)
 
 
 def _left_out(rows: QuerySet[Execution] | QuerySet[Trigger], shown: int, limit: int) -> int:

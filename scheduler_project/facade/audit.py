@@ -14,7 +14,7 @@ from triggers.differences import Definition, differences
 from triggers.specs import Fault, KeyPath, normalised
 from triggers.specs.text import is_storable
 
-_ABOUT_A_JOB = Q(action__regex="^(job|trigger|execution)[.]")
+ABOUT_A_JOB = Q(action__regex="^(job|trigger|execution)[.]")
 
 
 class DifferenceView(View):
@@ -45,6 +45,8 @@ class AuditView(View):
     subject: str
     details: dict[str, Any]
     differences: list[DifferenceView] = []
+    # None for what belongs to no company, such as an executor.
+    company: str | None = None
 
 
 class Audit(Core):
@@ -64,7 +66,8 @@ class Audit(Core):
         """
         if any(moment and moment.utcoffset() is None for moment in (since, until)):
             raise Refused(phrase("`since` and `until` need a time zone or an offset."))
-        sources = [self._entries_like(job) if job else AuditEntry.objects.filter(company=self._company)]
+        own = self._entries_like(job) if job else AuditEntry.objects.filter(self._own())
+        sources = [own.filter(company__isnull=False)]
         if not is_storable(actor or ""):
             return []
         if self.actor.superuser and not job:
@@ -78,11 +81,12 @@ class Audit(Core):
         wanted = {lookup: value for lookup, value in given.items() if value}
         entries = [row for rows in sources for row in rows.filter(**wanted).order_by("-id")[: max(limit, 0)]]
         entries.sort(key=lambda entry: -entry.pk)
-        return list(map(self._audit_view, entries[:limit]))
+        slugs = self._slugs([entry.company_id or 0 for entry in entries[:limit]])
+        return [self._audit_view(entry, slugs.get(entry.company_id or 0)) for entry in entries[:limit]]
 
-    def _audit_view(self, entry: AuditEntry) -> AuditView:
-        view = AuditView.model_validate(entry, from_attributes=True)
-        if not self.grant.covers(Role.ADMIN):
+    def _audit_view(self, entry: AuditEntry, company: str | None) -> AuditView:
+        view = AuditView.model_validate(vars(entry) | {"company": company})
+        if not self._has(Role.ADMIN, entry.company_id or 0):
             return view
         return view.model_copy(update={"differences": DifferenceView.between(entry.before, entry.after)})
 
@@ -91,12 +95,12 @@ class Audit(Core):
         if not is_storable(job) or own.exists() or self._company.jobs.filter(name=normalised(job)).exists():
             return own
         return AuditEntry.objects.filter(
-            _ABOUT_A_JOB, company=self._company, subject__icontains=normalised(job)
+            ABOUT_A_JOB, company=self._company, subject__icontains=normalised(job)
         )
 
     def _entries_of(self, job: str) -> QuerySet[AuditEntry]:
         """Entries name a job as it was named then, so each name counts for as long as the job had it."""
-        entries = AuditEntry.objects.filter(_ABOUT_A_JOB, company=self._company)
+        entries = AuditEntry.objects.filter(ABOUT_A_JOB, company=self._company)
         if not is_storable(job):
             return entries.none()
         name, spans, until = self._latest_name(job), Q(), Q()
@@ -118,7 +122,7 @@ class Audit(Core):
         alike = self._company.jobs.filter(name__iexact=name).values_list("name", flat=True)
         if found := Names("job", alike).find(name):
             return found
-        entries = AuditEntry.objects.filter(_ABOUT_A_JOB, company=self._company, subject=name)
+        entries = AuditEntry.objects.filter(ABOUT_A_JOB, company=self._company, subject=name)
         last = entries.order_by("-id").values_list("id", flat=True).first() or 0
         for key, old, new in self._renames():
             if key > last and old == name:

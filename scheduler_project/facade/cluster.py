@@ -61,6 +61,14 @@ class ExecutorView(Revised):
     def definition(self) -> Definition:
         return {"description": self.description}
 
+    def others_tags(self, company: str) -> list[tuple[str, list[str]]]:
+        """Each name that other companies' tags have, with their slugs. The commonest comes first."""
+        slugs = defaultdict(list)
+        for tag in self.bound_tags:
+            if tag.company != company:
+                slugs[tag.name].append(tag.company)
+        return sorted(slugs.items(), key=lambda item: -len(item[1]))
+
 
 class TagView(Revised):
     name: str

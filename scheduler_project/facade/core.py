@@ -1,11 +1,13 @@
 """What every part of the facade shares: the company, the actor's rights in it, and the audit trail."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
+from django.conf import settings
+from django.db.models import Q, QuerySet
 from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
@@ -70,6 +72,30 @@ class Core:
         grant = self.actor.grant_in(self._company.pk)
         assert grant is not None
         return grant
+
+    # `AllCompanies` replaces the next three, so whatever reads through them serves it too.
+
+    @property
+    def _scope_name(self) -> str:
+        return self.company
+
+    def _own(self, path: str = "company", role: Role = Role.VIEWER) -> Q:
+        """The company's rows, if the actor has that role in it. `path` leads from a row to its company."""
+        return Q((path, self._company)) if self.grant.covers(role) else Q(pk__in=[])
+
+    def _slugs(self, company_ids: Collection[int]) -> dict[int, str]:
+        return {self._company.pk: self.company}
+
+    def _own_companies(self) -> QuerySet[Company]:
+        """All that the actor belongs to, whichever this is for."""
+        rows = Company.objects.all()
+        if not settings.AGENDA.multi_tenant_enabled:
+            rows = rows.filter(pk=companies.resolve().pk)
+        return rows if self.actor.superuser else rows.filter(pk__in=self.actor.grants)
+
+    def _has(self, role: Role, company_id: int) -> bool:
+        grant = self.actor.grant_in(company_id)
+        return grant is not None and grant.covers(role)
 
     def _require(self, role: Role) -> None:
         if not self.grant.covers(role):

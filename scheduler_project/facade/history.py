@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
@@ -27,6 +27,13 @@ from triggers.specs import folded, normalised
 from triggers.specs.text import is_storable
 
 _POLL_INTERVAL = 0.1
+
+
+class Selection(NamedTuple):
+    """The executions that a name stands for. Across companies, `jobs` are those whose they are."""
+
+    rows: QuerySet[Execution]
+    jobs: QuerySet[Job] | None = None
 
 
 class History(Core):
@@ -54,7 +61,7 @@ class History(Core):
         moments = (since, until, scheduled_since, scheduled_until)
         if any(moment and moment.utcoffset() is None for moment in moments):
             raise Refused(phrase("`since` and `until` need a time zone or an offset."))
-        rows = self._executions_of(job) if job else self._executions()
+        rows, jobs = self._selection(job) if job else Selection(self._executions())
         if since:
             rows = rows.filter(prepared_at__gte=since)
         if until:
@@ -62,7 +69,14 @@ class History(Core):
         if dead_letters:
             rows = rows.filter(dead_letter=True)
         parts = scheduled_within(rows, scheduled_since, scheduled_until)
-        return self._newest(parts, limit, [status] if isinstance(status, str) else status, executor, before)
+        statuses = [status] if isinstance(status, str) else status
+        return self._newest(parts, limit, statuses, executor, before, jobs)
+
+    def dead_letters(
+        self, job: str | None = None, *, limit: int = 50, before: str | None = None
+    ) -> list[ExecutionView]:
+        """Last attempts that failed, timed out, were cut short or lost, or had no handler."""
+        return self.history(job, limit=limit, before=before, dead_letters=True)
 
     def execution(self, execution_id: int) -> ExecutionView:
         return self._views([self._execution(execution_id)])[0]
@@ -179,9 +193,12 @@ class History(Core):
             phrase(
                 "There is no execution {execution_id} in {company}.",
                 execution_id=execution_id,
-                company=self.company,
+                company=self._scope_name,
             )
         )
+
+    def _selection(self, job: str) -> Selection:
+        return Selection(self._executions_of(job))
 
     def _executions_of(self, name: str) -> QuerySet[Execution]:
         try:
@@ -214,6 +231,7 @@ class History(Core):
         status: Sequence[str],
         executor: str | None,
         before: str | None,
+        jobs: QuerySet[Job] | None = None,
     ) -> list[ExecutionView]:
         """Each part is asked by itself, so that it can use its own index."""
         parts = [with_status(rows, status) for rows in parts]
@@ -221,11 +239,26 @@ class History(Core):
             prepared_at, key = read_cursor(before)
             older = Q(Q(prepared_at__lt=prepared_at) | Q(pk__lt=key), prepared_at__lte=prepared_at)
             parts = [rows.filter(older) for rows in parts]
+        limit, wanted = min(limit, 2**31), set[str](statuses_named(status))
         if executor:
-            parts = [part for rows in parts for part in _on_executor(rows, executor)]
-        found = {
-            row.pk: row for rows in parts for row in rows.order_by("-prepared_at", "-id")[: min(limit, 2**31)]
-        }
+            parts = [_on_executor(rows, executor) for rows in parts]
+        if wanted and wanted.issubset(LIVE):  # Those are few, and `with_status` has led to their index.
+            return self._page(parts, limit)
+        live = []
+        if executor or not wanted.isdisjoint(LIVE):
+            # The live rows and then the ended ones have an index each. One that ends meanwhile is in both.
+            live = [rows.filter(finished_at__isnull=True) for rows in parts]
+            parts = [with_status(rows.filter(finished_at__isnull=False), wanted - {*LIVE}) for rows in parts]
+        return self._page([*live, *(self._narrowed(rows, jobs, limit) for rows in parts)], limit)
+
+    def _narrowed(
+        self, rows: QuerySet[Execution], jobs: QuerySet[Job] | None, limit: int
+    ) -> QuerySet[Execution]:
+        """Enough of `rows` to have their newest `limit`. One company's indexes need no such help."""
+        return rows
+
+    def _page(self, parts: list[QuerySet[Execution]], limit: int) -> list[ExecutionView]:
+        found = {row.pk: row for rows in parts for row in rows.order_by("-prepared_at", "-id")[:limit]}
         return self._views(
             sorted(found.values(), key=lambda row: (row.prepared_at, row.pk), reverse=True)[:limit]
         )
@@ -233,17 +266,20 @@ class History(Core):
     def _views(self, rows: Iterable[Execution]) -> list[ExecutionView]:
         rows = list(rows)
         held = held_rows.holders_of([row.pk for row in rows if row.status == Status.PREPARING])
+        slugs = self._slugs([row.company_id for row in rows])
         with self._in_own_language():
-            return [ExecutionView.of(row, self.company, self._in_own_zone, held.get(row.pk)) for row in rows]
+            return [
+                ExecutionView.of(row, slugs[row.company_id], self._in_own_zone, held.get(row.pk))
+                for row in rows
+                if row.company_id in slugs  # History may outlive its company.
+            ]
 
 
-def _on_executor(rows: QuerySet[Execution], typed: str) -> list[QuerySet[Execution]]:
-    """The live rows and then the ended ones, which have an index each. One that ends meanwhile is in both."""
+def _on_executor(rows: QuerySet[Execution], typed: str) -> QuerySet[Execution]:
     if not is_storable(typed):
-        return []
+        return rows.none()
     known = Names("executor", Executor.objects.values_list("name", flat=True))
-    rows = rows.filter(executor_name=known.find(typed) or normalised(typed))
-    return [rows.filter(finished_at__isnull=True), rows.filter(finished_at__isnull=False)]
+    return rows.filter(executor_name=known.find(typed) or normalised(typed))
 
 
 def statuses_named(typed: Iterable[str]) -> list[StatusName]:
@@ -260,7 +296,7 @@ def statuses_named(typed: Iterable[str]) -> list[StatusName]:
     return [name for name in get_args(StatusName) if name in wanted]
 
 
-def with_status(rows: QuerySet[Execution], typed: Sequence[str]) -> QuerySet[Execution]:
+def with_status(rows: QuerySet[Execution], typed: Iterable[str]) -> QuerySet[Execution]:
     if not (wanted := set[str](statuses_named(typed))):
         return rows
     # Saying what each kind implies lets its partial index be used.

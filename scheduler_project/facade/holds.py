@@ -1,7 +1,7 @@
 """Keeping all of a company's work from starting."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
 from executors.clock import database_now
 from executors.errors import phrase
@@ -23,6 +23,12 @@ class HoldView(Revised):
     until: datetime | None = None
     by: str | None = None
 
+    @classmethod
+    def of(cls, company: str, hold: Hold | None) -> Self:
+        if hold is None:
+            return cls(company=company, on=False)
+        return cls(company=company, on=True, since=hold.began_at, until=hold.ends_at, by=hold.begun_by)
+
     def definition(self) -> Definition | None:
         return {"until": self.until and self.until.timestamp()} if self.on else None
 
@@ -35,7 +41,7 @@ class HoldEnded(View):
 
 class Holds(Core):
     def hold_state(self) -> HoldView:
-        return self._hold_view(holds.in_force(database_now()).filter(company=self._company).first())
+        return HoldView.of(self.company, holds.in_force(database_now()).filter(company=self._company).first())
 
     def hold(self, duration: timedelta | None = None, *, if_revision: str | None = None) -> HoldView:
         """Nothing of the company starts, for that long or until `end_hold`. What is running goes on."""
@@ -45,7 +51,7 @@ class Holds(Core):
             require_revision(if_revision, self.hold_state().definition(), what)
             hold = holds.begin(self._company, now, duration, self.actor.name[:200])
             self._audit("company.hold_on", self.company, until=hold.ends_at and hold.ends_at.isoformat())
-        return self._hold_view(hold)
+        return HoldView.of(self.company, hold)
 
     def end_hold(self, *, skip_until: datetime | None = None) -> HoldEnded:
         """What waited starts, as far as its misfire policy allows. What was due by `skip_until` does not."""
@@ -58,10 +64,3 @@ class Holds(Core):
                 )
                 self._audit("company.hold_off", self.company, shared=False, **details)
         return HoldEnded(company=self.company, was_on=was_on, skipped=skipped)
-
-    def _hold_view(self, hold: Hold | None) -> HoldView:
-        if hold is None:
-            return HoldView(company=self.company, on=False)
-        return HoldView(
-            company=self.company, on=True, since=hold.began_at, until=hold.ends_at, by=hold.begun_by
-        )

@@ -1,6 +1,6 @@
 """Jobs, triggers, semaphores and calendars as the facade shows them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -134,15 +134,15 @@ class CalendarView(_Defined, Revised):
         return self.spec.as_data()
 
 
-def job_views(jobs: Iterable[Job], company: str, language: str) -> list[JobView]:
-    """A fixed number of queries for each thousand jobs."""
+def job_views(jobs: Iterable[Job], slugs: Mapping[int, str], language: str) -> list[JobView]:
+    """`slugs` are by company id. A fixed number of queries for each thousand jobs."""
     views = []
     for batch in batches(jobs):
         ids = [job.id for job in batch]
         running = Execution.objects.filter(job_id__in=ids, status=Status.RUNNING)
         running_ids, last = set(running.values_list("job_id", flat=True)), _last_executions(ids)
         for stored in catalog.load(batch):
-            key = stored.job.id
+            key, company = stored.job.id, slugs[stored.job.company_id]
             views.append(_job(stored, company, key in running_ids, last.get(key, (None, None)), language))
     return views
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils.translation import get_language
 
 from executors.clock import database_now
@@ -48,18 +48,10 @@ class Jobs(JobFiles, JobResources):
         limit: int | None = None,
     ) -> list[JobView]:
         """By name: all, or a page of `limit`. For the next page, give the last one's name as `after`."""
-        if limit is not None and not 1 <= limit <= LONGEST_PAGE:
-            raise Refused(phrase("The limit must be from 1 to {most:,}.", most=LONGEST_PAGE))
-        jobs = self._company.jobs.order_by("name")
-        if not is_storable(f"{search}{kind}{after}"):
+        check_page_size(limit)
+        jobs = matching(self._company.jobs.order_by("name"), search, kind, paused)
+        if not is_storable(after or ""):
             return []
-        if words := normalised(search):
-            jobs = jobs.filter(Q(name__icontains=words) | Q(description__icontains=words))
-        if kind:
-            jobs = jobs.filter(kind=kind.strip().lower())
-        if paused is not None:
-            is_paused = Q(paused=True) | ONLY_PAUSED_TRIGGERS
-            jobs = jobs.filter(is_paused if paused else ~is_paused)
         if after:
             jobs = jobs.filter(name__gt=after)
         return self._job_views(jobs[:limit])
@@ -171,7 +163,7 @@ class Jobs(JobFiles, JobResources):
 
     def _job_views(self, jobs: Iterable[Job]) -> list[JobView]:
         with self._in_own_language():
-            return job_views(jobs, self.company, get_language() or "en")
+            return job_views(jobs, {self._company.pk: self.company}, get_language() or "en")
 
     def _each(self, names: str | Iterable[str]) -> list[Job]:
         return catalog.find_jobs(self._company, _listed(names))
@@ -191,6 +183,24 @@ class Jobs(JobFiles, JobResources):
         Job.objects.filter(id=job.id).update(name=name)
         self._audit("job.renamed", name, was=job.name)
         return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
+
+
+def check_page_size(limit: int | None) -> None:
+    if limit is not None and not 1 <= limit <= LONGEST_PAGE:
+        raise Refused(phrase("The limit must be from 1 to {most:,}.", most=LONGEST_PAGE))
+
+
+def matching(jobs: QuerySet[Job], search: str, kind: str | None, paused: bool | None) -> QuerySet[Job]:
+    if not is_storable(f"{search}{kind}"):
+        return jobs.none()
+    if words := normalised(search):
+        jobs = jobs.filter(Q(name__icontains=words) | Q(description__icontains=words))
+    if kind:
+        jobs = jobs.filter(kind=kind.strip().lower())
+    if paused is not None:
+        is_paused = Q(paused=True) | ONLY_PAUSED_TRIGGERS
+        jobs = jobs.filter(is_paused if paused else ~is_paused)
+    return jobs
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:

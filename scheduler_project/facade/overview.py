@@ -85,7 +85,7 @@ class Overview(Attention):
     def next_jobs(self, limit: int, language: str) -> list[JobView]:
         soonest = self._triggers().filter(next_fire_at__isnull=False).order_by("next_fire_at")
         ids = list(soonest.values_list("job_id", flat=True)[: 2 * limit])
-        views = job_views(self._company.jobs.filter(pk__in=ids), self.company, language)
+        views = job_views(self._company.jobs.filter(pk__in=ids), {self._company.pk: self.company}, language)
         due = {view.name: view.next_run for view in views if view.next_run}
         return sorted((view for view in views if view.name in due), key=lambda view: due[view.name])[:limit]
 

@@ -100,12 +100,6 @@ class Runs(History):
             self._audit("execution.stopped", row.job_name, execution=row.pk)
         return self.execution(execution_id)
 
-    def dead_letters(
-        self, job: str | None = None, *, limit: int = 50, before: str | None = None
-    ) -> list[ExecutionView]:
-        """Last attempts that failed, timed out, were cut short or lost, or had no handler."""
-        return self.history(job, limit=limit, before=before, dead_letters=True)
-
     def replay(self, *execution_ids: int) -> list[ExecutionView]:
         """Run each one's slot again, as a further attempt with the same parameters. All, or none."""
         with self._changing(Role.OPERATOR) as now:

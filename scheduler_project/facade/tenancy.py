@@ -67,19 +67,11 @@ class RekeyResult(View):
 class Tenancy(Core):
     def companies(self) -> list[CompanyView]:
         """Those that the actor belongs to, whichever this Scheduler is for."""
-        rows = companies.every().select_related("primary", "chosen_primary")
-        if not self.actor.superuser:
-            rows = rows.filter(pk__in=self.actor.grants)
+        rows = self._own_companies().values_list("id", "slug", "name", "primary__name", "chosen_primary__name")
         return [
-            CompanyView(
-                slug=row.slug,
-                name=row.name,
-                primary=row.primary.name if row.primary else None,
-                chosen_primary=row.chosen_primary.name if row.chosen_primary else None,
-                role=str(grant.role),
-            )
-            for row in rows
-            if (grant := self.actor.grant_in(row.pk))
+            CompanyView(slug=slug, name=name, primary=primary, chosen_primary=chosen, role=str(grant.role))
+            for key, slug, name, primary, chosen in rows
+            if (grant := self.actor.grant_in(key))
         ]
 
     def add_company(self, slug: str, name: str = "") -> None:

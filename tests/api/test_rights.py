@@ -26,6 +26,10 @@ READS = (
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold", "/approvals"),
 )
+READS_ACROSS = (
+    *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
+    *("hold", "semaphores", "alerts", "secrets"),
+)
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [
     *(("viewer", "GET", path, None) for path in READS),
@@ -41,6 +45,13 @@ CALLS = [
     ("operator", "PUT", "/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/hold", None),
     ("operator", "POST", "/alerts/test?destination=private@example.com", None),
+    *(("viewer", "GET", f"/all-companies/{path}", None) for path in READS_ACROSS),
+    *(("operator", "POST", f"/all-companies/jobs/private-job/{verb}", None) for verb in ("run", "pause", "resume")),
+    *(("operator", "POST", f"/all-companies/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
+    ("operator", "POST", "/all-companies/dead-letters/replay", {"status": ["FAIL"]}),
+    ("operator", "PUT", "/all-companies/hold", {"duration": "2h"}),
+    ("operator", "DELETE", "/all-companies/hold", None),
+    ("admin", "GET", "/all-companies/tokens", None),
     ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
     ("admin", "PUT", "/jobs/private-job", PYTHON),
     ("admin", "POST", "/jobs/private-job/clone", {"name": "copy"}),
