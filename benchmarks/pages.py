@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
@@ -16,18 +17,27 @@ _NOT_PLAIN_LISTS = ("/export", "/placements", "/versions")
 
 def time_all(bench, agenda, rows):
     [(execution,)] = agenda.sql("SELECT min(id) FROM orchestration_execution WHERE dead_letter")
-    with signed_in(agenda, bench.cap) as client:
-        token = agenda.site.cli("tokens", "create", "bench", "--role", "admin").stdout.strip()
-        client.headers["Authorization"] = f"Bearer {token}"
+    with signed_in_with_a_token(bench, agenda) as client:
         paths = [*_screens(client, agenda, execution), *_api_lists(client, agenda, execution)]
-        paths = list(dict.fromkeys(paths))
-        for path in paths:  # The first request to a view compiles its template.
-            _seconds(client, path)
-        runs = []
-        for _ in range(bench.runs):
-            times = {path: _seconds(client, path) for path in paths}
-            runs.append({"rows": rows, "slowest": max(times.values()), "pages": times})
-            bench.record("pages", agenda, runs)
+        time_paths(bench, "pages", agenda, client, list(dict.fromkeys(paths)), rows)
+
+
+@contextmanager
+def signed_in_with_a_token(bench, agenda, *options):
+    with signed_in(agenda, bench.cap) as client:
+        token = agenda.site.cli("tokens", "create", "bench", "--role", "admin", *options).stdout.strip()
+        client.headers["Authorization"] = f"Bearer {token}"
+        yield client
+
+
+def time_paths(bench, case, agenda, client, paths, rows):
+    for path in paths:  # The first request to a view compiles its template.
+        _seconds(client, path)
+    runs = []
+    for _ in range(bench.runs):
+        times = {path: _seconds(client, path) for path in paths}
+        runs.append({"rows": rows, "slowest": max(times.values()), "pages": times})
+        bench.record(case, agenda, runs)
     for path in sorted(times, key=times.get, reverse=True)[:10]:
         print(f"  {times[path] * 1000:6.0f} ms  {path}")
 
@@ -58,7 +68,7 @@ def _api_lists(client, agenda, execution):
         *(
             path.format(**names)
             for path, methods in described.items()
-            if "get" in methods and not path.endswith(_NOT_PLAIN_LISTS)
+            if "get" in methods and not path.endswith(_NOT_PLAIN_LISTS) and "/all-companies/" not in path
         ),
         f"{_API}jobs?search=job-77",
         f"{_API}placements?job=job-77",

@@ -60,7 +60,12 @@ def rows(results):
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
         (companies, "an idle server under 3% of a core", partial(_resting_cores, "resting-companies")),
         (long_history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
-        (long_history, "every screen and API list under 300 ms", _pages),
+        (long_history, "every screen and API list under 300 ms", partial(_pages, "pages")),
+        (
+            "1,000 companies with 15 jobs each, and 3,000,000 rows of history",
+            "every screen and API list of all companies under 300 ms",
+            partial(_pages, "all-companies"),
+        ),
         ("30 minutes at 100 fires a second", "memory, connections and lateness flat", _soak),
     ]
     return [[workload, target, *_judged(results, judge)] for workload, target, judge in targets]
@@ -211,8 +216,8 @@ def _connections(results):
     return _if_all_succeeded(runs, measured, met)
 
 
-def _pages(results):
-    runs = _ours(results, "pages")
+def _pages(case, results):
+    runs = _ours(results, case)
     if runs[0]["rows"] < LARGE_BURST * history.ROWS_A_JOB:
         raise NotMeasured
     times = page_times(runs)

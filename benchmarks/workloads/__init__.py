@@ -1,4 +1,5 @@
 from benchmarks.workloads import (
+    all_companies,
     bursts,
     companies,
     history,
@@ -26,5 +27,6 @@ AGENDA_ALONE = {
     "neighbour": companies.neighbour,
     "companies": companies.companies,
     "history": history.history,
+    "all-companies": all_companies.all_companies,
     "soak": soak.soak,
 }

@@ -32,16 +32,22 @@ def history(bench):
     with bench.installed() as agenda:
         agenda.define(jobs)
         bench.warm_up(agenda)
-        began = time.monotonic()
-        rounds = agenda.sql(
-            "SELECT date_trunc('second', now()) - n * interval '3 hours' "
-            f"FROM generate_series({ROWS_A_JOB}, 1, -1) n"
-        )
-        for number, (moment,) in enumerate(rounds):
-            agenda.sql(_HISTORY, round=moment, number=number)
-        agenda.settle("orchestration_execution")
-        rows = len(jobs) * ROWS_A_JOB
-        print(f"  {rows:,} rows of history after {time.monotonic() - began:.0f} s", flush=True)
+        rows = write_history(agenda, len(jobs))
         bench.repeat("history", agenda, jobs)
         agenda.start_web()
         pages.time_all(bench, agenda, rows)
+
+
+def write_history(agenda, jobs):
+    """For the jobs named job-something, of which there are `jobs`. Gives the number of rows."""
+    began = time.monotonic()
+    rounds = agenda.sql(
+        "SELECT date_trunc('second', now()) - n * interval '3 hours' "
+        f"FROM generate_series({ROWS_A_JOB}, 1, -1) n"
+    )
+    for number, (moment,) in enumerate(rounds):
+        agenda.sql(_HISTORY, round=moment, number=number)
+    agenda.settle("orchestration_execution")
+    rows = jobs * ROWS_A_JOB
+    print(f"  {rows:,} rows of history after {time.monotonic() - began:.0f} s", flush=True)
+    return rows

@@ -88,6 +88,7 @@ class Config(BaseModel):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
     log_format: Literal["text", "json"] = "text"
     deployment_mode: str = "local"
+    last_success_series: int = Field(default=0, ge=0, le=20_000)
     enable_telemetry: bool = False
     otel_exporter_otlp_endpoint: str = Field(default="", repr=False)
     otel_resource_service_name: str = ""

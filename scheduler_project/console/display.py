@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from executors.models import ExecutorStatus, Role
 from orchestration.models.alerts import DeliveryStatus, Event
 from orchestration.states import Cause, Status
+from scheduler_project.facade.all_companies.grid import LATE, MISSED
 from triggers.models import Kind, OnClosedDay, Overlap, TriggerState, WhenFull
 
 
@@ -36,7 +37,7 @@ _STYLES = {
         (TriggerState.NORMAL, ("good", "schedule", "")),
         (TriggerState.PAUSED, ("warn", "pause_circle", "")),
         (TriggerState.COMPLETE, ("quiet", "flag", "")),
-        (TriggerState.ERROR, ("bad", "error", "")),
+        (TriggerState.ERROR, ("bad", "error", "!")),
         (ExecutorStatus.ONLINE, ("good", "check_circle", "")),
         (ExecutorStatus.UNRESPONSIVE, ("warn", "warning", "")),
         (ExecutorStatus.OFFLINE, ("bad", "cloud_off", "")),
@@ -48,6 +49,8 @@ _STYLES = {
     )
 } | {
     TriggerState.BLOCKED.value: StateStyle(_("Blocked: running"), "busy", "play_circle"),
+    LATE: StateStyle(_("Late"), "warn", "schedule", "…"),
+    MISSED: StateStyle(_("Missed"), "warn", "skip_next", "\N{EN DASH}"),
     "imported": StateStyle(_("Accepted"), "good", "check_circle"),
     "paused": StateStyle(_("Accepted, paused"), "warn", "pause_circle"),
     "refused": StateStyle(_("Refused"), "bad", "cancel"),

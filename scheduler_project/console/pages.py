@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 
 from executors.errors import Forbidden, Refused
 from scheduler_project.console.refusals import in_words, translated
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleAllCompanies, ConsoleScope
 from scheduler_project.facade.job_views import ApplyResult
 
 
@@ -23,9 +23,12 @@ def language() -> str:
     return get_language() or "en"
 
 
-def address(scheduler: ConsoleScheduler, route: str, /, *arguments: object, **query: object) -> str:
-    """Names go in the query, since they may hold slashes and dots."""
-    path = reverse(f"admin:{route}", args=[scheduler.company, *arguments])
+def address(scope: ConsoleScope | str, route: str, /, *arguments: object, **query: object) -> str:
+    """`scope` may be a company's slug. Names go in the query, since they may hold slashes and dots."""
+    if isinstance(scope, ConsoleAllCompanies):
+        path = reverse(f"admin:all_{route}", args=arguments)
+    else:
+        path = reverse(f"admin:{route}", args=[scope if isinstance(scope, str) else scope.company, *arguments])
     given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path
 
@@ -34,7 +37,7 @@ def page(request: HttpRequest, template: str, title: str, /, **context: Any) -> 
     return TemplateResponse(request, f"console/{template}.html", {"title": title, **context})
 
 
-def go_to(scheduler: ConsoleScheduler, route: str, /, *arguments: object, **query: object) -> HttpResponse:
+def go_to(scheduler: ConsoleScope, route: str, /, *arguments: object, **query: object) -> HttpResponse:
     return HttpResponseRedirect(address(scheduler, route, *arguments, **query))
 
 
@@ -49,7 +52,7 @@ def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpRespo
     """For a button. What it returns, or its refusal, is told on the page that the button was on."""
 
     @wraps(change)
-    def view(request: HttpRequest, scheduler: ConsoleScheduler, **arguments: Any) -> HttpResponse:
+    def view(request: HttpRequest, scheduler: ConsoleScope, **arguments: Any) -> HttpResponse:
         try:
             outcome = change(request, scheduler, **arguments)
         except Forbidden:

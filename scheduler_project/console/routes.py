@@ -1,4 +1,4 @@
-"""Every screen and button, below /admin/c/COMPANY/."""
+"""Every screen and button, below /admin/c/COMPANY/ and /admin/all-companies/."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from django.http import HttpResponse
 
 from scheduler_project.console.views import (
     alerts,
+    all_companies,
     audit,
     calendars,
     cluster,
@@ -133,3 +134,18 @@ _SECTIONS = {
 
 ROUTES = [route for routes in _SECTIONS.values() for route in routes]
 SECTION_OF = {route.name: section for section, routes in _SECTIONS.items() for route in routes}
+
+# Those whose views serve all companies as they serve one.
+_SHARED = ("job_names", "history", "export", "dead_letters", "replay", "replay_no_handler", "dismiss", "audit")
+# Each has the name of the route that does the like in one company. Django knows it as all_NAME.
+ALL_COMPANIES_ROUTES = [
+    Route("now", "", all_companies.now),
+    Route("grid", "grid/", all_companies.grid),
+    Route("jobs", "jobs/", all_companies.jobs),
+    Route("run", "jobs/run/", all_companies.run, BUTTON),
+    Route("pause", "jobs/pause/", all_companies.pause, BUTTON),
+    Route("resume", "jobs/resume/", all_companies.resume, BUTTON),
+    Route("hold", "hold/", all_companies.hold, FORM),
+    Route("end_hold", "hold/end/", all_companies.end_hold, FORM),
+    *(route for route in ROUTES if route.name in _SHARED),
+]

@@ -24,16 +24,16 @@ from scheduler_project.console import accounts
 from scheduler_project.console.error_pages import not_a_page
 from scheduler_project.console.expired import is_expired_form, sign_in_again
 from scheduler_project.console.login import LoginForm, may_enter
-from scheduler_project.console.navigation import navigation
+from scheduler_project.console.navigation import LAST_COMPANY, last_company, navigation
 from scheduler_project.console.pages import refusal_page
-from scheduler_project.console.routes import ROUTES, View
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.routes import ALL_COMPANIES_ROUTES, ROUTES, View
+from scheduler_project.console.scheduler import ConsoleAllCompanies, ConsoleScheduler, ConsoleScope
 from scheduler_project.console.submissions import once
+from scheduler_project.console.views import all_companies
 from scheduler_project.console.views.now import now
 from triggers.schedules import ScheduleError, zone
 
 ZONE_COOKIE = "agenda_zone"
-_LAST_COMPANY = "agenda_company"
 
 
 class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
@@ -45,18 +45,22 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
     def get_urls(self) -> list[URLPattern]:
         screens = [
             path(
-                f"c/<slug:company>/{route.path}",
+                f"{prefix}/{route.path}",
                 self.admin_view(_only_by(route.methods, self._screen(route.view))),
-                name=route.name,
+                name=f"{kind}{route.name}",
             )
-            for route in ROUTES
+            for prefix, kind, routes in (
+                ("c/<slug:company>", "", ROUTES),
+                ("all-companies", "all_", ALL_COMPANIES_ROUTES),
+            )
+            for route in routes
         ]
         # The shortcut would reveal any object's address to any member.
         inherited = [url for url in super().get_urls() if getattr(url, "name", "") != "view_on_site"]
         return [path("language/", set_language, name="language"), *screens, *inherited]
 
     def index(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
-        return self._screen(now)(request, company=None)
+        return self._screen(_home)(request)
 
     def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:
         @wraps(view)
@@ -79,19 +83,19 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             accounts.accounts_for(request).audit_password(request.user.get_username())
         return response
 
-    def each_context(self, request: HttpRequest, scheduler: ConsoleScheduler | None = None) -> dict[str, Any]:
+    def each_context(self, request: HttpRequest, scheduler: ConsoleScope | None = None) -> dict[str, Any]:
         context: dict[str, Any] = super().each_context(request)
         if context["has_permission"]:
             with suppress(NotFound, CircuitOpen):
-                scheduler = scheduler or _scheduler_for(request, None)
+                scheduler = scheduler or _last_visited(request)
                 context |= navigation(request, scheduler)
         return context | {"ha": settings.AGENDA.ha_enabled, "zone": timezone.get_current_timezone_name()}
 
     def _screen(self, view: View) -> Callable[..., HttpResponse]:
-        def screen(request: HttpRequest, company: str | None, **arguments: Any) -> HttpResponse:
+        def screen(request: HttpRequest, company: str | None = None, **arguments: Any) -> HttpResponse:
             scheduler = None
             try:
-                scheduler = _scheduler_for(request, company)
+                scheduler = _scope_for(request, company, view)
                 response = once(request, partial(view, request, scheduler, **arguments))
             except Refused as refusal:
                 response = refusal_page(request, refusal, _status_of(refusal))
@@ -112,18 +116,33 @@ def _only_by(methods: tuple[str, ...], view: View) -> View:
     return checked
 
 
-def _scheduler_for(request: HttpRequest, company: str | None) -> ConsoleScheduler:
-    """The company is in each URL, so that two tabs cannot act on each other's. Raises NotFound."""
-    actor = Actor.of_user(request.user)  # type: ignore[arg-type]
+def _home(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
+    if isinstance(scheduler, ConsoleAllCompanies):
+        return all_companies.now(request, scheduler)
+    return now(request, scheduler)
+
+
+def _scope_for(request: HttpRequest, company: str | None, view: View) -> ConsoleScope:
+    """The company is in each URL, so that two tabs cannot act on each other's. Raises NotFound.
+
+    A URL that names none is for all of the user's. Whoever has only one has that one's home.
+    """
+    scheduler = ConsoleScheduler(company, actor=Actor.of_user(request.user))  # type: ignore[arg-type]
     if company is None:
-        own = [one.slug for one in ConsoleScheduler(actor=actor).companies()]
-        company = next(
-            (slug for slug in (request.session.get(_LAST_COMPANY), DEFAULT, *own) if slug in own), None
-        )
-    scheduler = ConsoleScheduler(company, actor=actor)
-    if request.session.get(_LAST_COMPANY) != scheduler.company and "X-Refresh" not in request.headers:
-        request.session[_LAST_COMPANY] = scheduler.company
+        everyone = ConsoleAllCompanies(scheduler)
+        first = everyone.each(limit=2)
+        if first[1:] or (first and view is not _home):
+            return everyone
+        scheduler = ConsoleScheduler(first[0].company if first else None, actor=scheduler.actor)
+    if request.session.get(LAST_COMPANY) != scheduler.company and "X-Refresh" not in request.headers:
+        request.session[LAST_COMPANY] = scheduler.company
     return scheduler
+
+
+def _last_visited(request: HttpRequest) -> ConsoleScheduler:
+    """For the sidebar of a page that has no company, such as the accounts or a refusal."""
+    actor = Actor.of_user(request.user)  # type: ignore[arg-type]
+    return ConsoleScheduler(last_company(request, ConsoleScheduler(actor=actor).companies()), actor=actor)
 
 
 def _status_of(refusal: Exception) -> int:

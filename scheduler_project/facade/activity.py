@@ -94,7 +94,7 @@ class Activity(Core):
             for index, span in enumerate(spans)
         ]
 
-    def grid(self, job_ids: Sequence[int], edges: Sequence[datetime]) -> dict[int, list[Counter[str]]]:
+    def time_grid(self, job_ids: Sequence[int], edges: Sequence[datetime]) -> dict[int, list[Counter[str]]]:
         """For each job and period, how many slots' executions are in each status.
 
         Of those that were prepared near their slot, only a job's newest MOST_IN_GRID count.

@@ -19,6 +19,7 @@ from scheduler_project.facade.activity import WENT_WRONG, WHOLE_RUN, usual_durat
 from scheduler_project.facade.attention import Attention
 from scheduler_project.facade.definitions import warnings_about
 from scheduler_project.facade.execution_views import ExecutionView
+from scheduler_project.facade.history import Selection
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from triggers import catalog, handler_access
@@ -68,19 +69,21 @@ class Overview(Attention):
         Steps are left out, unless it is asked for one, for an executor's runs, or for what runs or waits.
         """
         wants_steps = bool(executor) or not set(LIVE).isdisjoint(status)
-        rows = self._executions_like(job, dead_letters, wants_steps) if job else self._executions()
+        rows, jobs = (
+            self._selection_like(job, dead_letters, wants_steps) if job else Selection(self._executions())
+        )
         if not job and not wants_steps:
             rows = rows.filter(WHOLE_RUN)
         if went_wrong:
             rows = rows.filter(WENT_WRONG)
         if dead_letters:
             rows = rows.filter(dead_letter=True)
-        return self._newest(scheduled_within(rows, since, until), limit, status, executor, before)
+        return self._newest(scheduled_within(rows, since, until), limit, status, executor, before, jobs)
 
     def count_without_handler(self) -> int:
         """The dead letters that found no handler, and whose job is still there."""
         dead = self._executions().filter(dead_letter=True, status=Status.NO_JOBINFO)
-        return dead.filter(job__in=self._company.jobs.all()).count()
+        return dead.filter(job__in=Job.objects.filter(self._own())).count()
 
     def next_jobs(self, limit: int, language: str) -> list[JobView]:
         soonest = self._triggers().filter(next_fire_at__isnull=False).order_by("next_fire_at")
@@ -151,9 +154,9 @@ class Overview(Attention):
         return destinations.descriptions(self._company, {name for rule in rules for name in rule.secrets})
 
     def job_names(self, containing: str, limit: int, *, with_steps: bool = False) -> list[str]:
-        jobs = (Job.with_steps if with_steps else Job.objects).filter(company=self._company, retired_at=None)
+        jobs = (Job.with_steps if with_steps else Job.objects).filter(self._own(), retired_at=None)
         names = jobs.filter(name__icontains=containing).order_by("name").values_list("name", flat=True)
-        return list(names[:limit])
+        return list(names.distinct()[:limit])
 
     def job_of_step(self, name: str) -> str | None:
         """The name of the job that has or had the step JOB/STEP."""
@@ -171,6 +174,9 @@ class Overview(Attention):
     def offered_handlers(self) -> Mapping[str, Sequence[str]]:
         """By kind of job: what the code of this company's executors offers."""
         return handler_access.offered_to(self.company)
+
+    def _selection_like(self, typed: str, dead_letters: bool, with_steps: bool) -> Selection:
+        return Selection(self._executions_like(typed, dead_letters, with_steps))
 
     def _executions_like(self, typed: str, dead_letters: bool, with_steps: bool) -> QuerySet[Execution]:
         """Those of the job or step of that name or, if there is none, of the jobs whose names contain it."""

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from health.endpoints import Health
 from orchestration.metrics.gauges import BacklogGauges, ClusterGauges
+from orchestration.metrics.last_success import LastSuccessGauges
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.dependencies import added_probes, own_probes
 from scheduler_project.monitoring.tenants import BreakerGauge, Tenants
@@ -46,6 +47,8 @@ def _monitor(
         own, tenancy = tenants.global_probes(), tenants.tenancy()
     added = added_probes(config, taken={probe.name for probe in own})
     collectors: list[Collector] = [ClusterGauges(), BacklogGauges(), BreakerGauge(), *own_collectors]
+    if config.last_success_series:
+        collectors.append(LastSuccessGauges(config.last_success_series))
     telemetry.start(service, collectors)
     return Health(
         lambda: [*own, *added()],

@@ -12,6 +12,7 @@ from executors.clock import database_now
 from executors.models import Executor
 from orchestration.metrics import gauges, reading
 from orchestration.metrics.gauges import BacklogGauges, ClusterGauges
+from orchestration.metrics.last_success import LastSuccessGauges
 from orchestration.models import Execution
 from orchestration.runtime import tallies
 from tests.support.engine import FAILURE, Engine, job
@@ -159,3 +160,20 @@ def test_workers_that_take_together_get_each_count_once(transactional_db):
     with ThreadPoolExecutor(4) as pool:
         taken = sum(pool.map(leave_and_take, range(40)))
     assert taken + tallies.take().get("SKIPPED", 0) == 40
+
+
+def test_the_last_success_of_the_oldest_jobs_is_given_and_the_others_are_counted(engine):
+    engine.apply(job("a"), job("b"))
+    engine.apply(job("a-newer-one"))
+    success = engine.run("a")
+    engine.work()
+    engine.run("a")
+    engine.work(FAILURE)
+
+    times, omitted = LastSuccessGauges(2).collect()
+
+    assert {tuple(sample.labels.values()): sample.value for sample in times.samples} == {
+        ("default", "a"): Execution.objects.get(pk=success).finished_at.timestamp(),
+        ("default", "b"): 0,
+    }
+    assert omitted.samples[0].value == 1

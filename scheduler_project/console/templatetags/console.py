@@ -31,6 +31,12 @@ def to(context: RequestContext, route: str, /, *arguments: object, **query: obje
     return address(context["scheduler"], route, *arguments, **query)
 
 
+@register.simple_tag
+def at(company: str, route: str, /, *arguments: object, **query: object) -> str:
+    """As `to`, in the company of that slug. It is for rows that the screens of all companies show too."""
+    return address(company, route, *arguments, **query)
+
+
 @register.simple_tag(takes_context=True)
 def posting(context: RequestContext) -> SafeString:
     """The hidden fields of a form that changes something."""
@@ -50,13 +56,14 @@ def button(
     symbol: str = "",
     variant: str = "",
     confirm: str = "",
+    within: str = "",
     **fields: object,
 ) -> SafeString:
-    """A form of one button. With the variant "bare" it shows only its symbol."""
+    """A form of one button. With the variant "bare" it shows only its symbol. `within` is as for `at`."""
     return format_html(
         '<form method="post" action="{}">{}{}<button class="btn {}" title="{}" data-confirm="{}">'
         "{}<span>{}</span></button></form>",
-        *(to(context, route, *arguments), posting(context), _hidden(**fields)),
+        *(address(within or context["scheduler"], route, *arguments), posting(context), _hidden(**fields)),
         *(variant, label, confirm, icon(symbol) if symbol else "", label),
     )
 

@@ -6,14 +6,14 @@ from django.utils.translation import gettext as _
 from executors.errors import NotFound
 from scheduler_project.console.forms.audit import AuditFilter
 from scheduler_project.console.pages import action, go_to, number, page, revision, tell_saved, typed
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleScheduler, ConsoleScope
 from scheduler_project.facade.revisions import ABSENT
 
 PAGE_SIZE = 50
 VERSIONS_A_PAGE = 20
 
 
-def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def listing(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     form, before = AuditFilter(request.GET), number(typed(request, "before") or "0")
     found = (
         scheduler.audit(**form.cleaned_data, limit=PAGE_SIZE + 1, before=before) if form.is_valid() else []

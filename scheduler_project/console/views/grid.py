@@ -36,7 +36,7 @@ def grid(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     found = scheduler.jobs(search=typed(request, "q"), after=typed(request, "after"), limit=PAGE_SIZE + 1)
     jobs = found[:PAGE_SIZE]
     bounds = [history_bounds(start, end) for start, end in pairwise(edges)]
-    counts = scheduler.grid([job.id for job in jobs], edges)
+    counts = scheduler.time_grid([job.id for job in jobs], edges)
     return page(
         request,
         "grid",

@@ -14,7 +14,7 @@ from orchestration.runtime.connection_pool import give_back
 from scheduler_project.console.forms.history import DeadLetterFilter, HistoryFilter
 from scheduler_project.console.pages import action, chosen, number, page, typed
 from scheduler_project.console.refusals import in_words
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleAllCompanies, ConsoleScope
 from scheduler_project.facade.runs import MOST_REPLAYED_BY_A_REQUEST
 
 PAGE_SIZE = 50
@@ -26,35 +26,39 @@ _COLUMNS = (
 )
 
 
-def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def listing(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     return _filtered(request, scheduler, HistoryFilter, "history")
 
 
-def dead_letters(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def dead_letters(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     return _filtered(request, scheduler, DeadLetterFilter, "dead_letters")
 
 
-def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def export(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     form = HistoryFilter(request.GET, [])
     if not form.is_valid():
         raise Refused(_("The filter is not valid. Go back and correct it."))
+    if isinstance(scheduler, ConsoleAllCompanies):
+        name, columns = "all-companies", ["company", *_COLUMNS]
+    else:
+        name, columns = scheduler.company, list(_COLUMNS)
     response = HttpResponse(
         # Without the mark, Excel reads UTF-8 as the system's code page.
         "\ufeff",
         content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": f'attachment; filename="history-{scheduler.company}.csv"'},
+        headers={"Content-Disposition": f'attachment; filename="history-{name}.csv"'},
     )
     writer = csv.writer(response, quoting=csv.QUOTE_ALL)
-    writer.writerow(_COLUMNS)
+    writer.writerow(columns)
     rows = scheduler.search_history(**form.arguments(), limit=MOST_EXPORTED)
     give_back()
     for row in rows:
-        writer.writerow(_cell(getattr(row, column)) for column in _COLUMNS)
+        writer.writerow(_cell(getattr(row, column)) for column in columns)
     return response
 
 
 @action
-def replay(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+def replay(request: HttpRequest, scheduler: ConsoleScope) -> str:
     """Each by itself, so that one whose job was deleted does not hold back the rest."""
     keys, refusals = sorted(set(map(number, chosen(request, "execution")))), []
     for key in keys:
@@ -77,7 +81,7 @@ def replay(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 
 
 @action
-def replay_no_handler(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+def replay_no_handler(request: HttpRequest, scheduler: ConsoleScope) -> str:
     count = scheduler.replay_dead_letters(status="NO_JOBINFO", limit=MOST_REPLAYED_BY_A_REQUEST).replayed
     return ngettext("%(count)s execution will run again.", "%(count)s executions will run again.", count) % {
         "count": count
@@ -85,7 +89,7 @@ def replay_no_handler(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 
 
 @action
-def dismiss(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+def dismiss(request: HttpRequest, scheduler: ConsoleScope) -> str:
     count = scheduler.dismiss(*map(number, chosen(request, "execution")))
     return ngettext("%(count)s dead letter dismissed.", "%(count)s dead letters dismissed.", count) % {
         "count": count
@@ -93,9 +97,9 @@ def dismiss(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 
 
 def _filtered(
-    request: HttpRequest, scheduler: ConsoleScheduler, kind: type[HistoryFilter], template: str
+    request: HttpRequest, scheduler: ConsoleScope, kind: type[HistoryFilter], template: str
 ) -> HttpResponse:
-    form, found = kind(request.GET, [one.name for one in scheduler.executors()]), []
+    form, found = kind(request.GET, scheduler.executor_names()), []
     if form.is_valid():
         with form.showing_refusals():
             found = scheduler.search_history(

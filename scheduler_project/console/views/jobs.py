@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 
 from executors.errors import NotFound
 from scheduler_project.console.pages import action, chosen, go_to, page, typed
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleScheduler, ConsoleScope
 from scheduler_project.console.step_drawings import drawing_of_job
 from scheduler_project.facade.activity import usual_duration
 from triggers.models import Kind
@@ -41,7 +41,7 @@ def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     )
 
 
-def names(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def names(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     """With `steps`, a slash brings up those too."""
     text = typed(request, "q")
     with_steps = "/" in text and bool(typed(request, "steps"))

@@ -17,12 +17,13 @@ from scheduler_project.facade.activity import WENT_WRONG, without_jit
 from scheduler_project.facade.all_companies.scope import Scope
 from scheduler_project.facade.attention import late_among
 from scheduler_project.facade.core import View
-from scheduler_project.facade.jobs import check_page_size
+from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS, check_page_size
 from triggers.models import Job, Trigger, TriggerState
 from triggers.specs import folded
 
 MOST_COLUMNS = 30
-LATE = "LATE"
+LATE, MISSED = "LATE", "MISSED"
+_PAUSED = Q(paused=True) | ONLY_PAUSED_TRIGGERS
 _UNSUCCESSFUL = [status for status in Status.values if status != Status.SUCCESS]
 
 # What a calendar or a person ended says nothing of how the job stands.
@@ -34,7 +35,7 @@ _LAST_RESULT = Execution.objects.filter(Q(status=Status.SUCCESS) | WENT_WRONG, j
 class Cell(View):
     """`state` is ERROR for a faulty trigger, or LATE, or else the status of the last result, if there is one.
 
-    `execution` and `finished_at` are those of the last result.
+    A slot that was missed is MISSED. `execution` and `finished_at` are those of the last result.
     """
 
     state: str | None
@@ -138,7 +139,10 @@ class Gridding(Scope):
         """By the job's id."""
         failed = jobs.annotate(last=Subquery(_LAST_RESULT.values("status")[:1])).filter(last__in=_UNSUCCESSFUL)
         with without_jit():
-            found = {key: Breakage(*rest) for key, *rest in failed.values_list("id", "company_id", "name", "last")}
+            found = {
+                key: Breakage(company_id, name, MISSED if last == Status.SKIPPED else last)
+                for key, company_id, name, last in failed.values_list("id", "company_id", "name", "last")
+            }
         late = late_among(self._executions()).values(whole=Coalesce("job__parent_id", "job_id"))
         faulty = Trigger.objects.filter(state=TriggerState.ERROR).values("job_id")
         for state, ids in ((LATE, late), (TriggerState.ERROR.value, faulty)):
@@ -157,11 +161,12 @@ class Gridding(Scope):
 def standings_of(jobs: QuerySet[Job], broken: Collection[Breakage]) -> list[JobStanding]:
     """The most broken first, and then the commonest."""
     counts = Counter(one.job for one in broken)
-    sums = jobs.order_by().values_list("name").annotate(Count("id"), off=Count("id", filter=Q(paused=True)))
-    standings = [
-        JobStanding(name=name, companies=companies, broken=counts[name], paused=paused)
-        for name, companies, paused in sums
-    ]
+    sums = jobs.order_by().values_list("name").annotate(Count("id"), off=Count("id", filter=_PAUSED))
+    with without_jit():
+        standings = [
+            JobStanding(name=name, companies=companies, broken=counts[name], paused=paused)
+            for name, companies, paused in sums
+        ]
     return sorted(standings, key=lambda one: (-one.broken, -one.companies, folded(one.name)))
 
 
@@ -171,7 +176,7 @@ def _cells(
     jobs = Job.objects.filter(company__in=company_ids, name__in=names).order_by("name")
     with without_jit():
         rows = list(
-            jobs.values_list("id", "company_id", "name", "paused", Subquery(_LAST_RESULT.values("id")[:1]))
+            jobs.values_list("id", "company_id", "name", _PAUSED, Subquery(_LAST_RESULT.values("id")[:1]))
         )
     last = Execution.objects.filter(pk__in=[row[-1] for row in rows if row[-1]])
     ended = dict(last.values_list("id", "finished_at"))
