@@ -16,7 +16,17 @@ from pydantic_core import from_json
 
 from scheduler_project.api import errors
 from scheduler_project.api.access import COMPANY_HEADER, Token
-from scheduler_project.api.routes import alerts, all_companies, cluster, executions, files, holds, jobs, resources, tenancy
+from scheduler_project.api.routes import (
+    alerts,
+    all_companies,
+    cluster,
+    executions,
+    files,
+    holds,
+    jobs,
+    resources,
+    tenancy,
+)
 from triggers.specs import Invalid
 
 _DESCRIPTION = f"""All that Agenda's command line and screens do.

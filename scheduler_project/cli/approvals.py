@@ -4,7 +4,7 @@ import click
 
 from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.options import json_option
-from scheduler_project.cli.output import print_json, print_table, say
+from scheduler_project.cli.output import print_json, say
 from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView
@@ -25,7 +25,12 @@ def approvals(scheduler: Scope, limit: int, as_json: bool) -> None:
         scheduler.approvals(limit=limit),
         as_json,
         ("id", "job", "scheduled", "role"),
-        lambda one: (one.id, one.job, local_time(one.scheduled_at), one.wait and one.wait.wait_for["approval"]),
+        lambda one: (
+            one.id,
+            one.job,
+            local_time(one.scheduled_at),
+            one.wait and one.wait.wait_for["approval"],
+        ),
         "Nothing waits for an approval.",
     )
 

@@ -137,7 +137,10 @@ def _roles(one: ExecutorView) -> list[str]:
     if len(roles) <= _MOST_LISTED:
         return list(roles.values())
     notes = {"chosen": len(chosen & held), "away": len(chosen - held)}
-    return [counted_companies(one.primary_of), *(f"{count:,} {note}" for note, count in notes.items() if count)]
+    return [
+        counted_companies(one.primary_of),
+        *(f"{count:,} {note}" for note, count in notes.items() if count),
+    ]
 
 
 def _print_explanation(one: Explanation) -> None:

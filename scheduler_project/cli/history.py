@@ -7,11 +7,10 @@ from datetime import datetime, time, timedelta
 import click
 
 from scheduler_project import terminal
-from scheduler_project.cli.caller import aware, company_option, local_time
+from scheduler_project.cli.caller import aware, local_time
 from scheduler_project.cli.options import Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.cli.scope import Scope, print_listing, scope_option
-from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView, StepView
 from scheduler_project.facade.history import statuses_named
 from triggers.schedules import format_duration

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import click
-from django.db import transaction
 
-from scheduler_project.cli.caller import aware, company_option, local_scheduler, local_time
+from scheduler_project.cli.caller import aware, local_time
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, print_json, remark, say
 from scheduler_project.cli.scope import Scope, scope_option

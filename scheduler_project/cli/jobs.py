@@ -8,8 +8,15 @@ import click
 
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.options import after_option, count_option, json_option
-from scheduler_project.cli.output import print_instants, print_json, print_table, remark, say
-from scheduler_project.cli.scope import Scope, counted_companies, print_listing, print_of_each, scope_option, tell_passed_over
+from scheduler_project.cli.output import print_instants, remark, say
+from scheduler_project.cli.scope import (
+    Scope,
+    counted_companies,
+    print_listing,
+    print_of_each,
+    scope_option,
+    tell_passed_over,
+)
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.job_views import JobView

@@ -6,7 +6,7 @@ import click
 
 from scheduler_project.cli.caller import company_option, local_time
 from scheduler_project.cli.options import Listing, json_option
-from scheduler_project.cli.output import print_json, print_table, remark, say
+from scheduler_project.cli.output import print_json, remark, say
 from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.tokens import TokenView

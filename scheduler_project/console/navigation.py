@@ -46,7 +46,11 @@ def navigation(request: HttpRequest, scheduler: ConsoleScope) -> dict[str, Any]:
         menu = _menu_of_all(request, scheduler, name if name == "grid" else section, last)
         return context | {"across": True, "last_company": last, "menu": menu}
     company = next(one for one in companies if one.slug == scheduler.company)
-    return context | {"company": company, "last_company": company.slug, "menu": _menu(request, scheduler, section)}
+    return context | {
+        "company": company,
+        "last_company": company.slug,
+        "menu": _menu(request, scheduler, section),
+    }
 
 
 def last_company(request: HttpRequest, companies: Sequence[CompanyView]) -> str:

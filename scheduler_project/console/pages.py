@@ -28,7 +28,9 @@ def address(scope: ConsoleScope | str, route: str, /, *arguments: object, **quer
     if isinstance(scope, ConsoleAllCompanies):
         path = reverse(f"admin:all_{route}", args=arguments)
     else:
-        path = reverse(f"admin:{route}", args=[scope if isinstance(scope, str) else scope.company, *arguments])
+        path = reverse(
+            f"admin:{route}", args=[scope if isinstance(scope, str) else scope.company, *arguments]
+        )
     given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
     return f"{path}?{given}" if given else path
 

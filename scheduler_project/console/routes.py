@@ -136,7 +136,16 @@ ROUTES = [route for routes in _SECTIONS.values() for route in routes]
 SECTION_OF = {route.name: section for section, routes in _SECTIONS.items() for route in routes}
 
 # Those whose views serve all companies as they serve one.
-_SHARED = ("job_names", "history", "export", "dead_letters", "replay", "replay_no_handler", "dismiss", "audit")
+_SHARED = (
+    "job_names",
+    "history",
+    "export",
+    "dead_letters",
+    "replay",
+    "replay_no_handler",
+    "dismiss",
+    "audit",
+)
 # Each has the name of the route that does the like in one company. Django knows it as all_NAME.
 ALL_COMPANIES_ROUTES = [
     Route("now", "", all_companies.now),

@@ -17,7 +17,6 @@ from django.views.i18n import set_language
 from unfold.sites import UnfoldAdminSite
 
 from executors.access import Actor
-from executors.companies import DEFAULT
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
 from scheduler_project.console import accounts

@@ -26,6 +26,8 @@ def unfold_settings(static_url: str) -> dict[str, Any]:
         "SITE_URL": None,
         "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{static_url}console/icon.svg"}],
         "COLORS": {"primary": _BLUES},
-        "STYLES": [f"{static_url}console/{name}.css" for name in ("shell", "parts", "charts", "steps", "companies")],
+        "STYLES": [
+            f"{static_url}console/{name}.css" for name in ("shell", "parts", "charts", "steps", "companies")
+        ],
         "SCRIPTS": [f"{static_url}console/{name}.js" for name in ("console", "forms")],
     }

@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
-from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict, SkipValidation
@@ -41,14 +40,15 @@ class View(BaseModel):
 
 
 class Core:
-    def __init__(self, company: str | None = None, *, actor: Actor | None = None) -> None:
-        self._slug = company
+    def __init__(self, company: str | Company | None = None, *, actor: Actor | None = None) -> None:
+        self._slug = company.slug if isinstance(company, Company) else company
+        self._found = company if isinstance(company, Company) else None
         self.actor = actor or Actor.local()
 
     @cached_property
     def _company(self) -> Company:
         """The one place where isolation is decided: to an outsider, the company does not exist."""
-        company = companies.resolve(self._slug)
+        company = self._found or companies.resolve(self._slug)
         if self.actor.grant_in(company.pk) is None:
             raise companies.unknown_company(company.slug)
         return company
@@ -88,9 +88,7 @@ class Core:
 
     def _own_companies(self) -> QuerySet[Company]:
         """All that the actor belongs to, whichever this is for."""
-        rows = Company.objects.all()
-        if not settings.AGENDA.multi_tenant_enabled:
-            rows = rows.filter(pk=companies.resolve().pk)
+        rows = companies.every()
         return rows if self.actor.superuser else rows.filter(pk__in=self.actor.grants)
 
     def _has(self, role: Role, company_id: int) -> bool:

@@ -67,7 +67,9 @@ class RekeyResult(View):
 class Tenancy(Core):
     def companies(self) -> list[CompanyView]:
         """Those that the actor belongs to, whichever this Scheduler is for."""
-        rows = self._own_companies().values_list("id", "slug", "name", "primary__name", "chosen_primary__name")
+        rows = self._own_companies().values_list(
+            "id", "slug", "name", "primary__name", "chosen_primary__name"
+        )
         return [
             CompanyView(slug=slug, name=name, primary=primary, chosen_primary=chosen, role=str(grant.role))
             for key, slug, name, primary, chosen in rows

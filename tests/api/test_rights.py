@@ -46,8 +46,14 @@ CALLS = [
     ("operator", "DELETE", "/hold", None),
     ("operator", "POST", "/alerts/test?destination=private@example.com", None),
     *(("viewer", "GET", f"/all-companies/{path}", None) for path in READS_ACROSS),
-    *(("operator", "POST", f"/all-companies/jobs/private-job/{verb}", None) for verb in ("run", "pause", "resume")),
-    *(("operator", "POST", f"/all-companies/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
+    *(
+        ("operator", "POST", f"/all-companies/jobs/private-job/{verb}", None)
+        for verb in ("run", "pause", "resume")
+    ),
+    *(
+        ("operator", "POST", f"/all-companies/batch/{verb}", {"ids": ["{failed}"]})
+        for verb in ("replay", "dismiss")
+    ),
     ("operator", "POST", "/all-companies/dead-letters/replay", {"status": ["FAIL"]}),
     ("operator", "PUT", "/all-companies/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/all-companies/hold", None),

@@ -46,11 +46,13 @@ def member(language="en", **roles):
 
 def forms(execution):
     return {
-        **dict.fromkeys(("run", "pause"), {"job": "report"}),
+        "run": {"job": "report"},
+        "pause": {"job": "report"},
         "resume": {"job": "backup"},
         "hold": {"duration": "2h"},
         "end_hold": {},
-        **dict.fromkeys(("replay", "dismiss"), {"execution": execution}),
+        "replay": {"execution": execution},
+        "dismiss": {"execution": execution},
         "replay_no_handler": {},
     }
 

@@ -75,7 +75,7 @@ def grid_rows(grid: Grid) -> Iterator[tuple[object, SafeString]]:
             else '<td class="absent"></td>'
             for name, safe_name, query in columns
         )
-        yield company, mark_safe("".join(cells))  # noqa: S308 - Every text in it was escaped above.
+        yield company, mark_safe("".join(cells))
 
 
 @register.simple_tag

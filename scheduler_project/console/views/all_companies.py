@@ -1,4 +1,4 @@
-"""The screens that only "All companies" has. History, dead letters and the audit trail are one company's own."""
+"""The screens that only "All companies" has. For history and the audit trail, one company's serve."""
 
 from datetime import timedelta
 from typing import Any
@@ -81,7 +81,9 @@ def pause(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
     done = _noting_the_barred(request, scheduler.pause(chosen(request, "job")))
     if not (count := sum(map(bool, done.results.values()))):
         return _("It was paused already.")
-    return ngettext("Paused in %(count)s company.", "Paused in %(count)s companies.", count) % {"count": count}
+    return ngettext("Paused in %(count)s company.", "Paused in %(count)s companies.", count) % {
+        "count": count
+    }
 
 
 @action

@@ -1,4 +1,4 @@
-"""Changes in many companies. Each company's own `Scheduler` makes its part, and so authorises and audits it."""
+"""Changes in many companies. Each company's own `Scheduler` authorises, makes and audits its part."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -87,28 +87,32 @@ class Actions(Scope, Approvals):
                 remaining += done.remaining
         return Replayed(replayed=replayed, passed_over=passed_over, remaining=remaining)
 
-    def _decide(self, execution_id: int, decision: str, comment: str) -> ExecutionView:
+    def approve(self, execution_id: int, comment: str = "") -> ExecutionView:
         [(one, _)] = self._owners([execution_id])
-        return one._decide(execution_id, decision, comment)
+        return one.approve(execution_id, comment)
+
+    def reject(self, execution_id: int, comment: str = "") -> ExecutionView:
+        [(one, _)] = self._owners([execution_id])
+        return one.reject(execution_id, comment)
 
     def _with_jobs(self, job: str | Iterable[str], act: Callable[["Scheduler", list[str]], T]) -> Done[T]:
         """`act` is given the names of those of the jobs that the company has."""
-        names: dict[int, list[str]] = defaultdict(list)
+        names: dict[str, list[str]] = defaultdict(list)
         for typed in [job] if isinstance(job, str) else job:
-            for company_id, name in self._jobs_named(typed).values_list("company_id", "name"):
-                names[company_id].append(name)
-        return self._in_each(lambda one: act(one, names[one._company.pk]), among=names)
+            for slug, name in self._jobs_named(typed).values_list("company__slug", "name"):
+                names[slug].append(name)
+        return self._in_each(lambda one: act(one, names[one.company]), among=names)
 
     def _in_each(
         self,
         act: Callable[["Scheduler"], T],
         *,
-        among: Collection[int] | None = None,
+        among: Collection[str] | None = None,
         role: Role = Role.OPERATOR,
     ) -> Done[T]:
-        """In one transaction. `among` has the ids of the companies that have the job, if it is about one."""
+        """In one transaction. `among` has the slugs of the companies with the job, if it is about one."""
         companies = list(self._own_companies())
-        concerned = [company for company in companies if among is None or company.pk in among]
+        concerned = [company for company in companies if among is None or company.slug in among]
         results: dict[str, T] = {}
         missing: list[NotFound] = []
         with self._changing():

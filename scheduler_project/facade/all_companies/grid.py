@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
+from django.db.models import BooleanField, Count, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from executors.clock import database_now
@@ -112,7 +112,9 @@ class Gridding(Scope):
         columns = sorted(standings[:MOST_COLUMNS], key=lambda column: folded(column.name))
         sizes = dict(jobs.order_by().values_list("company_id").annotate(Count("id")))
         counts = Counter(one.company_id for one in broken.values())
-        listed = [key for key in companies if counts[key] or not only_broken and (key in sizes or not job.strip())]
+        listed = [
+            key for key in companies if counts[key] or (not only_broken and (key in sizes or not job.strip()))
+        ]
         page = sorted(listed, key=lambda key: -counts[key])[offset : offset + limit]
         cells = _cells(page, [column.name for column in columns], broken)
         on_hold = set(holds.in_force(database_now()).filter(company__in=page).values_list("pk", flat=True))
@@ -137,7 +139,9 @@ class Gridding(Scope):
 
     def _broken(self, jobs: QuerySet[Job]) -> dict[int, Breakage]:
         """By the job's id."""
-        failed = jobs.annotate(last=Subquery(_LAST_RESULT.values("status")[:1])).filter(last__in=_UNSUCCESSFUL)
+        failed = jobs.annotate(last=Subquery(_LAST_RESULT.values("status")[:1])).filter(
+            last__in=_UNSUCCESSFUL
+        )
         with without_jit():
             found = {
                 key: Breakage(company_id, name, MISSED if last == Status.SKIPPED else last)
@@ -145,8 +149,8 @@ class Gridding(Scope):
             }
         late = late_among(self._executions()).values(whole=Coalesce("job__parent_id", "job_id"))
         faulty = Trigger.objects.filter(state=TriggerState.ERROR).values("job_id")
-        for state, ids in ((LATE, late), (TriggerState.ERROR.value, faulty)):
-            for key, company_id, name in jobs.filter(pk__in=ids).values_list("id", "company_id", "name"):
+        for state, these in ((LATE, Q(pk__in=late)), (TriggerState.ERROR.value, Q(pk__in=faulty))):
+            for key, company_id, name in jobs.filter(these).values_list("id", "company_id", "name"):
                 found[key] = Breakage(company_id, name, state)
         return found
 
@@ -174,9 +178,10 @@ def _cells(
     company_ids: Sequence[int], names: Sequence[str], broken: Mapping[int, Breakage]
 ) -> dict[int, dict[str, Cell]]:
     jobs = Job.objects.filter(company__in=company_ids, name__in=names).order_by("name")
+    jobs = jobs.annotate(off=ExpressionWrapper(_PAUSED, BooleanField()), last=Subquery(_LAST_RESULT.values("id")[:1]))
     with without_jit():
         rows = list(
-            jobs.values_list("id", "company_id", "name", _PAUSED, Subquery(_LAST_RESULT.values("id")[:1]))
+            jobs.values_list("id", "company_id", "name", "off", "last")
         )
     last = Execution.objects.filter(pk__in=[row[-1] for row in rows if row[-1]])
     ended = dict(last.values_list("id", "finished_at"))

@@ -51,7 +51,7 @@ class Listings(Scope, Audit):
         try:
             jobs = self._jobs_or_steps_named(job)
         except NotFound:
-            # History outlives its job. No index finds such rows, so they are looked for only if there was one.
+            # History outlives its job. No index finds such rows, so look only if there was such a job.
             deletions = AuditEntry.objects.filter(self._own(), action="job.deleted")
             if is_storable(job) and deletions.filter(subject=normalised(job)).exists():
                 return Selection(self._executions().filter(job_name=normalised(job)))

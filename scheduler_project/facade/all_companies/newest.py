@@ -19,6 +19,7 @@ def narrowed(
     rows: QuerySet[Execution], owners: QuerySet[Company] | QuerySet[Job], limit: int
 ) -> QuerySet[Execution]:
     """A part of `rows` that has their newest `limit`, and about that many of each owner at most."""
+    everyone = Job.with_steps if owners.model is Job else Company.objects
     if owners.model is Job:
         # With the company too, so that the index of unsuccessful rows can serve.
         field, own = "job_id", rows.filter(job_id=OuterRef("pk"), company_id=OuterRef("company_id"))
@@ -33,7 +34,7 @@ def narrowed(
         bounds = sorted(newest.values(), reverse=True)[limit - 1 : limit]
         ids = [key for key, moment in newest.items() if not bounds or moment >= bounds[0]]
         within = times.filter(prepared_at__gte=bounds[0]) if bounds else times
-        last = owners.model._base_manager.filter(pk__in=ids).values_list(Subquery(within[limit - 1 : limit]))
+        last = everyone.filter(pk__in=ids).values_list(Subquery(within[limit - 1 : limit]))
         bounds += [moment for (moment,) in last.order_by() if moment]
     rows = rows.filter(**{f"{field}__in": ids})
     return rows.filter(prepared_at__gte=max(bounds)) if bounds else rows

@@ -31,12 +31,12 @@ class Scope(History):
         self._scheduler = scheduler
 
     def each(self, *, after: str | None = None, limit: int | None = None) -> list["Scheduler"]:
-        """A `Scheduler` for each company, by slug: all, or a page of `limit` that follows the slug `after`."""
+        """A `Scheduler` for each company, by slug: all, or a page of `limit` after the slug `after`."""
         rows = self._own_companies().filter(slug__gt=(after or "").replace("\0", ""))
         return [self._scheduler_of(company) for company in rows[:limit]]
 
     @property
-    def _company(self) -> NoReturn:  # type: ignore[override]
+    def _company(self) -> NoReturn:
         raise Refused(phrase("This is for one company at a time. Choose the company first."))
 
     @property
@@ -58,18 +58,16 @@ class Scope(History):
 
     def _company_ids(self, role: Role) -> list[int] | None:
         """Those in which the actor has that role. None stands for all that there are."""
-        ids: Collection[int] = self.actor.grants
-        if not settings.AGENDA.multi_tenant_enabled:
-            ids = list(self._own_companies().values_list("id", flat=True))
-        elif self.actor.superuser:
+        all_exist = (
+            settings.AGENDA.multi_tenant_enabled and not Company.objects.exclude(deleted_at=None).exists()
+        )
+        if all_exist and self.actor.superuser:
             return None
+        ids = self.actor.grants if all_exist else self._own_companies().values_list("id", flat=True)
         return [key for key in ids if self._has(role, key)]
 
     def _scheduler_of(self, company: Company) -> "Scheduler":
-        """`company` is one of `_own_companies`, so it need not be looked up again."""
-        one = type(self._scheduler)(company.slug, actor=self.actor)
-        one._company = company
-        return one
+        return type(self._scheduler)(company, actor=self.actor)
 
     def _jobs(self) -> QuerySet[Job]:
         return Job.objects.filter(self._own())
@@ -82,7 +80,9 @@ class Scope(History):
         if not (spellings := [name for name in names if folded(name) == wanted]):
             typed = typed[:LONGEST_NAME]
             advice = suggestion(typed, names[:_MOST_SUGGESTED_FROM])
-            raise NotFound(phrase("No company has a job named {typed!r}.{advice}", typed=typed, advice=advice))
+            raise NotFound(
+                phrase("No company has a job named {typed!r}.{advice}", typed=typed, advice=advice)
+            )
         jobs = jobs.filter(name__in=spellings)
         if len(spellings) == 1:
             return jobs

@@ -102,7 +102,11 @@ def test_pages_of_history_are_those_of_one_list_in_order(everyone, slugs):
     since = now - timedelta(seconds=10)
 
     for limit, asked, matches in [
-        (2, {"status": "FAIL", "executor": "b"}, lambda row: (row.status, row.executor_name) == ("FAIL", "b")),
+        (
+            2,
+            {"status": "FAIL", "executor": "b"},
+            lambda row: (row.status, row.executor_name) == ("FAIL", "b"),
+        ),
         (3, {"job": "bill"}, lambda row: row.job_name == "bill"),
         (4, {"job": "sync", "dead_letters": True}, lambda row: row.job_name != "bill" and row.dead_letter),
         (9, {"status": ["RUNNING", "FAIL"]}, lambda row: row.status != "SUCCESS"),
