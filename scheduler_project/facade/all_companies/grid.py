@@ -147,7 +147,8 @@ class Gridding(Scope):
                 key: Breakage(company_id, name, MISSED if last == Status.SKIPPED else last)
                 for key, company_id, name, last in failed.values_list("id", "company_id", "name", "last")
             }
-        late = late_among(self._executions()).values(whole=Coalesce("job__parent_id", "job_id"))
+        # Read by itself: the test for held rows names its table, so it cannot stand in a subquery.
+        late = list(late_among(self._executions()).values_list(Coalesce("job__parent_id", "job_id"), flat=True).distinct())
         faulty = Trigger.objects.filter(state=TriggerState.ERROR).values("job_id")
         for state, these in ((LATE, Q(pk__in=late)), (TriggerState.ERROR.value, Q(pk__in=faulty))):
             for key, company_id, name in jobs.filter(these).values_list("id", "company_id", "name"):
@@ -178,11 +179,11 @@ def _cells(
     company_ids: Sequence[int], names: Sequence[str], broken: Mapping[int, Breakage]
 ) -> dict[int, dict[str, Cell]]:
     jobs = Job.objects.filter(company__in=company_ids, name__in=names).order_by("name")
-    jobs = jobs.annotate(off=ExpressionWrapper(_PAUSED, BooleanField()), last=Subquery(_LAST_RESULT.values("id")[:1]))
+    jobs = jobs.annotate(
+        off=ExpressionWrapper(_PAUSED, BooleanField()), last=Subquery(_LAST_RESULT.values("id")[:1])
+    )
     with without_jit():
-        rows = list(
-            jobs.values_list("id", "company_id", "name", "off", "last")
-        )
+        rows = list(jobs.values_list("id", "company_id", "name", "off", "last"))
     last = Execution.objects.filter(pk__in=[row[-1] for row in rows if row[-1]])
     ended = dict(last.values_list("id", "finished_at"))
     cells: dict[int, dict[str, Cell]] = {key: {} for key in company_ids}
