@@ -25,7 +25,9 @@ PAGES = [route for route in ALL_COMPANIES_ROUTES if "GET" in route.methods]
 def dead(acme):
     """The same jobs in acme, globex and initech, and in each a dead letter and a run."""
     Scheduler().add_company("initech")
-    FeatureFloor.objects.get_or_create(level=1)
+    an_executor("initech-server")
+    Executor.objects.update(companies=["initech"])
+    FeatureFloor.objects.get_or_create(level=1)  # That executor passes for version 0.1.0.
     letters = {}
     for slug in ("acme", "globex", "initech"):
         Scheduler(slug).apply(JOBS)
@@ -86,8 +88,6 @@ def test_whoever_has_several_companies_lands_on_all_of_them(dead, signed_in):
 def test_the_pages_show_only_ones_own_companies_and_change_nothing(dead, role):
     client = member("pt-br", acme=role, globex="viewer")
     Scheduler("initech").hold()
-    an_executor("initech-server")
-    Executor.objects.update(companies=["initech"])
     before = stored()
 
     for route in PAGES:

@@ -88,4 +88,4 @@ def _look_of(state: str | None) -> tuple[str, str, str]:
     if state is None:
         return "blank", "", escape(_("It has no result yet."))
     style = display.style_of(state)
-    return style.tone, style.sign, escape(style.label)
+    return style.tone, style.sign, escape(str(style.label))
