@@ -11,6 +11,7 @@ from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.labels import code_or_label
 from executors.models import Company, Role
 from orchestration.models import Execution
+from orchestration.states import StatusName
 from scheduler_project.facade.all_companies.scope import Scope
 from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.core import View
@@ -65,7 +66,11 @@ class Actions(Scope, Approvals):
             return sum(one.dismiss(*ids) for one, ids in self._owners(execution_ids))
 
     def replay_dead_letters(
-        self, job: str | None = None, *, status: str | Sequence[str] = (), limit: int | None = None
+        self,
+        job: str | None = None,
+        *,
+        status: StatusName | Sequence[StatusName] = (),
+        limit: int | None = None,
     ) -> Replayed:
         """Company by company, each committed as it is done. Those that the actor may not are passed over."""
         if limit is not None and limit < 1:

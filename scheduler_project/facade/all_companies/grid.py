@@ -148,7 +148,11 @@ class Gridding(Scope):
                 for key, company_id, name, last in failed.values_list("id", "company_id", "name", "last")
             }
         # Read by itself: the test for held rows names its table, so it cannot stand in a subquery.
-        late = list(late_among(self._executions()).values_list(Coalesce("job__parent_id", "job_id"), flat=True).distinct())
+        late = list(
+            late_among(self._executions())
+            .values_list(Coalesce("job__parent_id", "job_id"), flat=True)
+            .distinct()
+        )
         faulty = Trigger.objects.filter(state=TriggerState.ERROR).values("job_id")
         for state, these in ((LATE, Q(pk__in=late)), (TriggerState.ERROR.value, Q(pk__in=faulty))):
             for key, company_id, name in jobs.filter(these).values_list("id", "company_id", "name"):
