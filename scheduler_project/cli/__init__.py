@@ -31,6 +31,8 @@ COMMANDS = {
     "migrate": Entry("roles", "Bring the database up to date, and make the first admin.", needs_django=False),
     "manage": Entry("roles", "Run one of Django's management commands.", needs_django=False),
     "apply": Entry("job_files", "Make the jobs what a file says."),
+    "check": Entry("review", "Say what is wrong with a job file, with no database.", needs_django=False),
+    "schema": Entry("review", "Print the job file's JSON Schema, for editors.", needs_django=False),
     "export": Entry("job_files", "Print the jobs as a file."),
     "import": Entry("imports", "Make jobs of a crontab, a Quartz file or django-celery-beat's rows."),
     "jobs": Entry("jobs", "List the jobs."),

@@ -27,7 +27,7 @@ def next_(
     if len(cron) > 1:
         raise click.UsageError('Put the expression in quotes, as in: agenda next "0 6 * * *"')
     try:
-        timetable = Timetable(Cron(cron[0]), zone(timezone or _host_zone()))
+        timetable = Timetable(Cron(cron[0]), zone(timezone or host_zone()))
         since = placed(after, timetable.zone) if after else datetime.now(UTC)
     except ScheduleError as error:
         raise click.ClickException(str(error)) from None
@@ -41,7 +41,7 @@ def next_(
         remark("It is never due after that time.")
 
 
-def _host_zone() -> str:
+def host_zone() -> str:
     try:
         return tzlocal.get_localzone_name() or "UTC"
     except (LookupError, ValueError):

@@ -4,25 +4,23 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 
 from scheduler_project.cli.caller import company_option
+from scheduler_project.cli.job_sources import path_argument, refusing_faults, source_at
 from scheduler_project.cli.options import json_option
-from scheduler_project.cli.output import inert, print_json, remark, say
+from scheduler_project.cli.output import print_json, remark, say
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import jobfile
-from triggers.jobfile.reading import LARGEST_FILE
-from triggers.specs import Invalid
 from triggers.specs.faults import some_of
 
 _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 
 
 @click.command()
-@click.argument("path", type=click.Path(exists=True, allow_dash=True))
+@path_argument
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--prune", is_flag=True, help="Delete the jobs, semaphores and calendars that PATH leaves out.")
 @company_option
@@ -32,14 +30,8 @@ def apply(scheduler: Scheduler, path: str, dry_run: bool, prune: bool, as_json: 
 
     PATH is a YAML or JSON file, a folder of them, or - for standard input.
     """
-    content = sys.stdin.buffer.read(LARGEST_FILE + 1) if path == "-" else Path(path)
-    try:
-        with _progress_bar() as on_progress:
-            result = scheduler.apply(content, dry_run=dry_run, prune=prune, on_progress=on_progress)
-    except Invalid as invalid:
-        faults = "".join(f"\n  {inert(str(fault))}" for fault in invalid.faults)
-        name = "<stdin>" if path == "-" else inert(path)
-        raise click.ClickException(f"{name} was not applied, and nothing has changed:{faults}") from None
+    with refusing_faults(path, "was not applied, and nothing has changed"), _progress_bar() as on_progress:
+        result = scheduler.apply(source_at(path), dry_run=dry_run, prune=prune, on_progress=on_progress)
     for warning in result.warnings:
         remark(f"Warning: {warning}")
     if as_json:

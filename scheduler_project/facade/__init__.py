@@ -10,6 +10,7 @@ from scheduler_project.facade.forecast import Forecasting
 from scheduler_project.facade.holds import Holds
 from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.maintenance import Maintenance
+from scheduler_project.facade.review import Review
 from scheduler_project.facade.runs import Runs
 from scheduler_project.facade.tenancy import Tenancy
 from scheduler_project.facade.tokens import Tokens
@@ -27,6 +28,7 @@ class Scheduler(
     Maintenance,
     Tenancy,
     Imports,
+    Review,
     Alerts,
     Forecasting,
     Tokens,

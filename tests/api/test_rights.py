@@ -34,6 +34,8 @@ READS_ACROSS = (
 CALLS = [
     *(("viewer", "GET", path, None) for path in READS),
     ("viewer", "POST", "/jobs/private-job/backfill", {**RANGE, "dry_run": True}),
+    ("viewer", "GET", "/schema", None),
+    ("viewer", "POST", "/check", {"jobs": [PYTHON]}),
     ("operator", "POST", "/jobs/private-job/backfill", RANGE),
     *(("operator", "POST", f"/jobs/private-job/{verb}", None) for verb in ("run", "pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),

@@ -33,7 +33,7 @@ class Chains:
         links = Link.objects.filter(job__company=self._company)
         for link_id, job, after in links.values_list("id", "job__name", "after__name"):
             stored[job][after] = link_id
-        self._refuse_cycle({job: list(after) for job, after in stored.items()} | self._after)
+        refuse_cycle({job: list(after) for job, after in stored.items()} | self._after, self._paths)
         dropped, added = [], []
         for job, wanted in self._after.items():
             dropped += [link_id for after, link_id in stored[job].items() if after not in wanted]
@@ -47,17 +47,19 @@ class Chains:
         jobs = Job.objects.filter(company=self._company).values_list("name", "id")
         return dict(pair for batch in batches(names) for pair in jobs.filter(name__in=batch))
 
-    def _refuse_cycle(self, graph: dict[str, list[str]]) -> None:
-        try:
-            TopologicalSorter(graph).prepare()
-        except CycleError as error:
-            cycle = error.args[1][:0:-1]
-            first = next((place for place, job in enumerate(cycle) if job in self._paths), 0)
-            cycle = cycle[first:] + cycle[:first]
-            shown = [*map(repr, cycle[:_MOST_NAMED]), *["..."] * (len(cycle) > _MOST_NAMED), repr(cycle[0])]
-            chain = joined(phrase(" after "), shown)
-            fault = Fault(
-                self._paths.get(cycle[0], ()),
-                phrase("This makes a cycle: {chain}. Remove one of these links.", chain=chain),
-            )
-            raise Invalid([fault]) from None
+
+def refuse_cycle(graph: dict[str, list[str]], paths: dict[str, KeyPath]) -> None:
+    """`graph` has each job's `after`, and `paths` where those that may be blamed were written."""
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][:0:-1]
+        first = next((place for place, job in enumerate(cycle) if job in paths), 0)
+        cycle = cycle[first:] + cycle[:first]
+        shown = [*map(repr, cycle[:_MOST_NAMED]), *["..."] * (len(cycle) > _MOST_NAMED), repr(cycle[0])]
+        chain = joined(phrase(" after "), shown)
+        fault = Fault(
+            paths.get(cycle[0], ()),
+            phrase("This makes a cycle: {chain}. Remove one of these links.", chain=chain),
+        )
+        raise Invalid([fault]) from None

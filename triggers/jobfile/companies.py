@@ -1,6 +1,6 @@
 """A file for many companies, read without a database into a spec for `shared` and one for each company."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,6 +52,11 @@ class CompaniesFile:
                 _of_company(part.expansion, invalid.faults) if part else _below(("shared",), invalid.faults)
             )
             raise Invalid(located(self._tree, found)) from None
+
+    def found_by(self, look: Callable[[Document], Iterable[Fault]]) -> list[Fault]:
+        """What `look` finds in each company's document, with its lines. One of a template is told once."""
+        found = (one for part in self.companies for one in _of_company(part.expansion, look(part.document)))
+        return located(self._tree, _grouped(found))
 
     def warnings(self, usual_zone: str) -> list[str]:
         """Values that may not mean what their author thinks. One of a template is told once."""

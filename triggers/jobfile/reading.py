@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,6 +35,10 @@ class JobFile:
             yield
         except Invalid as invalid:
             raise Invalid(located(self._tree, invalid.faults)) from None
+
+    def found_by(self, look: Callable[[Document], Iterable[Fault]]) -> list[Fault]:
+        """What `look` finds in the document, with its lines."""
+        return located(self._tree, look(self.document))
 
     def warnings(self, usual_zone: str) -> list[str]:
         """Values that may not mean what their author thinks, each with its line and key."""

@@ -10,6 +10,8 @@ from executors.errors import phrase
 _MICROSECONDS = {"d": 86_400_000_000, "h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1000}
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
 _PART = re.compile(rf"({_NUMBER})\s*(ms|[dhms])\s*")
+# The same for a JSON Schema, whose patterns have no flags.
+DURATION_PATTERN = rf"{_NUMBER}|(?:{_NUMBER}\s*(?:[mM][sS]|[dhmsDHMS])\s*)+"
 _LONGEST_TEXT = 64
 _LONGEST = timedelta(days=36_500)
 

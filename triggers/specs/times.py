@@ -21,7 +21,8 @@ _DATE_AND_TIME = re.compile(
     rf"{_DATE.pattern}(?:[^-+0-9][0-9]{{2}}(?::?[0-9]{{2}}(?::?[0-9]{{2}}(?:[.,][0-9]+)?)?)?"
     r"(?: ?(?:Z|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9]){0,2}))?)?"
 )
-_TIME = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
+TIME_PATTERN = r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?"
+_TIME = re.compile(TIME_PATTERN)
 
 
 def instant(value: object, *, whole_day: time | None = None) -> datetime:

@@ -8,6 +8,7 @@ from scheduler_project.api.access import COMPANY_HEADER, Request
 from scheduler_project.api.shapes import Routes, file_in, takes_file
 from scheduler_project.facade.imports import ImportReport
 from scheduler_project.facade.job_views import ApplyResult
+from scheduler_project.facade.review import CheckResult
 from triggers import jobfile
 from triggers.importers import decoding
 from triggers.jobfile import reading
@@ -61,3 +62,17 @@ def import_jobs(
         encoding=encoding,
         filename=filename,
     )
+
+
+@routes.post(
+    "/check", response=CheckResult, openapi_extra=takes_file("text/plain", "jobs: [{name: a, python: a}]")
+)
+def check_file(request: Request) -> CheckResult:
+    """Find the faults of a job file that show without what is stored."""
+    return request.auth.check(file_in(request, reading.LARGEST_FILE))
+
+
+@routes.get("/schema", response=dict[str, Any])
+def get_schema(request: Request) -> dict[str, Any]:
+    """The job file's JSON Schema."""
+    return request.auth.schema()
