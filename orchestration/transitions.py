@@ -21,8 +21,11 @@ from executors.secrets import encrypt
 from orchestration.models import Execution
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
-from orchestration.runtime.sql import CLOCK, either, one_of, table_from
+from orchestration.runtime.sql import CLOCK, GREATEST, LEAST, either, one_of, seconds_between, table_from
 from orchestration.states import ABORTS, CALLED_OFF, MISSES, Cause, Outcome, Reason, Status, Values, WaitLine
+
+# The time in its `wait_for` does not count.
+_LATENESS = seconds_between(f"{GREATEST}(due_at, COALESCE(wait_ended_at, due_at))", "started_at")
 
 # The guards say `status || ''` so that they match no partial index. Statistics taken between bursts show
 # those as empty, and the planner would walk a whole one instead of going by the primary key.
@@ -31,7 +34,7 @@ UPDATE orchestration_execution
 SET status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {CLOCK},
     boot_id = %(boot)s, claim_token = %(token)s, "exclusive" = id {one_of("exclusive")}, held = %(held)s
 WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s
-RETURNING id, CAST(started_at AS text) AS started_text
+RETURNING id, CAST(started_at AS text) AS started_text, {_LATENESS} AS lateness
 """
 
 _OUT_OF_ITS_WAIT = {"gate": "", "watcher_id": None, "reason": "", "reason_values": None, "unreported": False}
@@ -40,7 +43,7 @@ _ENDED = table_from(
     "ended",
     execution="bigint",
     token="bigint",
-    at="timestamptz",
+    seconds="float8",
     code="int",
     result="text",
     sealed_result="text",
@@ -53,17 +56,15 @@ _A_RULE_ASKS = """
        IN (orchestration_execution.job_id, orchestration_execution.company_id * -1)
    AND r.flags_successes_after <= {seconds} LIMIT 1) IS NOT NULL
 """
-_SINCE_DUE = either(
-    "GREATEST(date_part('epoch', ended.at - due_at), 0)",
-    "MAX((julianday(ended.at) - julianday(due_at)) * 86400, 0)",
-)
+_ENDED_AT = sql.seconds_after("started_at", "ended.seconds")
+_SINCE_DUE = f"{GREATEST}({seconds_between('due_at', _ENDED_AT)}, 0)"
 _ANY_RULE_ASKS = RawSQL(_A_RULE_ASKS.format(seconds="r.flags_successes_after"), (), BooleanField())
 _SUCCEED = f"""
 UPDATE orchestration_execution
 SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
     result = ended.result, sealed_result = ended.sealed_result,
     unreported = parent_id IS NULL AND {_A_RULE_ASKS.format(seconds=_SINCE_DUE)},
-    finished_at = {either("LEAST", "MIN")}(ended.at, {CLOCK})
+    finished_at = {LEAST}({_ENDED_AT}, {CLOCK})
 FROM {_ENDED}
 WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
   AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
@@ -101,12 +102,8 @@ def start(runs: Sequence[Run], boot: OwnBoot, held: tuple[int, ...] = ()) -> lis
         executor=boot.executor_id,
         boot=boot.id,
     )
-    started, now = dict(rows), time.monotonic()
-    return [
-        run._replace(held=held, token=token, started_text=started[run.id], claimed_at=now)
-        for run in runs
-        if run.id in started
-    ]
+    claims, now = {row[0]: row[1:] for row in rows}, time.monotonic()
+    return [run.claimed(held, token, now, *claims[run.id]) for run in runs if run.id in claims]
 
 
 def start_steps(execution_id: int, graph: Mapping[str, Any], ends_at: datetime | None) -> None:

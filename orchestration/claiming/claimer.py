@@ -18,9 +18,9 @@ from orchestration.claiming.gates import GATES
 from orchestration.claiming.gates.gate import Admit, BeginWait, Candidate, Gate, Wait
 from orchestration.claiming.gates.overlap import job_line
 from orchestration.claiming.gates.semaphores import semaphore_line
-from orchestration.claiming.queries import RUN_COLUMNS, CandidateQueries
+from orchestration.claiming.queries import CandidateQueries
 from orchestration.completion import steps
-from orchestration.running.run import Run
+from orchestration.running.run import RUN_COLUMNS, Run
 from orchestration.runtime import live_rows, sql
 from orchestration.states import Outcome
 from triggers.models import Kind

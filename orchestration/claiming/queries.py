@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestration.claiming.gates.gate import Gate
-from orchestration.running.run import POOL_KINDS, Run
+from orchestration.running.run import POOL_KINDS
 from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
 
@@ -18,7 +18,6 @@ e.parent_id, j.step AS step_json,
 CASE WHEN e.parent_id IS NOT NULL
      THEN (SELECT wait_state FROM orchestration_execution WHERE id = e.parent_id) END AS run_wait_json
 """
-RUN_COLUMNS = Run._fields.index("held")
 
 _BOOT_MAY_CLAIM = f"""
 EXISTS (SELECT 1 FROM executors_executor x

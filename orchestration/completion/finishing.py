@@ -32,7 +32,12 @@ def report_successes(results: Sequence[Result]) -> list[Result]:
     if not successes:
         return []
     ended = [
-        {"execution": run.id, "token": run.token, "at": run.database_time(at), "code": outcome.exit_code}
+        {
+            "execution": run.id,
+            "token": run.token,
+            "seconds": max(at - run.claimed_at, 0),
+            "code": outcome.exit_code,
+        }
         | transitions.result_columns(outcome)
         for run, outcome, at in successes
     ]

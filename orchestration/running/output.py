@@ -45,8 +45,9 @@ class Output:
         self._head = limit // 2
         self._tail = limit - self._head
         self._chunk = min(_LARGEST_CHUNK, max(limit // 20, 1))
-        self._secrets = set(secrets)
-        self._spellings = _spellings_of(self._secrets)
+        self._secrets = frozenset(secrets)
+        # Worked out at the first text to mask, since many runs print nothing.
+        self._spellings: list[str] | None = None
         # Reentrant, since a job's own signal handler may print.
         self._lock = threading.RLock()
         self._raw: list[str] = []
@@ -57,8 +58,8 @@ class Output:
 
     def hide(self, secret: str) -> None:
         with self._lock:
-            self._secrets = {*self._secrets, secret, secret.strip()} - {""}
-            self._spellings = _spellings_of(self._secrets)
+            self._secrets = (self._secrets | {secret, secret.strip()}) - {""}
+            self._spellings = None
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -73,7 +74,7 @@ class Output:
 
     def cleaned(self, text: str) -> str:
         """Safe to store and show."""
-        for secret in self._spellings:
+        for secret in self._to_mask():
             text = text.replace(secret, MASK)
         return _UNSTORABLE.sub("\ufffd", text)
 
@@ -91,6 +92,12 @@ class Output:
                 return None
             return Report(chunks, self._middle, progress and (progress[0], self.cleaned(progress[1])[:500]))
 
+    def _to_mask(self) -> list[str]:
+        with self._lock:
+            if self._spellings is None:
+                self._spellings = _spellings_of(self._secrets)
+            return self._spellings
+
     @property
     def _middle(self) -> range:
         return range(self._head, self._length - self._tail)
@@ -98,7 +105,7 @@ class Output:
     def _cut(self, *, last: bool) -> None:
         text = self.cleaned("".join(self._raw))
         # What could be the start of a secret waits for the next write.
-        held = 0 if last else max((_overlap(text, secret) for secret in self._spellings), default=0)
+        held = 0 if last else max((_overlap(text, secret) for secret in self._to_mask()), default=0)
         text, rest = text[: len(text) - held], text[len(text) - held :]
         self._raw, self._raw_length = [rest] if rest else [], len(rest)
         start, end = self._length, self._length + len(text)
@@ -111,7 +118,7 @@ class Output:
                 )
 
 
-def _spellings_of(secrets: set[str]) -> list[str]:
+def _spellings_of(secrets: frozenset[str]) -> list[str]:
     """Longest first. Each is also as JSON escapes it, which is how results travel between steps."""
     escaped = {json.dumps(one, ensure_ascii=plain)[1:-1] for one in secrets for plain in (True, False)}
     return sorted(secrets | escaped, key=len, reverse=True)

@@ -42,11 +42,18 @@ class Run(NamedTuple):
     # The rest is filled in by the claim. `held` has the ids of its semaphores.
     held: tuple[int, ...] = ()
     token: int = 0
-    started_text: str = ""
-    # The same instant, by this machine's monotonic clock.
+    # When it became RUNNING, by this machine's monotonic clock and by the database's.
     claimed_at: float = 0
+    started_text: str = ""
+    # In seconds.
+    lateness: float = 0
     # The secrets among a step's inputs.
     masked: tuple[str, ...] = ()
+
+    def claimed(
+        self, held: tuple[int, ...], token: int, claimed_at: float, started_text: str, lateness: float
+    ) -> "Run":
+        return Run._make((*self[:RUN_COLUMNS], held, token, claimed_at, started_text, lateness, self.masked))
 
     @property
     def scheduled_at(self) -> datetime:
@@ -55,13 +62,6 @@ class Run(NamedTuple):
     @property
     def due_at(self) -> datetime:
         return instant(self.due_text)
-
-    @property
-    def lateness(self) -> float:
-        """The time in its `wait_for` does not count."""
-        wait_ended = self.wait_state.get("ended_at")
-        since = max(self.due_at, datetime.fromisoformat(wait_ended)) if wait_ended else self.due_at
-        return (instant(self.started_text) - since).total_seconds()
 
     @property
     def wait_state(self) -> dict[str, Any]:
@@ -108,6 +108,10 @@ class Run(NamedTuple):
     def database_time(self, monotonic: float) -> datetime:
         """What the database's clock said at that instant of the run, however much later it is stored."""
         return instant(self.started_text) + timedelta(seconds=max(monotonic - self.claimed_at, 0))
+
+
+# So many of its fields come from the row and its job.
+RUN_COLUMNS = Run._fields.index("held")
 
 
 def _parsed(text: str | None) -> dict[str, Any]:

@@ -42,7 +42,8 @@ class Loop:
 
     def poke(self) -> None:
         """Run the step again at once."""
-        self._poked.set()
+        if not self._poked.is_set():  # Asking is much cheaper than setting, and a burst pokes for each run.
+            self._poked.set()
         self.on_poke()
 
     def take_poke(self) -> bool:

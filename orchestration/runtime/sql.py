@@ -50,6 +50,20 @@ def either(postgres: str, sqlite: str = "") -> str:
 # The database's clock. NOW stands still during a statement, so an index can be searched by it.
 CLOCK = clock.NOW[connection.vendor]
 NOW = either("statement_timestamp()", CLOCK)
+LEAST, GREATEST = either("LEAST", "MIN"), either("GREATEST", "MAX")
+
+
+def seconds_between(earlier: str, later: str) -> str:
+    return either(
+        f"date_part('epoch', {later} - {earlier})", f"(julianday({later}) - julianday({earlier})) * 86400"
+    )
+
+
+def seconds_after(moment: str, seconds: str) -> str:
+    return either(
+        f"({moment} + make_interval(secs => {seconds}))",
+        f"strftime('%%Y-%%m-%%d %%H:%%M:%%f000', {moment}, printf('%%f seconds', {seconds}))",
+    )
 
 
 def one_of(parameter: str, element: str = "bigint") -> str:

@@ -15,6 +15,7 @@ from orchestration.running.output import Report
 from orchestration.running.run import Run
 from orchestration.states import Outcome, Status
 from orchestration.worker.channel import Channel
+from orchestration.worker.tickets import Tickets
 
 
 @dataclass(eq=False)
@@ -32,6 +33,10 @@ class Runner:
     kill_at: float = math.inf
     # Its channel has closed.
     lost: bool = False
+    # Only a process of the pool has them.
+    tickets: Tickets | None = None
+    # It may still take a ticket, so it is not idle even between two runs.
+    has_offer: bool = False
 
     @property
     def in_pool(self) -> bool:

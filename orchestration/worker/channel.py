@@ -55,10 +55,12 @@ class Channel:
         while self._unsent and self._wait_for(select.POLLOUT, timeout):
             self.flush()
 
-    def receive(self) -> list[Any]:
-        """Waits for data, and gives the messages that it completes. Raises EOFError if the peer has gone."""
+    def receive(self, *, wait: bool = True) -> list[Any]:
+        """Gives the messages that the next data complete. Raises EOFError if the peer has gone."""
         try:
-            data = self._socket.recv(1 << 16)
+            data = self._socket.recv(1 << 16, 0 if wait else socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return []
         except OSError:
             data = b""
         if not data:

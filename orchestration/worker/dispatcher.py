@@ -31,6 +31,7 @@ class Dispatcher:
         self._claimer = Claimer(boot)
         self._recorder = Recorder(runners)
         self._woken = False
+        self._completed: list[Result] = []
         # Told the ids of the rows that have begun their `wait_for`.
         self.on_waits_begun: Callable[[list[int]], None] = lambda ids: None
         self._freed_semaphores: set[int] = set()
@@ -46,16 +47,14 @@ class Dispatcher:
     def step(self) -> float:
         """The busier the worker is, the more runs share each of these transactions."""
         sql.plan_this_session()
-        completed: list[Result] = []
         try:
-            self._complete(completed)
+            self._complete()
             self.is_claiming, lease_at_the_claim = True, self._lease.until
             claimed = self._claim()
             self._start(claimed or [], lease_at_the_claim)
         finally:
             self.is_claiming = False
-            # Last, so that the runners do not wait for it.
-            instrumentation.finished(completed)
+            self._log_completed()
         self._reconciler.step_if_due()
         surveyed = self._may_claim() and self._claimer.backlog.survey_if_due()
         if self._freed_semaphores and not claimed:
@@ -68,11 +67,16 @@ class Dispatcher:
             waits += [self._claimer.backlog.seconds_to_next_look(), self._finishing.seconds_to_next_look()]
         return min(waits)
 
-    def _complete(self, completed: list[Result]) -> None:
+    def _complete(self) -> None:
         for result in self._recorder.store():
-            completed.append(result)
+            self._completed.append(result)
             self._claimer.released(result.run)
             self._freed_semaphores.update(result.run.held)
+
+    def _log_completed(self) -> None:
+        """Only once the next runs have been handed out, so that the runners do not wait for it."""
+        completed, self._completed = self._completed, []
+        instrumentation.finished(completed)
 
     def _may_claim(self) -> bool:
         return not (self.draining or self._lease.has_ended)
@@ -100,8 +104,7 @@ class Dispatcher:
             # This process or the database was frozen for so long that others may have given the runs up.
             lease_at_the_claim = self._lease.until
             runs = self._reconciler.still_running(runs)
-        for run in runs:
-            self._runners.start(run, begin_by=lease_at_the_claim)
+        self._runners.start(runs, begin_by=lease_at_the_claim, meanwhile=self._log_completed)
         for run in runs:
             self._freed_semaphores.difference_update(run.held)
         instrumentation.started(runs)

@@ -26,6 +26,7 @@ from orchestration.worker.channel import Channel
 from orchestration.worker.lease import Lease
 from orchestration.worker.messages import RunnerSettings
 from orchestration.worker.pool_process import PoolProcess
+from orchestration.worker.tickets import Tickets
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +59,12 @@ class ForkServer:
         self._requests.setblocking(False)
         self.process = psutil.Process(pid)
 
-    def fork(self, index: int) -> Channel:
+    def fork(self, index: int, tickets: Tickets) -> Channel:
         """The process says `Ready` on the channel. `index` is one that no other living pool process has."""
         ours, theirs = socket.socketpair()
         with theirs, suppress(OSError):  # Then the channel is found closed, as if the process had died.
-            socket.send_fds(self._requests, [str(index).encode()], [theirs.fileno()], socket.MSG_NOSIGNAL)
+            descriptors = [theirs.fileno(), tickets.descriptor]
+            socket.send_fds(self._requests, [str(index).encode()], descriptors, socket.MSG_NOSIGNAL)
         return Channel(ours)
 
     @property
@@ -85,11 +87,10 @@ def _serve(requests: socket.socket, setup: PoolSetup) -> None:
     children: list[Any] = []
     while True:
         with suppress(TimeoutError):
-            index, descriptors, _, _ = socket.recv_fds(requests, 16, 1)
+            index, descriptors, _, _ = socket.recv_fds(requests, 16, 2)
             if not index:
                 return
-            for descriptor in descriptors:
-                children += _fork(int(index), descriptor, requests, setup)
+            children += _fork(int(index), descriptors, requests, setup)
         for child in [child for child in children if child.exitcode is not None]:
             if child.exitcode:
                 cause = f"signal {-child.exitcode}" if child.exitcode < 0 else f"exitcode {child.exitcode}"
@@ -98,11 +99,11 @@ def _serve(requests: socket.socket, setup: PoolSetup) -> None:
             children.remove(child)
 
 
-def _fork(index: int, descriptor: int, requests: socket.socket, setup: PoolSetup) -> list[Any]:
+def _fork(index: int, descriptors: list[int], requests: socket.socket, setup: PoolSetup) -> list[Any]:
     # Through billiard, so that Celery and kombu reset their connections as in a pool of their own.
     context: Any = billiard.get_context("fork")
     child = context.Process(
-        target=_live, args=(index, descriptor, requests, setup), name=f"AgendaPool-{index}"
+        target=_live, args=(index, descriptors, requests, setup), name=f"AgendaPool-{index}"
     )
     child.daemon, child.index = True, index
     try:
@@ -111,21 +112,22 @@ def _fork(index: int, descriptor: int, requests: socket.socket, setup: PoolSetup
         log.error("pool.fork_failed", extra={"error": str(error)})
         return []
     finally:
-        os.close(descriptor)
+        for descriptor in descriptors:
+            os.close(descriptor)
     return [child]
 
 
-def _live(index: int, descriptor: int, requests: socket.socket, setup: PoolSetup) -> None:
+def _live(index: int, descriptors: list[int], requests: socket.socket, setup: PoolSetup) -> None:
     """The whole life of one pool process. In a session of its own, its runs' processes can be told apart."""
     requests.close()
     os.setsid()
-    channel = Channel(socket.socket(fileno=descriptor))
+    channel, tickets = Channel(socket.socket(fileno=descriptors[0])), Tickets(descriptors[1])
     _close_in_forks(setup.private_descriptors)
     metrics_folder.write_as(f"pool-{index}")
     celery_internals.initialize_pool_process(setup.app, setup.hostname)
     # Celery ignores it, and a job's subprocess would inherit that.
     signal.signal(signal.SIGINT, lambda number, frame: None)
-    process = PoolProcess(setup.app, channel, setup.lease, setup.settings)
+    process = PoolProcess(setup.app, channel, tickets, setup.lease, setup.settings)
     process.serve()
     deadline = time.monotonic() + setup.settings.stop_grace
     process.wind_down()

@@ -242,7 +242,7 @@ class Worker:
             )
 
     def _allow_open_files(self) -> None:
-        open_files.allow_open_files(self._limits.processes)
+        open_files.allow_open_files(2 * self._limits.processes)  # A channel and tickets.
         if not open_files.fits_the_hard_limit(self._limits.concurrency):
             hint = (
                 "Runs beyond it will fail to start. Raise the hard limit on open files, or lower concurrency."

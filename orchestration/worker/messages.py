@@ -1,7 +1,7 @@
 """What a worker's main process and its runners tell each other. `key` names one run within one boot."""
 
 import pickle
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -33,6 +33,12 @@ class Start(NamedTuple):
     run: Run
     # A guarded run must not begin after this monotonic time: the lease under which it was claimed.
     begin_by: float
+
+
+class Offer(NamedTuple):
+    """To a pool process. The first run is its own, and so is each next one for which it gets a ticket."""
+
+    starts: Sequence[Start]
 
 
 class Stop(NamedTuple):
@@ -92,6 +98,10 @@ class Released(NamedTuple):
     key: int
 
 
+class OfferClosed(NamedTuple):
+    """The pool process takes no further ticket."""
+
+
 class Fault(NamedTuple):
     """An error in the event loop, for the main process to log."""
 
@@ -99,16 +109,28 @@ class Fault(NamedTuple):
 
 
 def encode(message: object) -> bytes:
-    """The two messages that every run has go as plain tuples, which pickle several times faster."""
-    if isinstance(message, Start):
-        return pickle.dumps(("start", message.key, tuple(message.run), message.begin_by))
+    """The messages that every run has go as plain tuples, which pickle several times faster."""
     if isinstance(message, Ended) and message.outcome is SUCCESS:
-        return pickle.dumps(("succeeded", message.key, *message[2:]))
+        return pickle.dumps(("succeeded", (message.key, *message[2:])))
+    if isinstance(message, Start):
+        return pickle.dumps(("start", _plain(message)))
+    if isinstance(message, Offer):
+        return pickle.dumps(("offer", list(map(_plain, message.starts))))
     return pickle.dumps(("other", message))
 
 
 def decode(data: bytes | bytearray) -> Any:
-    kind, first, *rest = pickle.loads(data)
-    if kind == "start":
-        return Start(first, Run._make(rest[0]), rest[1])
-    return Ended(first, SUCCESS, *rest) if kind == "succeeded" else first
+    kind, body = pickle.loads(data)
+    if kind == "succeeded":
+        return Ended(body[0], SUCCESS, *body[1:])
+    if kind == "offer":
+        return Offer([_start(*one) for one in body])
+    return _start(*body) if kind == "start" else body
+
+
+def _plain(start: Start) -> tuple[int, tuple[Any, ...], float]:
+    return start.key, tuple(start.run), start.begin_by
+
+
+def _start(key: int, run: tuple[Any, ...], begin_by: float) -> Start:
+    return Start(key, Run._make(run), begin_by)

@@ -21,6 +21,7 @@ from orchestration.running.launching import Inheritance
 from orchestration.worker.active_run import Runner
 from orchestration.worker.channel import Channel
 from orchestration.worker.fork_server import ForkServer, PoolSetup
+from orchestration.worker.tickets import Tickets
 
 log = logging.getLogger(__name__)
 
@@ -93,14 +94,16 @@ class Pool:
         free = (index for index in count(self._first_index) if index not in taken)
         for _, index in zip(range(min(wanted, self.possible_growth())), free, strict=False):
             self._asked_at = min(self._asked_at, time.monotonic())
-            self._starting.add(self._add(Runner(self._fork_server.fork(index), index)))
+            tickets = Tickets.create()
+            channel = self._fork_server.fork(index, tickets)
+            self._starting.add(self._add(Runner(channel, index, tickets=tickets)))
 
     def take(self) -> Runner:
         """An idle process. If the last has died since it was counted, a runner that is lost already."""
         return self._idle.pop() if self._idle else Runner(self.event_loop.channel, index=-1, lost=True)
 
     def give_back(self, runner: Runner) -> None:
-        if runner.in_pool and runner.is_usable:
+        if runner.in_pool and runner.is_usable and not runner.has_offer:
             self._idle.append(runner)
 
     def ready(self, runner: Runner, pid: int) -> None:
@@ -137,7 +140,8 @@ class Pool:
         self._starting.discard(runner)
         self._selector.unregister(runner.channel)
         runner.channel.close()
-        if runner.in_pool:
+        if runner.tickets:
+            runner.tickets.close()
             metrics_folder.forget_process(f"pool-{runner.index}")
         elif not self._closing:
             log.error("event_loop.died", extra={"next": "killing what it had started, and starting another"})
@@ -150,6 +154,8 @@ class Pool:
             self._selector.modify(runner.channel, selectors.EVENT_READ | selectors.EVENT_WRITE, runner)
 
     def flush(self, runner: Runner) -> None:
+        if runner.lost:
+            return
         runner.channel.flush()
         if not runner.channel.has_unsent:
             self._selector.modify(runner.channel, selectors.EVENT_READ, runner)

@@ -7,9 +7,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
@@ -29,6 +30,7 @@ from orchestration.worker import messages
 from orchestration.worker.channel import Channel
 from orchestration.worker.lease import Lease
 from orchestration.worker.leftovers import Leftovers
+from orchestration.worker.tickets import Tickets
 
 STOP_SIGNAL = signal.SIGUSR2
 # A database connection that a job opened is kept for a run that follows within this time.
@@ -43,10 +45,11 @@ class PoolProcess:
     """One that was told to stop takes no further run, so a stop can never reach the wrong one."""
 
     def __init__(
-        self, app: Celery, channel: Channel, lease: Lease, settings: messages.RunnerSettings
+        self, app: Celery, channel: Channel, tickets: Tickets, lease: Lease, settings: messages.RunnerSettings
     ) -> None:
         self._app = app
         self._channel = channel
+        self._tickets = tickets
         self._lease = lease
         self._settings = settings
         self._inbox: list[Any] = []
@@ -63,8 +66,9 @@ class PoolProcess:
         python_internals.set_signal_handler(STOP_SIGNAL, self._on_stop_signal)
         self._channel.send(messages.Ready(os.getpid()))
         with suppress(EOFError):
-            while self._see_through(self._next_start()):
-                pass
+            for start in self._starts():
+                if not self._see_through(start):
+                    return
 
     def wind_down(self) -> None:
         """Threads that a run left get a moment to end, unless it was stopped. Their output is the run's."""
@@ -77,14 +81,19 @@ class PoolProcess:
         self._report(last=True)
         self._channel.flush_within(None)
 
-    def _next_start(self) -> messages.Start:
-        if self._leftovers.has_connections() and not (
-            self._inbox or self._channel.has_news(_KEEP_CONNECTIONS_FOR)
-        ):
-            self._leftovers.close_connections()
-        while not isinstance(message := self._receive(), messages.Start):
-            pass
-        return message
+    def _starts(self) -> Iterator[messages.Start]:
+        while True:
+            if self._leftovers.has_connections() and not (
+                self._inbox or self._channel.has_news(_KEEP_CONNECTIONS_FOR)
+            ):
+                self._leftovers.close_connections()
+            match message := self._receive():
+                case messages.Start():
+                    yield message
+                case messages.Offer([first, *others]):
+                    yield first
+                    yield from takewhile(lambda _: self._tickets.take(), others)
+                    self._channel.send(messages.OfferClosed())
 
     def _see_through(self, start: messages.Start) -> bool:
         """False if this process takes no further run."""

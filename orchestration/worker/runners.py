@@ -9,7 +9,7 @@ import math
 import selectors
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -19,7 +19,7 @@ from orchestration.claiming.backlog import Room
 from orchestration.completion.finishing import Result
 from orchestration.running.run import Run
 from orchestration.states import ISOLATED, SUCCESS, Outcome, Reason, Status
-from orchestration.worker import messages
+from orchestration.worker import messages, offers
 from orchestration.worker.active_run import ActiveRun, Runner, Stopping
 from orchestration.worker.lease import Lease
 from orchestration.worker.pool import Pool
@@ -73,27 +73,61 @@ class Runners:
         fewer, self._others, self._others_in_pool = runs < self._others, runs, in_pool
         return fewer
 
-    def start(self, run: Run, begin_by: float) -> None:
+    def start(self, runs: Sequence[Run], begin_by: float, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is brief work, to be done while pool processes take what they are offered."""
+        starts = [messages.Start(next(self._keys), run, begin_by) for run in runs]
         with self.lock:
-            runner = self.pool.take() if run.needs_a_process else self.pool.event_loop
-            own_limit = self._task_time_limits.get(run.target) if run.kind == "task" else None
-            active = ActiveRun(
-                next(self._keys), run, runner, min(filter(None, (run.timeout, own_limit)), default=None)
-            )
-            if not self.active:
+            if starts and not self.active:
                 self.notify_watchdog()
-            self.active[active.key] = active
-            if run.needs_a_process:
-                self._in_pool += 1
-                active.session = runner.process.pid if runner.process else None
-            else:
-                self._beginning.add(active)
-                active.span = open_span("agenda.run", parent=run.traceparent, attributes=run.span_attributes)
-                run = run._replace(traceparent=active.span.traceparent)
-            if runner.is_usable:
-                self.pool.send(runner, messages.Start(active.key, run, begin_by))
-            else:  # It has died since the claim began.
-                self._orphan(active)
+            for start in starts:
+                if not start.run.needs_a_process:
+                    self._start_in_event_loop(start)
+            offered, others = offers.make(self.pool, [one for one in starts if one.run.needs_a_process])
+            self._start_in_pool(others)
+            try:
+                if offered:
+                    meanwhile()
+                for offer in offered:
+                    offer.wait_while_quick()
+            finally:
+                for offer in offered:
+                    self._settle(offer)
+
+    def _start_in_event_loop(self, start: messages.Start) -> None:
+        active, run = self._follow(start, self.pool.event_loop), start.run
+        self._beginning.add(active)
+        active.span = open_span("agenda.run", parent=run.traceparent, attributes=run.span_attributes)
+        self._send(active, start._replace(run=run._replace(traceparent=active.span.traceparent)))
+
+    def _start_in_pool(self, starts: Sequence[messages.Start]) -> None:
+        for start in starts:
+            self._send(self._follow(start, self.pool.take()), start)
+
+    def _settle(self, offer: offers.Offer) -> None:
+        taken, others = offer.withdraw()
+        self._start_in_pool(others)
+        for start in taken:
+            self._follow(start, offer.runner)
+        for message in offer.received:
+            self._handle(offer.runner, message)
+        if offer.is_broken:
+            self._lose(offer.runner)
+
+    def _follow(self, start: messages.Start, runner: Runner) -> ActiveRun:
+        key, run, _ = start
+        own_limit = self._task_time_limits.get(run.target) if run.kind == "task" else None
+        timeout = min(run.timeout, own_limit) if run.timeout and own_limit else run.timeout or own_limit
+        active = self.active[key] = ActiveRun(key, run, runner, timeout)
+        if runner.in_pool:
+            self._in_pool += 1
+            active.session = runner.process.pid if runner.process else None
+        return active
+
+    def _send(self, active: ActiveRun, start: messages.Start) -> None:
+        if active.runner.is_usable:
+            self.pool.send(active.runner, start)
+        else:  # It has died since the claim began.
+            self._orphan(active)
 
     def take_news(self) -> list[ActiveRun]:
         with self.lock:
@@ -155,8 +189,8 @@ class Runners:
                     self._lose(runner)
 
     def _receive_from(self, runner: Runner) -> None:
-        try:
-            received = runner.channel.receive()
+        try:  # The dispatcher may have read it since, in settling an offer.
+            received = runner.channel.receive(wait=False)
         except Exception:  # It has gone, or a job has written into its socket.
             self._lose(runner)
             return
@@ -167,6 +201,10 @@ class Runners:
         runner.heard_at = time.monotonic()
         if isinstance(message, messages.Ready):
             self.pool.ready(runner, message.pid)
+            self.notify_dispatcher()
+        elif isinstance(message, messages.OfferClosed):
+            runner.has_offer = False
+            self.pool.give_back(runner)
             self.notify_dispatcher()
         elif isinstance(message, messages.Fault):
             log.error("event_loop.failed", extra={"error": message.error})
