@@ -93,6 +93,8 @@ WHITENOISE_USE_FINDERS = True
 UNFOLD = unfold_settings(STATIC_URL)
 # The editor posts about twenty fields for each of a job's triggers.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 12_000
+# A folder of job files may have one for each company.
+DATA_UPLOAD_MAX_NUMBER_FILES = 1_000
 
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = f"{_PREFIX}/"

@@ -129,6 +129,9 @@ class Job(models.Model):
     paused = models.BooleanField(_("paused"), default=False)
     # Made by a `@job(...)` with a schedule. Files neither prune nor export such a job.
     declared_in_code = models.BooleanField(default=False)
+    # The template that made it at the last apply, and whether anything but a pause has changed it since.
+    template = models.CharField(max_length=200, blank=True, default="", db_default="")
+    edited_by_hand = models.BooleanField(default=False, db_default=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
     # These three are for a step. `step` has its name, after, when, has_inputs and result_keys.
@@ -248,6 +251,27 @@ class Origin(models.Model):
 
     def __str__(self) -> str:
         return f"{self.job} from {self.filename or self.kind}"
+
+
+class AppliedTemplate(models.Model):
+    """A template as one company last got it, so that an export can give it back.
+
+    Each company has its own copy, since a file may leave companies out, and an admin changes only their own.
+    A row with no company keeps a template that none uses.
+    """
+
+    # No constraint, which would keep version 0.1.0 from deleting a company.
+    company = models.ForeignKey(Company, models.CASCADE, null=True, db_constraint=False, related_name="+")
+    name = models.CharField(max_length=200)
+    # Both are YAML, which keeps a number as it was typed. See `triggers.jobfile.sealing`.
+    source = models.TextField()
+    variables = models.TextField()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class AlertRule(models.Model):

@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import history, idle, mix, steps, wait_for, waiting
+from benchmarks.workloads import history, idle, mix, steps, templates, wait_for, waiting
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -59,6 +59,11 @@ def rows(results):
         (f"{large} in one company", "another's job at most 1 s late", _neighbour),
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
         (companies, "an idle server under 3% of a core", partial(_resting_cores, "resting-companies")),
+        (
+            f"A file of {templates.COMPANIES} companies × {templates.JOBS} jobs",
+            f"applied in under {templates.TARGET} s",
+            _templates,
+        ),
         (long_history, "burst within 1.2×", partial(_within, "history", LARGE_BURST, 1.2)),
         (long_history, "every screen and API list under 300 ms", partial(_pages, "pages")),
         (
@@ -129,6 +134,15 @@ def _beside_quartz(results):
 def _at_most(case, figure, limit, results):
     runs = _ours(results, case)
     return f"{lateness(runs, figure)} at worst", median(runs, figure) <= limit
+
+
+def _templates(results):
+    runs = {case: _ours(results, f"templates-{case}") for case in templates.CASES}
+    if runs["first"][0]["jobs"] != templates.COMPANIES * templates.JOBS:
+        raise NotMeasured
+    took = {case: median(own, "took") for case, own in runs.items()}
+    shown = ", ".join(f"{duration(seconds)} {case}" for case, seconds in took.items())
+    return shown, max(took.values()) < templates.TARGET
 
 
 def _beside_waits(results):

@@ -9,6 +9,7 @@ from benchmarks.workloads import (
     saving,
     soak,
     steps,
+    templates,
     wait_for,
     waiting,
 )
@@ -26,6 +27,7 @@ AGENDA_ALONE = {
     "saved": saving.saved,
     "neighbour": companies.neighbour,
     "companies": companies.companies,
+    "templates": templates.templates,
     "history": history.history,
     "all-companies": all_companies.all_companies,
     "soak": soak.soak,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
+from pydantic_core import to_json
 
 from scheduler_project.cli.caller import company_option
 from scheduler_project.cli.job_sources import path_argument, refusing_faults, source_at
@@ -42,11 +43,15 @@ def apply(scheduler: Scheduler, path: str, dry_run: bool, prune: bool, as_json: 
 
 @click.command()
 @company_option
+@click.option("--all-companies", is_flag=True, help="One file with the templates and every company.")
 @json_option
-def export(scheduler: Scheduler, as_json: bool) -> None:
+def export(scheduler: Scheduler, all_companies: bool, as_json: bool) -> None:
     """Print the jobs as a file that `apply` reads. Secrets appear by name only."""
-    document = scheduler.export()
-    text = document.model_dump_json(exclude_defaults=True) + "\n" if as_json else jobfile.dump(document)
+    source = click.get_current_context().get_parameter_source("scheduler")
+    if all_companies and source != click.core.ParameterSource.DEFAULT:
+        raise click.UsageError("Give either --company or --all-companies.")
+    document = scheduler.export(all_companies=all_companies)
+    text = to_json(document.as_data()).decode() + "\n" if as_json else jobfile.dump(document)
     click.echo(text.encode(), nl=False)  # As bytes: a job file is UTF-8 whatever the locale.
 
 

@@ -119,6 +119,17 @@ LANGUAGE_NAMES = {"en": "English", "pt-BR": "Português (Brasil)"}
 WORDS: Mapping[str, Mapping[str, Any]] = {
     "action": _ACTIONS,
     "via": {"screen": _("Screens"), "cli": "CLI", "api": "API", "python": "Python", "code": _("Code")},
+    "change": {"created": _("New"), "updated": _("Changed"), "deleted": _("Deleted")},
+    "definition": {
+        "job": _("Job"),
+        "semaphore": _("Semaphore"),
+        "calendar": _("Calendar"),
+        "tag": _("Tag"),
+        "alerts": _("Alerts"),
+        "company": _("Company"),
+        "template": _("Template"),
+        "members": _("Members"),
+    },
     "cause": dict(Cause.choices) | {Cause.MANUAL: _("Manual")},
     "event": dict(Event.choices),
     "import": {"created": _("new job"), "updated": _("updates its job"), "unchanged": _("unchanged")},

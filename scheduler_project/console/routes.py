@@ -19,6 +19,7 @@ from scheduler_project.console.views import (
     history,
     holds,
     imports,
+    job_files,
     jobs,
     making,
     now,
@@ -66,6 +67,8 @@ _SECTIONS = {
         Route("run_with", "job/run/", runs.run_with, FORM),
         Route("backfill", "job/backfill/", runs.backfill, FORM),
         Route("import", "jobs/import/", imports.review, FORM),
+        Route("apply_file", "jobs/apply/", job_files.apply, FORM),
+        Route("export_file", "jobs/export/", job_files.export),
     ],
     "history": [
         Route("history", "history/", history.listing),

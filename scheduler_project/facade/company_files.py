@@ -1,7 +1,6 @@
 """Applying a file for many companies: all of them, or none."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Mapping
 
 from django.conf import settings
 
@@ -16,8 +15,10 @@ from scheduler_project.facade.shared import Shared
 from triggers import catalog
 from triggers.catalog import Applied, Change
 from triggers.catalog.batches import batches
+from triggers.catalog.templates import TemplateRecords, other_users
 from triggers.jobfile import CompaniesFile, CompanyPart
-from triggers.specs import Fault, Invalid
+from triggers.models import Semaphore
+from triggers.specs import Document, Fault, Invalid
 from triggers.specs.faults import some_of
 
 
@@ -27,7 +28,7 @@ class CompanyFiles(Shared):
     ) -> ApplyResult:
         if file.shared is not None:
             self._require_superuser(phrase("`shared`"))
-        shared, results = Applied(), []
+        shared, results, records = Applied(), [], TemplateRecords()
         with self._undoable(dry_run):
             if self.actor.superuser:  # Two of these could each make a company that the other waits for.
                 catalog.lock_shared()
@@ -38,14 +39,21 @@ class CompanyFiles(Shared):
             if file.shared is not None:
                 with file.locating_faults():
                     self._apply_shared(file.shared, database_now(), shared, prune=prune)
+            limits = _changing_limits(file, rows)
             done, total = 0, sum(len(part.document.jobs) for part in file.companies)
             for part in file.companies:
                 with file.locating_faults(part):
                     target = self._acting_in(rows[part.slug])
-                    results.append(target._apply_part(part, database_now(), part.slug in made, prune))
+                    results.append(
+                        target._apply_part(part, records, limits[part.slug], part.slug in made, prune)
+                    )
                 done += len(part.document.jobs)
                 if on_progress:
                     on_progress(done, total)
+            self._account_for_the_rest(file, records, shared, prune)
+            for part in file.companies:
+                if limits[part.slug]:
+                    results.append(self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug]))
             if file.shared is not None:
                 with file.locating_faults():
                     self._finish_shared(file.shared, database_now(), shared, prune=prune)
@@ -76,21 +84,61 @@ class CompanyFiles(Shared):
                     made.add(part.slug)
         return rows, made
 
-    def _apply_part(self, part: CompanyPart, now: datetime, is_new: bool, prune: bool) -> ApplyResult:
-        """One company's part, with this facade acting in it. Keys that only `CompanySpec` has go here."""
-        own = Applied()
+    def _apply_part(
+        self,
+        part: CompanyPart,
+        records: TemplateRecords,
+        limits: Mapping[str, int],
+        is_new: bool,
+        prune: bool,
+    ) -> ApplyResult:
+        """One company's part, with this facade acting in it. Keys that only `CompanySpec` has go here.
+
+        The semaphores in `limits` keep those for now.
+        """
+        own, now = Applied(), database_now()
         if is_new:
             own.changes.append(Change("created", "company", part.slug))
         self._set_name(part.document.name, own)
         self._audit_changes(own.changes)
+        document = records.keeping_pauses(self._company, part)
+        document = document.model_copy(update={"semaphores": {**document.semaphores, **limits}})
         try:
-            result = self._define(self._with_permitted_tags(part.document), now, prune=prune)
+            result = self._define(self._with_permitted_tags(document), now, prune=prune)
         except Refused as refusal:
             if isinstance(refusal, Invalid):
                 raise
             raise type(refusal)(phrase("{company}: {why}", company=part.slug, why=refusal)) from None
-        changes = (*_views(own.changes), *result.changes)
-        return result.model_copy(update={"changes": changes}).with_warnings(own.warnings)
+        recorded = Applied()
+        if part.document.use is not None or prune:
+            records.save(self._company, part, recorded)
+            self._audit_changes(recorded.changes)
+        changes = (*_views([*own.changes, *recorded.changes]), *result.changes)
+        return result.model_copy(update={"changes": changes}).with_warnings(
+            [*own.warnings, *recorded.warnings]
+        )
+
+    def _set_limits(self, part: CompanyPart, names: Iterable[str]) -> ApplyResult:
+        limits = {name: part.document.semaphores[name] for name in names}
+        return self._define(Document.model_construct(semaphores=limits), database_now())
+
+    def _account_for_the_rest(
+        self, file: CompaniesFile, records: TemplateRecords, applied: Applied, prune: bool
+    ) -> None:
+        """Templates that no company of the file uses, and companies that the file leaves out."""
+        if not file.templates:
+            return
+        if self.actor.superuser:
+            used = {template for part in file.companies for template in part.expansion.templates}
+            records.save_unused(file.templates, used, applied, prune=prune)
+        others = other_users(file.templates, {part.slug for part in file.companies})
+        if slugs := [slug for key, slug in others.items() if self.actor.grant_in(key)]:
+            applied.warnings.append(
+                phrase(
+                    "The file leaves out {companies}, whose jobs stay as its templates last made them.",
+                    companies=some_of(slugs),
+                )
+            )
 
     def _set_name(self, name: str | None, applied: Applied) -> None:
         if name is not None and name != self._company.name:
@@ -115,6 +163,21 @@ class CompanyFiles(Shared):
         )
 
 
+def _changing_limits(file: CompaniesFile, rows: Mapping[str, Company]) -> dict[str, dict[str, int]]:
+    """By company: the stored limit of each semaphore to which the file gives another.
+
+    The gates wait for a semaphore's changed row until the commit, so these are changed last.
+    """
+    parts = {rows[part.slug].pk: part for part in file.companies}
+    limits: dict[str, dict[str, int]] = {part.slug: {} for part in file.companies}
+    for keys in batches(parts):
+        stored = Semaphore.objects.filter(company__in=keys).values_list("company", "name", "capacity")
+        for key, name, limit in stored:
+            if parts[key].document.semaphores.get(name, limit) != limit:
+                limits[parts[key].slug][name] = limit
+    return limits
+
+
 def _views(changes: Iterable[Change]) -> list[ChangeView]:
     return [ChangeView.model_validate(change, from_attributes=True) for change in changes]
 
@@ -132,7 +195,7 @@ def _as_one(shared: Applied, results: list[ApplyResult], dry_run: bool) -> Apply
     )
     return ApplyResult.model_construct(
         company="",
-        companies=tuple(result.company for result in results),
+        companies=tuple(dict.fromkeys(result.company for result in results)),
         dry_run=dry_run,
         changes=tuple(changes),
         warnings=(*shared.warnings, *warnings),

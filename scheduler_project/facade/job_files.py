@@ -1,8 +1,9 @@
 """Jobs as code: applying and exporting whole documents."""
 
-from typing import Self
+from typing import Self, overload
 
 from django.conf import settings
+from django.db.models import Q
 
 from executors import companies
 from executors.errors import Refused, phrase
@@ -10,6 +11,7 @@ from executors.models import Role
 from scheduler_project.facade.company_files import CompanyFiles
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import catalog, jobfile
+from triggers.catalog.template_exports import OWN_JOBS, TemplateExport
 from triggers.specs import Document, Fault, Invalid, KeyPath, folded
 
 
@@ -44,9 +46,32 @@ class JobFiles(CompanyFiles):
         result = self._apply(file, dry_run=dry_run, prune=prune, on_progress=on_progress)
         return result.with_warnings(file.warnings(settings.AGENDA.timezone))
 
-    def export(self) -> Document:
-        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`."""
-        return catalog.export(self._company)
+    @overload
+    def export(self) -> Document: ...
+    @overload
+    def export(self, *, all_companies: bool) -> Document | jobfile.Export: ...
+    def export(self, *, all_companies: bool = False) -> Document | jobfile.Export:
+        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`.
+
+        With `all_companies`, it is one file with the templates and every company of the actor's.
+        """
+        return self._export_all() if all_companies else self._export_company()
+
+    def _export_company(self, *only_jobs: Q) -> Document:
+        return catalog.export(self._company, *only_jobs)
+
+    def _export_all(self) -> jobfile.Export:
+        rows = [row for row in companies.every() if self.actor.grant_in(row.pk)]
+        export = TemplateExport(rows, with_unused=self.actor.superuser)
+        entries = {
+            row.slug: export.entry(row, self._acting_in(row)._export_company(OWN_JOBS).as_data())
+            for row in rows
+        }
+        if entries.get(companies.DEFAULT) == {}:  # It exists whether or not anyone has a use for it.
+            del entries[companies.DEFAULT]
+        shared = self._export_shared().as_data() if self.actor.superuser else {}
+        sections = {"shared": shared, "templates": export.templates()}
+        return jobfile.Export({key: one for key, one in sections.items() if one} | {"companies": entries})
 
     def _apply(
         self,

@@ -104,6 +104,9 @@ class JobView(_Defined, Revised):
     last_execution_id: int | None
     waiting_for: tuple[str, ...]
     declared_in_code: bool
+    # The template that made it, and whether it has been edited since, which the next apply undoes.
+    template: str | None
+    edited_by_hand: bool
     triggers: tuple[TriggerView, ...]
     spec: JobSpec
 
@@ -179,6 +182,8 @@ def _job(
         last_status=last[1],
         waiting_for=tuple(stored.waiting_for),
         declared_in_code=job.declared_in_code,
+        template=job.template or None,
+        edited_by_hand=job.edited_by_hand,
         triggers=triggers,
         spec=catalog.spec_from(stored),
     )

@@ -102,7 +102,8 @@ class Jobs(JobFiles, JobResources):
             renamed = self._rename(old, wanted.name) if old and old.name != wanted.name else ()
             result = self._define(Document.model_construct(jobs=(wanted,)), now, dry_run=dry_run)
             result = result.model_copy(update={"changes": (*renamed, *result.changes)})
-            return result.with_warnings(warnings_about(wanted))
+            undone = self._undone_by_template(wanted.name, old) if result.changes else []
+            return result.with_warnings([*undone, *warnings_about(wanted)])
 
     def clone(self, job: str, name: str) -> ApplyResult:
         """A copy under a new name. It starts paused, so that the same work does not run twice."""
@@ -174,13 +175,29 @@ class Jobs(JobFiles, JobResources):
             stored = catalog.spec_of(job).as_data() if job else None
             require_revision(expected, stored, phrase("The job {name!r}", name=name[:200]))
 
+    def _undone_by_template(self, name: str, old: Job | None) -> list[str]:
+        if old and old.template and old.name != name:
+            message = phrase(
+                "The template {template!r} made {name!r}, so the next apply makes it again, beside this job.",
+                template=old.template,
+                name=old.name,
+            )
+            return [message]
+        edited = self._company.jobs.filter(name=name, edited_by_hand=True).values_list("template", flat=True)
+        return [
+            phrase(
+                "The template {template!r} made this job, so the next apply undoes this edit.", template=one
+            )
+            for one in edited
+        ]
+
     def _refuse_taken(self, name: str) -> None:
         if Job.with_steps.filter(company=self._company, name=name).exists():
             raise Invalid([Fault(("name",), phrase("There is already a job named {name!r}.", name=name))])
 
     def _rename(self, job: Job, name: str) -> tuple[ChangeView]:
         _refuse_if_declared([job], phrase("renamed"))
-        Job.objects.filter(id=job.id).update(name=name)
+        Job.objects.filter(id=job.id).update(name=name, template="", edited_by_hand=False)
         self._audit("job.renamed", name, was=job.name)
         return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
 

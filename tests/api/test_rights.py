@@ -23,6 +23,7 @@ READS = (
     *("/jobs/private-job/explain", "/placements?job=private-job", "/executions?job=private-job"),
     *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
     "/executions/{failed}/steps",
+    "/export?all_companies=true",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold", "/approvals"),
 )
@@ -67,6 +68,12 @@ CALLS = [
     ("admin", "POST", "/versions/restore", {"job": "private-job", "version": 1}),
     ("admin", "DELETE", "/jobs/private-job", None),
     ("admin", "POST", "/batch/delete", {"jobs": ["private-job"]}),
+    (
+        "admin",
+        "POST",
+        "/apply",
+        {"templates": {"t": {"jobs": [PYTHON]}}, "companies": {"default": {"use": "t"}}},
+    ),
     ("admin", "POST", "/apply", {"jobs": [PYTHON]}),
     ("admin", "PUT", "/semaphores/private-semaphore", {"limit": 5}),
     ("admin", "DELETE", "/semaphores/private-semaphore", None),
@@ -92,6 +99,7 @@ CALLS = [
     ("server", "PUT", "/secrets/erp", {"value": "redis://127.0.0.1:1", "connection": True}),
     ("server", "POST", "/tokens", {"name": "new", "role": "admin", "server_access": True}),
     ("superuser", "POST", "/tokens", {"name": "new", "superuser": True}),
+    ("superuser", "POST", "/apply", {"shared": {}, "companies": {"default": {"name": "New"}}}),
     ("superuser", "POST", "/apply", {"tags": {"new": "server-a"}}),
     ("superuser", "POST", "/imports/celery-beat", None),
     ("superuser", "PUT", "/members/private-user", {"role": "admin", "server_access": True}),

@@ -1,13 +1,22 @@
 """Applying and exporting a file for many companies."""
 
+import json
+import re
+
 import pytest
+import yaml
+from click.testing import CliRunner
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from executors.access import Actor, Grant
 from executors.errors import Forbidden, NotFound
 from executors.models import Company
 from orchestration.models import AuditEntry
+from scheduler_project.cli import main
 from scheduler_project.facade import Scheduler
-from triggers.models import Job
+from triggers import jobfile
+from triggers.models import AppliedTemplate, Job
 from triggers.specs import Invalid
 
 FILE = """\
@@ -103,3 +112,172 @@ def test_it_takes_the_right_to_change_each_company(rights, more, refusal, words)
 
     assert not Job.objects.filter(target="./new.sh").exists()
     assert Scheduler(actor=member("admin", "acme", "globex")).apply(changed).changes
+
+
+def exported():
+    """The export, once applying it in either format is seen to change no job."""
+    export = Scheduler().export(all_companies=True)
+    for source in (jobfile.dump(export), json.dumps(export.as_data())):
+        changes = Scheduler().apply(source, dry_run=True, prune=True).changes
+        assert [change for change in changes if change.kind != "template"] == []
+    return export.as_data()
+
+
+def edit(company, job, **keys):
+    scheduler = Scheduler(company)
+    return scheduler.save_job(scheduler.job(job).spec.as_data() | keys, rename_from=job)
+
+
+def test_the_export_gives_the_file_back():
+    spare = "  spare: {vars: {a: 1}, jobs: [{name: x, python: x}]}\ncompanies:"
+    Scheduler().apply(FILE.replace("companies:", spare))
+    Scheduler("acme").pause("sync")
+
+    assert exported() == yaml.safe_load(FILE.replace("companies:", spare).replace("00123", '"00123"'))
+    assert Scheduler().apply(Scheduler().export(all_companies=True), prune=True).changes == ()
+
+
+def test_what_was_changed_by_hand_is_exported_as_the_companys_own():
+    Scheduler().apply(FILE)
+    acme, globex = Scheduler("acme"), Scheduler("globex")
+    edit("acme", "report", name="summary")
+    edit("globex", "sync", timeout="5m")
+    globex.apply({"semaphores": {"db": 7}, "alerts": ["it@example.com"]})
+    acme.save_job({"name": "extra", "python": "extra"})
+
+    entries = exported()["companies"]
+
+    assert [job["name"] for job in entries["acme"]["jobs"]] == ["extra", "summary"]
+    assert entries["acme"]["without"] == ["report"]
+    assert "semaphores" not in entries["acme"]
+    assert [job["timeout"] for job in entries["globex"]["jobs"]] == ["5m"]
+    assert entries["globex"]["semaphores"] == {"db": 7}
+
+
+def test_an_edit_is_warned_of_and_the_next_apply_undoes_it():
+    Scheduler().apply(FILE)
+    acme = Scheduler("acme")
+    assert (acme.job("sync").template, acme.job("sync").edited_by_hand) == ("erp", False)
+
+    assert "the next apply undoes this edit" in edit("acme", "sync", timeout="5m").warnings[0]
+    assert "the next apply makes it again" in edit("acme", "report", name="summary").warnings[0]
+    assert (acme.job("sync").edited_by_hand, acme.job("summary").template) == (True, None)
+
+    Scheduler().apply(FILE)
+    assert (acme.job("sync").spec.timeout, acme.job("sync").edited_by_hand) == (None, False)
+
+
+def test_a_company_that_a_file_leaves_out_keeps_its_version_of_the_template():
+    Scheduler().apply(FILE)
+
+    result = Scheduler().apply(FILE.replace("./sync.sh", "./new.sh").partition("  globex")[0], prune=True)
+
+    assert any("The file leaves out globex" in warning for warning in result.warnings)
+    export = exported()
+    versions = {slug: export["templates"][entry["use"][0]] for slug, entry in export["companies"].items()}
+    assert {slug: one["jobs"][0]["command"] for slug, one in versions.items()} == {
+        "acme": "./new.sh",
+        "globex": "./sync.sh",
+    }
+
+
+def test_a_member_exports_only_their_own_companies():
+    Scheduler().apply(FILE.replace("companies:", "  private: {}\ncompanies:"))
+
+    export = Scheduler("acme", actor=member("viewer", "acme")).export(all_companies=True).as_data()
+
+    assert (list(export["templates"]), list(export["companies"])) == (["erp"], ["acme"])
+
+
+def test_an_alerts_url_is_neither_kept_nor_exported():
+    file = """
+templates:
+  t:
+    vars: {hook: "json://127.0.0.1/private-1", site: "http://127.0.0.1/public"}
+    alerts: [{to: ["json://127.0.0.1/private-2"]}]
+    jobs: [{name: a, http: {var: site}, alerts: [{to: {var: hook}}]}]
+  unused: {alerts: "json://127.0.0.1/private-3"}
+companies:
+  acme: {use: t}
+  globex: {use: t, vars: {hook: "json://127.0.0.1/private-4"}}
+"""
+    Scheduler().apply(file)
+
+    export = exported()
+    assert "private" not in str([export, *AppliedTemplate.objects.values(), *AuditEntry.objects.values()])
+    assert list(export["templates"]) == ["t", "unused"]
+    assert Scheduler().apply(file).changes == ()
+
+
+SWITCHED = """
+templates:
+  t:
+    vars: {off: false, command: a}
+    jobs:
+      - name: a
+        command: {var: command}
+        paused: {var: off}
+        triggers: [{name: t, every: 1h, paused: {var: off}}]
+companies: {acme: {use: t, vars: {%s}}}
+"""
+
+
+def test_an_apply_lifts_the_templates_own_pauses_and_never_an_operators():
+    def paused_after(variables):
+        Scheduler().apply(SWITCHED % variables)
+        job = Scheduler("acme").job("a")
+        return job.paused, bool(job.triggers[0].spec.paused), job.edited_by_hand
+
+    assert paused_after("off: true") == (True, True, False)
+    assert paused_after("") == (False, False, False)
+    Scheduler("acme").pause("a")
+    Scheduler("acme").pause("a", trigger="t")
+    assert not Scheduler("acme").job("a").edited_by_hand
+    assert paused_after("command: b") == (True, True, False)
+
+
+def test_only_prune_deletes_what_a_template_no_longer_gives():
+    Scheduler().apply(FILE)
+    Scheduler("globex").save_job({"name": "extra", "python": "extra"})
+    smaller = FILE.replace("name: Acme,", "without: report,")
+
+    assert any("'report' no longer comes from" in warning for warning in Scheduler().apply(smaller).warnings)
+    assert Scheduler("acme").job("report").template is None
+    Scheduler().apply(smaller, prune=True)
+    assert jobs() == ["acme/sync", "globex/sync"]
+
+
+def test_limits_change_after_every_companys_jobs():
+    Scheduler().apply(FILE)
+
+    with CaptureQueriesContext(connection) as queries:
+        Scheduler().apply(FILE.replace("db: 2", "db: 3").replace("0 3 *", "0 4 *"))
+
+    tables = re.findall(
+        r'^(?:UPDATE|INSERT INTO) "triggers_(semaphore|trigger)"', "\n".join(q["sql"] for q in queries), re.M
+    )
+    assert tables == ["trigger", "trigger", "semaphore", "semaphore"]
+    assert Scheduler("globex").semaphores()[0].limit == 3
+
+
+def test_the_queries_do_not_grow_with_a_companys_jobs():
+    def queries(slug, count):
+        jobs = [{"name": f"j{n}", "python": "a", "triggers": [{"every": "1h"}]} for n in range(count)]
+        with CaptureQueriesContext(connection) as made:
+            Scheduler().apply({"templates": {slug: {"jobs": jobs}}, "companies": {slug: {"use": slug}}})
+        return len(made)
+
+    queries("first", 1)
+    assert queries("few", 2) == queries("many", 15)
+
+
+def test_the_command_line_applies_a_folder_and_exports_it(tmp_path):
+    templates, _, entries = FILE.partition("companies:")
+    (tmp_path / "erp.yaml").write_text(templates)
+    (tmp_path / "customers.yaml").write_text("companies:" + entries)
+
+    applied = CliRunner().invoke(main, ["apply", str(tmp_path)])
+    export = CliRunner().invoke(main, ["export", "--all-companies"])
+
+    assert "+ job sync in acme, globex\n" in applied.stdout
+    assert CliRunner().invoke(main, ["apply", "-"], input=export.stdout).stdout == "No changes.\n"

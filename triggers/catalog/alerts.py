@@ -1,6 +1,6 @@
 """Saving alert rules. A URL never reaches a rule's row: it is moved into a secret first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -104,16 +104,24 @@ class AlertEditor:
                 self._faults.add(Fault(path, str(error)))
             lock_names(self._company.id, "alert URLs")
             taken = {name.lower() for name in self._company.secrets.values_list("name", flat=True)}
-            names = (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
-            name = next(name for name in names if name not in taken)
+            name = next(name for name in secret_names(url) if name not in taken)
             self._secret_by_url[url] = secrets.store(self._company, name, url).name
             self._applied.new_alert_urls.append(name)
         return self._secret_by_url[url]
 
     @cached_property
     def _secret_by_url(self) -> dict[str, str]:
-        found = {}
-        for secret in self._company.secrets.filter(name__startswith=_PREFIX):
-            with suppress(Refused):  # Stored under a key that is gone.
-                found[secrets.reveal(secret)] = secret.name
-        return found
+        return secrets_by_url(self._company)
+
+
+def secret_names(url: str) -> Iterator[str]:
+    """Those that a new secret for this URL may get, in order."""
+    return (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
+
+
+def secrets_by_url(company: Company) -> dict[str, str]:
+    found = {}
+    for secret in company.secrets.filter(name__startswith=_PREFIX):
+        with suppress(Refused):  # Stored under a key that is gone.
+            found[secrets.reveal(secret)] = secret.name
+    return found

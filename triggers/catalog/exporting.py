@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from django.conf import settings
+from django.db.models import Q
 
 from executors.models import Company, Executor
 from triggers import references
@@ -31,9 +32,12 @@ from triggers.specs.trigger import Misfire, OnClosedDay
 from triggers.specs.work import Overlap, WhenFull
 
 
-def export(company: Company) -> Document:
-    """All that is not declared in code. Secrets appear by name only, as they are stored."""
-    jobs = company.jobs.filter(declared_in_code=False).order_by("id")
+def export(company: Company, *only: Q) -> Document:
+    """All that is not declared in code. Secrets appear by name only, as they are stored.
+
+    `only` narrows the jobs.
+    """
+    jobs = company.jobs.filter(*only, declared_in_code=False).order_by("id")
     specs = [portable_spec(stored) for batch in batches(jobs.iterator()) for stored in load(batch)]
     return Document.model_construct(
         company=company.slug if settings.AGENDA.multi_tenant_enabled else None,

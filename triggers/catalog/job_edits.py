@@ -86,6 +86,8 @@ class JobBatch:
             return None
         if not self._declared_in_code and keys != ["paused"]:
             job.declared_in_code = False
+        if job.template and not self._declared_in_code and not {"paused", "triggers.paused"}.issuperset(keys):
+            job.edited_by_hand = True
         self._changed.append(job)
         reaches_server = not _WHAT_RUNS.isdisjoint(keys) and (
             spec_from(former).reaches_server or spec_from(stored).reaches_server

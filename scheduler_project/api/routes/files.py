@@ -9,6 +9,7 @@ from scheduler_project.api.shapes import Routes, file_in, takes_file
 from scheduler_project.facade.imports import ImportReport
 from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.review import CheckResult
+from scheduler_project.uploads import job_files_in
 from triggers import jobfile
 from triggers.importers import decoding
 from triggers.jobfile import reading
@@ -20,8 +21,16 @@ routes = Routes(tags=["files"])
     "/apply", response=ApplyResult, openapi_extra=takes_file("text/plain", "jobs: [{name: a, python: a}]")
 )
 def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> ApplyResult:
-    """Make the definitions what a job file, in YAML or JSON, says: all of it, or nothing."""
-    content, is_confined = file_in(request, reading.LARGEST_FILE), COMPANY_HEADER in request.headers
+    """Make the definitions what a job file, in YAML or JSON, says: all of it, or nothing.
+
+    The files of a `multipart/form-data` body are read as a folder.
+    """
+    content: jobfile.Source
+    if request.content_type == "multipart/form-data":
+        content = job_files_in(upload for _, uploads in request.FILES.lists() for upload in uploads)
+    else:
+        content = file_in(request, reading.LARGEST_FILE)
+    is_confined = COMPANY_HEADER in request.headers
     return request.auth.apply(content, dry_run=dry_run, prune=prune, other_companies=not is_confined)
 
 
@@ -30,9 +39,14 @@ def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> 
     response=dict[str, Any],
     openapi_extra={"responses": {200: {"content": {"application/yaml": {}}}}},
 )
-def export_file(request: Request, format: Literal["json", "yaml"] = "json") -> dict[str, Any] | HttpResponse:
-    """A job file of all that is not declared in code. Secrets appear by name only."""
-    document = request.auth.export()
+def export_file(
+    request: Request, format: Literal["json", "yaml"] = "json", all_companies: bool = False
+) -> dict[str, Any] | HttpResponse:
+    """A job file of all that is not declared in code. Secrets appear by name only.
+
+    With `all_companies`, it has the templates and every company that the token reaches.
+    """
+    document = request.auth.export(all_companies=all_companies)
     if format == "yaml":
         return HttpResponse(jobfile.dump(document), "application/yaml; charset=utf-8")
     return document.as_data()
