@@ -2,11 +2,14 @@
 
 import os
 import pwd
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from executors.models import Membership, Role
+from django.db.models import Q
+
+from executors import identities
+from executors.models import Company, GroupRole, Membership, Role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
@@ -20,6 +23,11 @@ class Grant(NamedTuple):
 
     def covers(self, role: Role) -> bool:
         return _RANK[self.role] >= _RANK[role]
+
+    def joined_with(self, other: "Grant") -> "Grant":
+        """All that either allows."""
+        role = self.role if self.covers(Role(other.role)) else other.role
+        return Grant(role, self.server_access or other.server_access)
 
 
 @dataclass(frozen=True)
@@ -47,9 +55,31 @@ class Actor:
     def of_user(cls, user: "User", via: str = "screen") -> Self:
         if not user.is_active:
             return cls(user.get_username(), via)
-        memberships = Membership.objects.filter(user=user).values_list("company_id", "role", "server_access")
-        grants = {company: Grant(role, server_access) for company, role, server_access in memberships}
+        grants: dict[int, Grant] = {}
+        for company, grant in _grants_of(user):
+            grants[company] = grant.joined_with(grants.get(company, grant))
         return cls(user.get_username(), via, user.is_superuser, grants, user_id=user.pk)
 
     def grant_in(self, company_id: int) -> Grant | None:
         return Grant(Role.ADMIN, server_access=True) if self.superuser else self.grants.get(company_id)
+
+
+def has_an_admin(company_id: int) -> bool:
+    """Whether an active account has that role, by name or through a group. Superusers do not count."""
+    if Membership.objects.filter(company=company_id, role=Role.ADMIN, user__is_active=True).exists():
+        return True
+    rows = GroupRole.objects.filter(Q(company=company_id) | Q(company=None), role=Role.ADMIN)
+    return any(identities.users_in(rows.values_list("group", flat=True)).values())
+
+
+def _grants_of(user: "User") -> Iterator[tuple[int, Grant]]:
+    """A group's role is not copied to its people, so it covers later companies and ends with the group."""
+    columns = ("company_id", "role", "server_access")
+    rows = [
+        *Membership.objects.filter(user=user).values_list(*columns),
+        *GroupRole.objects.filter(group__in=identities.groups_of(user)).values_list(*columns),
+    ]
+    every_company = Company.objects.order_by().values_list("id", flat=True)  # Read at most once.
+    for company, role, server_access in rows:
+        for key in every_company if company is None else [company]:
+            yield key, Grant(role, server_access)

@@ -195,6 +195,51 @@ class Membership(models.Model):
         return f"{self.user} @ {self.company}"
 
 
+class Identity(models.Model):
+    """Who an account is at an identity provider. Not by name or e-mail address, which change hands."""
+
+    # No constraint, which would keep version 0.1.0 from deleting an account.
+    user = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.CASCADE, db_constraint=False, related_name="agenda_identity"
+    )
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+    # Their names, as of the last sign-in.
+    groups = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name = _("identity")
+        verbose_name_plural = _("identities")
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_account_per_subject")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} @ {self.issuer}"
+
+
+class GroupRole(models.Model):
+    """A role for everyone in one of the identity provider's groups."""
+
+    # Empty for all companies, later ones too. No constraint, which version 0.1.0 would not know of.
+    company = models.ForeignKey(
+        Company, models.CASCADE, null=True, db_constraint=False, related_name="group_roles"
+    )
+    group = models.CharField(max_length=200)
+    role = models.CharField(max_length=10, choices=Role)
+    server_access = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["group"]
+        constraints = [
+            models.UniqueConstraint(fields=["group", "company"], name="one_role_per_group"),
+            models.UniqueConstraint(
+                fields=["group"], condition=models.Q(company=None), name="one_shared_role_per_group"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.group
+
+
 class Secret(models.Model):
     """A value that a company's jobs may read. A connection is a secret URL that readiness probes."""
 

@@ -13,6 +13,7 @@ from django.conf import global_settings, settings
 
 from health.redaction import keep_secret
 from scheduler_project.config import ConfigError, load_config
+from scheduler_project.config.backends import authentication_backends
 from scheduler_project.config.database import usual_options
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.sources import read_settings
@@ -99,12 +100,11 @@ def use_agendas_screens() -> None:
         if name.isupper() and not name.startswith(("_", *_THE_PROJECTS))
     }
     theirs = settings.INSTALLED_APPS
-    # Only the limit on failed logins is ours: a project that signs in elsewhere must not gain passwords.
-    limit = [name for name in ours["AUTHENTICATION_BACKENDS"] if name.startswith("axes.")]
     changes |= {
         "INSTALLED_APPS": ours["INSTALLED_APPS"] + _missing(theirs, ours["INSTALLED_APPS"]),
         "AGENDA_ADDED_APPS": added + list(map(_package, _missing(ours["INSTALLED_APPS"], theirs))),
-        "AUTHENTICATION_BACKENDS": list(dict.fromkeys([*limit, *settings.AUTHENTICATION_BACKENDS])),
+        # Only the project's backends check passwords: one that signs in elsewhere must not gain them.
+        "AUTHENTICATION_BACKENDS": authentication_backends(settings.AGENDA, settings.AUTHENTICATION_BACKENDS),
         "STORAGES": {**settings.STORAGES, "staticfiles": global_settings.STORAGES["staticfiles"]},
     }
     for name, value in changes.items():

@@ -45,6 +45,8 @@ def logging_settings(level: str, log_format: str) -> dict[str, Any]:
         "root": {"handlers": ["stderr"], "level": level},
         "loggers": {
             **{name: {"handlers": [], "level": libraries} for name in ("django", *talkative)},
+            # At DEBUG it prints the PKCE verifier of each sign-in.
+            "authlib": {"level": max(level, "WARNING", key=logging.getLevelName)},
             # The pool's logger, which billiard cuts off from the root.
             "multiprocessing": {
                 "handlers": ["stderr"],

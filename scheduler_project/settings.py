@@ -8,6 +8,7 @@ import django_stubs_ext
 
 from health.redaction import keep_secret
 from scheduler_project.config import Config, hosts, load_config
+from scheduler_project.config.backends import authentication_backends
 from scheduler_project.config.database import database_settings
 from scheduler_project.config.zone import wanted_tz, zone_for_django
 from scheduler_project.console.theme import unfold_settings
@@ -98,7 +99,7 @@ DATA_UPLOAD_MAX_NUMBER_FILES = 1_000
 
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = f"{_PREFIX}/"
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTHENTICATION_BACKENDS = authentication_backends(AGENDA, ["django.contrib.auth.backends.ModelBackend"])
 # By name and address together: behind a proxy all share one address, and one typist would lock out the rest.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_USERNAME_FORM_FIELD = "username"

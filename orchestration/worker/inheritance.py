@@ -37,7 +37,9 @@ def of_runners(boot: OwnBoot, limits: Limits) -> RunnerSettings:
     urls = map(urlsplit, (config.database_url, config.broker_url))
     # In output, a password is masked only as a URL has it: on its own it may well be an everyday word.
     logins = (f"{url.username}:{url.password}@" for url in urls if url.password)
-    masked = (config.secret_key, *config.old_secret_keys, *logins)
+    masked = tuple(
+        filter(None, (config.secret_key, *config.old_secret_keys, config.oidc_client_secret, *logins))
+    )
     return RunnerSettings(
         boot.id,
         boot.name,

@@ -62,6 +62,8 @@ COMMANDS = {
     "primary": Entry("cluster", "Choose a company's primary."),
     "forecast": Entry("forecast", "Show the load to come on each executor and semaphore."),
     "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),
+    "members": Entry("members", "List, give or take the roles of accounts and groups."),
+    "sign-in-link": Entry("members", "Print a link that signs an account in, without a password."),
     "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
     "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key."),
     "companies": Entry("tenancy", "List, add or delete companies."),

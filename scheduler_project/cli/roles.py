@@ -134,9 +134,13 @@ def manage(arguments: tuple[str, ...]) -> None:
 
 
 def show_admin(admin: "Admin") -> None:
+    from scheduler_project.processes.startup import load_settings
+
     click.echo(
         "\nThe first admin, shown this once:\n"
         f"  User:     {admin.username}\n"
         f"  Password: {admin.password}\n"
         f"To set another: agenda manage changepassword {admin.username}\n"
     )
+    if not load_settings().password_login:
+        click.echo(f"While password_login is off, sign in with: agenda sign-in-link {admin.username}\n")

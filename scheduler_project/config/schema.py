@@ -78,6 +78,13 @@ class Config(BaseModel):
     api_rate_limit: int = Field(default=3000, ge=1)
     probes: dict[str, values.ProbeUrl] = Field(default_factory=dict, repr=False)
 
+    oidc_issuer: values.Issuer = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = Field(default="", repr=False)
+    oidc_scopes: Items = ()
+    oidc_groups_claim: str = "groups"
+    password_login: bool = True
+
     smtp_url: values.SmtpUrl = Field(default="", repr=False)
     smtp_from: values.Mailbox = ""
 
@@ -133,7 +140,8 @@ class Config(BaseModel):
         passwords = [urlsplit(url).password or "" for url in urls]
         if not self.broker_url.startswith("filesystem:"):
             passwords += read_broker_url(self.broker_url).passwords
-        return {self.secret_key, *self.old_secret_keys, *passwords, *map(unquote, passwords)} - {""}
+        keys = (self.secret_key, *self.old_secret_keys, self.oidc_client_secret)
+        return {*keys, *passwords, *map(unquote, passwords)} - {""}
 
     @field_validator("log_level", mode="before")
     @classmethod
@@ -149,6 +157,12 @@ class Config(BaseModel):
     @classmethod
     def _as_slugs(cls, companies: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(company.lower() for company in companies)
+
+    @field_validator("oidc_scopes")
+    @classmethod
+    def _also_split_at_spaces(cls, scopes: tuple[str, ...]) -> tuple[str, ...]:
+        """That is how providers' manuals write them."""
+        return tuple(" ".join(scopes).split())
 
     @field_validator("task_queues")
     @classmethod
@@ -191,6 +205,14 @@ class Config(BaseModel):
                 f"offline_after ({self.offline_after:g} s) must be at least handover_after "
                 f"({self.handover_after:g} s)"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _identity_provider_is_complete(self) -> Self:
+        given = [key for key in ("oidc_issuer", "oidc_client_id", "oidc_client_secret") if getattr(self, key)]
+        for key in ("oidc_issuer", "oidc_client_id"):
+            if given and key not in given:
+                raise ValueError(f"{given[0]} also needs {key} ({VARIABLES[key]})")
         return self
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 import re
 from email.utils import parseaddr
+from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
@@ -15,6 +16,7 @@ PROBE_SCHEMES = (
     *("postgres", "postgresql", "redis", "rediss", "amqp", "amqps", "http", "https"),
     *("mongodb", "mongodb+srv", "mysql", "mariadb", "oracle", "sqlserver", "mssql", "s3", "seaweedfs"),
 )
+DISCOVERY_PATH = "/.well-known/openid-configuration"
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]*)):(?P<port>[0-9]{1,5})")
 
@@ -92,6 +94,29 @@ def _broker_url(url: str) -> str:
     return scheme.lower() + separator + rest
 
 
+def _issuer(url: str) -> str:
+    """Providers' consoles often show the address of the discovery document in place of the issuer."""
+    parts = urlsplit(url)
+    if parts.query or parts.fragment or "@" in parts.netloc:
+        raise ValueError(
+            "an issuer has no user, query or fragment, as in https://sso.example.com/realms/main"
+        )
+    if url and not is_protected(url):
+        raise ValueError("it must start with https://, unless the provider is on this machine")
+    return url.removesuffix(DISCOVERY_PATH).rstrip("/")
+
+
+def is_protected(url: str) -> bool:
+    """Whether what is sent to it is encrypted, or stays on this machine."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    try:
+        is_local = ip_address(host).is_loopback
+    except ValueError:
+        is_local = host == "localhost"
+    return bool(host) and (parts.scheme == "https" or (parts.scheme == "http" and is_local))
+
+
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
 Interval = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
 Items = Annotated[tuple[str, ...], BeforeValidator(_items)]
@@ -104,3 +129,4 @@ ProbeUrl = Annotated[str, _url(*PROBE_SCHEMES)]
 SmtpUrl = Annotated[str, _url("smtp", "smtps")]
 Mailbox = Annotated[str, AfterValidator(_mailbox)]
 WebUrl = Annotated[str, _url("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]
+Issuer = Annotated[WebUrl, AfterValidator(_issuer)]

@@ -102,6 +102,25 @@ class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[
             },
         ),
     )
+    readonly_fields = ("issuer", "subject", "provider_groups")
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        if hasattr(obj, "agenda_identity"):
+            return (*fieldsets, (_("Identity provider"), {"fields": self.readonly_fields}))
+        return fieldsets
+
+    @display(description=_("issuer"))
+    def issuer(self, user: User) -> str:
+        return user.agenda_identity.issuer
+
+    @display(description=_("Subject at the provider"))
+    def subject(self, user: User) -> str:
+        return user.agenda_identity.subject
+
+    @display(description=_("Groups at the last sign-in"))
+    def provider_groups(self, user: User) -> str:
+        return ", ".join(user.agenda_identity.groups) or "—"
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         before = User.objects.filter(pk=obj.pk).first()

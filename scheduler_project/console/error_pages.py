@@ -11,6 +11,10 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _page(403, _("Not allowed"), _("This page is for a superuser."))
 
 
+def no_password() -> HttpResponse:
+    return _page(403, _("Not allowed"), _("This account does not sign in by password."))
+
+
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     # A browser that has lost its cookies fails this check before anything asks who it is.
     if is_expired_form(request):

@@ -73,9 +73,13 @@ def action(change: Callable[..., str | HttpResponse]) -> Callable[..., HttpRespo
 
 def way_back(request: HttpRequest) -> str | None:
     """The page that the form was on."""
-    back = request.POST.get("back", "")
-    is_ours = back.startswith("/") and url_has_allowed_host_and_scheme(back, None) and back.isprintable()
-    return back if is_ours else None
+    return local_path(request.POST.get("back", ""))
+
+
+def local_path(typed: str) -> str | None:
+    """Unless a redirect to it would leave this site."""
+    is_ours = typed.startswith("/") and url_has_allowed_host_and_scheme(typed, None) and typed.isprintable()
+    return typed if is_ours else None
 
 
 def tell_saved(request: HttpRequest, saved: ApplyResult, text: str) -> None:

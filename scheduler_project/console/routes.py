@@ -117,6 +117,8 @@ _SECTIONS = {
         Route("delete_company", "companies/delete/", companies.delete, FORM),
         Route("set_member", "members/save/", companies.set_member, BUTTON),
         Route("remove_member", "members/remove/", companies.remove_member, BUTTON),
+        Route("set_group", "groups/save/", companies.set_group, BUTTON),
+        Route("remove_group", "groups/remove/", companies.remove_group, BUTTON),
         Route("set_secret", "secrets/save/", companies.set_secret, BUTTON),
         Route("delete_secret", "secrets/delete/", companies.delete_secret, BUTTON),
         Route("rekey_secrets", "secrets/rekey/", companies.rekey_secrets, BUTTON),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -19,10 +19,10 @@ from unfold.sites import UnfoldAdminSite
 from executors.access import Actor
 from executors.errors import Forbidden, NotFound, Refused
 from health.breaker import CircuitOpen
-from scheduler_project.console import accounts
-from scheduler_project.console.error_pages import not_a_page
+from scheduler_project.console import accounts, sign_in
+from scheduler_project.console.error_pages import no_password, not_a_page
 from scheduler_project.console.expired import is_expired_form, sign_in_again
-from scheduler_project.console.login import LoginForm, may_enter
+from scheduler_project.console.login import LoginForm, has_password, may_enter
 from scheduler_project.console.navigation import LAST_COMPANY, last_company, navigation
 from scheduler_project.console.pages import refusal_page
 from scheduler_project.console.routes import ALL_COMPANIES_ROUTES, ROUTES, View
@@ -37,6 +37,8 @@ ZONE_COOKIE = "agenda_zone"
 
 class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
     login_form = LoginForm
+    login_template = "console/login.html"
+    logout_template = "console/signed_out.html"
 
     def has_permission(self, request: HttpRequest) -> bool:
         return may_enter(request.user)
@@ -56,7 +58,7 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
         ]
         # The shortcut would reveal any object's address to any member.
         inherited = [url for url in super().get_urls() if getattr(url, "name", "") != "view_on_site"]
-        return [path("language/", set_language, name="language"), *screens, *inherited]
+        return [path("language/", set_language, name="language"), *sign_in.URLS, *screens, *inherited]
 
     def index(self, request: HttpRequest, extra_context: object = None) -> HttpResponse:
         return self._screen(_home)(request)
@@ -76,7 +78,15 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
 
         return minding_expiry
 
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """Asks nothing of the identity provider, so it also works while that is down."""
+        at_provider = {"provider_sign_out": request.session.get(sign_in.PROVIDER_SIGN_OUT)}
+        response: HttpResponse = super().logout(request, at_provider)
+        return response
+
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if not has_password(request.user):
+            return no_password()
         response: HttpResponse = super().password_change(request, extra_context)
         if isinstance(response, HttpResponseRedirect):
             accounts.accounts_for(request).audit_password(request.user.get_username())
@@ -88,7 +98,13 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             with suppress(NotFound, CircuitOpen):
                 scheduler = scheduler or _last_visited(request)
                 context |= navigation(request, scheduler)
-        return context | {"ha": settings.AGENDA.ha_enabled, "zone": timezone.get_current_timezone_name()}
+        return context | {
+            "ha": settings.AGENDA.ha_enabled,
+            "zone": timezone.get_current_timezone_name(),
+            "provider": urlsplit(settings.AGENDA.oidc_issuer).hostname,
+            "password_login": settings.AGENDA.password_login,
+            "has_password": has_password(request.user),
+        }
 
     def _screen(self, view: View) -> Callable[..., HttpResponse]:
         def screen(request: HttpRequest, company: str | None = None, **arguments: Any) -> HttpResponse:

@@ -7,6 +7,7 @@ from scheduler_project.facade.backfill import Backfill
 from scheduler_project.facade.company_deletion import CompanyDeleting
 from scheduler_project.facade.explaining import Explaining
 from scheduler_project.facade.forecast import Forecasting
+from scheduler_project.facade.groups import Groups
 from scheduler_project.facade.holds import Holds
 from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.maintenance import Maintenance
@@ -27,6 +28,7 @@ class Scheduler(
     Explaining,
     Maintenance,
     Tenancy,
+    Groups,
     Imports,
     Review,
     Alerts,

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection
 
+from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from executors.errors import Refused, phrase
+from executors import identities
+from executors.errors import NotFound, Refused, phrase
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.revisions import require_revision, revision_of
 from triggers.differences import Definition
+from triggers.specs.text import is_storable
 
 _AUDITED = ("username", "first_name", "last_name", "email", "is_active", "is_superuser")
 
@@ -20,7 +24,7 @@ class Accounts(Core):
         rows = User.objects.filter(is_superuser=True, is_active=True).order_by("id").select_for_update()
         superusers = list(rows)
         staying = [user for user in superusers if user.pk not in leaving]
-        if len(staying) < len(superusers) and not any(user.has_usable_password() for user in staying):
+        if len(staying) < len(superusers) and not any(map(_can_sign_in, staying)):
             raise Refused(
                 phrase(
                     "That would leave no superuser who can sign in. Make another account a superuser first."
@@ -44,9 +48,33 @@ class Accounts(Core):
         self._audit("account.password_changed", username, shared=True)
 
 
+def find_account(username: str) -> User:
+    """By its exact name or, if only one fits, in any letter case."""
+    users = get_user_model()._default_manager
+    field = get_user_model().USERNAME_FIELD
+    typed = username.strip() if is_storable(username) else ""
+    matches = list(users.filter(**{field: typed})) or list(users.filter(**{f"{field}__iexact": typed})[:2])
+    if len(matches) != 1:
+        name = username[:150]
+        raise NotFound(
+            phrase("There is no user {username!r}. An account is made at its first sign-in.", username=name)
+            if settings.AGENDA.oidc_issuer
+            else phrase("There is no user {username!r}. A superuser makes the account first.", username=name)
+        )
+    return matches[0]
+
+
+def _can_sign_in(user: User) -> bool:
+    """Without a link from the server's shell."""
+    by_password = settings.AGENDA.password_login and user.has_usable_password()
+    return by_password or identities.current().filter(user=user).exists()
+
+
 def revision_of_account(user: User) -> str:
     return revision_of(_definition(user))
 
 
 def _definition(user: User | None) -> Definition | None:
-    return None if user is None else {key: value for key in _AUDITED if (value := getattr(user, key)) != ""}
+    return (
+        None if user is None else {key: value for key in _AUDITED if (value := getattr(user, key, "")) != ""}
+    )

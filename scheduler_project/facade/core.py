@@ -11,7 +11,7 @@ from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
 from executors import companies, encoding
-from executors.access import Actor, Grant
+from executors.access import Actor, Grant, has_an_admin
 from executors.clock import database_now
 from executors.errors import Forbidden, phrase
 from executors.labels import code_or_label
@@ -115,6 +115,14 @@ class Core:
     def _require_superuser(self, what: str) -> None:
         if not self.actor.superuser:
             raise Forbidden(phrase("{what} is for a superuser: it concerns every company.", what=what))
+
+    def _require_right_to_grant_server_access(self) -> None:
+        if not self.actor.superuser:
+            raise Forbidden(phrase("Only a superuser grants or withdraws server access."))
+
+    def _has_lost_its_last_admin(self) -> bool:
+        """A superuser, and a token that no account made, keep their rights whoever is a member."""
+        return not (self.actor.superuser or self.actor.user_id is None or has_an_admin(self._company.pk))
 
     def _in_own_language(self) -> AbstractContextManager[None]:
         """Screens follow the browser. Programs and terminals get English."""

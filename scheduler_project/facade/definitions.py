@@ -1,6 +1,6 @@
 """The one way in which the facade changes definitions: its rights, warnings and audit entries."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from executors.clock import database_now
-from executors.errors import phrase
+from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.alerts import destinations, outbox
 from orchestration.models import AuditEntry
@@ -16,7 +16,7 @@ from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from triggers import catalog, handlers, references, secret_uses
-from triggers.specs import Document, Invalid, JobSpec, Spec, folded
+from triggers.specs import Document, Invalid, JobSpec, MemberSpec, Spec, folded
 from triggers.specs.surprises import surprises
 
 
@@ -56,6 +56,7 @@ class Definitions(Core):
                 self._require_server_access(phrase("What the job {name!r} runs", name=change.name))
         if applied.new_alert_urls:
             self._require_server_access(phrase("An alert to a URL"))
+        self._require_right_to_change_groups(applied.changes)
         outbox.drop_for_removed_destinations(self._company, now)
         self._audit_changes(applied.changes)
         # Not validated, which would turn each warning's phrase into plain text.
@@ -70,6 +71,7 @@ class Definitions(Core):
                 *self._unknown_secrets(document),
                 *(warning for job in document.jobs for warning in secret_uses.mistaken_references(job)),
                 *self._undeliverable(document),
+                *warnings_about_groups(document.members),
             ),
         )
 
@@ -85,6 +87,20 @@ class Definitions(Core):
         if any((folded(tag), folded(executor)) not in bound for tag, executor in document.tags.items()):
             self._require_superuser(phrase("Binding a tag to an executor"))
         return document.model_copy(update={"tags": {}})
+
+    def _require_right_to_change_groups(self, changes: Iterable[catalog.Change]) -> None:
+        """Call once they are saved. The rules are those for a member's role."""
+        for change in (change for change in changes if change.kind == "group"):
+            before, after = change.before or {}, change.after or {}
+            if after and after.get("server_access") != before.get("server_access"):
+                self._require_right_to_grant_server_access()
+            if before.get("role") == Role.ADMIN and self._has_lost_its_last_admin():
+                raise Refused(
+                    phrase(
+                        "That would leave {company} with no admin. Make someone else an admin first.",
+                        company=self.company,
+                    )
+                )
 
     def _audit_changes(self, changes: Iterable[catalog.Change]) -> None:
         self._add_to_audit(
@@ -144,6 +160,12 @@ def faults_within(*prefix: str | int) -> Iterator[None]:
 def warnings_about(spec: Spec) -> list[str]:
     """For one thing that is saved by itself. A file's warnings have lines: see `JobFile.warnings`."""
     return list(dict.fromkeys(found.message for found in surprises(spec, settings.AGENDA.timezone)))
+
+
+def warnings_about_groups(members: Collection[MemberSpec] | None) -> list[str]:
+    if members and not settings.AGENDA.oidc_issuer:
+        return [phrase("A group's role counts only where oidc_issuer is set, and here it is not.")]
+    return []
 
 
 def _unknown_handlers(document: Document) -> list[str]:

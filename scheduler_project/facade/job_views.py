@@ -33,7 +33,7 @@ class ChangeView(View):
     """`keys` are the job-file keys that an update changed."""
 
     action: Literal["created", "updated", "deleted"]
-    kind: Literal["job", "semaphore", "calendar", "tag", "alerts", "company", "template"]
+    kind: Literal["job", "semaphore", "calendar", "tag", "alerts", "group", "company", "template"]
     name: str
     keys: tuple[str, ...] = ()
     # Only from a file for many companies, and not for what they share.

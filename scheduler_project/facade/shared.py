@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from scheduler_project.facade.definitions import Definitions
+from scheduler_project.facade.definitions import Definitions, warnings_about_groups
 from triggers.catalog import Applied
+from triggers.catalog.groups import save_groups, stored_groups
 from triggers.specs.companies import SharedSpec
 
 
@@ -15,9 +16,14 @@ class Shared(Definitions):
 
     def _apply_shared(self, spec: SharedSpec, now: datetime, applied: Applied, *, prune: bool) -> None:
         """Before the companies, whose jobs may name what this adds."""
+        if spec.members is not None or prune:
+            applied.changes.extend(save_groups(None, spec.members or ()))
+            applied.warnings.extend(warnings_about_groups(spec.members))
 
     def _finish_shared(self, spec: SharedSpec, now: datetime, applied: Applied, *, prune: bool) -> None:
         """After the companies: deletes what no job uses any more, and changes rows that gates lock."""
 
     def _export_shared(self) -> SharedSpec:
-        return SharedSpec.model_construct()
+        return SharedSpec.model_construct(
+            members=stored_groups(None) or None,
+        )

@@ -2,19 +2,19 @@
 
 from datetime import datetime
 
-from django.contrib.auth import get_user_model
-
 from executors import companies, primaries, secrets
 from executors.clock import database_now
-from executors.errors import Forbidden, NotFound, Refused, phrase
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Company, Membership, Role
 from executors.roster import load_executors
 from orchestration.housekeeping import rekeying
 from orchestration.runtime import live_rows
 from orchestration.states import Status
+from scheduler_project.facade.accounts import find_account
 from scheduler_project.facade.core import Core, View
 from scheduler_project.facade.revisions import Revised, require_revision
 from triggers import catalog
+from triggers.catalog.groups import lock_members
 from triggers.differences import Definition
 from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
@@ -114,20 +114,18 @@ class Tenancy(Core):
                 phrase("{role!r} is not a role. Use {known}.", role=role[:40], known=", ".join(Role.values))
             )
         with self._changing(Role.ADMIN):
-            catalog.lock_names(self._company.pk, "members")
+            lock_members(self._company.pk)
             member = self._membership(user)
             before = _member_view(member).definition() if member.pk else None
             require_revision(
                 if_revision, before, phrase("The member {name!r}", name=member.user.get_username())
             )
-            if role != Role.ADMIN:
-                self._keep_an_admin_besides(member)
             if server_access is not None and server_access != member.server_access:
-                if not self.actor.superuser:
-                    raise Forbidden(phrase("Only a superuser grants or withdraws server access."))
+                self._require_right_to_grant_server_access()
                 member.server_access = server_access
-            member.role = role
+            former_role, member.role = member.role, role
             member.save()
+            self._keep_an_admin(member, former_role)
             self._audit(
                 "member.saved",
                 member.user.get_username(),
@@ -139,7 +137,7 @@ class Tenancy(Core):
 
     def remove_member(self, user: str) -> None:
         with self._changing(Role.ADMIN):
-            catalog.lock_names(self._company.pk, "members")
+            lock_members(self._company.pk)
             member = self._membership(user)
             if member.pk is None:
                 raise NotFound(
@@ -149,8 +147,8 @@ class Tenancy(Core):
                         company=self.company,
                     )
                 )
-            self._keep_an_admin_besides(member)
             member.delete()
+            self._keep_an_admin(member, member.role)
             self._audit(
                 "member.removed", member.user.get_username(), before=_member_view(member).definition()
             )
@@ -220,12 +218,9 @@ class Tenancy(Core):
         if job := job_that_reaches_out_with(self._company, name, list(runs.values_list("job_id", flat=True))):
             self._require_server_access(phrase("This secret is handed to {job}, so changing it", job=job))
 
-    def _keep_an_admin_besides(self, member: Membership) -> None:
-        """A superuser, and a token that no account made, keep their rights whoever is a member."""
-        if self.actor.superuser or self.actor.user_id is None or member.role != Role.ADMIN:
-            return
-        others = self._company.memberships.filter(role=Role.ADMIN).exclude(pk=member.pk)
-        if not any(other.user.is_active for other in others.select_related("user")):
+    def _keep_an_admin(self, member: Membership, former_role: str) -> None:
+        """Call once the change is saved."""
+        if former_role == Role.ADMIN and self._has_lost_its_last_admin():
             raise Refused(
                 phrase(
                     "{user} is the only admin of {company}. Make someone else an admin first.",
@@ -235,21 +230,9 @@ class Tenancy(Core):
             )
 
     def _membership(self, username: str) -> Membership:
-        users = get_user_model()._default_manager
-        field = get_user_model().USERNAME_FIELD
-        typed = username.strip() if is_storable(username) else ""
-        matches = list(users.filter(**{field: typed})) or list(
-            users.filter(**{f"{field}__iexact": typed})[:2]
-        )
-        if len(matches) != 1:
-            raise NotFound(
-                phrase(
-                    "There is no user {username!r}. A superuser makes the account first.",
-                    username=username[:150],
-                )
-            )
-        return self._company.memberships.filter(user=matches[0]).first() or Membership(
-            company=self._company, user=matches[0]
+        user = find_account(username)
+        return self._company.memberships.filter(user=user).first() or Membership(
+            company=self._company, user=user
         )
 
 

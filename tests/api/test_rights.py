@@ -87,6 +87,10 @@ CALLS = [
     ("admin", "GET", "/members", None),
     ("admin", "PUT", "/members/private-user", {"role": "operator"}),
     ("admin", "DELETE", "/members/private-user", None),
+    ("admin", "GET", "/groups", None),
+    ("admin", "PUT", "/groups//private-group", {"role": "operator"}),
+    ("admin", "DELETE", "/groups//private-group", None),
+    ("admin", "POST", "/apply", {"members": [{"group": "new", "role": "admin"}]}),
     ("admin", "GET", "/tokens", None),
     ("admin", "POST", "/tokens", {"name": "new", "role": "admin"}),
     ("admin", "DELETE", "/tokens/private-token", None),
@@ -103,6 +107,10 @@ CALLS = [
     ("superuser", "POST", "/apply", {"tags": {"new": "server-a"}}),
     ("superuser", "POST", "/imports/celery-beat", None),
     ("superuser", "PUT", "/members/private-user", {"role": "admin", "server_access": True}),
+    ("superuser", "PUT", "/groups/new", {"role": "admin", "server_access": True}),
+    ("superuser", "PUT", "/groups/new?all_companies=true", {"role": "viewer"}),
+    ("superuser", "DELETE", "/groups/staff?all_companies=true", None),
+    ("superuser", "POST", "/apply", {"members": [{"group": "new", "role": "admin", "server_access": True}]}),
     ("superuser", "POST", "/rekey", {"check": True}),
     ("superuser", "POST", "/companies", {"slug": "new"}),
     ("superuser", "DELETE", "/companies/other?dry_run=true", None),
@@ -149,6 +157,8 @@ def calls(db, configure):
     scheduler.set_secret("private-secret", "private-value")
     scheduler.create_token("private-token")
     scheduler.set_member(User.objects.create(username="private-user").username, "viewer")
+    scheduler.set_group("/private-group", "viewer")  # Keycloak names a group by its path.
+    scheduler.set_group("staff", "viewer", all_companies=True)
     scheduler.add_company("other")
     FeatureFloor.objects.get_or_create(level=1)  # It is shared, and any company's hold would set it.
     return [

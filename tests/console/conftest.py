@@ -125,6 +125,7 @@ def things(acme):
     """Something of each kind in acme, for the routes to name."""
     User.objects.create(username="colleague")
     acme.set_member("colleague", "viewer")
+    acme.set_group("oncall", "viewer")
     acme.set_secret("KEY", "the-value-of-the-secret")
     acme.create_token("deployer")
     acme.save_job(JOBS["jobs"][0] | {"description": "Its second version"})

@@ -86,6 +86,8 @@ def changes(things):
         "rename_company": ("admin", {"name": "Acme"}),
         "set_member": ("admin", {"user": "colleague", "role": "operator"}),
         "remove_member": ("admin", {"user": "colleague"}),
+        "set_group": ("admin", {"group": "oncall", "role": "operator"}),
+        "remove_group": ("admin", {"group": "oncall"}),
         "set_secret": ("admin", {"name": "OTHER", "value": "another-value"}),
         "delete_secret": ("admin", {"name": "KEY"}),
         "tokens": ("admin", {"name": "second", "role": "viewer"}),
@@ -185,6 +187,7 @@ def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, thin
                 "backup",
                 "colleague",
                 "deployer",
+                "oncall",
                 "FAST",
                 "ops@example.com<",
                 "reports.daily<",
@@ -225,6 +228,19 @@ def test_only_a_superuser_grants_server_access(signed_in, things):
     signed_in("admin").post(url("members/save/"), {"user": "colleague", "role": "operator"})
     [member] = [one for one in Scheduler("acme").members() if one.user == "colleague"]
     assert (member.role, member.server_access) == ("operator", True)
+
+
+def test_only_a_superuser_gives_a_group_a_role_in_all_companies(signed_in):
+    form = {"group": "staff", "role": "viewer", "all_companies": "on"}
+    admin, superuser = signed_in("admin", server_access=True), signed_in("superuser")
+
+    assert admin.post(url("groups/save/"), form).status_code == 403
+    superuser.post(url("groups/save/"), form)
+    assert admin.post(url("groups/remove/"), form).status_code == 403
+    assert [one.group for one in Scheduler("globex").groups()] == ["staff"]
+    assert "in all companies" in admin.get(url("companies/")).text
+    superuser.post(url("groups/remove/"), form)
+    assert Scheduler("globex").groups() == []
 
 
 def test_a_button_leads_back_only_to_this_site(signed_in):

@@ -248,6 +248,37 @@ def test_any_value_is_either_taken_or_refused_in_words(load):
     check()
 
 
+@pytest.mark.parametrize("ending", ["", "/", "/.well-known/openid-configuration"])
+def test_an_issuer_is_taken_as_providers_show_it(load, ending):
+    config = load(
+        AGENDA_OIDC_ISSUER=f"https://sso.example.com/realms/main{ending}",
+        AGENDA_OIDC_CLIENT_ID="agenda",
+        AGENDA_OIDC_CLIENT_SECRET=PASSWORD,
+        AGENDA_OIDC_SCOPES="openid profile, groups",
+    )
+
+    assert config.oidc_issuer == "https://sso.example.com/realms/main"
+    assert config.oidc_scopes == ("openid", "profile", "groups")
+    assert PASSWORD in config.secrets
+    assert PASSWORD not in repr(config)
+
+
+@pytest.mark.parametrize(
+    ("issuer", "client", "said"),
+    [
+        ("", "agenda", "also needs oidc_issuer"),
+        ("https://sso.example.com", "", "also needs oidc_client_id"),
+        ("sso.example.com", "agenda", "must start with"),
+        ("http://sso.example.com", "agenda", "must start with https://"),
+        (f"https://agenda:{PASSWORD}@sso.example.com", "agenda", "has no user"),
+    ],
+)
+def test_an_identity_provider_needs_a_safe_issuer_and_a_client(refusal, issuer, client, said):
+    settings = {"AGENDA_OIDC_ISSUER": issuer, "AGENDA_OIDC_CLIENT_ID": client}
+
+    assert said in refusal(**settings, AGENDA_OIDC_CLIENT_SECRET=PASSWORD)
+
+
 def test_the_example_has_every_setting_with_its_true_default(load, pytestconfig):
     example = (pytestconfig.rootpath / "config.example.ini").read_text()
     assert set(re.findall(r"^;(\w+) =", example.partition("[probes]")[0], re.MULTILINE)) == set(VARIABLES)

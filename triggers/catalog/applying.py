@@ -13,6 +13,7 @@ from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.batches import batches
 from triggers.catalog.calendars import save_calendars
 from triggers.catalog.exporting import definitions_of
+from triggers.catalog.groups import save_groups
 from triggers.catalog.job_edits import JobBatch
 from triggers.catalog.links import Chains
 from triggers.catalog.names import job_names
@@ -47,6 +48,8 @@ def apply(
     alerts = AlertEditor(company, now, references.faults, applied)
     if document.alerts is not None or prune:
         alerts.edit_company(document.alerts or ())
+    if document.members is not None or prune:
+        applied.changes.extend(save_groups(company.pk, document.members or ()))
     for batch in batches(enumerate(document.jobs)):
         JobBatch(company, now, declared_in_code, references, chains, alerts).apply(batch, applied)
         if on_progress:

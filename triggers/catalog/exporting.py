@@ -12,6 +12,7 @@ from executors.models import Company, Executor
 from triggers import references
 from triggers.catalog.batches import batches
 from triggers.catalog.columns import NO_RETRIES
+from triggers.catalog.groups import stored_groups
 from triggers.catalog.stored import StoredJob, load
 from triggers.differences import Definition
 from triggers.models import Job, Kind, Trigger, TriggerState
@@ -45,6 +46,7 @@ def export(company: Company, *only: Q) -> Document:
         semaphores={semaphore.name: semaphore.capacity for semaphore in company.semaphores.all()},
         calendars={row.name: CalendarSpec.parse(row.definition) for row in company.calendars.all()},
         alerts=tuple(rule.spec for rule in company.alert_rules.filter(job=None)) or None,
+        members=stored_groups(company.pk) or None,
         jobs=tuple(sorted(specs, key=lambda spec: spec.name)),
     )
 

@@ -17,7 +17,7 @@ class Change:
     """`keys` are the job-file keys that an update changed."""
 
     action: Literal["created", "updated", "deleted"]
-    kind: Literal["job", "semaphore", "calendar", "tag", "alerts", "company", "template"]
+    kind: Literal["job", "semaphore", "calendar", "tag", "alerts", "group", "company", "template"]
     name: str
     keys: tuple[str, ...] = ()
     # It decides what a command, an HTTP request or a Celery task does.

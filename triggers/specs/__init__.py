@@ -9,6 +9,7 @@ from triggers.specs.document import Document
 from triggers.specs.faults import Fault, Invalid, KeyPath
 from triggers.specs.http import HttpSpec
 from triggers.specs.job import JobSpec
+from triggers.specs.member import MemberSpec
 from triggers.specs.payloads import checked_data, checked_params
 from triggers.specs.spec import Spec
 from triggers.specs.steps import StepSpec
@@ -28,6 +29,7 @@ __all__ = [
     "Invalid",
     "JobSpec",
     "KeyPath",
+    "MemberSpec",
     "RetrySpec",
     "Spec",
     "StepSpec",

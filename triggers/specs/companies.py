@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from health.phrases import phrase
 from triggers.specs.document import MOST_NAMES, Document
+from triggers.specs.member import Members
 from triggers.specs.spec import Spec
 from triggers.specs.text import Label
 from triggers.specs.values import Names, keyed
@@ -22,6 +23,8 @@ class SharedSpec(Spec):
 
     example = "{semaphores: {sefaz: 10}}"
     hints = dict.fromkeys(("jobs", "calendars", "tags"), phrase("It belongs in a template."))
+
+    members: Members | None = None
 
 
 class TemplateSpec(Spec):

@@ -11,6 +11,7 @@ from triggers.specs.alert import CompanyAlerts
 from triggers.specs.calendar import CalendarSpec
 from triggers.specs.faults import MOST_FAULTS, WrongKey
 from triggers.specs.job import JobSpec
+from triggers.specs.member import Members
 from triggers.specs.spec import Spec
 from triggers.specs.text import Name, meant, name
 from triggers.specs.values import Whole, keyed, keyword
@@ -56,6 +57,7 @@ class Document(Spec):
     )
     # Left out, the stored ones stay, unless the file is applied with `prune`.
     alerts: CompanyAlerts | None = None
+    members: Members | None = None
     jobs: Annotated[tuple[JobSpec, ...], BeforeValidator(_jobs)] = ()
 
     @classmethod

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from scheduler_project.api.access import Request
 from scheduler_project.api.shapes import Body, IfRevision, Page, Routes, whole
 from scheduler_project.facade.company_deletion import CompanyDeletion
+from scheduler_project.facade.groups import GroupView
 from scheduler_project.facade.tenancy import CompanyView, MemberView
 from scheduler_project.facade.tokens import NewToken, TokenView
 from triggers.specs.times import Duration
@@ -85,6 +86,29 @@ def set_member(request: Request, user: str, body: MemberRights, if_revision: IfR
 @routes.delete("/members/{user}", response=None)
 def remove_member(request: Request, user: str) -> None:
     request.auth.remove_member(user)
+
+
+@routes.get("/groups", response=Page[GroupView])
+def list_groups(request: Request) -> Page[GroupView]:
+    """The groups that have a role here: the company's own, and then those of all companies."""
+    return whole(request.auth.groups())
+
+
+@routes.put("/groups/{path:group}", response=None)
+def set_group(
+    request: Request,
+    group: str,
+    body: MemberRights,
+    all_companies: bool = False,
+    if_revision: IfRevision = None,
+) -> None:
+    """Give everyone in the group a role. `all_companies` is for a superuser, and covers later ones too."""
+    request.auth.set_group(group, **dict(body), all_companies=all_companies, if_revision=if_revision)
+
+
+@routes.delete("/groups/{path:group}", response=None)
+def remove_group(request: Request, group: str, all_companies: bool = False) -> None:
+    request.auth.remove_group(group, all_companies=all_companies)
 
 
 @routes.get("/tokens", response=Page[TokenView])

@@ -76,6 +76,9 @@ _DETAILS = {
     "trigger": _("Trigger"),
     "executor": _("Executor"),
     "connection": _("Probed connection"),
+    "all_companies": _("in all companies"),
+    "joined": _("Groups joined"),
+    "left": _("Groups left"),
 }
 # The word for one item of each list of mappings.
 _ITEMS = {

@@ -28,6 +28,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         companies=found[:MOST_LISTED],
         unlisted=len(found[MOST_LISTED:]),
         members=scheduler.members() if scheduler.may_define else None,
+        groups=scheduler.groups() if scheduler.may_define else None,
         secrets=scheduler.secrets(),
         roles=Role.choices,
         deletable=scheduler.actor.superuser and scheduler.company != DEFAULT,
@@ -87,13 +88,10 @@ def _delete(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 @action
 def set_member(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    ticked = "server_access" in request.POST
-    # Only a superuser is shown the box, so for others its absence says nothing.
-    server_access = ticked if scheduler.actor.superuser or ticked else None
     scheduler.set_member(
         typed(request, "user"),
         typed(request, "role"),
-        server_access=server_access,
+        server_access=_server_access(request, scheduler),
         if_revision=revision(request),
     )
     return _("Saved.")
@@ -103,6 +101,30 @@ def set_member(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
 def remove_member(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     scheduler.remove_member(typed(request, "user"))
     return _("Removed.")
+
+
+@action
+def set_group(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    scheduler.set_group(
+        typed(request, "group"),
+        typed(request, "role"),
+        server_access=_server_access(request, scheduler),
+        all_companies="all_companies" in request.POST,
+        if_revision=revision(request),
+    )
+    return _("Saved.")
+
+
+@action
+def remove_group(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    scheduler.remove_group(typed(request, "group"), all_companies="all_companies" in request.POST)
+    return _("Removed.")
+
+
+def _server_access(request: HttpRequest, scheduler: ConsoleScheduler) -> bool | None:
+    """Only a superuser is shown the box, so for others its absence says nothing."""
+    ticked = "server_access" in request.POST
+    return ticked if scheduler.actor.superuser or ticked else None
 
 
 @sensitive_post_parameters("value")
