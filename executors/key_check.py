@@ -59,7 +59,9 @@ def _check_other_servers() -> None:
 
 def _check_stored_secrets() -> None:
     stored = list(Secret.objects.values_list("company__slug", "name", "ciphertext"))
-    unreadable = [f"{slug}/{name}" for slug, name, text in stored if not secrets.is_readable(text)]
+    unreadable = [
+        f"{slug or '(shared)'}/{name}" for slug, name, text in stored if not secrets.is_readable(text)
+    ]
     if not unreadable:
         return
     named = ", ".join(unreadable[:_MOST_NAMED]) + (", …" if unreadable[_MOST_NAMED:] else "")

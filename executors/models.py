@@ -241,9 +241,14 @@ class GroupRole(models.Model):
 
 
 class Secret(models.Model):
-    """A value that a company's jobs may read. A connection is a secret URL that readiness probes."""
+    """A value that a company's jobs may read. A connection is a secret URL that readiness probes.
 
-    company = models.ForeignKey(Company, models.CASCADE, related_name="secrets", verbose_name=_("company"))
+    With no company it is shared: it holds the URL of a shared alert rule, and no job can read it.
+    """
+
+    company = models.ForeignKey(
+        Company, models.CASCADE, null=True, related_name="secrets", verbose_name=_("company")
+    )
     name = models.CharField(_("name"), max_length=200)
     ciphertext = models.TextField(editable=False)
     is_connection = models.BooleanField(_("connection"), default=False)
@@ -253,7 +258,12 @@ class Secret(models.Model):
         verbose_name = _("secret")
         verbose_name_plural = _("secrets")
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(fields=["company", "name"], name="one_secret_per_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["company", "name"], name="one_secret_per_name"),
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(company=None), name="one_shared_secret_per_name"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name

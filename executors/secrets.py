@@ -1,4 +1,7 @@
-"""A company's secrets, encrypted with a key derived from `secret_key`."""
+"""A company's secrets, encrypted with a key derived from `secret_key`.
+
+Where the company is None, the secrets are the shared ones, which hold the URLs of shared alert rules.
+"""
 
 import re
 from base64 import urlsafe_b64encode
@@ -24,7 +27,7 @@ _LOCAL_SCHEMES = ("sqlite:", "filesystem:")
 _KINDS_OF_LEVEL_0 = ("postgres", "redis", "rabbitmq", "http")
 
 
-def store(company: Company, name: str, value: str, *, is_connection: bool = False) -> Secret:
+def store(company: Company | None, name: str, value: str, *, is_connection: bool = False) -> Secret:
     name = name.strip()
     if not _NAME.fullmatch(name):
         raise Refused(
@@ -44,6 +47,8 @@ def store(company: Company, name: str, value: str, *, is_connection: bool = Fals
         value = _checked_url(name, value.strip())
         if (kind := dependency_name(value)) not in _KINDS_OF_LEVEL_0:
             features.require(1, phrase("A connection to {kind}", kind=kind))
+    if company is None:
+        features.require(1, phrase("A shared secret"))
     known = _find(company, name)
     fields = {"ciphertext": encrypt(value, key_rings.key_to_encrypt_with()), "is_connection": is_connection}
     return Secret.objects.update_or_create(
@@ -51,9 +56,15 @@ def store(company: Company, name: str, value: str, *, is_connection: bool = Fals
     )[0]
 
 
-def find(company: Company, name: str) -> Secret:
+def find(company: Company | None, name: str) -> Secret:
     if secret := _find(company, name.strip()):
         return secret
+    if company is None:
+        raise NotFound(
+            phrase(
+                "There is no shared secret {name!r}. Add it: agenda secrets set NAME --shared", name=name[:80]
+            )
+        )
     raise NotFound(
         phrase(
             "The company {company} has no secret {name!r}. Add it: agenda secrets set NAME",
@@ -110,7 +121,7 @@ def decrypt(ciphertext: str, name: str) -> str:
         ) from None
 
 
-def _find(company: Company, name: str) -> Secret | None:
+def _find(company: Company | None, name: str) -> Secret | None:
     return (
         Secret.objects.filter(company=company, name__iexact=name).first() if _NAME.fullmatch(name) else None
     )

@@ -48,12 +48,12 @@ _ENDED = table_from(
     result="text",
     sealed_result="text",
 )
-# Whether a rule of the row's job, or of its company, wants to hear of a success that took `{seconds}`.
+# Whether a rule of the row's job, of its company or of all wants to hear of a success that took `{seconds}`.
 # It is one look at the index `alert_rule_for_successes`, which is empty unless there are such rules.
 _A_RULE_ASKS = """
 (SELECT 1 FROM triggers_alertrule r
- WHERE COALESCE(r.job_id, r.company_id * -1)
-       IN (orchestration_execution.job_id, orchestration_execution.company_id * -1)
+ WHERE COALESCE(r.job_id, r.company_id * -1, 0)
+       IN (orchestration_execution.job_id, orchestration_execution.company_id * -1, 0)
    AND r.flags_successes_after <= {seconds} LIMIT 1) IS NOT NULL
 """
 _ENDED_AT = sql.seconds_after("started_at", "ended.seconds")

@@ -275,9 +275,11 @@ class AppliedTemplate(models.Model):
 
 
 class AlertRule(models.Model):
-    """With no job, it is for every job of the company."""
+    """With no job, it is for every job of the company. With no company either, it is shared by them all."""
 
-    company = models.ForeignKey(Company, models.CASCADE, db_index=False, related_name="alert_rules")
+    company = models.ForeignKey(
+        Company, models.CASCADE, null=True, db_index=False, related_name="alert_rules"
+    )
     job = models.ForeignKey(Job, models.CASCADE, null=True, related_name="alert_rules")
     # An `AlertSpec` in JSON. URLs are in it only by the names of their secrets.
     definition = models.JSONField()
@@ -292,16 +294,16 @@ class AlertRule(models.Model):
         ordering = ["id"]
         indexes = [
             models.Index(fields=["company", "job"], name="alert_rule_of_company"),
-            # One key for both kinds of owner, so that storing a success takes a single look.
+            # One key for every kind of owner, so that storing a success takes a single look.
             models.Index(
-                Coalesce("job", models.F("company") * -1, output_field=models.BigIntegerField()),
+                Coalesce("job", models.F("company") * -1, 0, output_field=models.BigIntegerField()),
                 name="alert_rule_for_successes",
                 condition=models.Q(flags_successes_after__isnull=False),
             ),
         ]
 
     def __str__(self) -> str:
-        return f"alerts of {self.job or self.company}"
+        return f"alerts of {self.job or self.company or 'all companies'}"
 
     @cached_property
     def spec(self) -> AlertSpec:

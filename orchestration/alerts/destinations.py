@@ -1,4 +1,7 @@
-"""Where a message goes: an e-mail address, or the URL in a secret. Both are known by a harmless name."""
+"""Where a message goes: an e-mail address, or the URL in a secret. Both are known by a harmless name.
+
+Where the company is None, the destinations are those of the shared rules.
+"""
 
 import logging
 import re
@@ -24,6 +27,7 @@ from health.redaction import MASK, redact
 from orchestration.alerts.redirects import refusing_to_drop_the_body
 from orchestration.models.alerts import Event
 from triggers.alert_urls import service_and_host, service_for
+from triggers.models import AlertRule
 from triggers.references import reference_in
 from triggers.specs import AlertSpec
 from triggers.specs.alert import checked_url, is_url
@@ -64,7 +68,7 @@ def is_address(destination: str) -> bool:
     return "@" in destination
 
 
-def problems(company: Company, destinations: Collection[str]) -> dict[str, str]:
+def problems(company: Company | None, destinations: Collection[str]) -> dict[str, str]:
     """What is known to keep each from getting its alerts, without trying."""
     found = {}
     for destination in destinations:
@@ -75,7 +79,7 @@ def problems(company: Company, destinations: Collection[str]) -> dict[str, str]:
     return found
 
 
-def descriptions(company: Company, destinations: Collection[str]) -> dict[str, str]:
+def descriptions(company: Company | None, destinations: Collection[str]) -> dict[str, str]:
     """The service and host behind each that is a secret with a usable URL."""
     found = {}
     for destination in destinations:
@@ -85,8 +89,13 @@ def descriptions(company: Company, destinations: Collection[str]) -> dict[str, s
     return found
 
 
-def names_in_rules(company: Company) -> set[str]:
-    lists = company.alert_rules.order_by().values_list("definition__to", flat=True).distinct()
+def names_in_rules(company: Company | None) -> set[str]:
+    lists = (
+        AlertRule.objects.filter(company=company)
+        .order_by()
+        .values_list("definition__to", flat=True)
+        .distinct()
+    )
     return {name for to in lists for name in names_in(AlertSpec(to=to))}
 
 
@@ -99,13 +108,13 @@ def languages_in(rules: Iterable[AlertSpec]) -> dict[str, str]:
     return defaultdict(lambda: ENGLISH, found)
 
 
-def languages_of(company: Company) -> dict[str, str]:
+def languages_of(company: Company | None) -> dict[str, str]:
     """For a message about no one job, as a test or a digest. The company's own rules come first."""
-    rules = company.alert_rules.filter(definition__has_key="language")
+    rules = AlertRule.objects.filter(company=company, definition__has_key="language")
     return languages_in(rule.spec for rule in rules.order_by(F("job_id").asc(nulls_first=True), "id"))
 
 
-def sender_for(company: Company, destination: str) -> Send:
+def sender_for(company: Company | None, destination: str) -> Send:
     try:
         target = _target(company, destination)
     except Refused as refusal:
@@ -114,7 +123,7 @@ def sender_for(company: Company, destination: str) -> Send:
     return partial(_deliver, target)
 
 
-def _target(company: Company, destination: str) -> str:
+def _target(company: Company | None, destination: str) -> str:
     if is_address(destination):
         if not settings.AGENDA.smtp_url:
             raise Refused(NO_SMTP)

@@ -13,8 +13,11 @@ from django.db.models.functions import Coalesce
 from executors.models import Company, Executor
 from health.phrases import versions_of
 from orchestration.alerts import messages
+from orchestration.alerts.destinations import Message
+from orchestration.alerts.posting import Post
 from orchestration.alerts.rules import Rules
-from orchestration.models.alerts import Delivery, Event, Incident
+from orchestration.alerts.silences import Silences
+from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
 from orchestration.states import Cause, Status
 from triggers.models import Job
@@ -23,6 +26,8 @@ BATCH = 500
 # The least time between two alerts of one trouble, for a job that fails and recovers by turns.
 QUIET_PERIOD = timedelta(minutes=5)
 REMIND_AFTER = timedelta(hours=12)
+# Seconds between two looks for a recovery. That of a shared rule then waits for its group too.
+_LONGEST_WAIT, _LONGEST_WAIT_IF_SHARED = 60, 12
 # An execution may be committed this long after the time at which it says it was prepared.
 _COMMIT_LAG = timedelta(minutes=2)
 # Never for a slot of long ago, although a calendar may have moved it past a later one.
@@ -30,7 +35,7 @@ _OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL)
 _KEY = ("company_id", "subject_id", "event", "threshold")
 _STATE = (
     *("subject", "count", "first_at", "last_at", "execution_id"),
-    *("detail", "detail_versions", "slot", "early", "untold", "told_at"),
+    *("detail", "detail_versions", "slot", "early", "untold", "muted", "told_at"),
 )
 
 
@@ -57,7 +62,7 @@ def record(troubles: Sequence[Trouble], now: datetime) -> None:
         return
     companies, subjects = {one.company_id for one in troubles}, {one.subject_id for one in troubles}
     rules = Rules(companies, subjects)
-    wanted = [one for one in troubles if rules.audience(*one[:4])]
+    wanted = [one for one in troubles if rules.ask_about(*one[:4])]
     if not wanted:
         return
     stored = Incident.objects.filter(company_id__in=companies, subject_id__in=subjects)
@@ -98,25 +103,31 @@ def review(now: datetime) -> int:
     )
     companies, subjects = {row.company_id for row in incidents}, {row.subject_id for row in incidents}
     rules = Rules(companies, subjects)
-    slugs = dict(Company.objects.filter(pk__in=companies).values_list("id", "slug"))
+    slugs = dict(Company.objects.filter(pk__in=companies, deleted_at=None).values_list("id", "slug"))
     jobs = set(Job.objects.filter(pk__in=subjects).values_list("id", flat=True))
     alive_until = dict(Executor.objects.filter(pk__in=subjects).values_list("id", "alive_until"))
     kept: list[Incident] = []
-    deliveries: list[Delivery] = []
+    silences, post = Silences(companies), Post(rules, now)
     for row in incidents:
         of_executor = row.event == Event.EXECUTOR_OFFLINE
-        exists = row.subject_id in (alive_until if of_executor else jobs)
+        exists = row.company_id in slugs and row.subject_id in (alive_until if of_executor else jobs)
+        key = (row.company_id, row.subject_id, row.event, row.threshold)
         # With a count of zero, its quiet period is over.
-        if row.count and exists and rules.audience(row.company_id, row.subject_id, row.event, row.threshold):
+        if row.count and exists and rules.ask_about(*key):
             ended = alive_until[row.subject_id] > now if of_executor else row.succeeded
-            deliveries += _advance(row, ended, rules, slugs[row.company_id], now)
+            if not silences.mute(*key[:3]):
+                for message in _news(row, ended, slugs[row.company_id], now):
+                    execution_id = None if message.event == Event.RECOVERED else row.execution_id
+                    post.add(key, row.subject, message, execution_id)
+            is_shared = rules.shared_audience(*key[2:], of_recovery=True)
+            _advance(row, ended, _LONGEST_WAIT_IF_SHARED if is_shared else _LONGEST_WAIT, now)
             if not ended:
                 # Or each look would walk all the failures since the first.
                 row.search_from = max(row.search_from, min(row.oldest_live or now, now - _COMMIT_LAG))
             kept.append(row)
     Incident.objects.filter(pk__in=set(keys) - {row.pk for row in kept}).delete()
     _save(kept)
-    Delivery.objects.bulk_create(deliveries, BATCH)
+    post.save()
     return len(keys)
 
 
@@ -143,32 +154,27 @@ def _count(incident: Incident, trouble: Trouble, now: datetime) -> None:
     incident.slot = max(filter(None, (incident.slot, trouble.slot)), default=None)
 
 
-def _advance(incident: Incident, ended: bool, rules: Rules, company: str, now: datetime) -> list[Delivery]:
-    news = [messages.alarm(company, incident)] if incident.untold else []
-    if incident.untold:
-        incident.untold, incident.told_at = False, now
-    if ended:
+def _news(incident: Incident, ended: bool, company: str, now: datetime) -> list[Message]:
+    """What to tell of one that no silence covers. What has mended during a silence is no news."""
+    news = []
+    is_due = not ended if incident.muted else incident.untold
+    if is_due:
+        news.append(messages.alarm(company, incident))
+        incident.told_at = now
+    if ended and not incident.muted:
         news.append(messages.recovery(company, incident))
-        incident.count, incident.check_at = 0, (incident.told_at or now) + QUIET_PERIOD
+    incident.untold = incident.muted = False
+    return news
+
+
+def _advance(incident: Incident, ended: bool, longest_wait: float, now: datetime) -> None:
+    if ended:
+        incident.count, incident.untold, incident.muted = 0, False, False
+        incident.check_at = (incident.told_at or now) + QUIET_PERIOD
     else:
-        # A fresh trouble is looked at every second, and an old one every minute.
+        # A fresh trouble is looked at every second, and an old one seldom.
         age = (now - incident.last_at).total_seconds()
-        incident.check_at = now + timedelta(seconds=min(max(age / 10, 1), 60))
-    key = (incident.company_id, incident.subject_id, incident.event, incident.threshold)
-    languages = rules.languages(*key[:3])
-    return [
-        Delivery(
-            company_id=incident.company_id,
-            destination=destination,
-            subject=incident.subject,
-            execution_id=None if message.event == Event.RECOVERED else incident.execution_id,
-            created_at=now,
-            next_attempt_at=now,
-            **message.in_language(languages[destination])._asdict(),
-        )
-        for message in news
-        for destination in rules.audience(*key, of_recovery=message.event == Event.RECOVERED)
-    ]
+        incident.check_at = now + timedelta(seconds=min(max(age / 10, 1), longest_wait))
 
 
 def _save(incidents: list[Incident]) -> None:

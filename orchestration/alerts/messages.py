@@ -1,7 +1,10 @@
-"""The wording of alerts. Each is made of phrases, and put into its destination's language afterwards."""
+"""The wording of alerts. Each is made of phrases, and put into its destination's language afterwards.
+
+Where the company is None, the message is for a shared rule.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -18,6 +21,8 @@ from triggers.schedules.time_phrases import date_and_time
 
 _LONGEST_DETAIL = 1000
 _LISTED = 15
+# Some services refuse a message of over 2,000 characters.
+_MOST_COMPANIES_NAMED = 30
 _GOOD_NEWS = (Event.RECOVERED, Event.SUCCEEDED)
 
 
@@ -38,6 +43,8 @@ def alarm(company: str, incident: Incident) -> Message:
     if incident.execution_id:
         lines.append(_output(company, incident.execution_id))
     title, _ = _title_and_ending(incident)
+    if incident.muted:
+        title = phrase("Still broken after a silence: {trouble}", trouble=title)
     return _message(company, _event_of(incident), title, lines)
 
 
@@ -60,8 +67,7 @@ def approval_needed(company: str, row: Execution) -> Message:
     command = f"agenda approve {row.pk}{_company_option(company)}"
     lines.append(phrase("Approve or reject it at the link below, or: {command}", command=command))
     title = phrase("{job} #{id} needs an approval", job=row.job_name, id=row.pk)
-    link = f"{settings.AGENDA.browser_url.rstrip('/')}/admin/c/{company}/executions/{row.pk}/"
-    return _message(company, Event.APPROVAL_NEEDED, title, lines, link)
+    return _message(company, Event.APPROVAL_NEEDED, title, lines, _link(company, row.pk))
 
 
 def success(company: str, row: Execution) -> Message:
@@ -84,12 +90,12 @@ def attempt(row: Execution) -> str:
     return line + "."
 
 
-def test(company: str, sender: str) -> Message:
+def test(company: str | None, sender: str) -> Message:
     line = phrase("Sent by {sender}. Alerts reach this destination.", sender=sender)
     return _message(company, Event.TEST, phrase("Test alert"), [line])
 
 
-def digest(company: str, several: Sequence[Message]) -> Message:
+def digest(company: str | None, several: Sequence[Message]) -> Message:
     """One message in place of many, oldest first."""
     counts = Counter(message.event for message in several)
     summary = joined(", ", (_counted(event, count) for event, count in counts.items()))
@@ -103,14 +109,67 @@ def digest(company: str, several: Sequence[Message]) -> Message:
     return _message(company, worst, title, lines)
 
 
+def headline(message: Message, subject: str) -> str:
+    """Its title, without what differs from company to company."""
+    if message.event == Event.APPROVAL_NEEDED:
+        return phrase("{job} needs an approval", job=subject)
+    return edited(message.title, lambda title: title.partition("] ")[2])
+
+
+def grouped(
+    first: Message,
+    alerts: Sequence[tuple[str, int | None]],
+    still_broken: Collection[str],
+    *,
+    of_executor: bool,
+) -> Message:
+    """One message for the same news of several companies. `alerts` are each one's company and execution.
+
+    `first` is the first alert, with its headline for a title. `still_broken` are the companies that have the
+    trouble now, whenever they were told of.
+    """
+    companies, example = sorted({company for company, _ in alerts}), alerts[0][0]
+    title, lines = first.title, []
+    if companies[1:]:
+        if not of_executor:
+            title = phrase("{news} in {count:,} companies", news=title, count=len(companies))
+        lines.append(phrase("Companies: {names}.", names=_some_of(companies)))
+    if first.event == Event.RECOVERED and still_broken:
+        lines.append(phrase("Not recovered yet: {names}.", names=_some_of(sorted(still_broken))))
+    elif earlier := sorted(set(still_broken).difference(companies)):
+        lines.append(phrase("It also has this trouble in: {names}.", names=_some_of(earlier)))
+    if first.event == Event.APPROVAL_NEEDED and alerts[1:]:
+        lines += [_link(company, execution_id) for company, execution_id in alerts[:_LISTED]]
+        lines.append(phrase("All of them: {command}", command="agenda approvals --all-companies"))
+    else:
+        if companies[1:] and not of_executor:
+            lines.append(phrase("In {company}, for example:", company=example))
+        elif alerts[1:] and first.event == Event.SUCCEEDED:
+            lines.append(phrase("This is the first of {count:,} successes.", count=len(alerts)))
+        lines.append(first.body)
+    return Message(first.event, _label(None if companies[1:] else example) + title, joined("\n", lines))
+
+
 def moment(instant: datetime) -> str:
     return date_and_time(instant.astimezone(zone(settings.AGENDA.timezone)))
 
 
-def _message(company: str, event: Event, title: str, lines: list[str], link: str = "") -> Message:
-    label = f"Agenda, {company}" if settings.AGENDA.multi_tenant_enabled else "Agenda"
+def _message(company: str | None, event: Event, title: str, lines: list[str], link: str = "") -> Message:
     body = joined("\n", filter(None, [*lines, link or settings.AGENDA.public_url]))
-    return Message(event, f"[{label}] " + title, body)
+    return Message(event, _label(company) + title, body)
+
+
+def _label(company: str | None) -> str:
+    return f"[Agenda, {company}] " if company and settings.AGENDA.multi_tenant_enabled else "[Agenda] "
+
+
+def _link(company: str, execution_id: int | None) -> str:
+    return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/c/{company}/executions/{execution_id}/"
+
+
+def _some_of(companies: Sequence[str]) -> str:
+    named, more = ", ".join(companies[:_MOST_COMPANIES_NAMED]), len(companies) - _MOST_COMPANIES_NAMED
+    return phrase("{names} and {count:,} more", names=named, count=more) if more > 0 else named
 
 
 def _title_and_ending(incident: Incident) -> tuple[str, str]:
@@ -170,5 +229,7 @@ def _counted(event: Event, count: int) -> str:
     return phrase("{count} {event}", count=count, event=name)
 
 
-def _company_option(company: str) -> str:
+def _company_option(company: str | None) -> str:
+    if company is None:
+        return " --shared"
     return f" --company {company}" if settings.AGENDA.multi_tenant_enabled else ""

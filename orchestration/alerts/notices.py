@@ -5,9 +5,10 @@ from datetime import datetime
 
 from executors.models import Company
 from orchestration.alerts import messages
-from orchestration.alerts.incidents import BATCH
+from orchestration.alerts.posting import Post
 from orchestration.alerts.rules import Rules
-from orchestration.models.alerts import Delivery, Event
+from orchestration.alerts.silences import Silences
+from orchestration.models.alerts import Event
 from orchestration.models.execution import Execution
 from orchestration.states import Status, WaitLine
 
@@ -25,22 +26,11 @@ def announce(flagged: Sequence[Execution], now: datetime) -> None:
     companies = {row.company_id for row in rows}
     rules = Rules(companies, set(jobs.values()))
     slugs = dict(Company.objects.filter(pk__in=companies).values_list("id", "slug"))
-    deliveries: list[Delivery] = []
+    silences, post = Silences(companies), Post(rules, now)
     for row, job_id in jobs.items():
         event = Event.SUCCEEDED if row.status == Status.SUCCESS else Event.APPROVAL_NEEDED
-        about = (row.company_id, job_id, event)
-        if audience := rules.audience(*about, 0):
-            message, languages = _WORDING[event](slugs[row.company_id], row), rules.languages(*about)
-            deliveries += (
-                Delivery(
-                    company_id=row.company_id,
-                    destination=destination,
-                    subject=row.job_name,
-                    execution_id=row.pk,
-                    created_at=now,
-                    next_attempt_at=now,
-                    **message.in_language(languages[destination])._asdict(),
-                )
-                for destination in audience
-            )
-    Delivery.objects.bulk_create(deliveries, BATCH)
+        key = (row.company_id, job_id, event, 0)
+        # An approval that still waits is flagged again when its silence is lifted.
+        if rules.ask_about(*key) and not silences.mute(*key[:3], at=row.finished_at):
+            post.add(key, row.job_name, _WORDING[event](slugs[row.company_id], row), row.pk)
+    post.save()

@@ -84,7 +84,10 @@ def _unfired(now: datetime) -> Iterator[WatchedSlot]:
 
 def _has_a_deadline(company: str) -> Q:
     rules = _rules().filter(company=OuterRef(company))
-    return Q(Exists(rules.filter(job=OuterRef("job")))) | Q(Exists(rules.filter(job=None)))
+    shared = _rules().filter(company=None)
+    return (
+        Q(Exists(shared)) | Q(Exists(rules.filter(job=OuterRef("job")))) | Q(Exists(rules.filter(job=None)))
+    )
 
 
 def _rules() -> QuerySet[AlertRule]:

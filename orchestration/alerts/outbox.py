@@ -1,7 +1,7 @@
 """The deliveries that are still to be sent. Each destination's go in order, one message at a time."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -25,14 +25,14 @@ BATCH = 1000
 _FIRST_DELAY, _LONGEST_DELAY = 5, 900
 REMOVED = phrase("Not sent: no rule names this destination any more.")
 
-# A company's id and one of its destinations.
-Queue = tuple[int, str]
+# A company's id, or None for the shared rules, and one of its destinations.
+Queue = tuple[int | None, str]
 
 
 class LeasedMessage(NamedTuple):
     """One message, leased to whoever claimed it. It stands for one delivery or, as a digest, for many."""
 
-    company: Company
+    company: Company | None
     destination: str
     message: Message
     deliveries: list[int]
@@ -41,12 +41,12 @@ class LeasedMessage(NamedTuple):
 
     @property
     def queue(self) -> Queue:
-        return self.company.pk, self.destination
+        return self.company.pk if self.company else None, self.destination
 
 
 def due_queues(now: datetime, most: int, busy: Collection[Queue] = ()) -> list[Queue]:
     due = Delivery.objects.filter(status=DeliveryStatus.PENDING, next_attempt_at__lte=now)
-    rows = due.values_list("company_id", "destination").distinct()[: most + len(busy)]
+    rows: Iterable[Queue] = due.values_list("company_id", "destination").distinct()[: most + len(busy)]
     return [queue for queue in rows if queue not in busy][:most]
 
 
@@ -56,7 +56,7 @@ def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
         head = _pending(queue).order_by("id").values("id")[:1]
         if not _pending(queue).filter(pk__in=head).select_for_update(skip_locked=True):
             return None
-        company = Company.objects.get(pk=queue[0])
+        company = Company.objects.get(pk=queue[0]) if queue[0] else None
         drop_for_removed_destinations(company, now)
         rows = list(_pending(queue).order_by("id")[:BATCH])
         if held_until := max(
@@ -73,7 +73,8 @@ def claim(queue: Queue, now: datetime) -> LeasedMessage | None:
     each = [Message(Event(row.event), row.title, row.body) for row in rows]
     message = each[0]
     if each[1:]:
-        message = messages.digest(company.slug, each).in_language(languages_of(company)[queue[1]])
+        slug = company.slug if company else None
+        message = messages.digest(slug, each).in_language(languages_of(company)[queue[1]])
     return LeasedMessage(company, queue[1], message, keys, rows[0].attempts + 1, until)
 
 
@@ -99,14 +100,15 @@ def settle(leased: LeasedMessage, error: str, now: datetime) -> None:
         if error:
             stale = _pending(leased.queue).filter(created_at__lte=now - GIVE_UP_AFTER)
             stale.update(status=DeliveryStatus.FAILED, next_attempt_at=None)
-    fields = {"company": leased.company.slug, "destination": leased.destination, "alerts": settled}
+    slug = leased.company.slug if leased.company else None
+    fields = {"company": slug, "destination": leased.destination, "alerts": settled}
     if error:
         log.warning("alert.not_sent", extra={**fields, "error": error, "retry_in": delay})
     else:
         log.info("alert.sent", extra=fields)
 
 
-def drop_for_removed_destinations(company: Company, now: datetime) -> None:
+def drop_for_removed_destinations(company: Company | None, now: datetime) -> None:
     """Give up what still waits for a destination that no rule names any more."""
     pending = Delivery.objects.filter(company=company, status=DeliveryStatus.PENDING)
     if waiting := set(pending.values_list("destination", flat=True).distinct()):
@@ -129,4 +131,4 @@ def prune(now: datetime) -> int:
 
 
 def _pending(queue: Queue) -> QuerySet[Delivery]:
-    return Delivery.objects.filter(company_id=queue[0], destination=queue[1], status=DeliveryStatus.PENDING)
+    return Delivery.objects.filter(company=queue[0], destination=queue[1], status=DeliveryStatus.PENDING)

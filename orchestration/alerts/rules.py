@@ -1,7 +1,7 @@
 """Which destinations each event goes to."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from django.db.models import Q
@@ -13,33 +13,53 @@ from triggers.specs import AlertSpec
 
 
 class Rules:
-    """Those of some companies and jobs, read in one query. A job gets its own and its company's."""
+    """Those of some companies and jobs, and the shared ones, read in one query."""
 
     def __init__(self, company_ids: Collection[int], job_ids: Collection[int]) -> None:
-        self._specs: dict[tuple[int, int | None], list[AlertSpec]] = defaultdict(list)
-        for rule in AlertRule.objects.filter(Q(company_id__in=company_ids, job=None) | Q(job_id__in=job_ids)):
+        self._specs: dict[tuple[int | None, int | None], list[AlertSpec]] = defaultdict(list)
+        owners = Q(company_id__in=company_ids, job=None) | Q(job_id__in=job_ids) | Q(company=None)
+        for rule in AlertRule.objects.filter(owners):
             self._specs[rule.company_id, rule.job_id].append(rule.spec)
+        self._shared = self._specs[None, None]
 
-    def of(self, company_id: int, job_id: int | None) -> list[AlertSpec]:
-        """The job's own come first."""
-        owners = (job_id, None) if job_id else (None,)
-        return [spec for key in owners for spec in self._specs.get((company_id, key), ())]
+    def of(self, company_id: int, job_id: int) -> list[AlertSpec]:
+        """All that cover the job: its own, its company's and the shared ones."""
+        return [*self._own(company_id, job_id), *self._shared]
 
-    def languages(self, company_id: int, subject_id: int, event: str) -> dict[str, str]:
-        return languages_in(self.of(company_id, None if event == Event.EXECUTOR_OFFLINE else subject_id))
+    def ask_about(self, company_id: int, subject_id: int, event: str, threshold: float) -> bool:
+        specs = [*self._own(company_id, subject_id, event), *self._shared]
+        return any(_wants(spec, event, threshold) for spec in specs)
 
     def audience(
         self, company_id: int, subject_id: int, event: str, threshold: float, *, of_recovery: bool = False
     ) -> list[str]:
-        specs = self.of(company_id, None if event == Event.EXECUTOR_OFFLINE else subject_id)
-        return sorted(
-            {
-                name
-                for spec in specs
-                if _wants(spec, event, threshold) and (not of_recovery or "recovered" in spec.events)
-                for name in names_in(spec)
-            }
-        )
+        """The company's own destinations."""
+        return _audience(self._own(company_id, subject_id, event), event, threshold, of_recovery)
+
+    def languages(self, company_id: int, subject_id: int, event: str) -> dict[str, str]:
+        return languages_in(self._own(company_id, subject_id, event))
+
+    def shared_audience(self, event: str, threshold: float, *, of_recovery: bool = False) -> list[str]:
+        return _audience(self._shared, event, threshold, of_recovery)
+
+    def shared_languages(self) -> dict[str, str]:
+        return languages_in(self._shared)
+
+    def _own(self, company_id: int, subject_id: int, event: str = "") -> list[AlertSpec]:
+        """The job's own come first."""
+        owners = (None,) if event == Event.EXECUTOR_OFFLINE else (subject_id, None)
+        return [spec for key in owners for spec in self._specs.get((company_id, key), ())]
+
+
+def _audience(specs: Iterable[AlertSpec], event: str, threshold: float, of_recovery: bool) -> list[str]:
+    return sorted(
+        {
+            name
+            for spec in specs
+            if _wants(spec, event, threshold) and (not of_recovery or "recovered" in spec.events)
+            for name in names_in(spec)
+        }
+    )
 
 
 def _wants(spec: AlertSpec, event: str, threshold: float) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from executors.models import Executor
+from executors.models import Company, Executor
 from health.phrases import phrase
 from orchestration.alerts.incidents import BATCH, Trouble
 from orchestration.alerts.messages import attempt, moment
@@ -53,7 +53,8 @@ def running_long(now: datetime) -> Iterator[Trouble]:
         live_rows.with_status(Status.RUNNING)
         .filter(started_at__lt=now - timedelta(seconds=1), parent=None)
         .filter(
-            Exists(limited.filter(job=OuterRef("job")))
+            Exists(limited.filter(company=None))
+            | Exists(limited.filter(job=OuterRef("job")))
             | Exists(limited.filter(company=OuterRef("company"), job=None))
         )
         .only("company", "job", "job_name", "executor_name", "prepared_at", "started_at")
@@ -111,7 +112,7 @@ def without_success(now: datetime) -> tuple[list[Trouble], int]:
         latest = now + (_WHILE_PAUSED if job.paused else _LONGEST_BETWEEN_CHECKS)
         rule.check_at = min((now if overdue else since) + limit, latest)
         if overdue and rule.pk in last:
-            key = (rule.company_id, job.pk, Event.NO_SUCCESS, limit.total_seconds())
+            key = (job.company_id, job.pk, Event.NO_SUCCESS, limit.total_seconds())
             detail = phrase("It has not succeeded since {moment}.", moment=moment(last[rule.pk] or since))
             troubles[key] = Trouble(*key, job.name, now, job.created_at, detail)
     AlertRule.objects.bulk_update(rules, ["quiet_since", "check_at"], 100)
@@ -127,12 +128,14 @@ def executors_offline(now: datetime) -> Iterator[Trouble]:
     silent_since = now - timedelta(seconds=settings.AGENDA.offline_after)
     for executor in executors.filter(alive_until__lte=now, pinged_at__lte=silent_since, maintenance=False):
         told = Incident.objects.filter(
-            company=OuterRef("company"), subject_id=executor.pk, event=Event.EXECUTOR_OFFLINE, count__gt=0
+            company=OuterRef("pk"), subject_id=executor.pk, event=Event.EXECUTOR_OFFLINE, count__gt=0
         )
-        served = Q(company__slug__in=executor.companies) if executor.companies else Q()
-        rules = AlertRule.objects.filter(served, ~Exists(told), watches_executors=True).order_by()
+        served = Q(slug__in=executor.companies) if executor.companies else Q()
+        rules = AlertRule.objects.filter(watches_executors=True)
+        asks = Q(Exists(rules.filter(company=None))) | Q(pk__in=rules.values("company"))
+        companies = Company.objects.filter(served, asks, ~Exists(told), deleted_at=None).order_by()
         detail = phrase("Its last ping was at {moment}.", moment=moment(executor.pinged_at))
-        for company_id in rules.values_list("company_id", flat=True).distinct()[:BATCH]:
+        for company_id in companies.values_list("id", flat=True)[:BATCH]:
             key = (company_id, executor.pk, Event.EXECUTOR_OFFLINE, 0)
             yield Trouble(*key, executor.name, executor.pinged_at, now, detail)
 

@@ -10,8 +10,9 @@ from django.db import connection
 
 from executors.clock import database_now
 from executors.locking import locking
-from orchestration.alerts import incidents, late_slots, notices, open_slots, troubles
+from orchestration.alerts import grouping, incidents, late_slots, notices, open_slots, silences, troubles
 from orchestration.alerts.incidents import BATCH, Trouble
+from orchestration.models import UngroupedAlert
 
 _FULL_CHECK_EVERY = 3.0
 _IDLE_TIMEOUT = 10
@@ -58,7 +59,9 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
     seen = full_check and bool(ongoing())
     slots = open_slots.unnoted(now) if full_check else []
     watched = full_check and late_slots.due(now).exists()
-    if not (flagged or awaited or seen or slots or watched or incidents.due(now).exists()):
+    lifts = full_check and silences.over(now).exists()
+    groups = full_check and UngroupedAlert.objects.exists()
+    if not any((flagged, awaited, seen, slots, watched, lifts, groups)) and not incidents.due(now).exists():
         return 0
     with locking(_IDLE_TIMEOUT):
         if not _take_turn():
@@ -68,12 +71,17 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
         slots += open_slots.of_flagged(rows, now)
         open_slots.note(slots)
         late, judged = late_slots.review(now) if slots or watched else ([], 0)
-        silences, checked = troubles.without_success(now) if awaited else ([], 0)
+        quiet, checked = troubles.without_success(now) if awaited else ([], 0)
         # Read again: another Beat may have noted them before this one had the turn.
-        incidents.record([*endings, *silences, *late, *(ongoing() if seen else ())], now)
+        incidents.record([*endings, *quiet, *late, *(ongoing() if seen else ())], now)
+        if groups:
+            grouping.hasten_recoveries(now)
         reviewed = incidents.review(now)
         notices.announce(rows, now)
-    return max(len(rows), checked, judged, reviewed)
+        released = grouping.release(now) if groups else 0
+        # Last, so that all that was found of the silence's time is still muted by it.
+        lifted = silences.lift(now) if lifts else 0
+    return max(len(rows), checked, judged, reviewed, released, lifted)
 
 
 def _take_turn() -> bool:

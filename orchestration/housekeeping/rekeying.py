@@ -56,7 +56,8 @@ def rekey() -> int:
 
 def _all_encrypted() -> Iterator[Encrypted]:
     for key, slug, name, text in Secret.objects.values_list("id", "company__slug", "name", "ciphertext"):
-        yield Encrypted(f"{slug}/{name}", Secret.objects.filter(pk=key, ciphertext=text), "ciphertext", text)
+        label = f"{slug or '(shared)'}/{name}"
+        yield Encrypted(label, Secret.objects.filter(pk=key, ciphertext=text), "ciphertext", text)
     # An execution that has ended never reads its arguments again.
     for status in (Status.PREPARING, Status.RUNNING):
         retries = Execution.objects.filter(status=status, retry_call__isnull=False)

@@ -50,6 +50,8 @@ class Incident(models.Model):
     slot = models.DateTimeField(null=True)
 
     untold = models.BooleanField(default=False)
+    # A silence has covered it. When none does, it is told if it goes on, and dropped if it has ended.
+    muted = models.BooleanField(db_default=False, default=False)
     told_at = models.DateTimeField(null=True)
     # A success is looked for among the executions prepared from here on.
     search_from = models.DateTimeField()
@@ -97,6 +99,33 @@ class WatchedSlot(models.Model):
         return f"job {self.job_id} at {self.scheduled_at}"
 
 
+class UngroupedAlert(models.Model):
+    """One company's alert for the shared rules, while it waits for the same news of other companies."""
+
+    # No constraint, which would keep version 0.1.0 from deleting a company.
+    company = models.ForeignKey(
+        Company, models.CASCADE, db_index=False, db_constraint=False, related_name="+"
+    )
+    # These three are as in its incident. They say which rules want it.
+    subject_id = models.BigIntegerField()
+    trouble = models.CharField(max_length=20)
+    threshold = models.FloatField()
+
+    subject = models.CharField(max_length=200)
+    # What it tells, such as the recovery from that trouble.
+    event = models.CharField(max_length=20)
+    execution_id = models.BigIntegerField(null=True)
+    # Its title, with nothing of the company in it. Alerts with the same one go together.
+    headline = models.TextField()
+    body = models.TextField()
+    # The headline and the body in each language. See `health.phrases`.
+    versions = models.JSONField()
+    created_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.headline
+
+
 class DeliveryStatus(models.TextChoices):
     PENDING = "PENDING", _("Pending")
     SENT = "SENT", _("Sent")
@@ -106,7 +135,9 @@ class DeliveryStatus(models.TextChoices):
 class Delivery(models.Model):
     """One alert for one destination: a line of the outbox, and afterwards of its history."""
 
-    company = models.ForeignKey(Company, models.CASCADE, db_index=False, related_name="+")
+    # For a shared rule there is no company, and `companies` has the slugs of those that it tells of.
+    company = models.ForeignKey(Company, models.CASCADE, null=True, db_index=False, related_name="+")
+    companies = models.JSONField(null=True)
     # An e-mail address, or the name of the secret that holds a URL. Only an address has an @.
     destination = models.CharField(_("destination"), max_length=254)
     event = models.CharField(_("event"), max_length=20, choices=Event)

@@ -33,7 +33,9 @@ def deadlines_of(execution: Execution) -> list[datetime]:
     run = Execution.objects.filter(pk=execution.parent_id).first() if execution.parent_id else execution
     if run is None or run.job_id is None:
         return []
-    rules = AlertRule.objects.filter(Q(company_id=run.company_id, job=None) | Q(job_id=run.job_id))
+    rules = AlertRule.objects.filter(
+        Q(company_id=run.company_id, job=None) | Q(job_id=run.job_id) | Q(company=None)
+    )
     if not (limits := {rule.spec.done_by for rule in rules}) - {None}:
         return []
     attempts = Execution.objects.filter(attempts_at(run.job_id, run.trigger_id, run.scheduled_at))

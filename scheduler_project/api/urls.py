@@ -25,6 +25,8 @@ from scheduler_project.api.routes import (
     holds,
     jobs,
     resources,
+    shared_alerts,
+    silences,
     tenancy,
 )
 from triggers.specs import Invalid
@@ -85,7 +87,7 @@ api = Api(
 )
 for _failure in (Exception, HttpError):
     api.add_exception_handler(_failure, errors.answer)
-for _module in (jobs, executions, holds, files, resources, alerts, cluster, tenancy):
+for _module in (jobs, executions, holds, files, resources, alerts, shared_alerts, silences, cluster, tenancy):
     api.add_router("", _module.routes)
 api.add_router("/all-companies", all_companies.routes)
 

@@ -64,6 +64,7 @@ COMMANDS = {
     "alerts": Entry("alerts", "List the alert rules and their deliveries, or send a test."),
     "members": Entry("members", "List, give or take the roles of accounts and groups."),
     "sign-in-link": Entry("members", "Print a link that signs an account in, without a password."),
+    "silence": Entry("silences", "Mute alerts for a time, or end that."),
     "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
     "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key."),
     "companies": Entry("tenancy", "List, add or delete companies."),

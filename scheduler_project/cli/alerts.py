@@ -2,7 +2,7 @@
 
 import click
 
-from scheduler_project.cli.caller import company_option, local_time
+from scheduler_project.cli.caller import company_option, local_time, shared_option
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import print_json, print_table, remark
 from scheduler_project.facade import Scheduler
@@ -10,6 +10,8 @@ from scheduler_project.facade.alerts import LONGEST_PAGE
 from triggers.schedules import format_duration
 from triggers.specs import AlertSpec
 from triggers.specs.times import time_or_duration_text
+
+_shared_option = shared_option("The shared rules, which cover every company.")
 
 
 @click.group(cls=Listing)
@@ -20,10 +22,13 @@ def alerts() -> None:
 @alerts.command("list")
 @click.argument("job", required=False)
 @company_option
+@_shared_option
 @json_option
-def list_alerts(scheduler: Scheduler, job: str | None, as_json: bool) -> None:
+def list_alerts(scheduler: Scheduler, job: str | None, shared: bool, as_json: bool) -> None:
     """List every rule, or those of JOB alone."""
-    views = scheduler.alerts(job)
+    if shared and job:
+        raise click.UsageError("Shared rules cover every job, so name none.")
+    views = scheduler.shared_alerts() if shared else scheduler.alerts(job)
     if as_json:
         print_json(views)
     else:
@@ -39,8 +44,12 @@ def list_alerts(scheduler: Scheduler, job: str | None, as_json: bool) -> None:
         print_table(
             ("job", "events", "to", "language"),
             rows,
-            "There are no alert rules. Add `alerts:` to the job file.",
+            f"There are no alert rules. Add `{'shared: alerts' if shared else 'alerts'}:` to the job file.",
         )
+        if not shared and scheduler.shared_alerts():
+            remark("Shared rules also apply: `agenda alerts --shared` lists them.")
+        if not shared and scheduler.silences(job):
+            remark("A silence is on: `agenda silence` lists it.")
     for problem in dict.fromkeys(problem for view in views for problem in view.problems):
         remark(f"Warning: {problem}")
 
@@ -49,10 +58,11 @@ def list_alerts(scheduler: Scheduler, job: str | None, as_json: bool) -> None:
 @click.option("--status", help="Only those that are PENDING, SENT or FAILED.")
 @click.option("--limit", type=click.IntRange(1, LONGEST_PAGE), default=50, show_default=True)
 @company_option
+@_shared_option
 @json_option
-def deliveries(scheduler: Scheduler, status: str | None, limit: int, as_json: bool) -> None:
+def deliveries(scheduler: Scheduler, status: str | None, limit: int, shared: bool, as_json: bool) -> None:
     """List the alerts, newest first, and what became of each."""
-    views = scheduler.deliveries(status=status, limit=limit)
+    views = (scheduler.shared_deliveries if shared else scheduler.deliveries)(status=status, limit=limit)
     if as_json:
         print_json(views)
         return
@@ -62,7 +72,7 @@ def deliveries(scheduler: Scheduler, status: str | None, limit: int, as_json: bo
             (
                 local_time(v.created_at),
                 v.event,
-                v.subject,
+                f"{v.subject} in {_where(v.companies)}" if v.companies else v.subject,
                 _to(v.destination, v.service),
                 v.status,
                 v.attempts,
@@ -77,16 +87,21 @@ def deliveries(scheduler: Scheduler, status: str | None, limit: int, as_json: bo
 @alerts.command()
 @click.argument("destination", required=False)
 @company_option
+@_shared_option
 @json_option
-def test(scheduler: Scheduler, destination: str | None, as_json: bool) -> None:
+def test(scheduler: Scheduler, destination: str | None, shared: bool, as_json: bool) -> None:
     """Send a test to DESTINATION, as the list names it, or to them all. Exits 0 only if all were sent."""
-    views = scheduler.test_alert(destination)
+    views = (scheduler.test_shared_alert if shared else scheduler.test_alert)(destination)
     if as_json:
         print_json(views)
     else:
         print_table(("to", "status", "error"), ((v.destination, v.status, v.error) for v in views), "")
     if failed := sum(bool(view.error) for view in views):
         raise click.ClickException(f"{failed} of {len(views)} could not be sent.")
+
+
+def _where(companies: list[str]) -> str:
+    return f"{len(companies):,} companies" if companies[1:] else companies[0]
 
 
 def _to(destination: str, service: str | None) -> str:

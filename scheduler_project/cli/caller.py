@@ -1,6 +1,9 @@
 """The facade as the person at the terminal, and times in the zone of the settings."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import wraps
+from typing import Any
 
 import click
 from django.conf import settings
@@ -30,3 +33,20 @@ company_option = click.option(
     callback=lambda ctx, parameter, slug: local_scheduler(slug),
     help="The company to act in. Default: default.",
 )
+
+
+def shared_option(help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """`--shared`, for what belongs to no company. Put it below the options that choose one."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def checked(shared: bool, **arguments: Any) -> None:
+            context = click.get_current_context()
+            names_one = context.get_parameter_source("scheduler") != click.core.ParameterSource.DEFAULT
+            if shared and (names_one or context.params.get("all_companies")):
+                raise click.UsageError("What is --shared belongs to no company, so choose none.")
+            command(shared=shared, **arguments)
+
+        return click.option("--shared", is_flag=True, help=help_text)(checked)
+
+    return decorate

@@ -6,25 +6,11 @@ from datetime import datetime, timedelta
 import click
 
 from scheduler_project.cli.caller import aware, local_time
-from scheduler_project.cli.options import Instant, json_option
-from scheduler_project.cli.output import counted, print_json, remark, say
+from scheduler_project.cli.options import Instant, duration_with_warnings, json_option
+from scheduler_project.cli.output import counted, print_json, say
 from scheduler_project.cli.scope import Scope, scope_option
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.holds import HoldEnded, HoldView
-from triggers.schedules import parse_duration
-from triggers.schedules.surprises import duration_surprises
-
-
-def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) -> timedelta | None:
-    if typed is None:
-        return None
-    try:
-        duration = parse_duration(typed)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-    for warning in duration_surprises(typed):
-        remark(f"Warning: {warning}")
-    return duration
 
 
 @click.command()
@@ -32,7 +18,11 @@ def _duration(ctx: click.Context, option: click.Parameter, typed: str | None) ->
     "switch", metavar="[on|off]", type=click.Choice(["on", "off"], case_sensitive=False), required=False
 )
 @click.option(
-    "--for", "duration", metavar="DURATION", callback=_duration, help="With on: end after this long."
+    "--for",
+    "duration",
+    metavar="DURATION",
+    callback=duration_with_warnings,
+    help="With on: end after this long.",
 )
 @click.option("--skip-until", type=Instant(), help="With off: skip what waits and was due by this time.")
 @scope_option

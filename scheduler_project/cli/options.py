@@ -1,10 +1,12 @@
 """Options that many commands share."""
 
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 import click
 
+from scheduler_project.cli.output import remark
 from triggers.schedules import parse_duration
+from triggers.schedules.surprises import duration_surprises
 from triggers.specs.times import instant
 
 MOST_INSTANTS = 10_000
@@ -35,6 +37,20 @@ class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             return parse_duration(str(value)).total_seconds()
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def duration_with_warnings(
+    ctx: click.Context, option: click.Parameter, typed: str | None
+) -> timedelta | None:
+    if typed is None:
+        return None
+    try:
+        duration = parse_duration(typed)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    for warning in duration_surprises(typed):
+        remark(f"Warning: {warning}")
+    return duration
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")

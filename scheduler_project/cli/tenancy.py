@@ -5,13 +5,15 @@ import sys
 import click
 
 from executors.secrets import LONGEST_VALUE
-from scheduler_project.cli.caller import company_option, local_scheduler, local_time
+from scheduler_project.cli.caller import company_option, local_scheduler, local_time, shared_option
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import counted, print_json, print_table, remark, say
 from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.cli.waiting import failing_on_timeout, tell_runs_left, timeout_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.company_deletion import CompanyDeletion
+
+_shared_option = shared_option("The shared secrets, which hold the URLs of shared alert rules.")
 
 
 @click.group(cls=Listing)
@@ -87,12 +89,13 @@ def secrets() -> None:
 
 @secrets.command("list")
 @scope_option
+@_shared_option
 @json_option
-def list_secrets(scheduler: Scope, as_json: bool) -> None:
+def list_secrets(scheduler: Scope, shared: bool, as_json: bool) -> None:
     """List the secrets' names."""
     print_of_each(
         scheduler,
-        Scheduler.secrets,
+        Scheduler.shared_secrets if shared else Scheduler.secrets,
         as_json,
         ("name", "kind", "changed"),
         lambda v: (v.name, "connection" if v.is_connection else "secret", local_time(v.updated_at)),
@@ -109,23 +112,30 @@ def list_secrets(scheduler: Scope, as_json: bool) -> None:
     help="It is a server's URL, which /readyz/tenant/:id probes. Default: as it was.",
 )
 @company_option
-def set_secret(scheduler: Scheduler, name: str, connection: bool | None) -> None:
+@_shared_option
+def set_secret(scheduler: Scheduler, name: str, shared: bool, connection: bool | None) -> None:
     """Set a secret. The value comes from a prompt, or from standard input without its last line end."""
     if click.get_current_context().args or "=" in name:
         raise click.UsageError(
             "Give only the name. A value among the arguments shows in `ps` and in the shell's history: "
             "type it at the prompt, or pipe it in."
         )
-    scheduler.set_secret(name, _read_value(), connection=connection)
+    if shared and connection:
+        raise click.UsageError("A connection belongs to a company, so it cannot be --shared.")
+    if shared:
+        scheduler.set_shared_secret(name, _read_value())
+    else:
+        scheduler.set_secret(name, _read_value(), connection=connection)
     say(f"Set {name}.")
 
 
 @secrets.command("delete")
 @click.argument("name")
 @company_option
-def delete_secret(scheduler: Scheduler, name: str) -> None:
+@_shared_option
+def delete_secret(scheduler: Scheduler, name: str, shared: bool) -> None:
     """Delete a secret. The jobs that name it fail from then on."""
-    scheduler.delete_secret(name)
+    (scheduler.delete_shared_secret if shared else scheduler.delete_secret)(name)
     say(f"Deleted {name}.")
 
 

@@ -112,6 +112,8 @@ _ACTIONS = {
     "secret.rekeyed": _("encrypted all secrets with the current"),
     "secret.deleted": _("deleted the secret"),
     **dict.fromkeys(("alerts.created", "alerts.updated", "alerts.deleted"), _("changed the alerts of")),
+    **dict.fromkeys(("job.silenced", "company.silenced"), _("silenced the alerts of")),
+    **dict.fromkeys(("job.silence_ended", "company.silence_ended"), _("ended the silence of")),
     "alert.tested": _("sent a test alert to"),
     "token.created": _("created the token"),
     "token.revoked": _("revoked the token"),

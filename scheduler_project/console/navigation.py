@@ -68,6 +68,7 @@ def _menu_of_all(request: HttpRequest, scheduler: ConsoleAllCompanies, section: 
         entry("grid", _("Grid"), "grid_view"),
         entry("jobs", _("Jobs"), "event_repeat"),
         entry("history", _("History"), "history"),
+        Entry(_("Alerts"), "notifications", address(scheduler, "silences"), section == "alerts"),
     ]
     administration = [
         entry("executors", _("Executors"), "dns", last),

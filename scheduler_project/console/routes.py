@@ -25,6 +25,8 @@ from scheduler_project.console.views import (
     now,
     runs,
     semaphores,
+    shared_alerts,
+    silences,
     tokens,
 )
 
@@ -129,6 +131,15 @@ _SECTIONS = {
         Route("deliveries", "alerts/deliveries/", alerts.deliveries),
         Route("edit_alerts", "alerts/edit/", alerts.edit, FORM),
         Route("test_alert", "alerts/test/", alerts.test, BUTTON),
+        Route("silences", "alerts/silences/", silences.listing),
+        Route("silence", "alerts/silences/new/", silences.begin, FORM),
+        Route("end_silence", "alerts/silences/end/", silences.end, BUTTON),
+        Route("shared_alerts", "alerts/shared/", shared_alerts.listing),
+        Route("shared_deliveries", "alerts/shared/deliveries/", shared_alerts.deliveries),
+        Route("edit_shared_alerts", "alerts/shared/edit/", shared_alerts.edit, FORM),
+        Route("test_shared_alert", "alerts/shared/test/", shared_alerts.test, BUTTON),
+        Route("set_shared_secret", "alerts/shared/secrets/save/", shared_alerts.set_secret, BUTTON),
+        Route("delete_shared_secret", "alerts/shared/secrets/delete/", shared_alerts.delete_secret, BUTTON),
     ],
     "tokens": [
         Route("tokens", "tokens/", tokens.listing, FORM),
@@ -149,6 +160,9 @@ _SHARED = (
     "replay",
     "replay_no_handler",
     "dismiss",
+    "silences",
+    "silence",
+    "end_silence",
     "audit",
 )
 # Each has the name of the route that does the like in one company. Django knows it as all_NAME.

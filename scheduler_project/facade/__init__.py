@@ -1,6 +1,5 @@
 """`Scheduler`: all that can be done to Agenda. The CLI, the API and the screens are fronts on it."""
 
-from scheduler_project.facade.alerts import Alerts
 from scheduler_project.facade.all_companies import AllCompanies
 from scheduler_project.facade.approvals import Approvals
 from scheduler_project.facade.backfill import Backfill
@@ -13,6 +12,8 @@ from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.maintenance import Maintenance
 from scheduler_project.facade.review import Review
 from scheduler_project.facade.runs import Runs
+from scheduler_project.facade.shared_alerts import SharedAlerts
+from scheduler_project.facade.silences import Silences
 from scheduler_project.facade.tenancy import Tenancy
 from scheduler_project.facade.tokens import Tokens
 from scheduler_project.facade.versions import Versions
@@ -31,7 +32,8 @@ class Scheduler(
     Groups,
     Imports,
     Review,
-    Alerts,
+    SharedAlerts,
+    Silences,
     Forecasting,
     Tokens,
 ):

@@ -23,6 +23,7 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from triggers import catalog, handler_access
+from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.columns import schedule_columns
 from triggers.models import Job, Trigger
 from triggers.schedules import ScheduleError
@@ -148,6 +149,10 @@ class Overview(Attention):
 
     def company_alerts(self) -> list[AlertSpec]:
         return [rule.spec for rule in self._company.alert_rules.filter(job=None).order_by("id")]
+
+    def has_shared_alerts(self) -> bool:
+        """That there are any is all that a member may know of them."""
+        return bool(shared_alerts())
 
     def services_of(self, rules: Sequence[AlertSpec]) -> dict[str, str]:
         """The service and host behind each secret that the rules name."""

@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from scheduler_project.facade.definitions import Definitions, warnings_about_groups
+from scheduler_project.facade.shared_alerts import define_shared_alerts
 from triggers.catalog import Applied
+from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.groups import save_groups, stored_groups
 from triggers.specs.companies import SharedSpec
 
@@ -19,11 +21,14 @@ class Shared(Definitions):
         if spec.members is not None or prune:
             applied.changes.extend(save_groups(None, spec.members or ()))
             applied.warnings.extend(warnings_about_groups(spec.members))
+        if spec.alerts is not None or prune:
+            define_shared_alerts(spec.alerts or (), now, applied)
 
     def _finish_shared(self, spec: SharedSpec, now: datetime, applied: Applied, *, prune: bool) -> None:
         """After the companies: deletes what no job uses any more, and changes rows that gates lock."""
 
     def _export_shared(self) -> SharedSpec:
         return SharedSpec.model_construct(
+            alerts=shared_alerts() or None,
             members=stored_groups(None) or None,
         )

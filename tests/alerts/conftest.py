@@ -21,3 +21,8 @@ def mail_server(configure):
     with MailServer() as server:
         configure(smtp_url=f"smtp://{server.address}", smtp_from="Agenda <agenda@example.com>")
         yield server
+
+
+@pytest.fixture
+def multi_tenant(configure):
+    configure(multi_tenant_enabled=True)

@@ -205,7 +205,7 @@ def test_an_idle_look_is_a_few_reads_however_many_companies(engine, configure, d
     now = database_now()
     with django_assert_num_queries(2):
         watch(now, full_check=False)
-    with django_assert_num_queries(7):
+    with django_assert_num_queries(9):
         watch(now)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from datetime import timedelta
 from functools import wraps
 
 import pytest
@@ -25,11 +26,11 @@ READS = (
     "/executions/{failed}/steps",
     "/export?all_companies=true",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
-    *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/hold", "/approvals"),
+    *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/silences", "/hold", "/approvals"),
 )
 READS_ACROSS = (
     *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
-    *("hold", "semaphores", "alerts", "secrets"),
+    *("hold", "silences", "semaphores", "alerts", "secrets"),
 )
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [
@@ -47,6 +48,8 @@ CALLS = [
     ("operator", "POST", "/dead-letters/replay", {"status": ["FAIL"]}),
     ("operator", "PUT", "/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/hold", None),
+    ("operator", "POST", "/silences", {"job": "private-job", "duration": "2h", "reason": "Upgrade"}),
+    ("operator", "DELETE", "/silences?job=private-job", None),
     ("operator", "POST", "/alerts/test?destination=private@example.com", None),
     *(("viewer", "GET", f"/all-companies/{path}", None) for path in READS_ACROSS),
     *(
@@ -60,6 +63,8 @@ CALLS = [
     ("operator", "POST", "/all-companies/dead-letters/replay", {"status": ["FAIL"]}),
     ("operator", "PUT", "/all-companies/hold", {"duration": "2h"}),
     ("operator", "DELETE", "/all-companies/hold", None),
+    ("operator", "POST", "/all-companies/silences", {"duration": "2h", "reason": "Upgrade"}),
+    ("operator", "DELETE", "/all-companies/silences?job=private-job", None),
     ("admin", "GET", "/all-companies/tokens", None),
     ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
     ("admin", "PUT", "/jobs/private-job", PYTHON),
@@ -111,6 +116,11 @@ CALLS = [
     ("superuser", "PUT", "/groups/new?all_companies=true", {"role": "viewer"}),
     ("superuser", "DELETE", "/groups/staff?all_companies=true", None),
     ("superuser", "POST", "/apply", {"members": [{"group": "new", "role": "admin", "server_access": True}]}),
+    *(("superuser", "GET", f"/shared/{path}", None) for path in ("alerts", "alerts/deliveries", "secrets")),
+    ("superuser", "PUT", "/shared/alerts", {"alerts": ["ana@example.com"]}),
+    ("superuser", "POST", "/shared/alerts/test", None),
+    ("superuser", "PUT", "/shared/secrets/private-hook", {"value": "new"}),
+    ("superuser", "DELETE", "/shared/secrets/private-hook", None),
     ("superuser", "POST", "/rekey", {"check": True}),
     ("superuser", "POST", "/companies", {"slug": "new"}),
     ("superuser", "DELETE", "/companies/other?dry_run=true", None),
@@ -154,6 +164,10 @@ def calls(db, configure):
     engine.work()
     ids["waiting"] = engine.run("private-job")
     scheduler.test_alert()
+    scheduler.silence("private-job", duration=timedelta(hours=1), reason="private-reason")
+    scheduler.save_shared_alerts(["private@oncall.example"])
+    scheduler.set_shared_secret("private-hook", "private-value")
+    scheduler.test_shared_alert()
     scheduler.set_secret("private-secret", "private-value")
     scheduler.create_token("private-token")
     scheduler.set_member(User.objects.create(username="private-user").username, "viewer")

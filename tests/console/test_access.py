@@ -21,15 +21,16 @@ PAGES = {
         (
             *("now", "jobs", "job_names", "job", "history", "export", "grid", "dead_letters", "execution"),
             *("output", "executors", "maintenance_preview", "tags", "semaphores", "calendars", "companies"),
-            *("forecast", "alerts", "deliveries", "audit", "export_file"),
+            *("forecast", "alerts", "deliveries", "silences", "audit", "export_file"),
         ),
         "viewer",
     ),
-    **dict.fromkeys(("run_with", "backfill", "hold", "end_hold"), "operator"),
+    **dict.fromkeys(("run_with", "backfill", "hold", "end_hold", "silence"), "operator"),
     **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
     **dict.fromkeys(("versions", "make_calendar", "make_semaphore", "make_secret"), "admin"),
     "apply_file": "admin",
     "import": "server",
+    **dict.fromkeys(("shared_alerts", "shared_deliveries", "edit_shared_alerts"), "superuser"),
     "retire_preview": "superuser",
     "delete_company": "superuser",
 }
@@ -70,6 +71,8 @@ def changes(things):
         "replay_no_handler": ("operator", {}),
         "dismiss": ("operator", {"execution": things.dead}),
         "test_alert": ("operator", {}),
+        "silence": ("operator", {"job": "report", "duration": "2h", "reason": "Upgrade"}),
+        "end_silence": ("operator", {}),
         "new_job": ("admin", {"name": "new", **python}),
         "edit_job": ("admin", {"name": "report", **python}),
         "make_calendar": ("admin", calendar),
@@ -94,6 +97,10 @@ def changes(things):
         "revoke_token": ("admin", {"name": "deployer"}),
         "apply_file": ("admin", {"text": "companies: {acme: {name: Acme}}", "confirm": ""}),
         "import": ("server", {"kind": "crontab", "text": "0 6 * * * true", "confirm": ""}),
+        "edit_shared_alerts": ("superuser", rule),
+        "test_shared_alert": ("superuser", {}),
+        "set_shared_secret": ("superuser", {"name": "OTHER", "value": "another-value"}),
+        "delete_shared_secret": ("superuser", {"name": "HOOK"}),
         "rekey_secrets": ("superuser", {}),
         "add_company": ("superuser", {"slug": "initech"}),
         "delete_company": ("superuser", {"slug": "acme"}),
@@ -153,6 +160,9 @@ def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
     FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
     Scheduler("acme").hold(timedelta(hours=1))
+    Scheduler("acme").silence(duration=timedelta(hours=1), reason="Upgrade")
+    Scheduler("acme").save_shared_alerts(["oncall@example.com"])
+    Scheduler("acme").set_shared_secret("HOOK", "the-value-of-the-secret")
     an_execution("report", "NO_JOBINFO", dead_letter=True)
     before, forms = stored(), changes(things)
     for route in (route for route in ROUTES if route.name in forms):

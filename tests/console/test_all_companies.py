@@ -1,6 +1,7 @@
 """The screens of all companies, for someone whose role differs from one company to the next."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import User
@@ -53,6 +54,8 @@ def forms(execution):
         "resume": {"job": "backup"},
         "hold": {"duration": "2h"},
         "end_hold": {},
+        "silence": {"job": "report", "duration": "2h", "reason": "Upgrade"},
+        "end_silence": {},
         "replay": {"execution": execution},
         "dismiss": {"execution": execution},
         "replay_no_handler": {},
@@ -88,11 +91,14 @@ def test_whoever_has_several_companies_lands_on_all_of_them(dead, signed_in):
 def test_the_pages_show_only_ones_own_companies_and_change_nothing(dead, role):
     client = member("pt-br", acme=role, globex="viewer")
     Scheduler("initech").hold()
+    Scheduler().all_companies().silence(duration=timedelta(hours=1), reason="Migração")
     before = stored()
 
     for route in PAGES:
         response = client.get(ALL + route.path)
-        assert response.status_code == (403 if "hold" in route.name and role == "viewer" else 200), route.name
+        assert response.status_code == (403 if "POST" in route.methods and role == "viewer" else 200), (
+            route.name
+        )
         assert not re.search("initech|secret-plan", response.text), route.name
         if route.name in ("now", "grid", "history", "dead_letters"):
             for slug in ("acme", "globex"):
@@ -106,6 +112,7 @@ def test_the_pages_show_only_ones_own_companies_and_change_nothing(dead, role):
 def test_a_button_changes_only_the_companies_where_one_is_an_operator(dead):
     operator, viewer = member(acme="operator", globex="viewer"), member(acme="viewer", globex="viewer")
     Scheduler().all_companies().hold()
+    Scheduler().all_companies().silence(duration=timedelta(hours=1), reason="Upgrade")
     before, filled = stored(), forms(dead["acme"])
     posts = [route for route in ALL_COMPANIES_ROUTES if "POST" in route.methods]
     assert {route.name for route in posts} == filled.keys()

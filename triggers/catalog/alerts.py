@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import count
 
-from executors import secrets
-from executors.errors import Refused
-from executors.models import Company
+from executors import features, secrets
+from executors.errors import Refused, phrase
+from executors.models import Company, Secret
 from triggers.alert_urls import service_for
 from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
@@ -17,6 +17,8 @@ from triggers.models import AlertRule, Job
 from triggers.specs import AlertSpec, Fault, KeyPath
 from triggers.specs.alert import is_url
 
+# What the change of the shared rules is named, where a company's is named by its slug.
+SHARED = "(shared)"
 _PREFIX = "alert-"
 # How long a clock time gives a slot is not known here. A run that ends within this long counts as in time.
 _PROMPT = timedelta(seconds=5)
@@ -24,6 +26,19 @@ _PROMPT = timedelta(seconds=5)
 
 def definition_of_rules(rules: Sequence[AlertRule]) -> Definition | None:
     return {"alerts": [rule.definition for rule in rules]} if rules else None
+
+
+def apply_shared_alerts(wanted: Sequence[AlertSpec], now: datetime, applied: Applied) -> None:
+    """Replaces the rules that cover every company. The caller holds `lock_shared`."""
+    if wanted:
+        features.require(1, phrase("A shared alert rule"))
+    faults = Faults()
+    AlertEditor(None, now, faults, applied).edit_company(wanted)
+    faults.refuse()
+
+
+def shared_alerts() -> tuple[AlertSpec, ...]:
+    return tuple(rule.spec for rule in AlertRule.objects.filter(company=None))
 
 
 def _flags_successes_after(spec: AlertSpec) -> float | None:
@@ -35,10 +50,14 @@ def _flags_successes_after(spec: AlertSpec) -> float | None:
 
 
 class AlertEditor:
-    """Gathers the rules that differ from the stored ones, until their jobs have ids and `save` is called."""
+    """Gathers the rules that differ from the stored ones, until their jobs have ids and `save` is called.
 
-    def __init__(self, company: Company, now: datetime, faults: Faults, applied: Applied) -> None:
+    With no company, it edits the shared rules.
+    """
+
+    def __init__(self, company: Company | None, now: datetime, faults: Faults, applied: Applied) -> None:
         self._company, self._now, self._faults, self._applied = company, now, faults, applied
+        self._secrets = Secret.objects.filter(company=company)
         self._outdated: list[int] = []
         self._new: list[AlertRule] = []
 
@@ -71,13 +90,13 @@ class AlertEditor:
         return True
 
     def edit_company(self, wanted: Sequence[AlertSpec]) -> None:
-        stored = list(self._company.alert_rules.filter(job=None))
+        stored = list(AlertRule.objects.filter(company=self._company, job=None))
         if self.edit(None, stored, wanted, ()):
             self._applied.changes.append(
                 Change(
                     "deleted" if not wanted else "updated" if stored else "created",
                     "alerts",
-                    self._company.slug,
+                    self._company.slug if self._company else SHARED,
                     before=definition_of_rules(stored),
                     after=definition_of_rules(self._new),
                 )
@@ -102,8 +121,8 @@ class AlertEditor:
                 service_for(url)
             except ValueError as error:
                 self._faults.add(Fault(path, str(error)))
-            lock_names(self._company.id, "alert URLs")
-            taken = {name.lower() for name in self._company.secrets.values_list("name", flat=True)}
+            lock_names(self._company.id if self._company else 0, "alert URLs")
+            taken = {name.lower() for name in self._secrets.values_list("name", flat=True)}
             name = next(name for name in secret_names(url) if name not in taken)
             self._secret_by_url[url] = secrets.store(self._company, name, url).name
             self._applied.new_alert_urls.append(name)
@@ -119,9 +138,9 @@ def secret_names(url: str) -> Iterator[str]:
     return (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
 
 
-def secrets_by_url(company: Company) -> dict[str, str]:
+def secrets_by_url(company: Company | None) -> dict[str, str]:
     found = {}
-    for secret in company.secrets.filter(name__startswith=_PREFIX):
+    for secret in Secret.objects.filter(company=company, name__startswith=_PREFIX):
         with suppress(Refused):  # Stored under a key that is gone.
             found[secrets.reveal(secret)] = secret.name
     return found

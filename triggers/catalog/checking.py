@@ -16,6 +16,7 @@ from triggers.models import Calendar, Trigger
 from triggers.schedules import ScheduleError
 from triggers.specs import Document, Fault, Invalid, JobSpec, KeyPath, TriggerSpec
 from triggers.specs.alert import is_url
+from triggers.specs.companies import SharedSpec
 from triggers.timetables import Schedule, schedule_of, timetable_for
 
 # A schedule with no slot since then is a mistake. One that has merely ended may be stored already.
@@ -43,6 +44,8 @@ def check(source: Source, usual_zone: str, now: datetime, company: str | None = 
         file, faults = partly.rest, list(partly.faults)
     shared = _shared_semaphores(file)
     found = file.found_by(lambda document: _findings(document, shared, usual_zone, now))
+    if isinstance(file, CompaniesFile):
+        found += file.found_in_shared(lambda spec: _unusable_urls(spec, ()))
     if faults := faults + [one for one in found if not isinstance(one, _Doubt)]:
         raise Invalid(sorted(faults, key=lambda fault: (fault.file, fault.line or 0)))
     documents = [file.document] if isinstance(file, JobFile) else [part.document for part in file.companies]
@@ -87,7 +90,7 @@ def _undefined(names: Names, typed: str, path: KeyPath) -> Iterator[Fault]:
         yield _Doubt(path, phrase("{why} It is refused unless it is stored already.", why=error))
 
 
-def _unusable_urls(owner: Document | JobSpec, path: KeyPath) -> Iterator[Fault]:
+def _unusable_urls(owner: Document | JobSpec | SharedSpec, path: KeyPath) -> Iterator[Fault]:
     for index, rule in enumerate(owner.alerts or ()):
         for place, destination in enumerate(rule.to):
             if is_url(destination):

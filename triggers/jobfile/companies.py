@@ -58,6 +58,9 @@ class CompaniesFile:
         found = (one for part in self.companies for one in _of_company(part.expansion, look(part.document)))
         return located(self._tree, _grouped(found))
 
+    def found_in_shared(self, look: Callable[[SharedSpec], Iterable[Fault]]) -> list[Fault]:
+        return located(self._tree, _below(("shared",), look(self.shared))) if self.shared else []
+
     def warnings(self, usual_zone: str) -> list[str]:
         """Values that may not mean what their author thinks. One of a template is told once."""
         found = _below(("shared",), surprises(self.shared, usual_zone)) if self.shared else []

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from health.phrases import phrase
+from triggers.specs.alert import CompanyAlerts
 from triggers.specs.document import MOST_NAMES, Document
 from triggers.specs.member import Members
 from triggers.specs.spec import Spec
@@ -24,6 +25,7 @@ class SharedSpec(Spec):
     example = "{semaphores: {sefaz: 10}}"
     hints = dict.fromkeys(("jobs", "calendars", "tags"), phrase("It belongs in a template."))
 
+    alerts: CompanyAlerts | None = None
     members: Members | None = None
 
 

@@ -8,7 +8,7 @@ from ninja import Query
 from pydantic import BaseModel
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.routes import executions, holds, jobs
+from scheduler_project.api.routes import executions, holds, jobs, silences
 from scheduler_project.api.shapes import USUAL_PAGE, Cursor, Instant, Limit, Page, Routes, key_in, page, whole
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import AlertView
@@ -19,6 +19,7 @@ from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from scheduler_project.facade.job_views import JobView, SemaphoreView
 from scheduler_project.facade.runs import Replayed
+from scheduler_project.facade.silences import SilenceEnded, SilenceView
 from scheduler_project.facade.tenancy import SecretView
 from scheduler_project.facade.tokens import TokenView
 
@@ -52,6 +53,9 @@ routes.post("/dead-letters/replay", response={202: Replayed})(_across(executions
 routes.post("/batch/replay", response={202: Page[ExecutionView]})(_across(executions.replay_executions))
 routes.post("/batch/dismiss", response=executions.Dismissed)(_across(executions.dismiss_dead_letters))
 routes.post("/jobs/{path:name}/run", response={202: Done[ExecutionView]})(_across(jobs.run_job))
+routes.get("/silences", response=Page[SilenceView])(_across(silences.list_silences))
+routes.post("/silences", response=Done[SilenceView])(_across(silences.begin_silence))
+routes.delete("/silences", response=Done[SilenceEnded])(_across(silences.end_silence))
 
 
 @routes.get("/jobs", response=Page[JobView])

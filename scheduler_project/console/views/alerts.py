@@ -1,7 +1,8 @@
 """Alert rules, test messages, and what has been sent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from django.contrib import messages
 from django.forms import BaseFormSet
@@ -16,12 +17,22 @@ from scheduler_project.console.forms.alerts import RuleForm, RuleForms
 from scheduler_project.console.pages import action, go_to, number, page, tell_saved, typed
 from scheduler_project.console.refusals import fault_in_words, in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
-from scheduler_project.facade.job_views import JobView
+from scheduler_project.facade.alerts import DeliveryView
+from scheduler_project.facade.job_views import ApplyResult, JobView
 from scheduler_project.facade.revisions import revision_of
 from triggers.differences import Definition
 from triggers.specs import AlertSpec, Document, Invalid, JobSpec
 
 PAGE_SIZE = 30
+
+
+class Owner(NamedTuple):
+    """Whose rules a form edits: a job's, a company's or the shared ones. `route` is that of their list."""
+
+    title: str
+    route: str
+    save: Callable[..., ApplyResult]
+    job: JobView | None = None
 
 
 def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
@@ -31,7 +42,11 @@ def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 
 def deliveries(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    found = scheduler.deliveries(before=number(typed(request, "before") or "0") or None, limit=PAGE_SIZE + 1)
+    return deliveries_page(request, scheduler.deliveries)
+
+
+def deliveries_page(request: HttpRequest, read: Callable[..., list[DeliveryView]]) -> HttpResponse:
+    found = read(before=number(typed(request, "before") or "0") or None, limit=PAGE_SIZE + 1)
     following = found[PAGE_SIZE - 1].id if found[PAGE_SIZE:] else None
     return page(request, "deliveries", _("Alerts"), deliveries=found[:PAGE_SIZE], following=following)
 
@@ -40,7 +55,19 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     scheduler.require(Role.ADMIN)
     job = job_of(request, scheduler, "job") if request.GET.get("job") else None
     specs = job.spec.alerts if job else scheduler.company_alerts()
-    stored = _definition(specs)
+    save = partial(scheduler.save_alerts, job=job.name if job else None)
+    owner = Owner(job.name if job else _("All jobs"), "alerts", save, job)
+    return rules_form(request, scheduler, owner, specs, scheduler.services_of(specs))
+
+
+def rules_form(
+    request: HttpRequest,
+    scheduler: ConsoleScheduler,
+    owner: Owner,
+    specs: Sequence[AlertSpec],
+    services: Mapping[str, str],
+) -> HttpResponse:
+    job, stored = owner.job, _definition(specs)
     opened, conflict = opened_with(request, stored), None
     rules = _rule_forms(request.POST or None, stored, job)
     if request.POST and rules.is_valid():
@@ -49,9 +76,9 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         try:
             if opened == stored:
                 revision = revision_of(stored or None)
-                saved = scheduler.save_alerts(sent, job=job.name if job else None, if_revision=revision)
+                saved = owner.save(sent, if_revision=revision)
                 tell_saved(request, saved, _("Saved."))
-                return go_to(scheduler, "alerts")
+                return go_to(scheduler, owner.route)
             conflict = conflict_of(
                 opened, _definition(_parsed({"alerts": sent}, job)), stored, partial(_parsed, job=job)
             )
@@ -65,15 +92,14 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
                         messages.error(request, fault_in_words(fault))
         except Refused as refusal:
             messages.error(request, in_words(refusal))
-    services = sorted(scheduler.services_of(specs).items())
-    title = job.name if job else _("All jobs")
     return page(
         request,
         "alert_rules",
-        title,
+        owner.title,
+        back=owner.route,
         job=job,
         rules=rules,
-        services=services,
+        services=sorted(services.items()),
         opened=signed(opened),
         conflict=conflict,
     )
@@ -96,7 +122,10 @@ def _rule_forms(data: QueryDict | None, shown: Definition, job: JobView | None) 
 
 @action
 def test(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    sent = scheduler.test_alert(typed(request, "destination") or None)
+    return outcome_of_test(scheduler.test_alert(typed(request, "destination") or None))
+
+
+def outcome_of_test(sent: Sequence[DeliveryView]) -> str:
     if failures := [
         one.destination + ": " + translated(one.error) for one in sent if one.status != DeliveryStatus.SENT
     ]:

@@ -42,6 +42,7 @@ def now(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpResponse:
         latest=[one for one in latest if one.finished_at and one.finished_at >= a_day_ago],
         service=scheduler.service(),
         on_hold=scheduler.on_hold(),
+        silenced=scheduler.silenced(),
         stalled_since=scheduler.stalled_since(),
         approvals=scheduler.to_approve(ROWS),
         runs=scheduler.running(ROWS),
@@ -70,7 +71,7 @@ def jobs(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpResponse:
 
 @action
 def run(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
-    done = _noting_the_barred(request, scheduler.run(typed(request, "job")))
+    done = noting_the_barred(request, scheduler.run(typed(request, "job")))
     count = len(done.results)
     told = ngettext("It will run in %(count)s company.", "It will run in %(count)s companies.", count)
     return told % {"count": count}
@@ -78,7 +79,7 @@ def run(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
 
 @action
 def pause(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
-    done = _noting_the_barred(request, scheduler.pause(chosen(request, "job")))
+    done = noting_the_barred(request, scheduler.pause(chosen(request, "job")))
     if not (count := sum(map(bool, done.results.values()))):
         return _("It was paused already.")
     return ngettext("Paused in %(count)s company.", "Paused in %(count)s companies.", count) % {
@@ -88,7 +89,7 @@ def pause(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
 
 @action
 def resume(request: HttpRequest, scheduler: ConsoleAllCompanies) -> str:
-    done = _noting_the_barred(request, scheduler.resume(chosen(request, "job")))
+    done = noting_the_barred(request, scheduler.resume(chosen(request, "job")))
     if not (count := sum(map(bool, done.results.values()))):
         return _("It was not paused.")
     told = ngettext("Resumed in %(count)s company.", "Resumed in %(count)s companies.", count)
@@ -100,7 +101,7 @@ def hold(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpResponse:
     form = HoldForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with form.showing_refusals():
-            _noting_the_barred(request, scheduler.hold(form.cleaned_data["duration"]))
+            noting_the_barred(request, scheduler.hold(form.cleaned_data["duration"]))
             return go_to(scheduler, "now")
     return page(request, "all_companies/hold", _("Put all on hold"), form=form, on_hold=scheduler.on_hold())
 
@@ -110,7 +111,7 @@ def end_hold(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpRespon
     form = EndHoldForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         with form.showing_refusals():
-            ended = _noting_the_barred(request, scheduler.end_hold(**form.cleaned_data)).results.values()
+            ended = noting_the_barred(request, scheduler.end_hold(**form.cleaned_data)).results.values()
             count, skipped = sum(one.was_on for one in ended), sum(one.skipped for one in ended)
             messages.success(request, _("Holds ended: %(count)s.") % {"count": count})
             if skipped:
@@ -120,7 +121,7 @@ def end_hold(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpRespon
     return page(request, "all_companies/end_hold", _("End all holds"), form=form, on_hold=scheduler.on_hold())
 
 
-def _noting_the_barred(request: HttpRequest, done: Done[Any]) -> Done[Any]:
+def noting_the_barred(request: HttpRequest, done: Done[Any]) -> Done[Any]:
     if done.not_allowed:
         told = _("Nothing was changed where you are only a viewer: %(companies)s.")
         messages.warning(request, told % {"companies": some(done.not_allowed)})

@@ -76,6 +76,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         steps=[(step, of_steps.get(f"{job.name}/{step.name}")) for step in steps],
         drawing=drawing_of_job(steps) if steps else None,
         changes=scheduler.audit(job=job.name, limit=5),
+        silences=scheduler.silences(job.name),
     )
 
 

@@ -19,6 +19,7 @@ from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import with_status
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from scheduler_project.facade.runs import Replayed
+from scheduler_project.facade.silences import SilenceEnded, SilenceView
 from triggers.specs import Invalid
 
 if TYPE_CHECKING:
@@ -56,6 +57,18 @@ class Actions(Scope, Approvals):
     def end_hold(self, *, skip_until: datetime | None = None) -> Done[HoldEnded]:
         """With `skip_until` it is refused unless every company is on hold."""
         return self._in_each(lambda one: one.end_hold(skip_until=skip_until))
+
+    def silence(self, job: str | None = None, *, duration: timedelta, reason: str) -> Done[SilenceView]:
+        if job is None:
+            return self._in_each(lambda one: one.silence(duration=duration, reason=reason))
+        return self._with_jobs(
+            job, lambda one, names: one.silence(names[0], duration=duration, reason=reason)
+        )
+
+    def end_silence(self, job: str | None = None) -> Done[SilenceEnded]:
+        if job is None:
+            return self._in_each(lambda one: one.end_silence())
+        return self._with_jobs(job, lambda one, names: one.end_silence(names[0]))
 
     def replay(self, *execution_ids: int) -> list[ExecutionView]:
         with self._changing():

@@ -14,6 +14,7 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.holds import HoldView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import check_page_size, matching
+from scheduler_project.facade.silences import SilenceView, silence_views
 from triggers.models import Job
 from triggers.specs import normalised
 from triggers.specs.text import is_storable
@@ -46,6 +47,13 @@ class Listings(Scope, Audit):
         in_force = {hold.pk: hold for hold in holds.in_force(database_now()).filter(self._own())}
         rows = self._own_companies().values_list("id", "slug")
         return [HoldView.of(slug, in_force.get(key)) for key, slug in rows]
+
+    def silences(self, job: str | None = None) -> list[SilenceView]:
+        """By company. With `job`, those that mute it."""
+        if not job:
+            return silence_views(self._own())
+        jobs = self._jobs_named(job)
+        return silence_views(Q(job__in=jobs) | Q(job=None, company__in=jobs.values("company")))
 
     def _selection(self, job: str) -> Selection:
         try:

@@ -1,0 +1,48 @@
+"""Listing silences, beginning one and ending it: in one company, or in all."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from executors.models import Role
+from scheduler_project.console.forms.silences import SilenceForm
+from scheduler_project.console.pages import action, go_to, page, typed
+from scheduler_project.console.scheduler import ConsoleScope
+from scheduler_project.console.views.all_companies import noting_the_barred
+from scheduler_project.facade.all_companies.actions import Done
+from scheduler_project.facade.silences import SilenceView
+
+
+def listing(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
+    """Those that were made together, in many companies, are one line."""
+    alike: dict[object, tuple[SilenceView, list[str]]] = {}
+    for one in scheduler.silences():
+        key = (one.job, one.reason, one.by, round((one.until - one.since).total_seconds()))
+        alike.setdefault(key, (one, []))[1].append(one.company)
+    return page(request, "silences", _("Alerts"), silences=alike.values())
+
+
+def begin(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
+    scheduler.require(Role.OPERATOR)
+    sent = request.POST if request.method == "POST" else None
+    form = SilenceForm(sent, initial={"job": typed(request, "job")})
+    if form.is_valid():
+        given = form.cleaned_data
+        with form.showing_refusals():
+            done = scheduler.silence(given["job"] or None, duration=given["duration"], reason=given["reason"])
+            if isinstance(done, Done):
+                count = len(noting_the_barred(request, done).results)
+                told = ngettext("Silenced in %(count)s company.", "Silenced in %(count)s companies.", count)
+                messages.success(request, told % {"count": count})
+            return go_to(scheduler, "silences")
+    return page(request, "silence", _("Silence alerts"), form=form)
+
+
+@action
+def end(request: HttpRequest, scheduler: ConsoleScope) -> str:
+    done = scheduler.end_silence(typed(request, "job") or None)
+    each = noting_the_barred(request, done).results.values() if isinstance(done, Done) else [done]
+    if not (count := sum(one.was_on for one in each)):
+        return _("That silence had already ended.")
+    return ngettext("%(count)s silence ended.", "%(count)s silences ended.", count) % {"count": count}
