@@ -13,7 +13,7 @@ import psycopg
 from benchmarks import report
 from benchmarks.bench import Bench
 from benchmarks.results import Results
-from benchmarks.systems import SYSTEMS
+from benchmarks.systems import SYSTEMS, Cron, cron
 from benchmarks.systems.python_peer import PythonPeer
 from benchmarks.systems.quartz import JARS, QUARTZ_JAR
 from benchmarks.systems.system import PEER_PYTHON, ROOT
@@ -31,13 +31,11 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "-s", "--system", "systems", multiple=True, type=click.Choice([*SYSTEMS, "peers"]), help="Only these."
 )
-@click.option("--runs", default=3, type=COUNT, help="The report takes their median.")
+@click.option("--runs", default=5, type=COUNT, help="The report takes their median.")
 @click.option(
     "--cap", default=45.0, type=POSITIVE, help="The seconds after which a job counts as not started."
 )
-@click.option(
-    "-w", "--workers", multiple=True, type=COUNT, help="A peer's processes or threads. A burst tries each."
-)
+@click.option("--pool", help='The peers\' workers, as in "200 threads". By default, the best of `tuning`.')
 @click.option(
     "--size",
     "sizes",
@@ -77,15 +75,19 @@ def _parts(steps, kinds):
     parts = {}
     for step in steps:
         if step in SIDE_BY_SIDE:
-            for kind in kinds:
-                _require(kind)
-                parts[f"{step} {kind.name}"] = partial(SIDE_BY_SIDE[step], kind=kind)
+            workload, takes_part = SIDE_BY_SIDE[step]
+            if chosen := [_required(kind) for kind in kinds if takes_part(kind)]:
+                parts[step] = partial(workload, kinds=chosen)
         elif step in AGENDA_ALONE and SYSTEMS["agenda"] in kinds:
             parts[step] = AGENDA_ALONE[step]
     return parts
 
 
-def _require(kind):
+def _required(kind):
+    if kind is Cron and not (os.geteuid() == 0 and Path(cron.PROGRAM).exists() and shutil.which("curl")):
+        raise click.ClickException(
+            "Cron is measured as root. Choose other systems with --system, or run: apt-get install cron curl"
+        )
     if issubclass(kind, PythonPeer) and not PEER_PYTHON.exists():
         raise click.ClickException("The Python peers are not installed. `make bench` installs them.")
     if kind.name == "quartz" and not (
@@ -95,13 +97,14 @@ def _require(kind):
             "Quartz is not installed. Choose other systems with --system, or run: "
             "apt-get install default-jdk-headless libquartz2-java libpostgresql-jdbc-java"
         )
+    return kind
 
 
 def _measure(parts, results, **options):
     failed = []
-    with Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB") as postgres, Redis() as redis:
-        results.describe(_machine(postgres, redis))
-        bench = Bench(postgres, redis, results, **options)
+    with Postgres(durable=True, shared_buffers="1GB", max_wal_size="4GB") as postgres:
+        results.describe(_machine(postgres))
+        bench = Bench(postgres, results, **options)
         for name, part in parts.items():
             began = time.monotonic()
             try:
@@ -113,15 +116,17 @@ def _measure(parts, results, **options):
     return failed
 
 
-def _machine(postgres, redis):
+def _machine(postgres):
     with psycopg.connect(postgres.url) as connection:
         postgres_version = connection.info.parameter_status("server_version").split()[0]
+    with Redis() as redis:
+        redis_version = redis.client().info()["redis_version"]
     memory = psutil.virtual_memory().total / 2**30
     return {
         "machine": f"{os.cpu_count()} {platform.machine()} cores and {memory:.0f} GiB",
         "Python": platform.python_version(),
         "PostgreSQL": postgres_version,
-        "Redis": redis.client().info()["redis_version"],
+        "Redis": redis_version,
     }
 
 

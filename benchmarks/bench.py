@@ -1,13 +1,14 @@
 """What every workload is handed: the servers, the options and the place for its results."""
 
-from contextlib import contextmanager
+import time
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from benchmarks import volley
-from benchmarks.results import NOISY_CORES, Results
+from benchmarks.results import NOISY_CORES, Results, median
 from benchmarks.systems import Agenda
-from benchmarks.systems.agenda import DEFAULT
-from tests.support.servers import Postgres, Redis
+from tests.support.servers import Postgres
 
 SMALL_BURST, LARGE_BURST = 1000, 10_000
 _WARM_UP_CAP = 120
@@ -16,11 +17,10 @@ _WARM_UP_CAP = 120
 @dataclass
 class Bench:
     postgres: Postgres
-    redis: Redis
     results: Results
     runs: int
     cap: float
-    workers: tuple[int, ...]
+    pool: str | None
     sizes: tuple[int, ...]
     job_kinds: tuple[str, ...]
     soak_minutes: float
@@ -28,20 +28,21 @@ class Bench:
     def size(self, usual):
         return self.sizes[-1] if self.sizes else usual
 
-    def worker_counts(self, kind):
-        """Those to try in a burst. Agenda is compared with its default settings only."""
-        return kind.worker_counts if issubclass(kind, Agenda) else self.workers or kind.worker_counts
-
     @contextmanager
-    def installed(self, kind=Agenda, workers=None, **settings):
-        """On a database of its own, and not started. By default with the workers that did best in a burst."""
-        with kind(self.postgres, self.redis, workers or self._usual_workers(kind), **settings) as system:
+    def installed(self, kind=Agenda, pool=None, **settings):
+        """On a database and a Redis of its own, and not started. By default with its best pool."""
+        with kind(self.postgres, pool or self._best_pool(kind), **settings) as system:
             self.results.describe({system.title: system.version()})
             try:
                 yield system
             except Exception as error:
                 error.add_note(system.logs())
                 raise
+
+    @contextmanager
+    def all_installed(self, kinds, pool_of=lambda kind: None):
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.installed(kind, pool_of(kind))) for kind in kinds]
 
     def warm_up(self, system):
         """Start it if need be, and let it open its connections, import and compile."""
@@ -50,6 +51,21 @@ class Bench:
         jobs = system.warm_up_jobs
         if volley.fire(system, volley.all_at_once(jobs), _WARM_UP_CAP).started < jobs:
             raise RuntimeError(f"{system.title} did not finish its warm-up.")
+
+    def by_turns(self, systems, measure):
+        """Each system in turn, once a run, since the machine's speed drifts. The order is reversed each time.
+
+        `measure` starts the system, and yields pairs of a case and its figures.
+        """
+        runs, began = defaultdict(list), int(time.time())
+        for number in range(self.runs):
+            for system in reversed(systems) if number % 2 else systems:
+                for case, figures in measure(system):
+                    runs[case, system].append({**figures, "round": f"{began}/{number}"})
+                    self.record(case, system, runs[case, system])
+                system.stop()
+                system.discard_backlog()
+                system.settle()
 
     def repeat(self, case, system, offsets, extra=lambda _: {}):
         """The same volley, once a run. `extra` takes a volley and gives further figures."""
@@ -76,10 +92,12 @@ class Bench:
         )
         foreign = last.get("foreign_cores", 0)
         noise = f"  BUSY MACHINE: {foreign:.1f} cores went to other programs" if foreign > NOISY_CORES else ""
-        print(f"{case} {system.name} ({system.workers}) run {len(runs)}: {shown}{noise}", flush=True)
+        print(f"{case} {system.name} ({system.pool}) run {len(runs)}: {shown}{noise}", flush=True)
 
-    def _usual_workers(self, kind):
+    def _best_pool(self, kind):
+        """Agenda is compared with its default settings only."""
         if issubclass(kind, Agenda):
-            return DEFAULT
-        best = (self.results.best_workers(f"burst-{size}", kind.name) for size in (LARGE_BURST, SMALL_BURST))
-        return next(filter(None, [*self.workers, *best]), kind.worker_counts[0])
+            return kind.pools[0]
+        tried = {pool: self.results.runs(f"tuning {pool}", kind.name) for pool in kind.pools}
+        lateness = {pool: median(runs, "p99") for pool, runs in tried.items() if runs}
+        return self.pool or min(lateness, key=lateness.get, default=kind.pools[0])

@@ -9,7 +9,7 @@ NOISY_CORES = 0.25
 
 
 class Results:
-    """Runs are kept by case, system and number of workers. In the file, null is a time beyond the cap."""
+    """Runs are kept by case and system. In the file, null is a time beyond the cap."""
 
     def __init__(self, path):
         self._path = path
@@ -29,48 +29,49 @@ class Results:
         entry = {
             "measured": datetime.now(UTC).isoformat(timespec="seconds"),
             "version": self.about[system.title],
+            "pool": system.pool,
             "runs": _plain(runs),
         }
-        self._data["cases"].setdefault(case, {}).setdefault(system.name, {})[str(system.workers)] = entry
+        self._data["cases"].setdefault(case, {})[system.name] = entry
         self._store()
 
     def cases(self, prefix=""):
         return [case for case in self._data["cases"] if case.startswith(prefix)]
 
-    def tried(self, case, system):
-        """The runs, by number of workers, the latest measured last."""
-        entries = self._data["cases"].get(case, {}).get(system, {})
-        in_order = sorted(entries.items(), key=lambda item: item[1]["measured"])
-        return {int(workers) if workers.isdigit() else workers: entry["runs"] for workers, entry in in_order}
+    def runs(self, case, system="agenda"):
+        return self._entry(case, system).get("runs")
 
-    def best_workers(self, case, system):
-        tried = self.tried(case, system)
-        return min(tried, key=lambda n: (median(tried[n], "p99"), -median(tried[n], "started")), default=None)
+    def pool(self, case, system):
+        return self._entry(case, system).get("pool")
 
-    def best(self, case, system):
-        return self.tried(case, system).get(self.best_workers(case, system))
-
-    def latest(self, case, system):
-        """The number of workers and the runs, or two Nones."""
-        return next(reversed(self.tried(case, system).items()), (None, None))
+    def ratios(self, case, figure, system):
+        """That system's figure over Agenda's, for each round in which both ran."""
+        own = {run["round"]: run for run in self.runs(case) or () if "round" in run}
+        return [
+            median([run], figure) / median([own[run["round"]]], figure)
+            for run in self.runs(case, system) or ()
+            if run.get("round") in own
+        ]
 
     def versions(self, system):
         """The cases that were measured on each version of the system."""
         cases = {}
         for case, systems in self._data["cases"].items():
-            for version in {entry["version"] for entry in systems.get(system, {}).values()}:
-                cases.setdefault(version, []).append(case)
+            if system in systems:
+                cases.setdefault(systems[system]["version"], []).append(case)
         return cases
 
     def disturbed(self):
         """What was measured while other programs kept the machine busy."""
         return [
-            f"{case} {system} ({workers})"
+            f"{case} {system}"
             for case, systems in self._data["cases"].items()
-            for system in systems
-            for workers, runs in self.tried(case, system).items()
-            if "foreign_cores" in runs[0] and median(runs, "foreign_cores") > NOISY_CORES
+            for system, entry in systems.items()
+            if "foreign_cores" in entry["runs"][0] and median(entry["runs"], "foreign_cores") > NOISY_CORES
         ]
+
+    def _entry(self, case, system):
+        return self._data["cases"].get(case, {}).get(system, {})
 
     def _stored(self):
         return json.loads(self._path.read_text()) if self._path.exists() else {"about": {}, "cases": {}}

@@ -54,7 +54,7 @@ def watch(system, offsets, first, cap):
     """Wait for the starts of a volley that `arm` has made due at `first`."""
     time.sleep(max(first - _CALM / 2 - time.time(), 0))
     before = Usage.of(system)
-    system.stamps.wait_for([*offsets, _CANARY], first + max(offsets.values()) + cap)
+    system.stamps.wait_for(offsets, first + max(offsets.values()) + cap)
     usage = Usage.of(system) - before
     started = system.stamps.started
     lateness = {name: started.get(name, math.inf) - first - offset for name, offset in offsets.items()}

@@ -1,5 +1,7 @@
 import java.io.FileOutputStream;
 import java.io.IOException;
+import java.net.Proxy;
+import java.net.URI;
 import java.time.Instant;
 import java.util.Properties;
 import org.quartz.Job;
@@ -11,14 +13,25 @@ import org.quartz.impl.StdSchedulerFactory;
 public class QuartzPeer {
     private static FileOutputStream stamps;
 
-    public static class Stamp implements Job {
+    /** What it does depends on the first word of the job's name. */
+    public static class Work implements Job {
         @Override
         public void execute(JobExecutionContext context) throws JobExecutionException {
             Instant now = Instant.now();
-            double seconds = now.getEpochSecond() + now.getNano() / 1e9;
+            String name = context.getJobDetail().getKey().getName();
             try {
-                stamps.write((context.getJobDetail().getKey().getName() + " " + seconds + "\n").getBytes());
-            } catch (IOException error) {
+                if (name.startsWith("requests-")) {
+                    URI address = URI.create(System.getenv("BENCH_URL") + "/" + name);
+                    address.toURL().openConnection(Proxy.NO_PROXY).getInputStream().close();
+                } else if (name.startsWith("commands-")) {
+                    ProcessBuilder command = new ProcessBuilder("/bin/sh", "-c", System.getenv("BENCH_COMMAND"));
+                    command.environment().put("JOB_NAME", name);
+                    command.start().waitFor();
+                } else {
+                    double seconds = now.getEpochSecond() + now.getNano() / 1e9;
+                    stamps.write((name + " " + seconds + "\n").getBytes());
+                }
+            } catch (IOException | InterruptedException error) {
                 throw new JobExecutionException(error);
             }
         }

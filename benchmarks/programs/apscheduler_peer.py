@@ -41,7 +41,7 @@ def write(dues):
 def _state(due):
     return Job(
         scheduler,
-        func="stamping:stamp",
+        func="peer_jobs:work",
         args=("",),
         kwargs={},
         trigger=IntervalTrigger(days=1, start_date=due, timezone=UTC),

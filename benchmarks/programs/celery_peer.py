@@ -3,7 +3,7 @@
 import os
 
 from celery import Celery
-from stamping import stamp
+from peer_jobs import work
 
 app = Celery("peer", broker=os.environ["BENCH_REDIS"])
 app.conf.update(
@@ -28,4 +28,4 @@ else:
         task_ignore_result=True,
     )
 
-app.task(name="stamp")(stamp)
+app.task(name="stamp")(work)

@@ -14,3 +14,6 @@ DATABASES = {
         "OPTIONS": {"server_side_binding": True, "prepare_threshold": 5},
     }
 }
+# PostgreSQL would refuse a connection for each of a thousand greenlets.
+if int(os.environ["BENCH_WORKERS"]) > 50:
+    DATABASES["default"].update(CONN_MAX_AGE=0, OPTIONS={"pool": {"max_size": 20}})

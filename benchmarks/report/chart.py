@@ -22,7 +22,7 @@ def draw(results):
     """The SVG, or nothing while no burst is measured."""
     shapes, top = [], MARGIN
     for case in by_size(results, "burst"):
-        measured = {system: runs for system in SYSTEMS.values() if (runs := results.best(case, system.name))}
+        measured = {system: runs for system in SYSTEMS.values() if (runs := results.runs(case, system.name))}
         lengths = {system: min(median(runs, "p99"), runs[0]["cap"]) for system, runs in measured.items()}
         title = f"{size_of(case):,} jobs due at once: time until 99% have started (shorter is better)"
         shapes.append(f'<text class="title" x="{MARGIN}" y="{top + 14}">{title}</text>')

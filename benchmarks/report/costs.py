@@ -9,8 +9,8 @@ _DAY = 86400
 
 def section(results):
     loads = {
-        "In a burst": results.best(f"burst-{LARGE_BURST}", "agenda"),
-        "At 100 a second": results.latest("soak", "agenda")[1],
+        "In a burst": results.runs(f"burst-{LARGE_BURST}"),
+        "At 100 a second": results.runs("soak"),
     }
     loads = {title: runs for title, runs in loads.items() if runs}
     if not loads:
@@ -31,7 +31,7 @@ def section(results):
 
 
 def _storage(results):
-    if not (windows := results.latest("soak", "agenda")[1]):
+    if not (windows := results.runs("soak")):
         return ""
     size = median(windows, "row_bytes")
     return (

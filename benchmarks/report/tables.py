@@ -3,46 +3,53 @@
 from itertools import accumulate
 
 from benchmarks.report.targets import page_times
-from benchmarks.report.wording import by_size, duration, lateness, megabytes, size_of, table
+from benchmarks.report.wording import by_size, duration, lateness, megabytes, size_of, table, times
 from benchmarks.results import median
-from benchmarks.systems import SYSTEMS
-from benchmarks.systems.agenda import DEFAULT
-from benchmarks.workloads.waiting import KINDS
+from benchmarks.systems import SYSTEMS, Agenda
+from benchmarks.workloads.waiting import JOBS, KINDS
 
 
 def bursts(results):
-    rows = [
-        [
-            f"{size_of(case):,}",
-            system.title,
-            "default settings" if workers == DEFAULT else f"{workers} {system.worker_noun[workers != 1]}",
-            lateness(runs, "p50"),
-            lateness(runs, "p99"),
-            ", ".join(lateness([run], "p99") for run in runs),
-            _started(runs),
-        ]
-        for case in by_size(results, "burst")
-        for system in SYSTEMS.values()
-        for workers, runs in sorted(results.tried(case, system.name).items())
-    ]
-    return table(["Jobs", "System", "Workers", "Median", "p99", "p99 of each run", "Started"], rows)
+    return _compared(results, {case: f"{size_of(case):,}" for case in by_size(results, "burst")})
 
 
 def waiting(results):
-    cases = {"mix": "the mix", **{f"waiting-{kind}": title for kind, title in KINDS.items()}}
+    return _compared(results, {"mix": "the mix", **{f"waiting-{kind}": name for kind, name in KINDS.items()}})
+
+
+def _compared(results, cases):
     rows = [
         [
-            f"{runs[0]['jobs']:,}",
             title,
+            system.title,
+            results.pool(case, system.name),
             lateness(runs, "p50"),
             lateness(runs, "p99"),
-            ", ".join(lateness([run], "worst") for run in runs),
+            times(ratios) if system is not Agenda and ratios else "",
+            megabytes(median(runs, "memory")) if "memory" in runs[0] else "",
             _started(runs),
         ]
         for case, title in cases.items()
-        for runs in results.tried(case, "agenda").values()
+        for system in SYSTEMS.values()
+        if (runs := results.runs(case, system.name))
+        for ratios in [results.ratios(case, "p99", system.name)]
     ]
-    return table(["Jobs", "Kind", "Median", "p99", "Last start of each run", "Started"], rows)
+    return table(["Jobs", "System", "Workers", "Median", "p99", "p99 ÷ Agenda's", "Memory", "Started"], rows)
+
+
+def tuning(results):
+    rows = [
+        [system.title, "; ".join(tried)]
+        for system in SYSTEMS.values()
+        if (
+            tried := [
+                f"{pool}: {lateness(runs, 'p99')}"
+                for pool in system.pools
+                if (runs := results.runs(f"tuning {pool}", system.name))
+            ]
+        )
+    ]
+    return table(["Peer", "p99 of one burst"], rows)
 
 
 def idle(results):
@@ -50,13 +57,14 @@ def idle(results):
     if not cases:
         return ""
     rows = [
-        [system.title, *(lateness(results.latest(case, system.name)[1], "p50") for case in cases)]
+        [system.title, *(lateness(results.runs(case, system.name), "p50") for case in cases)]
         for system in SYSTEMS.values()
+        if any(results.runs(case, system.name) for case in cases)
     ]
     starts = [
         [f"{size_of(case):,}", duration(median(runs, "start_up")), megabytes(median(runs, "memory"))]
         for case in beats
-        for _, runs in [results.latest(case, "agenda")]
+        for runs in [results.runs(case)]
     ]
     return "\n\n".join(
         [
@@ -67,23 +75,26 @@ def idle(results):
 
 
 def losses(results):
-    compared = [(case, "p99", "{:,} due at once, p99", results.best) for case in by_size(results, "burst")]
-    compared += [
-        (case, "p50", "One fire among {:,} idle, median", lambda *key: results.latest(*key)[1])
-        for case in by_size(results, "idle")
+    compared = [
+        *((case, "p99", f"{size_of(case):,} due at once, p99") for case in by_size(results, "burst")),
+        *((f"waiting-{kind}", "p99", f"{JOBS:,} {name}, p99") for kind, name in KINDS.items()),
+        *(
+            (case, "p50", f"One fire among {size_of(case):,} idle, median")
+            for case in by_size(results, "idle")
+        ),
     ]
     rows = [
-        [title.format(size_of(case)), system.title, lateness(theirs, figure), lateness(own, figure)]
-        for case, figure, title, runs_of in compared
-        if (own := runs_of(case, "agenda"))
+        [title, system.title, lateness(theirs, figure), lateness(own, figure)]
+        for case, figure, title in compared
+        if (own := results.runs(case))
         for system in SYSTEMS.values()
-        if (theirs := runs_of(case, system.name)) and median(theirs, figure) < median(own, figure)
+        if (theirs := results.runs(case, system.name)) and median(theirs, figure) < median(own, figure)
     ]
     return table(["Workload", "Peer", "Its lateness", "Agenda's"], rows)
 
 
 def pages(results):
-    _, runs = results.latest("pages", "agenda")
+    runs = results.runs("pages")
     if not runs:
         return ""
     slowest = sorted(page_times(runs).items(), key=lambda item: -item[1])[:8]
@@ -92,7 +103,7 @@ def pages(results):
 
 
 def soak(results):
-    windows = results.latest("soak", "agenda")[1] or []
+    windows = results.runs("soak") or []
     ends = accumulate(window["seconds"] for window in windows)
     rows = [
         [
@@ -117,6 +128,7 @@ def _started(runs):
 SECTIONS = {
     "Bursts": bursts,
     "Jobs that wait": waiting,
+    "The peers' pools": tuning,
     "Idle triggers": idle,
     "Where a peer is sooner": losses,
     "The slowest screens and lists": pages,

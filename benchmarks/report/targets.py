@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 
 from benchmarks.bench import LARGE_BURST, SMALL_BURST
-from benchmarks.report.wording import duration, lateness, megabytes
+from benchmarks.report.wording import duration, lateness, megabytes, middle, times
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
 from benchmarks.workloads import history, idle, mix, steps, templates, wait_for, waiting
@@ -24,6 +24,7 @@ def rows(results):
     semaphore, among = f"{small}, under one semaphore", "One fire a second among idle triggers"
     companies, long_history = "1,000 companies and 100 tags", "2,000,000 rows of history"
     mixed, resting = "100 commands, 100 requests and 20 Python jobs that wait 10 s", "An idle `agenda up`"
+    large_case = f"burst-{LARGE_BURST}"
     targets = [
         (mixed, f"all started within {mix.START_TARGET} s", _mix_starts),
         (mixed, "an every-second job at most 1 s late", _mix_short_job),
@@ -36,12 +37,26 @@ def rows(results):
             )
             for kind, limit in {"requests": 2, "commands": 5, "commands-as-user": 5}.items()
         ),
+        (
+            f"{waiting.JOBS:,} requests that take 10 s",
+            "sooner than every peer",
+            partial(_better, "waiting-requests", "p99", ["quartz", "cron", *PYTHON_PEERS], 1),
+        ),
+        (
+            f"{waiting.JOBS:,} commands that take 10 s",
+            "sooner than cron and Quartz",
+            partial(_better, "waiting-commands", "p99", ["quartz", "cron"], 1),
+        ),
         (resting, "under 500 MB", _resting_memory),
         (resting, "under 3% of a core", partial(_resting_cores, "resting")),
         ("One `agenda up`, with the mix and busy screens", "at most 16 PostgreSQL connections", _connections),
-        (large, "p99 5× better than Quartz", partial(_better, LARGE_BURST, ["quartz"], 5)),
-        (large, "3× better than the best Python peer", partial(_better, LARGE_BURST, PYTHON_PEERS, 3)),
-        (small, "10× better than django-celery-beat", partial(_better, SMALL_BURST, PYTHON_PEERS[2:], 10)),
+        (large, "p99 5× better than Quartz", partial(_better, large_case, "p99", ["quartz"], 5)),
+        (large, "3× better than the best Python peer", partial(_better, large_case, "p99", PYTHON_PEERS, 3)),
+        (
+            small,
+            "10× better than django-celery-beat",
+            partial(_better, f"burst-{SMALL_BURST}", "p99", ["django-celery-beat"], 10),
+        ),
         (f"{semaphore} of 1", "at most 3× the plain burst", partial(_within, "semaphore-1", SMALL_BURST, 3)),
         (f"{semaphore} of 4", "at most 3× the plain burst", partial(_within, "semaphore-4", SMALL_BURST, 3)),
         (
@@ -50,7 +65,11 @@ def rows(results):
             _beside_waits,
         ),
         (among, "flat from 1,000 to 1,000,000", partial(_flat, "idle", "p50", duration, FLAT, JITTER)),
-        (among, "median within 2× of Quartz's", _beside_quartz),
+        (
+            "One fire among a million",
+            "no later than Quartz",
+            partial(_better, f"idle-{idle.SIZES[-1]}", "p50", ["quartz"], 1),
+        ),
         (among, "Beat's memory flat", partial(_flat, "beat", "memory", megabytes, FLAT_MEMORY, 0)),
         (among, "Beat's start-up flat", partial(_flat, "beat", "start_up", duration, FLAT, 0)),
         ("A step", "starts within 100 ms of the one before", partial(_at_most, "steps-alone", "worst", 0.1)),
@@ -71,6 +90,12 @@ def rows(results):
             "every screen and API list of all companies under 300 ms",
             partial(_pages, "all-companies"),
         ),
+        (
+            "Three executors at 100 fires a second, and the busy one is killed",
+            "nothing lost or doubled; lateness normal within 10 s",
+            _kill,
+        ),
+        ("`agenda jobs`", "under 1 s", _command_line),
         ("30 minutes at 100 fires a second", "memory, connections and lateness flat", _soak),
     ]
     return [[workload, target, *_judged(results, judge)] for workload, target, judge in targets]
@@ -91,22 +116,16 @@ def _needed(runs):
 
 
 def _ours(results, case):
-    return _needed(results.latest(case, "agenda")[1])
+    return _needed(results.runs(case))
 
 
-def _better(size, peers, factor, results):
-    own = _needed(results.best(f"burst-{size}", "agenda"))
-    theirs = {peer: _needed(results.best(f"burst-{size}", peer)) for peer in peers}
-    peer = min(theirs, key=lambda name: median(theirs[name], "p99"))
-    runs = theirs[peer]
-    both = f"{lateness(own, 'p99')} against {SYSTEMS[peer].title}'s {lateness(runs, 'p99')}"
-    if math.isinf(median(own, "p99")):
-        return both, False
-    if math.isinf(median(runs, "p99")):
-        least = runs[0]["cap"] / median(own, "p99")
-        return f"{both}: more than {least:.1f}×", least >= factor or None
-    ratio = median(runs, "p99") / median(own, "p99")
-    return f"{both}: {ratio:.1f}×", ratio >= factor
+def _better(case, figure, peers, factor, results):
+    """Against the peer that comes closest."""
+    ratios = {peer: _needed(results.ratios(case, figure, peer)) for peer in peers}
+    peer = min(ratios, key=lambda name: middle(ratios[name]))
+    own, theirs = (lateness(results.runs(case, name), figure) for name in ("agenda", peer))
+    shown = f"{own} against {theirs} for {SYSTEMS[peer].title}: {times(ratios[peer])}"
+    return shown, middle(ratios[peer]) >= factor
 
 
 def _within(case, size, factor, results):
@@ -122,13 +141,17 @@ def _flat(workload, figure, shown, factor, slack, results):
     return ", ".join(map(shown, values)), max(values) <= max(values[0] * factor, values[0] + slack) < math.inf
 
 
-def _beside_quartz(results):
-    pairs = [
-        [median(_needed(results.latest(f"idle-{size}", name)[1]), "p50") for name in ("agenda", "quartz")]
-        for size in idle.SIZES
-    ]
-    shown = ", ".join(f"{duration(own)} against {duration(theirs)}" for own, theirs in pairs)
-    return shown, all(own <= 2 * theirs and math.isfinite(own) for own, theirs in pairs)
+def _kill(results):
+    runs = _ours(results, "kill")
+    lost, doubled, in_flight = (sum(run[name] for run in runs) for name in ("lost", "doubled", "in_flight"))
+    worst = max(run["normal_after"] for run in runs)
+    shown = f"{lost} lost, {doubled} doubled and {in_flight} in flight in {len(runs)} kills"
+    return f"{shown}; normal after {duration(worst)} at worst", not (lost or doubled) and worst <= 10
+
+
+def _command_line(results):
+    seconds = median(_ours(results, "command-line"), "seconds")
+    return duration(seconds), seconds < 1
 
 
 def _at_most(case, figure, limit, results):
@@ -197,7 +220,8 @@ def _mix_memory(results):
 
 
 def _waiting(kind, limit, results):
-    runs = _needed(results.tried(f"waiting-{kind}", "agenda").get(waiting.JOBS))
+    if (runs := _ours(results, f"waiting-{kind}"))[0]["jobs"] != waiting.JOBS:
+        raise NotMeasured
     return _if_all_succeeded(runs, lateness(runs, "p99"), median(runs, "p99") <= limit)
 
 

@@ -1,6 +1,7 @@
 """Figures as the page shows them."""
 
 import math
+import statistics
 
 from benchmarks.results import median
 
@@ -26,6 +27,20 @@ def lateness(runs, figure):
         return "not run"
     value = median(runs, figure)
     return duration(value) if math.isfinite(value) else f"over {runs[0]['cap']:g} s"
+
+
+def times(ratios):
+    """The median of the rounds' ratios, and their range. One beyond the cap has no bound."""
+    shown = [
+        f"{ratio:.1f}" if math.isfinite(ratio) else "∞"
+        for ratio in (middle(ratios), min(ratios), max(ratios))
+    ]
+    return "{}× ({} to {})".format(*shown)
+
+
+def middle(ratios):
+    """Of an even number, the one that is worse for Agenda."""
+    return statistics.median_low(ratios)
 
 
 def megabytes(size):

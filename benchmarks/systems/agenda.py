@@ -4,10 +4,11 @@ import time
 from importlib import metadata
 
 from benchmarks.systems.system import DAY, IDLE, PROGRAMS, System, columns_of
+from tests.cluster.rig import Cluster
 from tests.support.site import Site
 
-# In place of a number of workers: `concurrency` is not set.
-DEFAULT = "default"
+# In place of a pool, which for Agenda is its `concurrency`.
+DEFAULT = "default settings"
 
 _JOBS = """
 INSERT INTO triggers_job (company_id, name, description, kind, target, options, params, tags,
@@ -35,7 +36,8 @@ _GIVEN = "unnest(%(names)s::text[], %(dues)s::bigint[], %(companies)s::bigint[])
 class Agenda(System):
     name = "agenda"
     title = "Agenda"
-    worker_counts = (DEFAULT,)
+    pools = (DEFAULT,)
+    light_workers = "places"
     tables = ("triggers_job", "triggers_trigger")
     most_idle = 1_000_000
 
@@ -46,18 +48,18 @@ class Agenda(System):
         self.owners = {}
 
     def new_database(self):
-        site = Site(
-            self.postgres,
-            redis=self.redis,
-            AGENDA_HA_ENABLED="true",
-            AGENDA_CONCURRENCY=None if self.workers == DEFAULT else self.workers,
-            AGENDA_JOB_MODULES="agenda_jobs",
-            BENCH_STAMPS=self.stamps.path,
-            PYTHONPATH=PROGRAMS,
+        self.site = self.cleanup.enter_context(Site(self.postgres, redis=self.redis, **self._environment()))
+        return self.site.database_url
+
+    def _environment(self):
+        return {
+            "AGENDA_HA_ENABLED": "true",
+            "AGENDA_CONCURRENCY": None if self.pool == DEFAULT else self.workers,
+            "AGENDA_JOB_MODULES": "agenda_jobs",
+            "BENCH_STAMPS": self.stamps.path,
+            "PYTHONPATH": PROGRAMS,
             **self._settings,
-        )
-        self.site = self.cleanup.enter_context(site)
-        return site.database_url
+        }
 
     def install(self):
         self.company = self.add_company("default")
@@ -122,3 +124,16 @@ class AgendaUp(Agenda):
 
     def start(self):
         self.site.wait_for_worker(self.site.wait_for_web(self.launch("up", self.site.program, "up")))
+
+
+class AgendaCluster(Agenda):
+    """Three servers, each an `agenda up` without the web server."""
+
+    def new_database(self):
+        cluster = Cluster(self.postgres, 3, links=False, broker=self.redis, **self._environment())
+        self.cluster = self.cleanup.enter_context(cluster)
+        self.site = cluster.site
+        return self.site.database_url
+
+    def start(self):
+        self.processes = {server.name: server.process for server in self.cluster.start().servers}

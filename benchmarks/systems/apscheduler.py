@@ -12,8 +12,7 @@ _PROGRAM = (PEER_PYTHON, PROGRAMS / "apscheduler_peer.py")
 class APScheduler(PythonPeer):
     name = package = "apscheduler"
     title = "APScheduler"
-    worker_counts = (10,)
-    worker_noun = ("thread", "threads")
+    pools = ("10 threads", "1 thread", "50 threads")
     tables = ("apscheduler_jobs",)
 
     def start(self):

@@ -7,12 +7,15 @@ from benchmarks.systems.python_peer import PythonPeer
 from benchmarks.systems.system import DAY, GIVEN, PEER_PYTHON, columns_of
 
 _CELERY = (PEER_PYTHON, "-m", "celery", "--app", "celery_peer")
+_POOLS = {"process": "solo", "processes": "prefork", "threads": "threads", "greenlets": "gevent"}
 
 
 class CeleryPeer(PythonPeer):
+    light_workers = "greenlets"
+
     def start_worker(self):
-        # One worker is the solo pool, which saves the pipe between the main process and a child.
-        pool = ["--pool", "solo"] if self.workers == 1 else ["--concurrency", self.workers]
+        # One process is the solo pool, which saves the pipe between the main process and a child.
+        pool = ["--pool", _POOLS[self.pool.split()[1]], "--concurrency", self.workers]
         quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         self.launch("worker", *_CELERY, "worker", *pool, *quiet).wait_for_log("[queues]")
 
@@ -22,11 +25,12 @@ class CeleryPeer(PythonPeer):
 
 class DjangoCeleryBeat(CeleryPeer):
     name = package = title = "django-celery-beat"
-    worker_counts = (2,)
+    pools = ("2 processes", "1 process", "4 threads", "20 greenlets")
     tables = ("django_celery_beat_periodictask",)
 
     def environment(self):
-        return {**super().environment(), "DJANGO_SETTINGS_MODULE": "celery_peer_settings"}
+        own = {"DJANGO_SETTINGS_MODULE": "celery_peer_settings", "BENCH_WORKERS": str(self.workers)}
+        return super().environment() | own
 
     def install(self):
         self.run(PEER_PYTHON, "-m", "django", "migrate")
@@ -66,7 +70,7 @@ class RedBeat(CeleryPeer):
     name = "redbeat"
     package = "celery-redbeat"
     title = "RedBeat"
-    worker_counts = (1,)
+    pools = ("1 process", "2 processes", "4 threads", "20 greenlets")
 
     def start(self):
         self.start_beat()

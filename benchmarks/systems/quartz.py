@@ -14,7 +14,7 @@ _TABLES = "org/quartz/impl/jdbcjobstore/tables_postgres.sql"
 _ROWS = (
     """INSERT INTO qrtz_job_details (sched_name, job_name, job_group, job_class_name, is_durable,
            is_nonconcurrent, is_update_data, requests_recovery)
-       SELECT 'bench', name, 'DEFAULT', 'QuartzPeer$Stamp', false, false, false, false FROM {wanted}
+       SELECT 'bench', name, 'DEFAULT', 'QuartzPeer$Work', false, false, false, false FROM {wanted}
        ON CONFLICT DO NOTHING""",
     """INSERT INTO qrtz_triggers (sched_name, trigger_name, trigger_group, job_name, job_group,
            next_fire_time, prev_fire_time, priority, trigger_state, trigger_type, start_time, end_time,
@@ -32,8 +32,7 @@ _ROWS = (
 class Quartz(System):
     name = "quartz"
     title = "Quartz"
-    worker_counts = (50,)
-    worker_noun = ("thread", "threads")
+    pools = ("50 threads", "10 threads", "200 threads", "1000 threads")
     tables = ("qrtz_job_details", "qrtz_triggers", "qrtz_simple_triggers")
     most_idle = 1_000_000
     warm_up_jobs = 2000  # For the JVM's compiler.
@@ -72,12 +71,6 @@ class Quartz(System):
         with self.database.transaction():
             for statement in _ROWS:
                 self.sql(statement.format(wanted=GIVEN), **columns_of(dues))
-
-    def add_idle(self, total):
-        # Its connections would keep the plans that they made for the smaller table.
-        self.stop()
-        super().add_idle(total)
-        self.start()
 
     def write_idle(self, first, end, earliest):
         for statement in _ROWS:

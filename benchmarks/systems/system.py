@@ -12,6 +12,7 @@ from benchmarks.stamps import Stamps
 from tests.support.environment import clean_environment
 from tests.support.janitor import temporary_folder
 from tests.support.processes import Process
+from tests.support.servers import Redis
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "benchmarks/programs"
@@ -22,16 +23,19 @@ DAY = 86400
 class System:
     name: str
     title: str
-    # The numbers of workers to try in a burst, and what a worker is.
-    worker_counts: tuple[int | str, ...]
-    worker_noun = ("process", "processes")
+    # The pools that `tuning` tries, as in "50 threads". The first is used until it has run.
+    pools: tuple[str, ...]
+    # What its workers are when each of a thousand waiting jobs has one.
+    light_workers = "threads"
     # The tables that hold jobs and triggers.
     tables = ()
     most_idle = 100_000
     warm_up_jobs = 200
 
-    def __init__(self, postgres, redis, workers):
-        self.postgres, self.redis, self.workers = postgres, redis, workers
+    def __init__(self, postgres, pool):
+        self.postgres, self.pool = postgres, pool
+        # For its processes, besides those of `environment`.
+        self.variables = {}
         self.processes = {}
         # The benchmark's own processes, which count neither as the system's nor as another program's.
         self.instruments = []
@@ -45,7 +49,7 @@ class System:
 
     def __enter__(self):
         with self.cleanup:
-            self.redis.client().flushall()
+            self.redis = self.cleanup.enter_context(Redis())
             self.database = self.cleanup.enter_context(psycopg.connect(self.new_database(), autocommit=True))
             # Fixtures are consistent as written, and checking a million foreign keys takes long.
             self.sql("SET session_replication_role = replica")
@@ -56,6 +60,10 @@ class System:
 
     def __exit__(self, *exception):
         self.cleanup.close()
+
+    @property
+    def workers(self):
+        return int(self.pool.split()[0])
 
     def new_database(self):
         url = self.postgres.new_database()
@@ -120,6 +128,7 @@ class System:
     def environment(self):
         return {
             **clean_environment(),
+            **self.variables,
             "BENCH_STAMPS": str(self.stamps.path),
             "BENCH_REDIS": self.redis.url,
             "PYTHONPATH": str(PROGRAMS),

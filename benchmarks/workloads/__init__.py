@@ -1,9 +1,12 @@
+from benchmarks.systems import Cron
 from benchmarks.workloads import (
     all_companies,
     bursts,
+    command_line,
     companies,
     history,
     idle,
+    kill,
     mix,
     resting,
     saving,
@@ -14,11 +17,20 @@ from benchmarks.workloads import (
     waiting,
 )
 
-# Each of these takes the bench and the kind of system.
-SIDE_BY_SIDE = {"burst": bursts.burst, "idle": idle.idle}
+
+def _knows_seconds(kind):
+    return kind is not Cron
+
+
+# Each workload takes the bench and the kinds of system. Beside it is which kinds take part.
+SIDE_BY_SIDE = {
+    "tuning": (bursts.tuning, lambda kind: len(kind.pools) > 1),
+    "burst": (bursts.burst, _knows_seconds),
+    "idle": (idle.idle, _knows_seconds),
+    "waiting": (waiting.waiting, lambda kind: True),
+}
 AGENDA_ALONE = {
     "mix": mix.mix,
-    "waiting": waiting.waiting,
     "resting": resting.resting,
     "connections": mix.connections,
     "semaphore": bursts.semaphore,
@@ -30,5 +42,7 @@ AGENDA_ALONE = {
     "templates": templates.templates,
     "history": history.history,
     "all-companies": all_companies.all_companies,
+    "command-line": command_line.command_line,
+    "kill": kill.kill,
     "soak": soak.soak,
 }

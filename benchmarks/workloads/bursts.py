@@ -1,18 +1,32 @@
 """Many jobs, all due at the same instant."""
 
+from benchmarks import meter
 from benchmarks.bench import LARGE_BURST, SMALL_BURST
-from benchmarks.volley import all_at_once
+from benchmarks.volley import all_at_once, fire
 
 SEMAPHORE_LIMITS = (1, 4)
+_TUNING_BURST = 2000
 
 
-def burst(bench, kind):
-    for workers in bench.worker_counts(kind):
-        with bench.installed(kind, workers) as system:
-            bench.warm_up(system)
-            # The small one first, so that the jobs of the large one do not weigh on it.
-            for size in bench.sizes or (SMALL_BURST, LARGE_BURST):
-                bench.repeat(f"burst-{size}", system, all_at_once(size))
+def tuning(bench, kinds):
+    """Finds each peer's best pool, for the workloads whose jobs do nothing."""
+    for kind in kinds:
+        for pool in kind.pools:
+            with bench.installed(kind, pool) as system:
+                bench.warm_up(system)
+                jobs = all_at_once(bench.size(_TUNING_BURST))
+                bench.record(f"tuning {pool}", system, [fire(system, jobs, bench.cap).figures()])
+
+
+def burst(bench, kinds):
+    def measure(system):
+        bench.warm_up(system)
+        for size in bench.sizes or (SMALL_BURST, LARGE_BURST):
+            figures = fire(system, all_at_once(size), bench.cap).figures()
+            yield f"burst-{size}", {**figures, "memory": meter.memory(*system.processes.values())}
+
+    with bench.all_installed(kinds) as systems:
+        bench.by_turns(systems, measure)
 
 
 def semaphore(bench):

@@ -12,30 +12,44 @@ WINDOWS = 10
 
 def soak(bench):
     window = max(round(bench.soak_minutes * 60 / WINDOWS), 1)
-    names = [f"soak-{number}" for number in range(RATE * EVERY)]
     with bench.installed() as agenda:
-        agenda.define(names)
-        agenda.sql(
-            f"UPDATE triggers_job SET target = 'stamp_slot'; UPDATE triggers_trigger SET every = {EVERY}"
-        )
-        bench.warm_up(agenda)
-        agenda.stamps.forget()
-        first = math.ceil(time.time()) + 2
-        dues = {name: first + number // RATE for number, name in enumerate(names)}
-        agenda.write(dues)
+        dues = begin(bench, agenda)
+        first = min(dues.values())
         windows = []
         for start in range(first, first + WINDOWS * window, window):
             windows.append(_watch(bench, agenda, dues, range(start, start + window)))
             bench.record("soak", agenda, windows)
 
 
-def _watch(bench, agenda, dues, seconds):
-    slots = {
+def begin(bench, agenda):
+    """Starts the load. Gives when each job is first due."""
+    bench.warm_up(agenda)
+    names = [f"soak-{number}" for number in range(RATE * EVERY)]
+    agenda.define(names)
+    agenda.sql("UPDATE triggers_job SET target = 'stamp_slot' WHERE name LIKE 'soak-%'")
+    agenda.sql(
+        f"UPDATE triggers_trigger SET every = {EVERY} "
+        "WHERE job_id IN (SELECT id FROM triggers_job WHERE name LIKE 'soak-%')"
+    )
+    agenda.stamps.forget()
+    first = math.ceil(time.time()) + 2
+    dues = {name: first + number // RATE for number, name in enumerate(names)}
+    agenda.write(dues)
+    return dues
+
+
+def slots_of(dues, seconds):
+    """When each slot in that range is due, by the name of its stamp."""
+    return {
         f"{name}@{float(second)}": second
         for second in seconds
         for name, due in dues.items()
         if (second - due) % EVERY == 0 and second >= due
     }
+
+
+def _watch(bench, agenda, dues, seconds):
+    slots = slots_of(dues, seconds)
     time.sleep(max(seconds.start - 0.1 - time.time(), 0))
     before, size_before, doubled = meter.Usage.of(agenda), agenda.history_bytes(), agenda.stamps.doubled
     time.sleep(max(seconds.stop - 0.3 - time.time(), 0))
