@@ -18,6 +18,7 @@ from orchestration.states import (
     HELD_AND_OWED,
     OTHER_COMPANY,
     OWED,
+    SHARED,
     STILL_WAITING,
     TRIED,
     Delay,
@@ -37,6 +38,7 @@ _BY_CAUSE = {
     HELD_AND_OWED: _(
         "The semaphore %(semaphore)s was taken by %(holders)s, and kept for the earlier %(waiters)s."
     ),
+    SHARED: _("The shared semaphore %(semaphore)s was full, or it was other companies' turn."),
     STILL_WAITING: _("The same job was still waiting to start, as execution %(execution)s."),
     FOLDER_UNREADABLE: _(
         "Waiting for a file that matches %(pattern)s. Its folder cannot be read: %(error)s."

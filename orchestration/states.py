@@ -78,6 +78,7 @@ class Reason(models.TextChoices):
     WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free place on %(executor)s.")
     WAITING_FOR_EXECUTOR = "waiting_for_executor", _("Waiting: no executor that may run it is available.")
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
+    COMPANY_LIMIT = "company_limit", _("Waiting: the company has as many runs as its concurrency allows.")
     WAITING_FOR_PREVIOUS = "waiting_for_previous", _("Waiting for an earlier run of the same job to end.")
     WAITING_TO_RETRY = "waiting_to_retry", _("Waiting out the delay before this retry.")
     COMPANY_ON_HOLD = "company_on_hold", _("Waiting: the company is on hold.")
@@ -177,6 +178,7 @@ class Delay(models.TextChoices):
     EXECUTOR_DIED = "executor_died", _("its executor, %(executor)s, had not answered since %(since)s")
     EXECUTOR_DOWN = "executor_down", _("its executor, %(executor)s, was down until %(until)s")
     SEMAPHORE = "semaphore", _("it was waiting for the semaphore %(semaphore)s")
+    COMPANY_LIMIT = "company_limit", _("the company had as many runs as its concurrency allows")
     PREVIOUS_RUN = "previous_run", _("it was waiting for an earlier run of the same job")
     HOLD = "hold", _("the company was on hold")
     PAUSE = "pause", _("the job or its trigger was paused")
@@ -206,6 +208,7 @@ APPROVED, REJECTED = "approved", "rejected"
 OTHER_COMPANY = "other_company"
 OWED = "owed"
 HELD_AND_OWED = "held_and_owed"
+SHARED = "shared"
 STILL_WAITING = "still_waiting"
 FOLDER_UNREADABLE = "folder_unreadable"
 FOLDER_SILENT = "folder_silent"

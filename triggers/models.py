@@ -54,10 +54,32 @@ class TriggerState(models.TextChoices):
     ERROR = "ERROR", _("Error")
 
 
+# The name of the hidden semaphore that is a company's `concurrency`. No other can have it.
+COMPANY_LIMIT = ""
+
+
+class NamedSemaphores(models.Manager["Semaphore"]):
+    def get_queryset(self) -> models.QuerySet["Semaphore"]:
+        return super().get_queryset().exclude(name=COMPANY_LIMIT)
+
+
+class CompanyLimits(models.Manager["Semaphore"]):
+    def get_queryset(self) -> models.QuerySet["Semaphore"]:
+        return super().get_queryset().filter(name=COMPANY_LIMIT)
+
+
 class Semaphore(models.Model):
-    company = models.ForeignKey(Company, models.CASCADE, related_name="semaphores", verbose_name=_("company"))
+    """With no company, it is shared by all of them."""
+
+    company = models.ForeignKey(
+        Company, models.CASCADE, null=True, related_name="semaphores", verbose_name=_("company")
+    )
     name = models.CharField(_("name"), max_length=200)
     capacity = models.PositiveIntegerField(_("limit"))
+
+    objects = NamedSemaphores()
+    company_limits = CompanyLimits()
+    with_hidden = models.Manager["Semaphore"]()
 
     class Meta:
         verbose_name = _("semaphore")
@@ -65,11 +87,35 @@ class Semaphore(models.Model):
         ordering = ["name"]
         constraints = [
             models.UniqueConstraint(fields=["company", "name"], name="one_semaphore_per_name"),
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(company=None), name="one_shared_semaphore_per_name"
+            ),
             models.CheckConstraint(condition=models.Q(capacity__gte=1), name="semaphore_admits_someone"),
         ]
 
     def __str__(self) -> str:
         return self.name
+
+
+class Turn(models.Model):
+    """When a company last took a place in a shared semaphore: the higher the `number`, the later.
+
+    It has no constraints on its references, whose checks would lock the company's row at a claim.
+    """
+
+    semaphore = models.ForeignKey(
+        Semaphore, models.CASCADE, db_constraint=False, db_index=False, related_name="+"
+    )
+    company = models.ForeignKey(
+        Company, models.CASCADE, db_constraint=False, db_index=False, related_name="+"
+    )
+    number = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["semaphore", "company"], name="one_turn_per_company")]
+
+    def __str__(self) -> str:
+        return f"{self.company} at {self.semaphore}"
 
 
 class Calendar(models.Model):

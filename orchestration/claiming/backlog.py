@@ -63,6 +63,9 @@ class Backlog:
         self.opened: dict[str, int] = {}
         # Opened lines in which only one lane's rows were tried, since the other had no room.
         self._half_tried: dict[str, bool] = {}
+        # Companies at their limit. Their rows in semaphores' lines are passed over, or they would all be
+        # moved to the company's line and back each time that a run ends.
+        self.full_companies: set[int] = set()
         self._shut_in_turn: deque[str] = deque()
         self._survey_at = self._retry_shut_at = 0.0
         self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY)
@@ -73,6 +76,9 @@ class Backlog:
 
     def held_in(self, line: str) -> None:
         self._lines.add(line)
+
+    def has_rows_in(self, lines: Iterable[str]) -> bool:
+        return not self._lines.isdisjoint(lines)
 
     def reopen(self, lines: Iterable[str]) -> None:
         for line in self._lines.intersection(lines):
@@ -108,6 +114,7 @@ class Backlog:
             surveyed_at = time.monotonic()
             self._lines = {row.line for row in rows if row.line}
             shut = {line for gate in self._gates for line in gate.still_shut(self._lines)}
+        self.full_companies.clear()
         if any(row.has_due for row in rows if not row.line):
             self.pool.may_have_rows = self.loop.may_have_rows = True
         self.reopen(self._lines - shut)

@@ -1,11 +1,11 @@
 """Makes an executor's waiting rows RUNNING, as many as can begin at once.
 
 Rows about which no gate has anything to decide start together, in one transaction. The others are
-judged by the gates one by one.
+judged by the gates one by one: see `judge`.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import IntegrityError, OperationalError
@@ -15,20 +15,24 @@ from executors.presence import OwnBoot
 from orchestration import transitions
 from orchestration.claiming.backlog import Backlog, Lane, Room
 from orchestration.claiming.gates import GATES
-from orchestration.claiming.gates.gate import Admit, BeginWait, Candidate, Gate, Wait
+from orchestration.claiming.gates.gate import Gate
 from orchestration.claiming.gates.overlap import job_line
-from orchestration.claiming.gates.semaphores import semaphore_line
+from orchestration.claiming.gates.semaphores import lines_opened_by
+from orchestration.claiming.judge import Judge
 from orchestration.claiming.queries import CandidateQueries
-from orchestration.completion import steps
+from orchestration.claiming.semaphore_queue import Scope
 from orchestration.running.run import RUN_COLUMNS, Run
 from orchestration.runtime import live_rows, sql
-from orchestration.states import Outcome
-from triggers.models import Kind
+from orchestration.runtime.times import instant
 
 # The most rows that are judged one by one before the next company has its turn.
-_MOST_JUDGED_IN_A_ROW = 16
+_MOST_JUDGED_IN_A_ROW = 64
 # A row is passed over for this long when its gates need a lock that someone else keeps.
 _PASS_OVER_FOR = 2.0
+
+
+class LockedOut(OperationalError):
+    """A row's gates need a lock that someone else keeps. The transaction is lost, and the row passed over."""
 
 
 class Claimer:
@@ -62,14 +66,26 @@ class Claimer:
                 runs = source(room)
             except IntegrityError:  # The index held non-overlap. The next look sees who won.
                 return []
+            except LockedOut:
+                return []
             if runs is not None:
                 self._lines_go_first = source != self._claim_from_a_line
                 return runs
         return None
 
+    def is_waiting_for(self, runs: Iterable[Run]) -> bool:
+        """Whether rows of this executor stand in a line that the end of one of those would open."""
+        return self.backlog.has_rows_in(line for run in runs for line in _lines_of(run))
+
+    def claim_freed_places(self, room: Room) -> list[Run]:
+        """Within the transaction that has `released` them. After any error, that must be rolled back."""
+        self._lines_go_first = False
+        return self._claim_from_a_line(room) or []
+
     def released(self, run: Run) -> None:
         """The run's row is closed, so what waits for its gates may go on."""
-        self.backlog.reopen([job_line(run.job_id), *map(semaphore_line, run.held)])
+        self.backlog.reopen(_lines_of(run))
+        self.backlog.full_companies.discard(run.company_id)
         if run.parent_id:  # Its whole run may have ended with it.
             self.backlog.woken()
 
@@ -85,8 +101,18 @@ class Claimer:
         line = next(iter(self.backlog.opened))
         limit = min(self.backlog.opened.pop(line), _MOST_JUDGED_IN_A_ROW)
         self.backlog.opened[line] = limit * 2  # To the back of the turns, in case it stays open.
-        lanes = {"pool": bool(room.pool), "loop": bool(room.loop)}
-        return self._judge_rows(self._queries.head_of_line, room, line=line, limit=limit, **lanes)
+        kind, _, subject = line.partition(":")
+        return self._judge_rows(
+            self._queries.head_of(line),
+            room,
+            line=line,
+            subject=int(subject) if subject.isdecimal() else 0,
+            # After one row, it is the next company's turn.
+            limit=1 if kind == Scope.SHARED else limit,
+            pool=bool(room.pool),
+            loop=bool(room.loop),
+            full=sql.numbers(self.backlog.full_companies),
+        )
 
     def _claim_a_batch(self, room: Room) -> list[Run] | None:
         pool, loop = self.backlog.pool, self.backlog.loop
@@ -104,6 +130,7 @@ class Claimer:
             search_time = time.monotonic() - began
             clear, gated, left = _share_out(rows, room)
             runs = transitions.start(clear, self._boot)
+        gated.sort(key=self._turn_of)
         self._to_judge = {run.id: run for run in gated[:_MOST_JUDGED_IN_A_ROW]}
         self.processes_wanted += _processes_for(rows, left)
         if served := [*clear, *gated[:_MOST_JUDGED_IN_A_ROW]]:
@@ -120,87 +147,40 @@ class Claimer:
         return run.company_id <= self._last_company, run.company_id
 
     def _judge_rows(self, query: str, room: Room, **search: Any) -> list[Run]:
-        """The first of those that the query finds, and the next ones as long as they need the same locks."""
-        line, judged, runs = search.get("line"), list[Candidate](), []
+        line, judge = search.get("line"), Judge(self._boot, self._gates, self.backlog, room)
         try:
             with sql.planned():
                 rows = self._lock(query, **search)
-                for row in rows:
-                    candidate = Candidate(Run(*row[:RUN_COLUMNS]), row, self._boot)
-                    if judged and not (room.fits(candidate.run) and self._share_locks(judged[0], candidate)):
-                        break
-                    judged.append(candidate)
-                    started, goes_on = self._judge(candidate, room)
-                    if started:
-                        runs.append(started)
-                        room = room.after(started)
-                    if not goes_on:
-                        break
+                if len(rows) > 1:  # Company by company as the batch had them, and the oldest first.
+                    turns = {run.company_id: place for place, run in enumerate(self._to_judge.values())}
+                    rows.sort(key=lambda row: (turns.get(row.company_id, 0), instant(row.due_text), row.id))
+                judge.judge(rows)
         except OperationalError as error:
-            if not (judged and isinstance(error.__cause__, LockNotAvailable)):
+            if not (judge.judged and isinstance(error.__cause__, LockNotAvailable)):
                 raise
-            self._passed_over[judged[-1].run.id] = time.monotonic() + _PASS_OVER_FOR
-            rows, runs = [], []
+            self._passed_over[judge.judged[-1]] = time.monotonic() + _PASS_OVER_FOR
+            if line:
+                self.backlog.shut(line, room)
+            else:
+                self._to_judge = {}
+            raise LockedOut from error
+        self.began_waiting += judge.began_waiting
         if not line:
-            left = {row.id for row in rows} - {candidate.run.id for candidate in judged}
+            left = {row.id for row in rows}.difference(judge.judged)
             self._to_judge = {key: run for key, run in self._to_judge.items() if key in left}
         elif not rows:
             self.backlog.shut(line, room)
-        return runs
-
-    def _share_locks(self, one: Candidate, other: Candidate) -> bool:
-        """Taking further locks in the same transaction could deadlock with another executor."""
-        return all(gate.locks(one) == gate.locks(other) for gate in self._gates)
-
-    def _judge(self, candidate: Candidate, room: Room) -> tuple[Run | None, bool]:
-        """Gives the run if a runner must start it, and whether the rows behind it are worth judging now."""
-        admissions: list[Admit] = []
-        for gate in self._gates:
-            verdict = gate.verdict(candidate)
-            if isinstance(verdict, Outcome):
-                transitions.reject([candidate.run.id], verdict)
-                return None, True
-            if isinstance(verdict, BeginWait):
-                transitions.begin_wait(candidate.run.id, *verdict)
-                self.began_waiting.append(candidate.run.id)
-                return None, True
-            if isinstance(verdict, Wait):
-                self._hold(candidate, verdict, room)
-                return None, False
-            admissions.append(verdict)
-        held = tuple(key for admission in admissions for key in admission.holds)
-        [run] = transitions.start([candidate.run], self._boot, held)
-        shut = [line for admission in admissions for line in admission.shuts]
-        for line in shut:
-            self.backlog.opened.pop(line, None)
-        for admission in admissions:
-            if admission.on_start:
-                admission.on_start()
-            run = run._replace(**admission.hands_over)
-        if run.kind == Kind.STEPS:
-            steps.begin(run)
-        return None if run.kind == Kind.STEPS else run, candidate.facts.gate not in shut
-
-    def _hold(self, candidate: Candidate, wait: Wait, room: Room) -> None:
-        self.backlog.held_in(wait.gate)
-        if candidate.facts.gate == wait.gate:
-            self.backlog.shut(wait.gate, room)
-        else:
-            self._join_line(candidate, wait)
-        if wait.replacing and transitions.replace(wait.replacing, by=candidate.run.id):
-            self.backlog.reopen([wait.gate])
-
-    def _join_line(self, candidate: Candidate, wait: Wait) -> None:
-        rows = {candidate.run.id, *wait.behind()}
-        transitions.hold(rows, wait.gate, wait.reason, wait.values, asked_for=wait.asked_for)
-        if wait.on_wait:
-            wait.on_wait(rows)
+        return judge.started
 
     def _lock(self, query: str, **search: Any) -> list[Any]:
         now = time.monotonic()
         self._passed_over = {key: until for key, until in self._passed_over.items() if until > now}
         own: dict[str, Any] = {"executor": self._boot.executor_id, "boot": self._boot.id}
         return live_rows.run(query, passed=sql.numbers(self._passed_over), **own, **search)
+
+
+def _lines_of(run: Run) -> list[str]:
+    return [job_line(run.job_id), *lines_opened_by(run)]
 
 
 def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], list[Run]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from orchestration.claiming.gates.gate import Gate
+from orchestration.claiming.semaphore_queue import Scope, companies_in_turn
 from orchestration.running.run import POOL_KINDS
 from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
@@ -48,8 +49,23 @@ LIMIT %(limit)s
 _BY_ID = f"""
 SELECT * FROM orchestration_execution
 WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s AND gate = ''
-ORDER BY due_at, id {either("FOR UPDATE SKIP LOCKED")}
+{either("FOR UPDATE SKIP LOCKED")}
 """
+
+_HAS_A_PLACE = f"NOT company_id {one_of('full')}"
+_WHOSE_TURN = f"""
+(SELECT c.id FROM ({companies_in_turn("%(subject)s")}) c
+ WHERE (SELECT 1 FROM ({_WAITING} AND company_id = c.id AND {_HAS_A_PLACE} ORDER BY due_at, id LIMIT 1) one)
+       IS NOT NULL
+ LIMIT 1)
+"""
+# Which rows of a line come first, by the beginning of its name. `subject` is the number at the end.
+_HEADS = {
+    "": f"{_WAITING} {_OLDEST}",
+    Scope.OWN: f"{_WAITING} AND {_HAS_A_PLACE} {_OLDEST}",
+    Scope.SHARED: f"{_WAITING} AND company_id = {_WHOSE_TURN} {_OLDEST}",
+    Scope.COMPANY: f"{_WAITING} AND company_id = %(subject)s {_OLDEST}",
+}
 
 # Each of the executor's lines: whether a row in it is due, and when the next one will be.
 SURVEY = f"""
@@ -67,7 +83,10 @@ class CandidateQueries:
         facts = ", ".join(f"({sql}) AS {name}" for gate in gates for name, sql in gate.facts.items())
         self.batch = _select(f"{tests} AS nothing_to_decide", _IN_TURN)
         self.by_id = _select(f"e.cause, e.gate, {facts}", _BY_ID)
-        self.head_of_line = _select(f"e.cause, e.gate, {facts}", f"{_WAITING} {_OLDEST}")
+        self._heads = {kind: _select(f"e.cause, e.gate, {facts}", rows) for kind, rows in _HEADS.items()}
+
+    def head_of(self, line: str) -> str:
+        return self._heads.get(line.partition(":")[0], self._heads[""])
 
 
 def _select(columns: str, rows: str) -> str:

@@ -9,6 +9,8 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
+from django.db.models import Q
+
 from executors.roster import Roster
 from orchestration.completion.step_graph import Node, node_of
 from orchestration.forecast.runs import Work
@@ -59,7 +61,9 @@ def load(roster: Roster, until: datetime) -> Plan:
     calendars = Calendar.objects.filter(pk__in={row[-1] for row in rows if row[-1]})
     definitions = {calendar.pk: json.dumps(calendar.definition, sort_keys=True) for calendar in calendars}
     semaphores = defaultdict(list)
-    uses = Job.semaphores.through.objects.filter(semaphore__company_id__in=companies)
+    uses = Job.semaphores.through.objects.filter(
+        Q(semaphore__company_id__in=companies) | Q(semaphore__company=None, job__company_id__in=companies)
+    )
     for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
         semaphores[job_id].append(semaphore_id)
     executor_for = cache(lambda *facts: route(roster, *facts).executor)
@@ -98,6 +102,7 @@ def load(roster: Roster, until: datetime) -> Plan:
             kind in KINDS_IN_A_PROCESS,
             when_full == WhenFull.ABORT,
             start_deadline,
+            company_id,
         )
 
     works = [

@@ -30,6 +30,7 @@ class Work:
     takes_a_process: bool = False
     aborts_when_full: bool = False
     start_deadline: float | None = None
+    company: int = 0
     # Each with the seconds from the run's start to its own. The run itself then takes no executor's place.
     steps: tuple[tuple[float, "Work"], ...] = ()
 

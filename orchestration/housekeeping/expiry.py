@@ -7,13 +7,14 @@ from django.db.models import Count, Exists, OuterRef, Q
 from executors.locking import locking
 from orchestration import transitions
 from orchestration.claiming import semaphore_queue
+from orchestration.claiming.semaphore_queue import Scope
 from orchestration.models import Execution
 from orchestration.runtime import live_rows, sql
 from orchestration.runtime.live_rows import LIVE_TO_LOCK
 from orchestration.scheduling import held_rows, overdue
 from orchestration.scheduling.overdue import OVERDUE
 from orchestration.states import Outcome, Reason, Status
-from triggers.models import Overlap, Semaphore, WhenFull
+from triggers.models import Job, Kind, Overlap, Semaphore, WhenFull
 
 BATCH = 1000
 # The most executions of one job that may wait. Beyond it the oldest are skipped.
@@ -38,10 +39,15 @@ def excuse_waits(now: datetime) -> None:
         return
     running = Exists(Execution.objects.filter(job_id=OuterRef("job_id"), status=Status.RUNNING))
     excused = Q(running, job__overlap=Overlap.QUEUE)
-    for semaphore in Semaphore.objects.filter(jobs__in=soon_late.values("job_id")).distinct():
-        queue = semaphore_queue.ahead(semaphore.pk, semaphore.company_id, semaphore.capacity)
-        if sum(claimant.holds for claimant in queue) >= semaphore.capacity:
-            excused |= Q(job__in=semaphore.jobs.filter(when_full=WhenFull.WAIT))
+    named = Semaphore.objects.filter(jobs__in=soon_late.values("job_id"))
+    of_companies = Semaphore.company_limits.filter(company__in=soon_late.values("company_id"))
+    for limit in semaphore_queue.limits({row.pk for row in (*named.distinct(), *of_companies)}):
+        if sum(claimant.holds for claimant in semaphore_queue.ahead(limit)) < limit.capacity:
+            continue
+        if limit.scope == Scope.COMPANY:
+            excused |= Q(company=limit.company_id) & ~Q(job__kind=Kind.STEPS)
+        else:
+            excused |= Q(job__in=Job.with_steps.filter(semaphores=limit.id, when_full=WhenFull.WAIT))
     with locking():
         rows = soon_late.filter(excused, held_rows.NOT_HELD).select_for_update(skip_locked=True, of=["self"])
         Execution.objects.filter(pk__in=list(rows.values_list("id", flat=True))).update(late_at=None)

@@ -157,7 +157,7 @@ def _executor_use(now: datetime, running: Counter[int], in_processes: Counter[in
 
 
 def _semaphores(holders: Mapping[int, int]) -> Iterator[Metric]:
-    """Those in use come first. Idle ones fill what room is left."""
+    """Those in use come first. Idle ones fill what room is left. A shared one has no company."""
     rows = Semaphore.objects.order_by("id").values_list("id", "company__slug", "name", "capacity")
     busy = list(rows.filter(pk__in=holders)[:MOST_SEMAPHORES])
     idle = rows.exclude(pk__in=holders)[: MOST_SEMAPHORES - len(busy)]
@@ -165,8 +165,8 @@ def _semaphores(holders: Mapping[int, int]) -> Iterator[Metric]:
     taken = GaugeMetricFamily("agenda_semaphore_holders", "Runs that hold a semaphore.", labels=labels)
     limit = GaugeMetricFamily("agenda_semaphore_limit", "Runs that a semaphore admits.", labels=labels)
     for key, company, name, capacity in [*busy, *idle]:
-        taken.add_metric([company, name], holders.get(key, 0))
-        limit.add_metric([company, name], capacity)
+        taken.add_metric([company or "", name], holders.get(key, 0))
+        limit.add_metric([company or "", name], capacity)
     yield taken
     yield limit
 

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef
 from executors.models import Company
 from orchestration.models import AuditEntry, Execution
 from orchestration.states import Status
-from triggers.models import Job
+from triggers.models import Job, Semaphore
 
 
 def adopt(company: Company) -> None:
@@ -29,7 +29,7 @@ def adopt(company: Company) -> None:
     jobs = {job.name: job for job in named}
     for run in runs:
         if job := next((jobs[name] for name in reversed(names[run]) if name in jobs), None):
-            row, held = running.filter(pk=run.pk), _semaphores_held(run, job, company)
+            row, held = running.filter(pk=run.pk), _semaphores_held(run, job)
             changes = {"job": job, "held": held} if held else {"job": job}
             try:
                 with transaction.atomic():
@@ -47,8 +47,8 @@ def _names_of(run: Execution, renames: list[AuditEntry]) -> list[str]:
     return names
 
 
-def _semaphores_held(run: Execution, job: Job, company: Company) -> list[int]:
+def _semaphores_held(run: Execution, job: Job) -> list[int]:
     """Semaphores that were deleted with the job have come back under other ids."""
     held = set(run.held or ())
-    kept = set(company.semaphores.filter(pk__in=held).values_list("id", flat=True))
+    kept = set(Semaphore.with_hidden.filter(pk__in=held).values_list("id", flat=True))
     return sorted(held if kept == held else kept | set(job.semaphores.values_list("id", flat=True)))

@@ -142,7 +142,9 @@ def _delay(row: Any, executor: Executor | None, restarted: bool, now: datetime, 
         return {"cause": Delay.CHECK.value}
     if row.gate == WaitLine.FILE:
         return _no_file(row.reason, row.reason_values)
-    if row.gate.startswith("semaphore:"):
+    if row.gate.startswith("company:"):
+        return {"cause": Delay.COMPANY_LIMIT.value}
+    if row.gate.startswith(("semaphore:", "shared:")):
         return {"cause": Delay.SEMAPHORE.value, "semaphore": (row.reason_values or {}).get("semaphore", "?")}
     if row.gate.startswith("job:"):
         return {"cause": Delay.PREVIOUS_RUN.value}

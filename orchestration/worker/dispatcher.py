@@ -8,9 +8,11 @@ from django.conf import settings
 from executors.presence import OwnBoot
 from orchestration.claiming import semaphore_queue
 from orchestration.claiming.claimer import Claimer
+from orchestration.completion import finishing
 from orchestration.completion.finishing import Result
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
+from orchestration.states import Status
 from orchestration.worker.finishing_boots import FinishingBoots
 from orchestration.worker.lease import Lease
 from orchestration.worker.reconciler import Reconciler
@@ -22,9 +24,9 @@ class Dispatcher:
     """A wake makes it prompt, and its own timer makes it sure: it needs no broker to find work."""
 
     def __init__(
-        self, boot: OwnBoot, runners: Runners, lease: Lease, reconciler: Reconciler, finishing: FinishingBoots
+        self, boot: OwnBoot, runners: Runners, lease: Lease, reconciler: Reconciler, earlier: FinishingBoots
     ) -> None:
-        self._finishing = finishing
+        self._finishing = earlier
         self._runners = runners
         self._lease = lease
         self._reconciler = reconciler
@@ -32,6 +34,8 @@ class Dispatcher:
         self._recorder = Recorder(runners)
         self._woken = False
         self._completed: list[Result] = []
+        # The ids of the runs whose places were offered in the transaction that stored their results.
+        self._handed_over: set[int] = set()
         # Told the ids of the rows that have begun their `wait_for`.
         self.on_waits_begun: Callable[[list[int]], None] = lambda ids: None
         self._freed_semaphores: set[int] = set()
@@ -48,8 +52,9 @@ class Dispatcher:
         """The busier the worker is, the more runs share each of these transactions."""
         sql.plan_this_session()
         try:
+            self.is_claiming = True
             self._complete()
-            self.is_claiming, lease_at_the_claim = True, self._lease.until
+            lease_at_the_claim = self._lease.until
             claimed = self._claim()
             self._start(claimed or [], lease_at_the_claim)
         finally:
@@ -68,10 +73,36 @@ class Dispatcher:
         return min(waits)
 
     def _complete(self) -> None:
-        for result in self._recorder.store():
-            self._completed.append(result)
-            self._claimer.released(result.run)
-            self._freed_semaphores.update(result.run.held)
+        self._handed_over.clear()
+        for result in self._recorder.store(self._report_successes):
+            if result.run.id not in self._handed_over:
+                self._claimer.released(result.run)
+                self._note_completed(result)
+
+    def _report_successes(self, results: Sequence[Result]) -> list[Result]:
+        """If rows wait for what those runs held, one commit stores the results and starts the next runs."""
+        successes = [result for result in results if result.outcome.status == Status.SUCCESS]
+        if not (self._may_claim() and self._claimer.is_waiting_for(result.run for result in successes)):
+            return finishing.report_successes(successes)
+        lease_at_the_claim = self._lease.until
+        try:
+            with sql.planned():
+                stored = finishing.report_successes(successes)
+                for result in stored:
+                    self._claimer.released(result.run)
+                runs = self._claimer.claim_freed_places(self._runners.room()) if stored else []
+        except Exception:  # The recorder then stores each result by itself.
+            self._reconciler.look_soon()  # It may have been committed after all.
+            raise
+        for result in stored:
+            self._handed_over.add(result.run.id)
+            self._note_completed(result)
+        self._start(runs, lease_at_the_claim)
+        return stored
+
+    def _note_completed(self, result: Result) -> None:
+        self._completed.append(result)
+        self._freed_semaphores.update(result.run.held)
 
     def _log_completed(self) -> None:
         """Only once the next runs have been handed out, so that the runners do not wait for it."""

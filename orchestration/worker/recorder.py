@@ -34,6 +34,8 @@ _MOST_CHARACTERS = 2_000_000
 _RETRY_AFTER = 1.0
 _REMIND_EVERY = 30.0
 
+_ReportSuccesses = Callable[[Sequence[Result]], list[Result]]
+
 
 class Recorder:
     def __init__(self, runners: Runners) -> None:
@@ -45,15 +47,18 @@ class Recorder:
     def seconds_to_next_try(self) -> float:
         return max(min((active.store_at for active in self._pending), default=math.inf) - time.monotonic(), 0)
 
-    def store(self) -> Iterator[Result]:
-        """Gives each result once it is stored. Raises if the database is away, and then forgets nothing."""
+    def store(self, report_successes: _ReportSuccesses) -> Iterator[Result]:
+        """Gives each result once it is stored. Raises if the database is away, and then forgets nothing.
+
+        `report_successes` does what `finishing.report_successes` does, and may do more in its transaction.
+        """
         self._pending.update(dict.fromkeys(self._runners.take_news()))
         began = time.monotonic()
         due = [active for active in self._pending if active.store_at <= began]
         # The output comes first: whoever sees a final status can read all of it.
         over = [active for active in due if active.result]
         left_out = self._store_output_together(due)
-        yield from self._store_successes_together([active for active in over if not active.unstored])
+        yield from self._store_together([active for active in over if not active.unstored], report_successes)
         deadline = time.monotonic() + _TIME_SLICE
         for active in due:
             if active in self._pending and active not in left_out and time.monotonic() < deadline:
@@ -83,10 +88,12 @@ class Recorder:
             for active, report in reports.items():
                 active.unstored = active.unstored.after(report) if active.unstored else None
 
-    def _store_successes_together(self, over: Sequence[ActiveRun]) -> Iterator[Result]:
+    def _store_together(
+        self, over: Sequence[ActiveRun], report_successes: _ReportSuccesses
+    ) -> Iterator[Result]:
         stored: list[Result] = []
         with _unless_the_database_is_away():
-            stored = finishing.report_successes([active.result for active in over if active.result])
+            stored = report_successes([active.result for active in over if active.result])
         claims = {(result.run.id, result.run.token) for result in stored}
         for active in over:
             if (active.run.id, active.run.token) in claims:

@@ -91,13 +91,20 @@ def delete(scheduler: Scheduler, names: Sequence[str]) -> None:
 @scope_option
 @json_option
 def semaphores(scheduler: Scope, as_json: bool) -> None:
-    """List the semaphores, and the executions that hold them."""
+    """List the semaphores, and the company's executions that hold them."""
     print_of_each(
         scheduler,
         Scheduler.semaphores,
         as_json,
-        ("name", "limit", "in use", "jobs", "held by"),
-        lambda view: (view.name, view.limit, len(view.holders), view.jobs, view.holders),
+        ("name", "limit", "in use", "jobs", "held by", "shared"),
+        lambda view: (
+            view.name,
+            view.limit,
+            view.in_use,
+            view.jobs,
+            view.holders,
+            "yes" if view.shared else "",
+        ),
         "There are no semaphores. Define them in the job file.",
     )
 

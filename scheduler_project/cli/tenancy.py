@@ -29,8 +29,8 @@ def list_companies(as_json: bool) -> None:
     if as_json:
         print_json(views)
         return
-    rows = ((view.slug, view.name, view.primary) for view in views)
-    print_table(("slug", "name", "primary"), rows, "There are no companies.")
+    rows = ((view.slug, view.name, view.primary, view.concurrency) for view in views)
+    print_table(("slug", "name", "primary", "concurrency"), rows, "There are no companies.")
 
 
 @companies.command()
@@ -80,6 +80,16 @@ def _tell_contents(state: CompanyDeletion) -> None:
     remark(f"This removes {named} for good{', with its' if kinds else '.'}")
     for kind in kinds:
         remark(f"  {kind}")
+
+
+@companies.command()
+@click.argument("slug")
+@click.argument("limit")
+def concurrency(slug: str, limit: str) -> None:
+    """Let a company have at most LIMIT runs at once in the whole cluster. `none` lifts the limit."""
+    runs = None if limit.strip().lower() == "none" else click.INT(limit)
+    local_scheduler(slug).set_concurrency(runs)
+    say(f"{slug} has no limit." if runs is None else f"{slug} has at most {counted(runs, 'run')} at once.")
 
 
 @click.group(cls=Listing)

@@ -117,6 +117,7 @@ _SECTIONS = {
         Route("add_company", "companies/add/", companies.add, BUTTON),
         Route("rename_company", "companies/rename/", companies.rename, BUTTON),
         Route("delete_company", "companies/delete/", companies.delete, FORM),
+        Route("set_concurrency", "companies/concurrency/", companies.set_concurrency, BUTTON),
         Route("set_member", "members/save/", companies.set_member, BUTTON),
         Route("remove_member", "members/remove/", companies.remove_member, BUTTON),
         Route("set_group", "groups/save/", companies.set_group, BUTTON),

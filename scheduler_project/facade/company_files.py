@@ -1,6 +1,6 @@
 """Applying a file for many companies: all of them, or none."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from django.conf import settings
 
@@ -9,11 +9,10 @@ from executors.clock import database_now
 from executors.errors import Refused, phrase
 from executors.models import Company, Role
 from executors.roster import load_executors
-from orchestration.models import AuditEntry
 from scheduler_project.facade.job_views import ApplyResult, ChangeView
 from scheduler_project.facade.shared import Shared
 from triggers import catalog
-from triggers.catalog import Applied, Change
+from triggers.catalog import Applied, Change, company_limits
 from triggers.catalog.batches import batches
 from triggers.catalog.templates import TemplateRecords, other_users
 from triggers.jobfile import CompaniesFile, CompanyPart
@@ -54,6 +53,7 @@ class CompanyFiles(Shared):
             for part in file.companies:
                 if limits[part.slug]:
                     results.append(self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug]))
+            results += self._set_concurrencies(file, rows, prune)
             if file.shared is not None:
                 with file.locating_faults():
                     self._finish_shared(file.shared, database_now(), shared, prune=prune)
@@ -140,6 +140,16 @@ class CompanyFiles(Shared):
                 )
             )
 
+    def _set_concurrencies(
+        self, file: CompaniesFile, rows: Mapping[str, Company], prune: bool
+    ) -> Iterator[ApplyResult]:
+        """Only a superuser's `prune` lifts one that the file leaves out."""
+        stored = company_limits.stored()
+        for part in file.companies:
+            row, limit = rows[part.slug], part.document.concurrency
+            if limit != stored.get(row.pk) and (limit or (prune and self.actor.superuser)):
+                yield self._acting_in(row)._save_concurrency(limit)
+
     def _set_name(self, name: str | None, applied: Applied) -> None:
         if name is not None and name != self._company.name:
             Company.objects.filter(pk=self._company.pk).update(name=name)
@@ -147,20 +157,6 @@ class CompanyFiles(Shared):
             applied.changes.append(
                 Change("updated", "company", self.company, ("name",), before=before, after=after)
             )
-
-    def _audit_shared(self, changes: Iterable[Change]) -> None:
-        AuditEntry.objects.bulk_create(
-            AuditEntry(
-                actor=self.actor.name[:200],
-                via=self.actor.via,
-                action=f"{change.kind}.{change.action}",
-                subject=change.name,
-                details={"keys": change.keys} if change.keys else {},
-                before=change.before,
-                after=change.after,
-            )
-            for change in changes
-        )
 
 
 def _changing_limits(file: CompaniesFile, rows: Mapping[str, Company]) -> dict[str, dict[str, int]]:

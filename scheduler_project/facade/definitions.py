@@ -114,6 +114,20 @@ class Definitions(Core):
             for change in changes
         )
 
+    def _audit_shared(self, changes: Iterable[catalog.Change]) -> None:
+        AuditEntry.objects.bulk_create(
+            AuditEntry(
+                actor=self.actor.name[:200],
+                via=self.actor.via,
+                action=f"{change.kind}.{change.action}",
+                subject=change.name,
+                details={"keys": change.keys} if change.keys else {},
+                before=change.before,
+                after=change.after,
+            )
+            for change in changes
+        )
+
     def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
         """Takes the action, the subject and the keys that it concerned."""
         self._add_to_audit(

@@ -1,7 +1,7 @@
 """The next hours of each executor and semaphore."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -18,12 +18,13 @@ from triggers.models import Semaphore
 
 LONGEST_HOURS = 168
 BUCKETS = 96
-MOST_SEMAPHORES = 200
+# Of semaphores, and of companies.
+MOST_OF_A_KIND = 200
 # A burst of short jobs that a worker clears sooner than this is not worth a warning.
 _NOTABLE_WAIT = 1.0
 _NAMED_JOBS = 5
 
-Kind = Literal["executor", "processes", "semaphore", "stranded"]
+Kind = Literal["executor", "processes", "company", "semaphore", "stranded"]
 _Shares = dict[tuple[Kind, int], tuple[list[Run], list[Stream]]]
 
 
@@ -39,7 +40,8 @@ class Load(View):
 
 
 class Lane(View):
-    """`capacity` is an executor's `concurrency`, its `processes`, or a semaphore's limit.
+    """`capacity` is an executor's `concurrency`, its `processes`, a company's `concurrency`, or a semaphore's
+    limit.
 
     A lane of the kind `processes` has an executor's Python jobs and tasks, if it has any and their limit is
     the lower one. The stranded lane has nowhere to run.
@@ -117,10 +119,13 @@ class Forecasting(Cluster):
         streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
 
         names = {key: self._label(roster, *job) for key, job in plan.jobs.items()}
-        shares = _shared_out(runs, streams)
+        limits = dict(
+            Semaphore.company_limits.filter(company__in=roster.companies).values_list("company", "capacity")
+        )
+        shares = _shared_out(runs, streams, limits)
         lanes: list[Lane] = []
         warnings: list[Overload] = []
-        for kind, key, name, capacity in self._lane_heads(roster, shares):
+        for kind, key, name, capacity in self._lane_heads(roster, shares, limits):
             buckets = add_up(*shares[kind, key], capacity, BUCKETS, width, is_semaphore=kind == "semaphore")
             lanes.append(_lane(kind, name, capacity, buckets, start, width))
             warnings += _overloads(lanes[-1], buckets, names, width)
@@ -136,7 +141,9 @@ class Forecasting(Cluster):
             incomplete_from=plan.cut_at,
         )
 
-    def _lane_heads(self, roster: Roster, shares: _Shares) -> list[tuple[Kind, int, str, int]]:
+    def _lane_heads(
+        self, roster: Roster, shares: _Shares, limits: Mapping[int, int]
+    ) -> list[tuple[Kind, int, str, int]]:
         """Each lane's kind, id, name and capacity."""
         heads: list[tuple[Kind, int, str, int]] = []
         for executor in sorted(roster.executors.values(), key=lambda executor: executor.name):
@@ -144,11 +151,11 @@ class Forecasting(Cluster):
                 heads.append(("executor", executor.id, executor.name, executor.concurrency))
                 if executor.process_limit < executor.concurrency and ("processes", executor.id) in shares:
                     heads.append(("processes", executor.id, executor.name, executor.process_limit))
-        used = Counter(
-            {key: len(own[0]) + len(own[1]) for (kind, key), own in shares.items() if kind == "semaphore"}
-        )
-        for row in Semaphore.objects.filter(pk__in=dict(used.most_common(MOST_SEMAPHORES))):
-            heads.append(("semaphore", row.pk, self._label(roster, row.company_id, row.name), row.capacity))
+        for key in sorted(_busiest(shares, "company"), key=lambda key: roster.companies[key].slug):
+            heads.append(("company", key, roster.companies[key].slug, limits[key]))
+        for row in Semaphore.objects.filter(pk__in=_busiest(shares, "semaphore")):
+            name = self._label(roster, row.company_id, row.name) if row.company_id else row.name
+            heads.append(("semaphore", row.pk, name, row.capacity))
         if ("stranded", 0) in shares:
             heads.append(("stranded", 0, "", 0))
         return heads
@@ -157,28 +164,36 @@ class Forecasting(Cluster):
         return name if company_id == self._company.pk else f"{roster.companies[company_id].slug}/{name}"
 
 
-def _shared_out(runs: list[Run], streams: list[Stream]) -> _Shares:
+def _busiest(shares: _Shares, kind: Kind) -> list[int]:
+    used = Counter({key: len(own[0]) + len(own[1]) for (its, key), own in shares.items() if its == kind})
+    return [key for key, _ in used.most_common(MOST_OF_A_KIND)]
+
+
+def _shared_out(runs: list[Run], streams: list[Stream], limited: Collection[int]) -> _Shares:
     shares: _Shares = defaultdict(lambda: ([], []))
     for run in runs:
-        for key in _lanes_of(run.work):
+        for key in _lanes_of(run.work, limited):
             shares[key][0].append(run)
     for stream in streams:
-        for key in _lanes_of(stream.work):
+        for key in _lanes_of(stream.work, limited):
             shares[key][1].append(stream)
     return shares
 
 
-def _lanes_of(work: Work) -> list[tuple[Kind, int]]:
+def _lanes_of(work: Work, limited: Collection[int]) -> list[tuple[Kind, int]]:
+    """`limited` are the companies that have a `concurrency`."""
     if work.executor is None:
         return [("stranded", 0)]
     lanes: list[tuple[Kind, int]] = [] if work.steps else [("executor", work.executor)]
     if work.takes_a_process:
         lanes.append(("processes", work.executor))
+    if work.company in limited and not work.steps:
+        lanes.append(("company", work.company))
     return [*lanes, *(("semaphore", key) for key in work.semaphores)]
 
 
 def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: datetime, width: float) -> Lane:
-    brief_waits_pass = kind in ("executor", "processes")
+    brief_waits_pass = kind in ("executor", "processes", "company")
     timeline = [
         Load(
             at=start + timedelta(seconds=index * width),

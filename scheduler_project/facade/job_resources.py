@@ -1,6 +1,6 @@
 """What jobs share: semaphores and calendars."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,32 +9,51 @@ from django.db.models.functions import Coalesce
 
 from executors.errors import Refused, phrase
 from executors.models import Role
-from orchestration.models import Execution
+from orchestration.runtime import live_rows
 from orchestration.states import Status
-from scheduler_project.facade.definitions import Definitions, faults_within, warnings_about
+from scheduler_project.facade.definitions import faults_within, warnings_about
 from scheduler_project.facade.job_views import ApplyResult, CalendarView, SemaphoreView
+from scheduler_project.facade.limits import Limits
 from scheduler_project.facade.revisions import require_revision
 from triggers.catalog import Names
+from triggers.catalog.semaphores import usable_by
 from triggers.models import Job
 from triggers.specs import CalendarSpec, Document, normalised
 
 
-class JobResources(Definitions):
+class JobResources(Limits):
     def semaphores(self) -> list[SemaphoreView]:
-        holders = defaultdict(list)
-        running = Execution.objects.filter(company=self._company, status=Status.RUNNING, held__isnull=False)
-        for execution_id, held in running.values_list("id", "held"):
-            for semaphore_id in held or ():
+        """The company's own, and the shared ones."""
+        holders, taken = defaultdict(list), Counter[int]()
+        running = live_rows.with_status(Status.RUNNING).filter(held__isnull=False)
+        for execution_id, company_id, held in running.values_list("id", "company_id", "held"):
+            taken.update(held or ())
+            for semaphore_id in held or () if company_id == self._company.pk else ():
                 holders[semaphore_id].append(execution_id)
-        users = Count(Coalesce("jobs__parent_id", "jobs__id"), filter=Q(jobs__retired_at=None), distinct=True)
+        in_use = Q(jobs__retired_at=None, jobs__company=self._company)
+        users = Count(Coalesce("jobs__parent_id", "jobs__id"), filter=in_use, distinct=True)
         return [
-            SemaphoreView(name=row.name, limit=row.capacity, holders=sorted(holders[row.id]), jobs=row.users)
-            for row in self._company.semaphores.annotate(users=users).order_by("name")
+            SemaphoreView(
+                name=row.name,
+                limit=row.capacity,
+                holders=sorted(holders[row.id]),
+                jobs=row.users,
+                shared=row.company_id is None,
+                in_use=taken[row.id],
+            )
+            for row in usable_by(self._company).annotate(users=users).order_by("name")
         ]
 
-    def save_semaphore(self, name: str, limit: int, *, if_revision: str | None = None) -> ApplyResult:
-        """Make it, or change its limit. Runs that hold it go on, also above a lower limit."""
+    def save_semaphore(
+        self, name: str, limit: int, *, shared: bool = False, if_revision: str | None = None
+    ) -> ApplyResult:
+        """Make it, or change its limit. Runs that hold it go on, also above a lower limit.
+
+        A `shared` one holds across all companies, and is a superuser's.
+        """
         name = normalised(name)
+        if shared:
+            return self._save_shared_semaphore(name, limit, if_revision)
         with self._defining(Role.ADMIN) as now, faults_within("semaphores", name):
             document = Document.parse({"semaphores": {name: limit}})
             limits = {row.name: {"limit": row.capacity} for row in self._company.semaphores.all()}
@@ -42,10 +61,20 @@ class JobResources(Definitions):
             require_revision(if_revision, limits.get(known), phrase("The semaphore {name!r}", name=known))
             return self._define(document, now).with_warnings(warnings_about(document))
 
-    def delete_semaphore(self, name: str) -> None:
+    def delete_semaphore(self, name: str, *, shared: bool = False) -> None:
+        if shared:
+            self._delete_shared_semaphore(name)
+            return
         with self._defining(Role.ADMIN):
-            rows = {row.name: row for row in self._company.semaphores.all()}
+            rows = {row.name: row for row in usable_by(self._company)}
             semaphore = rows[Names("semaphore", rows).resolve(name)]
+            if semaphore.company_id is None:
+                raise Refused(
+                    phrase(
+                        "The semaphore {name!r} is shared. A superuser deletes it, with `shared`.",
+                        name=semaphore.name,
+                    )
+                )
             users = Job.with_steps.filter(semaphores=semaphore, retired_at=None)
             _refuse_if_used(phrase("semaphore {name!r}", name=semaphore.name), users)
             semaphore.delete()

@@ -115,12 +115,17 @@ class JobView(_Defined, Revised):
 
 
 class SemaphoreView(Revised):
-    """`holders` are the ids of the executions that hold it now. `jobs` counts those that use it."""
+    """`holders` are the ids of the executions that hold it now. `jobs` counts those that use it.
+
+    Of a `shared` one, both are this company's alone. `in_use` counts the places of all companies.
+    """
 
     name: str
     limit: int
     holders: tuple[int, ...]
     jobs: int
+    shared: bool
+    in_use: int
 
     def definition(self) -> Definition:
         return {"limit": self.limit}

@@ -25,6 +25,7 @@ from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from triggers import catalog, handler_access
 from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.columns import schedule_columns
+from triggers.catalog.semaphores import usable_by
 from triggers.models import Job, Trigger
 from triggers.schedules import ScheduleError
 from triggers.specs import AlertSpec, Fault, Invalid, TriggerSpec, folded, normalised
@@ -94,7 +95,9 @@ class Overview(Attention):
         return sorted((view for view in views if view.name in due), key=lambda view: due[view.name])[:limit]
 
     def semaphore_queues(self, limit: int) -> dict[str, SemaphoreQueue]:
-        names = dict(self._company.semaphores.values_list("id", "name"))
+        rows = usable_by(self._company).values_list("id", "company_id", "name", "capacity")
+        limits = list(map(semaphore_queue.Limit._make, rows))
+        names = {one.id: one.name for one in limits}
         queues = {name: SemaphoreQueue([], [], []) for name in names.values()}
         if not names:
             return queues
@@ -103,13 +106,14 @@ class Overview(Attention):
             for key in names.keys() & set(row.held or ()):
                 queues[names[key]].holders.append(view)
         waiting_jobs = self._executions().filter(status=Status.PREPARING).values("job_id")
-        for semaphore in self._company.semaphores.filter(jobs__in=waiting_jobs).distinct():
-            if len(queues[semaphore.name].holders) < semaphore.capacity:
-                first = semaphore_queue.ahead(semaphore.pk, self._company.pk, semaphore.capacity)
-                owed = [one.id for one in first[: semaphore.capacity] if not one.holds][:limit]
-                rows = self._executions().filter(pk__in=owed).order_by("due_at", "id")
-                queues[semaphore.name].owed.extend(self._views(rows))
-        gates = {f"semaphore:{key}": name for key, name in names.items()}
+        wanted = set(usable_by(self._company).filter(jobs__in=waiting_jobs).values_list("id", flat=True))
+        for semaphore in limits:
+            if semaphore.id in wanted and len(queues[semaphore.name].holders) < semaphore.capacity:
+                first = semaphore_queue.ahead(semaphore)[: semaphore.capacity]
+                ids = [one.id for one in first if not one.holds and one.company_id == self._company.pk]
+                owed = self._executions().filter(pk__in=ids[:limit]).order_by("due_at", "id")
+                queues[semaphore.name].owed.extend(self._views(owed))
+        gates = {one.line: one.name for one in limits}
         at_a_gate = self._executions().filter(NOT_HELD, status=Status.PREPARING, gate__in=gates)
         waiting = list(at_a_gate.order_by("due_at", "id")[:limit])
         for row, view in zip(waiting, self._views(waiting), strict=True):

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from django.db.models import OuterRef, Subquery
+
 from executors import companies, primaries, secrets
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
@@ -16,6 +18,7 @@ from scheduler_project.facade.revisions import Revised, require_revision
 from triggers import catalog
 from triggers.catalog.groups import lock_members
 from triggers.differences import Definition
+from triggers.models import Semaphore
 from triggers.secret_uses import alerts_go_to, job_that_reaches_out_with
 from triggers.specs.text import is_storable
 
@@ -27,6 +30,8 @@ class CompanyView(Revised):
     # An operator's choice. Any other `primary` is only acting.
     chosen_primary: str | None
     role: str
+    # The most runs that it has at once in the whole cluster, if there is a limit.
+    concurrency: int | None
 
     def definition(self) -> Definition:
         return {"name": self.name}
@@ -67,12 +72,20 @@ class RekeyResult(View):
 class Tenancy(Core):
     def companies(self) -> list[CompanyView]:
         """Those that the actor belongs to, whichever this Scheduler is for."""
+        limit = Semaphore.company_limits.filter(company=OuterRef("pk")).order_by().values("capacity")
         rows = self._own_companies().values_list(
-            "id", "slug", "name", "primary__name", "chosen_primary__name"
+            "id", "slug", "name", "primary__name", "chosen_primary__name", Subquery(limit)
         )
         return [
-            CompanyView(slug=slug, name=name, primary=primary, chosen_primary=chosen, role=str(grant.role))
-            for key, slug, name, primary, chosen in rows
+            CompanyView(
+                slug=slug,
+                name=name,
+                primary=primary,
+                chosen_primary=chosen,
+                role=str(grant.role),
+                concurrency=concurrency,
+            )
+            for key, slug, name, primary, chosen, concurrency in rows
             if (grant := self.actor.grant_in(key))
         ]
 

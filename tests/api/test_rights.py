@@ -122,6 +122,9 @@ CALLS = [
     ("superuser", "PUT", "/shared/secrets/private-hook", {"value": "new"}),
     ("superuser", "DELETE", "/shared/secrets/private-hook", None),
     ("superuser", "POST", "/rekey", {"check": True}),
+    ("superuser", "PUT", "/company/concurrency", {"limit": 5}),
+    ("superuser", "PUT", "/semaphores/for-all?shared=true", {"limit": 5}),
+    ("superuser", "DELETE", "/semaphores/for-all?shared=true", None),
     ("superuser", "POST", "/companies", {"slug": "new"}),
     ("superuser", "DELETE", "/companies/other?dry_run=true", None),
     ("superuser", "DELETE", "/companies/other", None),
@@ -174,6 +177,7 @@ def calls(db, configure):
     scheduler.set_group("/private-group", "viewer")  # Keycloak names a group by its path.
     scheduler.set_group("staff", "viewer", all_companies=True)
     scheduler.add_company("other")
+    scheduler.save_semaphore("for-all", 1, shared=True)
     FeatureFloor.objects.get_or_create(level=1)  # It is shared, and any company's hold would set it.
     return [
         (least, method, path.format(**ids), {"ids": [ids["failed"]]} if "{failed}" in str(body) else body)

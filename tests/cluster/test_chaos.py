@@ -8,6 +8,7 @@ from tests.cluster.chaos import faults
 from tests.cluster.chaos.checker import with_steps
 from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import conclude, working_cluster
+from tests.cluster.chaos.workload import COMPANIES
 from tests.cluster.conftest import show_logs_of
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, command, function, task
 from tests.cluster.evidence import request as http_job
@@ -51,12 +52,21 @@ def test_promotions_of_postgres_break_no_promise(request):
 def test_the_checker_fails_without_the_gates():
     alone = [kind(kind.__name__, 3, triggers=EACH_SECOND) for kind in (function, task, command, http_job)]
     jobs = [*alone, function("holder", 3, overlap="allow", semaphores=["turn"], triggers=EACH_SECOND)]
+    jobs += [
+        command(
+            f"{slug}-across", 5, company=slug, overlap="allow", semaphores=["across"], triggers=EACH_SECOND
+        )
+        for slug in ("default", "branch")
+    ]
     with working_cluster(["overlap", "semaphores"], jobs, size=1) as cluster:
+        wait_until(lambda: len(cluster.evidence.traces("branch-across")) > COMPANIES["branch"])
         for job in jobs:
             wait_until(lambda name=job["name"]: were_alive_together(cluster.evidence.traces(name)))
         _, violations = conclude(cluster, jobs)
     assert {(rule, detail.split()[0]) for rule, detail in violations} == {
         ("semaphore", "turn"),
+        ("semaphore", "across"),
+        ("concurrency", "branch"),
         *(("overlap", job["name"]) for job in alone),
     }
 

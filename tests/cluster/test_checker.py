@@ -99,6 +99,23 @@ def test_a_semaphore_may_be_full_but_not_more(record):
     assert rules(record) == set()
 
 
+def test_a_shared_semaphore_counts_every_company_and_a_concurrency_one_company_with_its_steps(record):
+    record.jobs.update(
+        job={"company": "acme", "semaphores": ["erp"]},
+        other={"company": "globex", "steps": [{"name": "a", "semaphores": ["erp"]}]},
+    )
+    record.traces[1].job = record.rows[2]["job_name"] = "other/a"
+    record.slots.clear()
+    record.companies.update(acme=1, globex=1)
+    assert rules(record) == set()
+    record.traces[0].lines.append(40)
+    assert rules(record) == {"semaphore"}
+    record.semaphores["erp"], record.jobs["other"]["company"] = 2, "acme"
+    assert rules(record) == {"concurrency"}
+    record.companies["acme"] = 2
+    assert rules(record) == set()
+
+
 @pytest.mark.parametrize(
     ("freeze", "after_the_thaw", "excused"),
     [

@@ -97,7 +97,9 @@ def test_an_installation_moves_from_sqlite_to_postgres_as_the_docs_say(make_site
     old.cli("delete", "gone")
     dump = old.folder / "agenda.jsonl"
     excluded = ["--exclude", "contenttypes", "--exclude", "auth.permission"]
-    old.cli("manage", "dumpdata", "--format", "jsonl", "--natural-foreign", *excluded, "--output", dump)
+    old.cli(
+        "manage", "dumpdata", "--all", "--format", "jsonl", "--natural-foreign", *excluded, "--output", dump
+    )
     new.cli("manage", "migrate")
     new.cli("manage", "loaddata", dump)
 

@@ -102,6 +102,7 @@ def changes(things):
         "set_shared_secret": ("superuser", {"name": "OTHER", "value": "another-value"}),
         "delete_shared_secret": ("superuser", {"name": "HOOK"}),
         "rekey_secrets": ("superuser", {}),
+        "set_concurrency": ("superuser", {"limit": 5}),
         "add_company": ("superuser", {"slug": "initech"}),
         "delete_company": ("superuser", {"slug": "acme"}),
         "maintenance": ("superuser", {"on": 1}),

@@ -23,6 +23,7 @@ from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.running import process_tree
 from orchestration.running.output import Chunk, Report
+from orchestration.runtime import sql
 from orchestration.scheduling import rerouting
 from orchestration.states import ISOLATED, Outcome, Reason, Status
 from orchestration.worker import broker, messages, watchdog
@@ -257,6 +258,42 @@ def test_a_row_that_someone_keeps_locked_holds_up_no_other_and_keeps_its_duratio
         rig.step_until(lambda: (engine.row(free).status, engine.row(late).status) == ("SUCCESS", "RUNNING"))
     rig.step_until(lambda: (engine.row(held).status, engine.row(gated).status) == ("SUCCESS", "RUNNING"))
     assert engine.row(held).finished_at < engine.row(late).started_at
+
+
+def line_of_two(engine, rig):
+    """The start of the first, and the id of the one that waits for its semaphore."""
+    engine.apply(job("a", semaphores=["s"], overlap="allow", when_full="wait"), semaphores={"s": 1})
+    _, second = engine.run("a"), engine.run("a")
+    [start] = rig.settle()
+    return start, second
+
+
+@on_postgres
+def test_one_commit_stores_a_success_and_starts_the_next_holder(engine, rig):
+    start, second = line_of_two(engine, rig)
+    rig.end(start)
+    assert [start.run.id for start in rig.settle()] == [second]
+    assert statuses(engine) == ["SUCCESS", "RUNNING"]
+    assert len(sql.run("SELECT DISTINCT xmin::text FROM orchestration_execution", prepare=False)) == 1
+
+
+@on_postgres
+def test_a_success_is_stored_although_its_semaphore_is_locked(engine, rig):
+    start, second = line_of_two(engine, rig)
+    with psycopg.connect(**connection.get_connection_params()) as holder:
+        holder.execute("SELECT FROM triggers_semaphore FOR UPDATE")
+        rig.end(start)
+        assert not rig.settle()
+        assert statuses(engine) == ["SUCCESS", "PREPARING"]
+    rig.step_until(lambda: engine.row(second).status == "RUNNING")
+
+
+def test_a_draining_worker_hands_no_place_on(engine, rig):
+    start, _ = line_of_two(engine, rig)
+    rig.dispatcher.draining = True
+    rig.end(start)
+    assert not rig.settle()
+    assert statuses(engine) == ["SUCCESS", "PREPARING"]
 
 
 @on_postgres

@@ -10,7 +10,6 @@ from executors.clock import database_now
 from orchestration.alerts import troubles
 from orchestration.claiming import semaphore_queue
 from orchestration.claiming.claimer import Claimer
-from orchestration.claiming.gates.semaphores import semaphore_line
 from orchestration.housekeeping import activity, expiry
 from orchestration.models import Execution
 from orchestration.runtime import live_rows, sql
@@ -61,8 +60,8 @@ def test_a_success_reads_none_of_the_other_jobs_alert_rules(engine):
 
 def test_a_semaphores_queue_is_never_compiled(committing_engine, monkeypatch):
     run = sql.run
-    monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 4])
-    assert semaphore_queue.ahead(1, 1, 1) == [("off",) * 4]
+    monkeypatch.setattr(sql, "run", lambda *_, **__: [run("SHOW jit", prepare=False)[0] * 6])
+    assert semaphore_queue.ahead(semaphore_queue.Limit(1, 1, "s", 1)) == [("off",) * 6]
 
 
 def test_the_search_for_overdue_rows_is_never_compiled(committing_engine, monkeypatch):
@@ -82,7 +81,7 @@ def test_a_claim_and_its_result_read_few_rows(engine, planned_on, way):
     gated = {} if way == "in a batch" else {"semaphores": ["s"], "when_full": "wait"}
     engine.apply(*(job(f"j{n}", **gated) for n in range(JOBS)), semaphores={"s": 1})
     jobs, claimer = list(Job.objects.order_by("id")), Claimer(engine.boot)
-    line = semaphore_line(Semaphore.objects.get().pk)
+    line = semaphore_queue.limits([Semaphore.objects.get().pk])[0].line
 
     def line_up():
         if way == "from a line":

@@ -59,7 +59,7 @@ def apply(
     _add_saved_definitions(company, applied)
     if prune:
         remove_the_rest(company, document, now, applied)
-    refuse_cycles(company, document, references.faults)
+    refuse_cycles(company, document, references.faults, across_companies=bool(references.shared_in_use))
     set_limits(references.semaphores, document.semaphores, applied)
     if settings.AGENDA.ha_enabled:
         applied.warnings.extend(
@@ -82,11 +82,13 @@ def _save_what_jobs_refer_to(
 ) -> References:
     faults = Faults()
     tags = bind_tags(company, document.tags, faults, applied)
-    semaphores = add_semaphores(company, document.semaphores, applied)
+    semaphores = add_semaphores(company, document.semaphores, faults, applied)
     calendars = save_calendars(company, document.calendars, now, applied)
     jobs = company.jobs.all()
     if prune:
-        semaphores = {name: semaphores[name] for name in document.semaphores}
+        semaphores = {
+            name: row for name, row in semaphores.items() if name in document.semaphores or not row.company_id
+        }
         calendars = {name: calendars[name] for name in document.calendars}
         jobs = held_by_code(company)
     followed = {name for job in document.jobs for name in job.after}

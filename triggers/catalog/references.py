@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from health.phrases import phrase
 from triggers.catalog.names import Names
 from triggers.catalog.outcomes import Faults
+from triggers.catalog.semaphores import keep_from_deletion
 from triggers.models import Calendar, Semaphore
-from triggers.specs import KeyPath
+from triggers.specs import Fault, KeyPath
 
 
 def where_to_define(key: str, *, pruning: bool) -> str:
@@ -27,6 +28,7 @@ class References:
     jobs: Names
     pruning: bool
     unbound_tags: dict[str, None] = field(default_factory=dict)
+    shared_in_use: set[str] = field(default_factory=set)
     _semaphore_names: Names = field(init=False)
     _calendar_names: Names = field(init=False)
 
@@ -43,7 +45,14 @@ class References:
         return self.calendars[name] if name else None
 
     def semaphore_names(self, typed: Sequence[str], path: KeyPath) -> list[str]:
-        return self._each(self._semaphore_names, typed, (*path, "semaphores"))
+        names = self._each(self._semaphore_names, typed, (*path, "semaphores"))
+        for name in names:
+            if not self.semaphores[name].company_id and name not in self.shared_in_use:
+                self.shared_in_use.add(name)
+                if not keep_from_deletion(self.semaphores[name]):
+                    message = phrase("The shared semaphore {name!r} has just been deleted.", name=name)
+                    self.faults.add(Fault((*path, "semaphores"), message))
+        return names
 
     def job_names(self, typed: Sequence[str], path: KeyPath) -> list[str]:
         return self._each(self.jobs, typed, (*path, "after"))

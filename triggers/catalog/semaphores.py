@@ -1,19 +1,47 @@
 """Saving a document's semaphores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+from django.db import connection
+from django.db.models import Q, QuerySet
 
 from executors.models import Company
+from health.phrases import phrase
 from triggers.catalog.batches import BATCH
-from triggers.catalog.outcomes import Applied, Change
+from triggers.catalog.locking import lock_names
+from triggers.catalog.outcomes import Applied, Change, Faults
 from triggers.models import Semaphore
+from triggers.specs import Fault, folded
 
 
-def add_semaphores(company: Company, wanted: Mapping[str, int], applied: Applied) -> dict[str, Semaphore]:
-    """Returns all of the company's, by name."""
-    stored = {semaphore.name: semaphore for semaphore in company.semaphores.all()}
-    new = [
-        Semaphore(company=company, name=name, capacity=wanted[name]) for name in wanted if name not in stored
-    ]
+def usable_by(company: Company) -> QuerySet[Semaphore]:
+    """Its own and the shared ones. No name is among both."""
+    return Semaphore.objects.filter(Q(company=company) | Q(company=None))
+
+
+def lock_new_names(names: Iterable[str]) -> None:
+    """So that a company and a superuser cannot each take a name at the same time."""
+    lock_names(0, *(f"semaphore {folded(name)}" for name in names))
+
+
+def keep_from_deletion(shared: Semaphore) -> bool:
+    """Until the transaction ends, without holding up its gate. False if it has just been deleted."""
+    if connection.vendor != "postgresql":
+        return True
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1 FROM triggers_semaphore WHERE id = %s FOR KEY SHARE", [shared.pk])
+        return bool(cursor.rowcount)
+
+
+def add_semaphores(
+    company: Company, wanted: Mapping[str, int], faults: Faults, applied: Applied
+) -> dict[str, Semaphore]:
+    """Returns all that the company's jobs may name, by name."""
+    stored = {semaphore.name: semaphore for semaphore in usable_by(company)}
+    names = [name for name in wanted if name not in stored or not stored[name].company_id]
+    if names:
+        _refuse_shared_names(names, faults)
+    new = [Semaphore(company=company, name=name, capacity=wanted[name]) for name in names]
     Semaphore.objects.bulk_create(new, BATCH)
     applied.changes.extend(
         Change("created", "semaphore", one.name, after={"limit": one.capacity}) for one in new
@@ -31,3 +59,16 @@ def set_limits(stored: Mapping[str, Semaphore], wanted: Mapping[str, int], appli
             applied.changes.append(
                 Change("updated", "semaphore", semaphore.name, ("limit",), before=before, after=after)
             )
+
+
+def _refuse_shared_names(names: list[str], faults: Faults) -> None:
+    lock_new_names(names)
+    shared = {folded(name) for name in Semaphore.objects.filter(company=None).values_list("name", flat=True)}
+    for name in names:
+        if folded(name) in shared:
+            message = phrase(
+                "{name!r} is a shared semaphore, whose limit a superuser sets. Jobs can name it as it is. "
+                "For one of this company's own, choose another name.",
+                name=name,
+            )
+            faults.add(Fault(("semaphores", name), message))

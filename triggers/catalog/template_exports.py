@@ -13,6 +13,7 @@ from typing import Any
 from django.db.models import Q
 
 from executors.models import Company
+from triggers.catalog import company_limits
 from triggers.catalog.templates import TemplateRecords, jobs_in
 from triggers.jobfile.expanding import BY_NAME
 from triggers.models import AppliedTemplate
@@ -27,6 +28,7 @@ OWN_JOBS = Q(template="") | Q(edited_by_hand=True)
 class TemplateExport:
     def __init__(self, companies: Collection[Company], *, with_unused: bool) -> None:
         self._records = TemplateRecords()
+        self._limits = company_limits.stored()
         self._rows: defaultdict[int | None, list[AppliedTemplate]] = defaultdict(list)
         wanted = {company.pk for company in companies} | ({None} if with_unused else set())
         for row in AppliedTemplate.objects.iterator():
@@ -45,6 +47,7 @@ class TemplateExport:
         offered = dict.fromkeys(name for keys in given for job in jobs_in(keys) if (name := name_of(job)))
         entry = {
             "name": company.name,
+            "concurrency": self._limits.get(company.pk),
             "use": [self._names[row.name, row.source] for row in rows],
             "vars": self._variables(rows),
             "without": [name for name in offered if name not in present],

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from health.phrases import phrase
 from triggers.specs.alert import CompanyAlerts
-from triggers.specs.document import MOST_NAMES, Document
+from triggers.specs.document import MOST_NAMES, Capacities, Capacity, Document
 from triggers.specs.member import Members
 from triggers.specs.spec import Spec
 from triggers.specs.text import Label
@@ -25,6 +25,7 @@ class SharedSpec(Spec):
     example = "{semaphores: {sefaz: 10}}"
     hints = dict.fromkeys(("jobs", "calendars", "tags"), phrase("It belongs in a template."))
 
+    semaphores: Capacities = Field(default_factory=dict)
     alerts: CompanyAlerts | None = None
     members: Members | None = None
 
@@ -58,6 +59,8 @@ class CompanySpec(Document):
 
     # Left out, the stored one stays.
     name: Label | None = None
+    # The most runs at once in the whole cluster. Left out, the stored one stays, unless `prune` is given.
+    concurrency: Capacity | None = None
     use: Names | None = None
     vars: Variables = Field(default_factory=dict)
     # Jobs of its templates that it does not get.

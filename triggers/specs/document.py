@@ -23,6 +23,7 @@ LARGEST_SEMAPHORE = 1_000_000
 Capacity = Annotated[Whole, Field(ge=1, le=LARGEST_SEMAPHORE)]
 
 _BY_NAME = BeforeValidator(lambda value: keyed(value))
+Capacities = Annotated[dict[str, Capacity], Field(max_length=MOST_NAMES), _BY_NAME]
 
 
 def _jobs(value: object) -> object:
@@ -45,13 +46,14 @@ class Document(Spec):
     example = "{jobs: [{name: backup, command: ./backup.sh}]}"
     hints = dict.fromkeys(
         ("name", "command", "triggers"), phrase("It belongs in a job, in the list under `jobs`.")
-    ) | {"template": phrase("Write `templates`.")}
+    ) | {
+        "template": phrase("Write `templates`."),
+        "concurrency": phrase("It belongs in a company, under `companies`."),
+    }
 
     company: Name | None = None
     tags: Annotated[dict[str, Name], Field(max_length=MOST_NAMES), _BY_NAME] = Field(default_factory=dict)
-    semaphores: Annotated[dict[str, Capacity], Field(max_length=MOST_NAMES), _BY_NAME] = Field(
-        default_factory=dict
-    )
+    semaphores: Capacities = Field(default_factory=dict)
     calendars: Annotated[dict[str, CalendarSpec], Field(max_length=MOST_NAMES), _BY_NAME] = Field(
         default_factory=dict
     )

@@ -9,7 +9,7 @@ from orchestration.claiming.gates.gate import Gate
 from orchestration.claiming.gates.handler import HandlerGate, JobExistsGate
 from orchestration.claiming.gates.held import HeldGate
 from orchestration.claiming.gates.overlap import OverlapGate
-from orchestration.claiming.gates.semaphores import SemaphoreGate
+from orchestration.claiming.gates.semaphores import CompanyLimitGate, SemaphoreGate
 from orchestration.claiming.gates.steps import StepsGate
 from orchestration.claiming.gates.wait_for import WaitForGate
 
@@ -20,6 +20,7 @@ GATES: tuple[Gate, ...] = (
     HandlerGate(),
     OverlapGate(),
     WaitForGate(),
+    CompanyLimitGate(),
     SemaphoreGate(),
     StepsGate(),
     ChainGate(),

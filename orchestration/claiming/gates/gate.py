@@ -1,6 +1,7 @@
 """What a gate is, and what it may answer."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from executors.presence import OwnBoot
@@ -11,12 +12,23 @@ from orchestration.states import Outcome, Reason, Values, WaitLine, is_never_abo
 LONGEST_LINE = 2000
 
 
+@dataclass
+class Batch:
+    """The rows of one transaction, from the one that is being judged on."""
+
+    runs: Sequence[Run] = ()
+    # Where a gate may keep what it has read, for the next rows. It lasts while rows are only admitted. A row
+    # that is turned away by such a note is judged again without it.
+    notes: dict["Gate", Any] = field(default_factory=dict)
+
+
 class Candidate(NamedTuple):
     """A locked, waiting row. `facts` has its `cause`, its `gate`, and the facts that the gates asked for."""
 
     run: Run
     facts: Any
     boot: OwnBoot
+    batch: Batch
 
     @property
     def is_never_aborted(self) -> bool:
@@ -30,6 +42,8 @@ class Admit(NamedTuple):
     holds: tuple[int, ...] = ()
     # The lines in which nothing more can start once it has.
     shuts: tuple[str, ...] = ()
+    # Those in which something may start because it has.
+    opens: tuple[str, ...] = ()
     # Called in the transaction that starts it.
     on_start: Callable[[], object] | None = None
     # Fields of its `Run` that the runner gets in place of the stored ones.
@@ -48,6 +62,8 @@ class Wait(NamedTuple):
     behind: Callable[[], Sequence[int]] = tuple
     # Executions that must be stopped, or taken out of their `wait_for`, to make way.
     replacing: tuple[int, ...] = ()
+    # The company's rows in the line that it comes from would be told the same.
+    whole_company: bool = False
     # Called with the ids of the rows that join the line, in the same transaction.
     on_wait: Callable[[Collection[int]], object] | None = None
 

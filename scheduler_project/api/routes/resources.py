@@ -30,14 +30,15 @@ def list_semaphores(request: Request) -> Page[SemaphoreView]:
 
 @routes.put("/semaphores/{path:name}", response=ApplyResult)
 def save_semaphore(
-    request: Request, name: str, body: SemaphoreLimit, if_revision: IfRevision = None
+    request: Request, name: str, body: SemaphoreLimit, shared: bool = False, if_revision: IfRevision = None
 ) -> ApplyResult:
-    return request.auth.save_semaphore(name, body.limit, if_revision=if_revision)
+    """A `shared` one holds across all companies, and is a superuser's."""
+    return request.auth.save_semaphore(name, body.limit, shared=shared, if_revision=if_revision)
 
 
 @routes.delete("/semaphores/{path:name}", response=None)
-def delete_semaphore(request: Request, name: str) -> None:
-    request.auth.delete_semaphore(name)
+def delete_semaphore(request: Request, name: str, shared: bool = False) -> None:
+    request.auth.delete_semaphore(name, shared=shared)
 
 
 @routes.get("/calendars", response=Page[CalendarView])

@@ -8,6 +8,7 @@ from scheduler_project.facade.company_deletion import CompanyDeletion
 from scheduler_project.facade.groups import GroupView
 from scheduler_project.facade.tenancy import CompanyView, MemberView
 from scheduler_project.facade.tokens import NewToken, TokenView
+from triggers.specs.document import Capacity
 from triggers.specs.times import Duration
 
 routes = Routes(tags=["companies, members and tokens"])
@@ -23,6 +24,10 @@ class Caller(BaseModel):
 
 class CompanyName(Body):
     name: str
+
+
+class Concurrency(Body):
+    limit: Capacity | None
 
 
 class NewCompany(Body):
@@ -70,6 +75,12 @@ def delete_company(request: Request, slug: str, dry_run: bool = False) -> Compan
 def rename_company(request: Request, body: CompanyName, if_revision: IfRevision = None) -> None:
     """The name that screens show. The slug never changes."""
     request.auth.rename_company(body.name, if_revision=if_revision)
+
+
+@routes.put("/company/concurrency", response=None)
+def set_concurrency(request: Request, body: Concurrency) -> None:
+    """The most runs that the company has at once in the whole cluster. A `limit` of null lifts it."""
+    request.auth.set_concurrency(body.limit)
 
 
 @routes.get("/members", response=Page[MemberView])

@@ -10,7 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from executors.companies import DEFAULT
 from executors.errors import Refused
 from executors.models import Role
-from scheduler_project.console.pages import action, go_to, page, revision, typed
+from scheduler_project.console.pages import action, go_to, number, page, revision, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 MOST_LISTED = 50
@@ -84,6 +84,13 @@ def _delete(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     )
     messages.warning(request, text % {"count": deletion.runs_left})
     return go_to(scheduler, "delete_company")
+
+
+@action
+def set_concurrency(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
+    limit = typed(request, "limit")
+    scheduler.set_concurrency(number(limit) if limit else None)
+    return _("Saved.")
 
 
 @action

@@ -21,8 +21,9 @@ _LAST_TICK = 0.92
 def timeline(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     hours = number(typed(request, "hours") or "24")
     forecast = scheduler.forecast(hours=hours, without=typed(request, "without") or None)
-    # The stranded lane comes last, and is the one that must not be cut off.
-    lanes = sorted(forecast.lanes, key=lambda lane: lane.kind != "stranded")[:MOST_LANES]
+    # The stranded lane must not be cut off, nor a semaphore for the sake of hundreds of companies.
+    lanes = sorted(forecast.lanes, key=lambda lane: (lane.kind != "stranded", lane.kind == "company"))
+    lanes = lanes[:MOST_LANES]
     moments = [timezone.localtime(load.at) for load in lanes[0].timeline] if lanes else []
     labels = [dateformat.format(moment, f"D {_('M j')} H:i") for moment in moments]
     bucket = timedelta(seconds=forecast.bucket_seconds)

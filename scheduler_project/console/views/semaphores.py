@@ -1,5 +1,6 @@
 """Semaphores, with their holders and waiters."""
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
@@ -11,19 +12,24 @@ MOST_WAITERS = 200
 
 def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     queues = scheduler.semaphore_queues(MOST_WAITERS)
-    rows = [(semaphore, queues.get(semaphore.name)) for semaphore in scheduler.semaphores()]
-    return page(request, "semaphores", _("Semaphores"), rows=rows)
+    rows = [(one, queues.get(one.name), one.in_use - len(one.holders)) for one in scheduler.semaphores()]
+    return page(
+        request, "semaphores", _("Semaphores"), rows=rows, multi_tenant=settings.AGENDA.multi_tenant_enabled
+    )
 
 
 @action
 def save(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
     scheduler.save_semaphore(
-        typed(request, "name"), number(typed(request, "limit")), if_revision=revision(request)
+        typed(request, "name"),
+        number(typed(request, "limit")),
+        shared=bool(typed(request, "shared")),
+        if_revision=revision(request),
     )
     return _("Saved.")
 
 
 @action
 def delete(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.delete_semaphore(typed(request, "name"))
+    scheduler.delete_semaphore(typed(request, "name"), shared=bool(typed(request, "shared")))
     return _("Removed.")

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ class Record:
     rows: Mapping[int, Mapping]
     traces: Sequence[Trace]
     freezes: Sequence[Freeze]
+    # The `concurrency` of the companies that have one. A job's `company` says whose it is.
+    companies: Mapping[str, int] = field(default_factory=dict)
 
 
 def with_steps(jobs):
@@ -75,9 +77,16 @@ def overlap(record):
 
 
 def semaphore(record):
+    """Its users are found by its name, in whichever company they are."""
     for name, limit in record.semaphores.items():
         users = {key for key, job in with_steps(record.jobs).items() if name in job.get("semaphores", ())}
         yield from (f"{name} admits {limit}, but {crowd} held it" for crowd in _crowds(record, users, limit))
+
+
+def concurrency(record):
+    for slug, limit in record.companies.items():
+        own = with_steps({name: job for name, job in record.jobs.items() if job.get("company") == slug})
+        yield from (f"{slug} may have {limit}, but ran {crowd}" for crowd in _crowds(record, own, limit))
 
 
 def stuck(record):
@@ -216,6 +225,7 @@ RULES = {
         unaccounted,
         overlap,
         semaphore,
+        concurrency,
         stuck,
         untrue,
         attempts,

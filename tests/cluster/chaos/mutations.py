@@ -14,6 +14,7 @@ from orchestration.worker.lease import Lease
 
 
 def semaphores():
+    """Also the shared ones, and the companies' hidden ones."""
     semaphore_queue.ahead = lambda *_: []
 
 

@@ -1,11 +1,12 @@
 """One chaos run: a cluster at work, the harm done to it, and the record of what came of that."""
 
+import json
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
 from tests.cluster.chaos.checker import Record, Violation, check
 from tests.cluster.chaos.request_server import RequestServer
-from tests.cluster.chaos.workload import JOBS, SEMAPHORES
+from tests.cluster.chaos.workload import COMPANIES, JOBS, SEMAPHORES, SHARED_SEMAPHORES
 from tests.cluster.replication import ReplicatedPostgres
 from tests.cluster.rig import QUICK, Cluster
 from tests.cluster.services import PgBouncer, RabbitMQ
@@ -15,6 +16,7 @@ from tests.support.waiting import wait_until
 GUARDS = ("semaphores", "overlap", "isolation", "accounting", "closing", "finality")
 _SETTINGS = {
     **QUICK,
+    "MULTI_TENANT_ENABLED": "true",
     "AGENDA_CONCURRENCY": 48,
     "AGENDA_PROCESSES": 8,
     "AGENDA_MISFIRE_GRACE": 5,
@@ -22,7 +24,9 @@ _SETTINGS = {
     "AGENDA_JOB_MODULES": "tests.cluster.jobs,tests.cluster.chaos.labels",
 }
 _LIVE = "SELECT COUNT(*) FROM orchestration_execution WHERE finished_at IS NULL"
-_PAUSE = "from scheduler_project import Scheduler; Scheduler().pause({names})"
+_PAUSE = (
+    "from scheduler_project import Scheduler; [Scheduler(slug).pause(own) for slug, own in {names}.items()]"
+)
 
 
 @contextmanager
@@ -42,9 +46,20 @@ def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=
     ):
         for server in cluster.servers:
             server.piped = True
-        cluster.start().apply(*map(requests.aim, jobs), semaphores=SEMAPHORES)
+        cluster.start().site.apply(_job_file(cluster, list(map(requests.aim, jobs))))
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster
+
+
+def _job_file(cluster, jobs):
+    tags = {server.name[-1].upper(): server.name for server in cluster.servers}
+    companies = {
+        slug: {"tags": tags, "semaphores": SEMAPHORES, "concurrency": limit, "jobs": []}
+        for slug, limit in COMPANIES.items()
+    }
+    for job in map(dict, jobs):
+        companies[job.pop("company", "default")]["jobs"].append(job)
+    return json.dumps({"shared": {"semaphores": SHARED_SEMAPHORES}, "companies": companies})
 
 
 def conclude(cluster, jobs=JOBS, patience=180):
@@ -53,16 +68,21 @@ def conclude(cluster, jobs=JOBS, patience=180):
         cluster.evidence.release(job["name"])
     idle = _idle_servers(cluster, patience)
     anchors = cluster.site.query(
-        "SELECT j.name, t.anchor FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id"
+        "SELECT c.slug, j.name, t.anchor FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id "
+        "JOIN executors_company c ON c.id = j.company_id"
     )
     until = datetime.now(UTC)
-    cluster.site.cli("manage", "shell", "-c", _PAUSE.format(names=[row["name"] for row in anchors]))
+    names = {}
+    for row in anchors:
+        names.setdefault(row["slug"], []).append(row["name"])
+    cluster.site.cli("manage", "shell", "-c", _PAUSE.format(names=names))
     # The triggers stay off, and the rows that the pause would hold go on.
     cluster.site.query("UPDATE triggers_job SET paused = false")
     _let_it_finish(cluster, patience)
     record = Record(
         jobs={job["name"]: job for job in jobs},
-        semaphores=SEMAPHORES,
+        semaphores=SEMAPHORES | SHARED_SEMAPHORES,
+        companies={slug: limit for slug, limit in COMPANIES.items() if limit},
         slots={row["name"]: (row["anchor"], until) for row in anchors},
         traces=cluster.evidence.traces(),
         freezes=cluster.evidence.freezes(),

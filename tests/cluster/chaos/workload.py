@@ -8,38 +8,54 @@ def _each_second(misfire="run_once"):
 
 
 SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2, "ledger": 1}
-_SHARED = {"overlap": "allow", "triggers": _each_second()}
+SHARED_SEMAPHORES = {"across": 2}
+# Each company's `concurrency`. A job is the default company's, unless it has the key `company`.
+COMPANIES = {"default": None, "branch": 3}
+_OFTEN = {"overlap": "allow", "triggers": _each_second()}
+_ACROSS = {"semaphores": ["across"], "when_full": "wait", **_OFTEN}
 # Longer than `offline_after`, so that a run which is not stopped is still there when it is given up.
 _LONG = 14
 
 JOBS = [
-    function("allow", 0.2, tags=["A", "B"], **_SHARED),
+    function("allow", 0.2, tags=["A", "B"], **_OFTEN),
     command("forbid", 1.4, tags=["A", "B", "C"], triggers=_each_second()),
     function("queue", 0.2, tags=["B", "C"], overlap="queue", triggers=_each_second("run_all")),
     function("replace", 1.4, tags=["C", "A"], overlap="replace", triggers=_each_second()),
     function("long", _LONG, tags=["B", "A"], triggers=_each_second("skip")),
-    *(function(f"abort-{tag}", 0.8, tags=[tag], semaphores=["pair"], **_SHARED) for tag in "ABC"),
+    *(function(f"abort-{tag}", 0.8, tags=[tag], semaphores=["pair"], **_OFTEN) for tag in "ABC"),
     *(
-        function(f"wait-{tag}", 0.2, tags=[tag], semaphores=["turn"], when_full="wait", **_SHARED)
+        function(f"wait-{tag}", 0.2, tags=[tag], semaphores=["turn"], when_full="wait", **_OFTEN)
         for tag in "AC"
     ),
-    command("vault", _LONG, tags=["C", "B"], semaphores=["vault"], **_SHARED),
+    command("vault", _LONG, tags=["C", "B"], semaphores=["vault"], **_OFTEN),
     function("pinned", tags=["B"], fallback_to_primary=False, triggers=_each_second("skip")),
-    function("retry", fail_first=1, tags=["C"], retries={"attempts": 3, "delay": 1}, **_SHARED),
-    function("rerun", 0.6, rerun_if_lost=True, **_SHARED),
-    function("parent", 0.2, tags=["A", "C"], **_SHARED),
+    function("retry", fail_first=1, tags=["C"], retries={"attempts": 3, "delay": 1}, **_OFTEN),
+    function("rerun", 0.6, rerun_if_lost=True, **_OFTEN),
+    function("parent", 0.2, tags=["A", "C"], **_OFTEN),
     function("child", tags=["B"], after=["parent"], overlap="allow"),
-    command("command-allow", 0.4, tags=["B", "A"], rerun_if_lost=True, **_SHARED),
-    task("task-allow", 0.2, tags=["C", "B"], **_SHARED),
+    command("command-allow", 0.4, tags=["B", "A"], rerun_if_lost=True, **_OFTEN),
+    task("task-allow", 0.2, tags=["C", "B"], **_OFTEN),
     task("task-long", _LONG, tags=["A", "C"], triggers=_each_second()),
-    request("request-allow", 0.6, tags=["A", "B"], rerun_if_lost=True, **_SHARED),
-    request("request-retry", fail_first=1, tags=["B", "C"], retries={"attempts": 3, "delay": 1}, **_SHARED),
+    request("request-allow", 0.6, tags=["A", "B"], rerun_if_lost=True, **_OFTEN),
+    request("request-retry", fail_first=1, tags=["B", "C"], retries={"attempts": 3, "delay": 1}, **_OFTEN),
     request("request-replace", 1.4, tags=["B", "A"], overlap="replace", triggers=_each_second()),
     request("request-long", _LONG, tags=["A", "C"], triggers=_each_second()),
     *(
-        kind(f"{kind.__name__}-wait", 0.2, tags=[tag], semaphores=["mixed"], when_full="wait", **_SHARED)
+        kind(f"{kind.__name__}-wait", 0.2, tags=[tag], semaphores=["mixed"], when_full="wait", **_OFTEN)
         for kind, tag in ((command, "A"), (task, "B"), (request, "C"))
     ),
+    *(
+        kind(f"{company}-across-{tag}", 0.2, company=company, tags=[tag], **_ACROSS)
+        for company, kind, tags in (("default", function, "AC"), ("branch", command, "BC"))
+        for tag in tags
+    ),
+    *(command(f"branch-{tag}", 0.2, company="branch", tags=[tag], **_OFTEN) for tag in "AB"),
+    {
+        "name": "branch-steps",
+        "company": "branch",
+        "steps": [command("left", 0.2, tags=["A"]), command("right", 0.2, tags=["C"])],
+        **_OFTEN,
+    },
     {
         "name": "diamond",
         "steps": [
@@ -54,7 +70,7 @@ JOBS = [
             ),
             command("tidy", after=["join"], when="always", semaphores=["ledger"]),
         ],
-        **_SHARED,
+        **_OFTEN,
     },
     {
         "name": "serial",

@@ -4,6 +4,7 @@ No outcome depends on how long a step really takes: after each, the live rows ar
 every delay and deadline lies half an hour off the full hour.
 """
 
+import math
 import random
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -25,7 +26,7 @@ from triggers.models import Job, Link, Semaphore, Trigger
 
 HOUR = timedelta(hours=1)
 MISFIRE_GRACE = 2.5 * 3600
-# The most rows of one batch that the claimer goes on to judge. With more room, it would look again between.
+# No more than the claimer goes on to judge of one batch. With more room, it would look again between.
 AMPLE = Room(16, 16, 16)
 _LOST = Outcome(Status.UNABLE_TO_DETERMINE, Reason.PROCESS_DIED)
 _HANDLERS = {"python": ["known", "of-acme"], "task": ["known"], "owners": {"of-acme": "acme"}}
@@ -50,8 +51,9 @@ _NAMES = ("a", "b", "c", "d", "e")
 _AFTER = {"c": ["a", "b"], "d": ["a"]}
 _DELETABLE = ("c", "d", "e")
 _SEMAPHORES = ("x", "y")
-# Each job has one for its overlap and one for its pause, and each company one for its hold.
-MOST_LINES = 2 * (2 * len(_NAMES) + len(_SEMAPHORES) + 1)
+_SHARED = ("s", "t")
+# Each job has one for its overlap and one for its pause, and each company for its hold and its limit.
+MOST_LINES = 2 * (2 * len(_NAMES) + len(_SEMAPHORES) + 2) + len(_SHARED)
 _TIMES = ("due_at", "late_at", "expires_at", "started_at")
 
 
@@ -65,7 +67,7 @@ class Scenario:
 
     def __init__(self, engine, seed, claiming):
         for model in (Execution, Hold, Link, Job, Semaphore):
-            model.objects.all().delete()
+            model._base_manager.all().delete()
         self._engine, self._claiming, self._dice = engine, claiming, random.Random(seed)
         self._schedulers = {one.company: one for one in (engine.scheduler, Scheduler("acme"))}
         # Triggers fire by a clock of their own, long ago.
@@ -77,6 +79,8 @@ class Scenario:
         self._on_hold, self._paused = set(), set()
         # Each start that passed a limit, in words.
         self.excesses = []
+        for name in _SHARED:
+            self._set_capacity(None, name)
         for company in self._schedulers:
             for name in _SEMAPHORES:
                 self._set_capacity(company, name)
@@ -96,6 +100,7 @@ class Scenario:
             self._edit: 2.5,
             self._delete: 1,
             self._change_a_capacity: 1,
+            self._change_a_concurrency: 1,
             self._backfill: 1,
             self._pause_or_resume: 2.5,
             self._end_a_hold if self._on_hold else self._hold: 4 if self._on_hold else 1,
@@ -122,7 +127,8 @@ class Scenario:
         """Goes by the definitions that were applied, and not by what the claim says of itself."""
         job = self._jobs.get((run.company, run.job_name), {})
         job = {"overlap": "allow"} if run.parent_id else job
-        needs = {(run.company, name) for name in job.get("semaphores", ())}
+        needs = {(None if name in _SHARED else run.company, name) for name in job.get("semaphores", ())}
+        needs.add((run.company, "concurrency"))
         if job.get("overlap") != "allow" and any(other.job_id == run.job_id for other in self._running):
             self.excesses.append(f"{run.job_name} overlaps itself")
         by_hand = self._engine.row(run.id).cause in ("manual", "backfill")
@@ -132,7 +138,7 @@ class Scenario:
             self.excesses.append(f"{run.job_name} started without its approval")
         self._running[run] = needs
         for key in needs:
-            if sum(key in held for held in self._running.values()) > self._capacities[key]:
+            if sum(key in held for held in self._running.values()) > (self._capacities.get(key) or math.inf):
                 self.excesses.append(f"{key} has more than {self._capacities[key]} holders")
 
     def _open(self):
@@ -165,6 +171,9 @@ class Scenario:
         self._make_older(HOUR)
         self.claim(AMPLE)
         self._end_a_hold()
+        self._set_concurrency("acme", 1)
+        self._schedulers["acme"].run("held")
+        self.claim(AMPLE)
 
     def _run_now(self):
         for company, name in self._dice.choices(self._jobs_among(_NAMES), k=self._dice.randint(1, 4)):
@@ -252,7 +261,15 @@ class Scenario:
         self._schedulers[self._on_hold.pop()].end_hold()
 
     def _change_a_capacity(self):
-        self._set_capacity(self._dice.choice(list(self._schedulers)), self._dice.choice(_SEMAPHORES))
+        name = self._dice.choice(_SEMAPHORES + _SHARED)
+        self._set_capacity(None if name in _SHARED else self._dice.choice(list(self._schedulers)), name)
+
+    def _change_a_concurrency(self):
+        self._set_concurrency(self._dice.choice(list(self._schedulers)), self._dice.choice([None, 1, 2, 4]))
+
+    def _set_concurrency(self, company, limit):
+        self._capacities[company, "concurrency"] = limit
+        self._schedulers[company].set_concurrency(limit)
 
     def _backfill(self):
         if triggered := sorted(key for key, job in self._jobs.items() if job.get("triggers")):
@@ -264,7 +281,10 @@ class Scenario:
 
     def _set_capacity(self, company, name):
         self._capacities[company, name] = capacity = self._dice.randint(1, 3)
-        self._engine.apply(scheduler=self._schedulers[company], semaphores={name: capacity})
+        if company:
+            self._engine.apply(scheduler=self._schedulers[company], semaphores={name: capacity})
+        else:
+            self._engine.scheduler.save_semaphore(name, capacity, shared=True)
 
     def _define(self, company, name):
         pick = self._dice.choice
@@ -282,7 +302,9 @@ class Scenario:
         }
         if self._dice.random() < 0.25:  # So that many rows start in a batch.
             job["overlap"] = "allow"
-        elif semaphores := pick([[], [], ["x"], ["x"], ["y"], ["x", "y"]]):
+        elif semaphores := pick(
+            [[], [], ["x"], ["x"], ["y"], ["x", "y"], ["s"], ["s"], ["s", "x"], ["s", "t"]]
+        ):
             job |= {"semaphores": semaphores, "when_full": pick(["wait", "wait", "abort"])}
         # Each at its own second of the hour: triggers that are due together fire in no fixed order.
         self._trigger_time = self._trigger_time.replace(minute=0, second=0) + HOUR
@@ -294,14 +316,14 @@ class Scenario:
 
     def _changes(self):
         """Ids differ between plays, so an execution goes by its place in the order of ids."""
-        semaphores = dict(Semaphore.objects.values_list("id", "name"))
+        semaphores = dict(Semaphore.with_hidden.values_list("id", "name"))
         rows = {}
         for row in Execution.objects.order_by("id").values(*_COMPARED):
             place = self._places.setdefault(row.pop("id"), len(self._places))
             line, _, key = row["gate"].partition(":")
             rows[f"#{place}"] = row | {
-                "gate": semaphores[int(key)] if line == "semaphore" else line,
-                "held": [semaphores[key] for key in row["held"] or ()],
+                "gate": semaphores[int(key)] if line in ("semaphore", "shared") else line,
+                "held": sorted(semaphores.get(key, "") for key in row["held"] or ()),
                 "late_at": bool(row["late_at"]),
                 "previous_id": self._places.get(row["previous_id"]),
                 "stop_request": row["stop_request"] and row["stop_request"][0],
