@@ -15,6 +15,7 @@ from orchestration.running.run import Run
 from orchestration.runtime import live_rows, sql
 from orchestration.runtime.pacing import Pace
 from orchestration.runtime.times import instant
+from orchestration.scheduling.firing import LEAD
 
 SURVEY_EVERY = 1.0
 # At each survey, this many of the lines that look shut are tried anyway, in turn. A job may have been edited
@@ -68,11 +69,20 @@ class Backlog:
         self.full_companies: set[int] = set()
         self._shut_in_turn: deque[str] = deque()
         self._survey_at = self._retry_shut_at = 0.0
+        # When a row that is not due yet will be, by the monotonic clock.
+        self._next_due_at = math.inf
         self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY)
 
     def woken(self) -> None:
         self.pool.may_have_rows = self.loop.may_have_rows = True
         self._survey_at = 0.0
+        if not self._survey_pace.is_rested:  # The new rows may be due before a survey can tell when.
+            self._next_due_at = min(self._next_due_at, time.monotonic() + LEAD)
+
+    def note_the_time(self) -> None:
+        if time.monotonic() >= self._next_due_at:
+            self._next_due_at = math.inf
+            self.pool.may_have_rows = self.loop.may_have_rows = True
 
     def held_in(self, line: str) -> None:
         self._lines.add(line)
@@ -104,11 +114,12 @@ class Backlog:
         now = time.monotonic()
         resting = [lane.pace.rested_at for lane in (self.pool, self.loop) if lane.may_have_rows]
         survey_at = max(self._survey_at, self._survey_pace.rested_at)
-        return max(min([survey_at, *(at for at in resting if at > now)]) - now, 0)
+        return max(min([survey_at, self._next_due_at, *(at for at in resting if at > now)]) - now, 0)
 
     def survey_if_due(self) -> bool:
         if time.monotonic() < self._survey_at or not self._survey_pace.is_rested:
             return False
+        asked_at = time.monotonic()
         with self._survey_pace.timed(), sql.planned(one_statement=True):
             rows = live_rows.run(queries.SURVEY, executor=self._executor_id)
             surveyed_at = time.monotonic()
@@ -125,5 +136,7 @@ class Backlog:
                 self._shut_in_turn.pop() for _ in range(min(_SHUT_LINES_TRIED, len(self._shut_in_turn)))
             )
         delays = [(instant(row.next_due) - instant(row.now)).total_seconds() for row in rows if row.next_due]
-        self._survey_at = surveyed_at + min(min(delays, default=math.inf), SURVEY_EVERY)
+        delay = min(delays, default=math.inf)
+        # A claim takes at least as long to reach the database as the survey did.
+        self._next_due_at, self._survey_at = asked_at + delay, surveyed_at + min(delay, SURVEY_EVERY)
         return True

@@ -10,7 +10,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import connection
 
 from executors.locking import locking
 from executors.roster import Roster
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 BATCH = 500
 # A new or edited trigger is noticed within this time.
 LONGEST_SLEEP = 0.1
-# A batch is made ready this long before it is due, and committed when it is.
+# A slot's row is made this long before it is due. Its executor then starts it by its own timer.
 LEAD = 0.03
 # After an outage one trigger may make many rows. A batch ends early, so as to hold its locks briefly.
 _MOST_ROWS = 2000
@@ -68,8 +67,6 @@ class Firer:
         self._full_search = Pace(factor=100, longest_rest=30)
         # No trigger is known to be due before this.
         self._since = _EVER
-        # On SQLite an open transaction would hold up every other writer.
-        self._lead = LEAD if connection.vendor == "postgresql" else 0
 
     def step(self) -> float:
         """Fire a batch, and say how long to sleep."""
@@ -77,14 +74,14 @@ class Firer:
         if earliest is None:
             return LONGEST_SLEEP
         ahead = (earliest - now).total_seconds()
-        if ahead > self._lead:
-            return min(ahead - self._lead, LONGEST_SLEEP)
-        now = max(now, earliest)
-        fired = fire_due(now, self._failures, since=self._since, commit_at=time.monotonic() + ahead)
+        if ahead > LEAD:
+            return min(ahead - LEAD, LONGEST_SLEEP)
+        now, due_at = max(now, earliest), time.monotonic() + ahead
+        fired = fire_due(now, self._failures, since=self._since, due_at=due_at)
         if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
             # The companies behind a burst get a turn, although their triggers are due later.
             served = [company for company, count in fired.items() if count >= BATCH // 10]
-            fire_due(now, self._failures, since=self._since, passed=served)
+            fire_due(now, self._failures, since=self._since, passed=served, due_at=due_at)
             self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
         return 0 if fired else 0.01  # Another Beat holds what is due.
 
@@ -110,10 +107,13 @@ def fire_due(
     now: datetime,
     failures: FiringFailures | None = None,
     passed: Collection[int] = (),
-    commit_at: float = 0,
+    due_at: float = 0,
     since: datetime = _EVER,
 ) -> Counter[int]:
-    """One batch, of any company but those `passed`. Returns how many triggers of each it handled."""
+    """One batch, of any company but those `passed`. Returns how many triggers of each it handled.
+
+    `due_at` is when it will be `now`, by the monotonic clock.
+    """
     failures = failures or FiringFailures()
     left_out = {"passed": sql.numbers(passed), "failing": sql.numbers(failures.passed_over())}
     with locking():
@@ -136,7 +136,8 @@ def fire_due(
             fires=sql.records(fires),
         )
         wakes.wake_for(batch.routes)
-        time.sleep(max(commit_at - time.monotonic(), 0))
+        if any(one.executor and not one.executor.processes for one in batch.routes):
+            time.sleep(max(due_at - time.monotonic(), 0))  # A worker of version 0.1.0 has no timer.
     instrumentation.fired(batch.rows)
     return batch.handled
 

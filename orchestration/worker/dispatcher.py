@@ -118,6 +118,7 @@ class Dispatcher:
         if self._finishing.look_if_due() or self._woken:
             self._woken = False
             self._claimer.backlog.woken()
+        self._claimer.backlog.note_the_time()
         try:
             runs = self._claimer.claim(self._runners.room())
         except Exception:

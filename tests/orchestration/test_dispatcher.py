@@ -12,6 +12,7 @@ import psutil
 import psycopg
 import pytest
 from django.db import DataError, OperationalError, connection
+from django.db.models.functions import Now
 
 from executors import primaries
 from executors.boot_lock import EarlierBoots
@@ -25,6 +26,7 @@ from orchestration.running import process_tree
 from orchestration.running.output import Chunk, Report
 from orchestration.runtime import sql
 from orchestration.scheduling import rerouting
+from orchestration.scheduling.firing import LEAD
 from orchestration.states import ISOLATED, Outcome, Reason, Status
 from orchestration.worker import broker, messages, watchdog
 from orchestration.worker.active_run import Runner
@@ -148,6 +150,16 @@ def test_it_finds_work_with_no_wake_and_sets_its_timer_for_a_delayed_retry(engin
     assert backlog.seconds_to_next_look() <= SURVEY_EVERY * 0.9
     rig.step_until(lambda: len(rig.sent) == 2)
     assert engine.rows()[1].started_at >= engine.rows()[1].due_at
+
+
+def test_a_row_that_was_made_ahead_starts_when_due_while_the_survey_rests(engine, rig):
+    engine.apply(job("a"))
+    rig.settle()
+    rig.dispatcher._claimer.backlog._survey_pace.rested_at = math.inf
+    Execution.objects.filter(pk=engine.run("a")).update(due_at=Now() + timedelta(seconds=LEAD))
+    rig.dispatcher.wake()
+    rig.step_until(lambda: rig.sent)
+    assert engine.rows()[0].started_at >= engine.rows()[0].due_at
 
 
 def test_a_result_and_output_never_reach_a_row_that_was_given_the_same_id(engine, rig):

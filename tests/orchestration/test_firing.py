@@ -13,7 +13,6 @@ from orchestration.models import Execution
 from orchestration.scheduling import firing
 from scheduler_project import Scheduler
 from tests.support.engine import ONE_PLACE, job
-from tests.support.waiting import wait_until
 from triggers.models import Trigger
 
 MINUTELY = {"cron": "* * * * *"}
@@ -144,13 +143,23 @@ def test_beats_that_race_fire_each_slot_once(committing_engine, monkeypatch):
     assert set(Counter(Execution.objects.values_list("job_name", flat=True)).values()) == {1}
 
 
-def test_a_batch_made_ready_ahead_is_not_let_go_before_it_is_due(engine, monkeypatch):
-    monkeypatch.setattr(firing, "LEAD", 60)
-    due = database_now() + timedelta(seconds=0.5)
-    engine.apply(job("a", {"at": due}), now=due - timedelta(minutes=1))
-    firer = firing.Firer()
-    wait_until(lambda: (firer.step(), engine.rows())[1], interval=0.01)
-    assert database_now() >= engine.rows()[0].due_at
+def fire_ahead(engine, monkeypatch, seconds):
+    monkeypatch.setattr(firing, "LEAD", 600)
+    due = database_now() + timedelta(seconds=seconds)
+    engine.apply(job("a", {"at": due}), now=due - timedelta(hours=1))
+    firing.Firer().step()
+    [row] = engine.rows()
+    return row
+
+
+def test_a_row_that_was_made_ahead_does_not_start_before_it_is_due(engine, monkeypatch):
+    assert fire_ahead(engine, monkeypatch, 300).status == "PREPARING"
+    assert engine.claim() is None
+
+
+def test_a_row_for_an_older_worker_is_not_let_go_before_it_is_due(engine, monkeypatch):
+    Executor.objects.update(processes=None)
+    assert fire_ahead(engine, monkeypatch, 0.5).due_at <= database_now()
 
 
 @pytest.mark.parametrize(("processes", "messages"), [(4, 1), (None, 4)], ids=["this version", "0.1.0"])
