@@ -40,6 +40,8 @@ StatusName = Literal[
 ]
 
 LIVE = (Status.PREPARING, Status.RUNNING)
+# Stored for a one-off until it is due, and shown as PREPARING.
+SCHEDULED = "SCHEDULED"
 _FAILURES = (Status.FAIL, Status.NO_JOBINFO, Status.UNABLE_TO_DETERMINE)
 ABORTS = (Status.ABORTED_RED_SEMAPHORE, Status.PARALLEL_ABORTED)
 
@@ -54,12 +56,13 @@ class Cause(models.TextChoices):
     REPLAY = "replay", _("Replay")
     BACKFILL = "backfill", _("Backfill")
     STEP = "step", _("Step of a run")
+    ONE_OFF = "one_off", _("One-off")
 
 
-# Nobody asked for these by hand, so a pause holds them.
-AUTOMATIC = frozenset({Cause.SCHEDULE, Cause.CATCH_UP, Cause.CHAIN, Cause.RETRY, Cause.RERUN})
+# Nobody is at hand when these are due, so a pause holds them.
+AUTOMATIC = frozenset({Cause.SCHEDULE, Cause.CATCH_UP, Cause.CHAIN, Cause.RETRY, Cause.RERUN, Cause.ONE_OFF})
 # These wait at a gate where the job's own policy would abort, or they would abort each other.
-NEVER_ABORTED = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL})
+NEVER_ABORTED = frozenset({Cause.RETRY, Cause.RERUN, Cause.REPLAY, Cause.BACKFILL, Cause.ONE_OFF})
 
 
 def follows_a_past_slot(cause: str, scheduled_at: datetime, due_at: datetime) -> bool:
@@ -75,6 +78,7 @@ class Reason(models.TextChoices):
     """Stored as the code plus values; the label is the wording, filled in when it is shown."""
 
     # PREPARING
+    NOT_YET_DUE = "not_yet_due", _("To run at %(until)s.")
     WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free place on %(executor)s.")
     WAITING_FOR_EXECUTOR = "waiting_for_executor", _("Waiting: no executor that may run it is available.")
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")

@@ -11,7 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import BooleanField, Case, Q, QuerySet, Value, When
+from django.db import connection
+from django.db.models import BooleanField, Case, F, Q, QuerySet, Value, When
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
@@ -19,10 +20,22 @@ from executors import encoding, features, key_rings
 from executors.presence import OwnBoot
 from executors.secrets import encrypt
 from orchestration.models import Execution
+from orchestration.models.one_offs import HAS_A_LIVE_KEY, KEY_PHASE, UNPREPARED
 from orchestration.running.run import Run
 from orchestration.runtime import instrumentation, sql
-from orchestration.runtime.sql import CLOCK, GREATEST, LEAST, either, one_of, seconds_between, table_from
-from orchestration.states import ABORTS, CALLED_OFF, MISSES, Cause, Outcome, Reason, Status, Values, WaitLine
+from orchestration.runtime.sql import CLOCK, GREATEST, LEAST, NOW, either, one_of, seconds_between, table_from
+from orchestration.states import (
+    ABORTS,
+    CALLED_OFF,
+    MISSES,
+    SCHEDULED,
+    Cause,
+    Outcome,
+    Reason,
+    Status,
+    Values,
+    WaitLine,
+)
 
 # The time in its `wait_for` does not count.
 _LATENESS = seconds_between(f"{GREATEST}(due_at, COALESCE(wait_ended_at, due_at))", "started_at")
@@ -32,7 +45,8 @@ _LATENESS = seconds_between(f"{GREATEST}(due_at, COALESCE(wait_ended_at, due_at)
 _START = f"""
 UPDATE orchestration_execution
 SET status = 'RUNNING', reason = '', reason_values = NULL, gate = '', started_at = {CLOCK},
-    boot_id = %(boot)s, claim_token = %(token)s, "exclusive" = id {one_of("exclusive")}, held = %(held)s
+    boot_id = %(boot)s, claim_token = %(token)s, held = %(held)s,
+    "exclusive" = id {one_of("exclusive")} AND one_off_key IS NULL
 WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s
 RETURNING id, CAST(started_at AS text) AS started_text, {_LATENESS} AS lateness
 """
@@ -80,12 +94,62 @@ SET watcher_id = executor_id, executor_id = NULL, gate = %(line)s, late_at = NUL
 WHERE id = %(id)s AND status || '' = 'PREPARING'
 """
 
+_JSON = either("::jsonb")
+_WANTED = table_from("wanted", place="int", at="timestamptz", one_off_key="text", params="text")
+# The one that it replaces may be due already, and stand at a gate. All that it got there is reset too.
+_REPLACED = """
+job_id, scheduled_at, due_at, prepared_at, params, caused_by, status, reason, reason_values, gate, late_at,
+expires_at, executor_id, executor_name, tag, routing, passed_tags, all_passed_tags, wait_for, wait_state,
+wait_ended_at, watcher_id, traceparent, unreported
+"""
+# Without a WHERE, SQLite would read the ON as a join's.
+_SCHEDULE = f"""
+INSERT INTO orchestration_execution (company_id, job_id, job_name, one_off_key, idempotency_key, params,
+                                     caused_by, cause, status, prepared_at, scheduled_at, due_at)
+SELECT %(company)s, %(job)s, %(job_name)s, one_off_key, %(idempotency_key)s, params{_JSON},
+       %(caused_by)s, 'one_off', 'SCHEDULED', %(unprepared)s, COALESCE(at, {NOW}),
+       CASE WHEN at > {NOW} THEN at ELSE {NOW} END
+FROM {_WANTED} WHERE TRUE ORDER BY place
+ON CONFLICT (company_id, job_name, one_off_key, ({KEY_PHASE})) WHERE {HAS_A_LIVE_KEY}
+DO UPDATE SET ({_REPLACED}) = ({", ".join(f"excluded.{name.strip()}" for name in _REPLACED.split(","))})
+RETURNING
+"""
+
+_ROUTED_COLUMNS = {
+    **dict.fromkeys(("execution", "job_id", "executor_id"), "bigint"),
+    **dict.fromkeys(("executor_name", "tag", "routing", "traceparent"), "text"),
+    **dict.fromkeys(("passed_tags", "all_passed_tags"), "jsonb"),
+    "expires_at": "timestamptz",
+}
+_PREPARE = f"""
+UPDATE orchestration_execution
+SET status = 'PREPARING', prepared_at = %(now)s,
+    {", ".join(f"{name} = routed.{name}" for name in _ROUTED_COLUMNS if name != "execution")}
+FROM {table_from("routed", **_ROUTED_COLUMNS)}
+WHERE id {one_of("ids")} AND id = routed.execution AND status || '' = 'SCHEDULED'
+"""
 
 _NO_STEP = Q(parent__isnull=True)
 _ON_NO_EXECUTOR = {
     **dict.fromkeys(("executor_id", "passed_tags", "all_passed_tags")),
     **dict.fromkeys(("executor_name", "tag", "routing"), ""),
 }
+
+
+def schedule(
+    wanted: Sequence[Mapping[str, Any]], common: Mapping[str, Any], returning: str
+) -> list[Execution]:
+    """New SCHEDULED rows. One that has the same key and has not begun is made so again, and overwritten."""
+    unprepared = connection.ops.adapt_datetimefield_value(UNPREPARED)
+    values = {**common, "wanted": sql.records(wanted), "unprepared": unprepared}
+    return list(Execution.objects.raw(_SCHEDULE + returning, values))
+
+
+def prepare(routed: Sequence[Mapping[str, Any]], now: datetime) -> None:
+    """SCHEDULED to PREPARING. The caller has locked the rows."""
+    sql.run(
+        _PREPARE, routed=sql.records(routed), ids=sql.numbers(one["execution"] for one in routed), now=now
+    )
 
 
 def start(runs: Sequence[Run], boot: OwnBoot, held: tuple[int, ...] = ()) -> list[Run]:
@@ -141,10 +205,12 @@ def note_late_result(claimed: QuerySet[Execution], outcome: Outcome) -> bool:
 
 
 def reject(execution_ids: Collection[int], outcome: Outcome) -> int:
-    """PREPARING to SKIPPED, NO_JOBINFO, FAIL or one of the aborts. The caller has locked the rows."""
-    waiting = Execution.objects.filter(pk__in=execution_ids, status=Status.PREPARING)
+    """A row that has not begun to SKIPPED, NO_JOBINFO, FAIL or an abort. The caller has locked the rows."""
+    waiting = Execution.objects.filter(pk__in=execution_ids, status__in=(Status.PREPARING, SCHEDULED))
     rows = list(waiting.values_list("id", "cause", "previous_id"))
-    waiting.update(finished_at=Now(), gate="", watcher_id=None, **_ending(outcome, for_good=True))
+    prepared_at = Case(When(status=SCHEDULED, then=Now()), default=F("prepared_at"))
+    ending = _ending(outcome, for_good=True)
+    waiting.update(prepared_at=prepared_at, finished_at=Now(), gate="", watcher_id=None, **ending)
     failed_before = [previous for _, cause, previous in rows if cause in (Cause.RETRY, Cause.RERUN)]
     if failed_before and not outcome.is_failure:
         # With its retry dropped, that failure was the last after all.

@@ -136,7 +136,7 @@ class Calendar(models.Model):
 
 class WholeJobs(models.Manager["Job"]):
     def get_queryset(self) -> models.QuerySet["Job"]:
-        return super().get_queryset().filter(parent=None)
+        return super().get_queryset().filter(parent=None, for_handler=False)
 
 
 class Job(models.Model):
@@ -188,6 +188,9 @@ class Job(models.Model):
     # An edit has replaced it. Runs that began with it go on using it.
     retired_at = models.DateTimeField(null=True)
 
+    # Hidden too: it stands for a bare handler. See `triggers.catalog.handler_rows`.
+    for_handler = models.BooleanField(db_default=False)
+
     objects = WholeJobs()
     with_steps = models.Manager["Job"]()
 
@@ -201,6 +204,10 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def shown_name(self) -> str:
+        return self.target if self.for_handler else self.name
 
     @property
     def handler(self) -> str:

@@ -19,3 +19,8 @@ def stamp_and_wait(ctx, seconds):
 @job("stamp_slot")
 def stamp_slot(ctx):
     stamp(f"{ctx.job}@{ctx.scheduled_at.timestamp()}")
+
+
+@job("stamp_as")
+def stamp_as(ctx, name):
+    stamp(name)

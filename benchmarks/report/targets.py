@@ -8,7 +8,7 @@ from benchmarks.bench import LARGE_BURST, SMALL_BURST
 from benchmarks.report.wording import duration, lateness, megabytes, middle, times
 from benchmarks.results import median
 from benchmarks.systems import SYSTEMS
-from benchmarks.workloads import history, idle, mix, steps, templates, wait_for, waiting
+from benchmarks.workloads import history, idle, mix, one_offs, steps, templates, wait_for, waiting
 
 PYTHON_PEERS = ("apscheduler", "redbeat", "django-celery-beat")
 # Flat means within this factor of the first figure. A lateness may also differ by the noise of a timer.
@@ -25,6 +25,7 @@ def rows(results):
     companies, long_history = "1,000 companies and 100 tags", "2,000,000 rows of history"
     mixed, resting = "100 commands, 100 requests and 20 Python jobs that wait 10 s", "An idle `agenda up`"
     large_case = f"burst-{LARGE_BURST}"
+    to_come = f"{one_offs.TO_COME:,} one-offs that are not yet due"
     targets = [
         (mixed, f"all started within {mix.START_TARGET} s", _mix_starts),
         (mixed, "an every-second job at most 1 s late", _mix_short_job),
@@ -75,6 +76,10 @@ def rows(results):
         ("A step", "starts within 100 ms of the one before", partial(_at_most, "steps-alone", "worst", 0.1)),
         (f"{steps.RUNS} runs of {steps.STEPS} empty steps", "all ended within 15 s", _many_steps),
         ("A trigger saved", "takes effect within 0.25 s", partial(_at_most, "saved", "worst", 0.25)),
+        (f"{one_offs.SCHEDULED:,} one-offs", "scheduled in under 20 s", _scheduled),
+        ("A one-off", "starts within 50 ms of its time at the median", _one_off_start),
+        (to_come, f"slow a burst of {LARGE_BURST:,} by under 20%", _beside_one_offs),
+        (to_come, "add under 0.3% of a core to an idle server", _resting_beside_one_offs),
         (f"{large} in one company", "another's job at most 1 s late", _neighbour),
         (companies, "burst within 1.5× of one company's", partial(_within, "companies", LARGE_BURST, 1.5)),
         (companies, "an idle server under 3% of a core", partial(_resting_cores, "resting-companies")),
@@ -174,6 +179,40 @@ def _beside_waits(results):
         raise NotMeasured
     beside, plain = median(runs, "p99"), median(_ours(results, "wait-for-none"), "p99")
     return f"{duration(beside)} against {duration(plain)}: {beside / plain:.2f}×", beside < 1.1 * plain
+
+
+def _scheduled(results):
+    runs = _ours(results, "one-offs-scheduled")
+    if runs[0]["jobs"] < one_offs.SCHEDULED:
+        raise NotMeasured
+    return duration(median(runs, "seconds")), median(runs, "seconds") < 20
+
+
+def _one_off_start(results):
+    runs = _ours(results, "one-off-start")
+    return f"{lateness(runs, 'p50')}, and {lateness(runs, 'worst')} at worst", median(runs, "p50") <= 0.05
+
+
+def _with_all_to_come(results):
+    runs = _ours(results, "to-come")
+    if runs[0]["jobs"] < LARGE_BURST or runs[0]["to_come"] < one_offs.TO_COME:
+        raise NotMeasured
+    return runs
+
+
+def _beside_one_offs(results):
+    beside, plain = median(_with_all_to_come(results), "p99"), median(_ours(results, "to-come-none"), "p99")
+    return f"{duration(beside)} against {duration(plain)}: {beside / plain:.2f}×", beside < 1.2 * plain
+
+
+def _resting_beside_one_offs(results):
+    """The margin is about what two idle spells differ by."""
+    _with_all_to_come(results)
+    beside, plain = (
+        statistics.mean(run["own_cores"] + run["database_cores"] for run in _ours(results, f"resting-{case}"))
+        for case in ("to-come", "to-come-none")
+    )
+    return f"{beside:.1%} against {plain:.1%}, PostgreSQL included", beside - plain < 0.003
 
 
 def _neighbour(results):

@@ -19,7 +19,7 @@ from orchestration.alerts.rules import Rules
 from orchestration.alerts.silences import Silences
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
-from orchestration.states import Cause, Status
+from orchestration.states import SCHEDULED, Cause, Status
 from triggers.models import Job
 
 BATCH = 500
@@ -31,7 +31,7 @@ _LONGEST_WAIT, _LONGEST_WAIT_IF_SHARED = 60, 12
 # An execution may be committed this long after the time at which it says it was prepared.
 _COMMIT_LAG = timedelta(minutes=2)
 # Never for a slot of long ago, although a calendar may have moved it past a later one.
-_OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL)
+_OF_THE_PRESENT = (Cause.SCHEDULE, Cause.CATCH_UP, Cause.MANUAL, Cause.ONE_OFF)
 _KEY = ("company_id", "subject_id", "event", "threshold")
 _STATE = (
     *("subject", "count", "first_at", "last_at", "execution_id"),
@@ -92,7 +92,8 @@ def review(now: datetime) -> int:
     hanging = Execution.objects.filter(pk=OuterRef("execution_id"), finished_at__isnull=True)
     # A success may be stored just after a warning that is dated later than it.
     made_it = Execution.objects.filter(pk=OuterRef("execution_id"), status=Status.SUCCESS)
-    live = of_job.filter(finished_at__isnull=True).order_by("due_at").values("prepared_at")[:1]
+    begun_or_due = of_job.filter(finished_at__isnull=True, due_at__lte=now).exclude(status=SCHEDULED)
+    live = begun_or_due.order_by("due_at").values("prepared_at")[:1]
     keys = list(due(now).order_by("check_at").values_list("id", flat=True)[:BATCH])
     incidents = list(
         Incident.objects.filter(pk__in=keys)
@@ -104,7 +105,7 @@ def review(now: datetime) -> int:
     companies, subjects = {row.company_id for row in incidents}, {row.subject_id for row in incidents}
     rules = Rules(companies, subjects)
     slugs = dict(Company.objects.filter(pk__in=companies, deleted_at=None).values_list("id", "slug"))
-    jobs = set(Job.objects.filter(pk__in=subjects).values_list("id", flat=True))
+    jobs = set(Job.with_steps.filter(pk__in=subjects, parent=None).values_list("id", flat=True))
     alive_until = dict(Executor.objects.filter(pk__in=subjects).values_list("id", "alive_until"))
     kept: list[Incident] = []
     silences, post = Silences(companies), Post(rules, now)

@@ -99,7 +99,9 @@ def review(now: datetime) -> tuple[list[Trouble], int]:
 
 
 def _cases(slots: Sequence[WatchedSlot]) -> Iterator[_Case]:
-    jobs = Job.objects.only("company", "name", "paused").in_bulk({slot.job_id for slot in slots})
+    jobs = Job.with_steps.only("company", "name", "target", "for_handler", "paused").in_bulk(
+        {slot.job_id for slot in slots}
+    )
     # Before the attempts: a slot that fires in between is then found in both places, and not in neither.
     triggers = defaultdict(list)
     for trigger in Trigger.objects.filter(job_id__in=jobs):
@@ -110,7 +112,21 @@ def _cases(slots: Sequence[WatchedSlot]) -> Iterator[_Case]:
         attempts[row.job_id, row.trigger_id or 0, row.scheduled_at].append(row)
     for slot in slots:
         if job := jobs.get(slot.job_id):
-            yield _Case(slot, job, triggers[job.pk], attempts[job.pk, slot.trigger_id, slot.scheduled_at])
+            own = attempts[job.pk, slot.trigger_id, slot.scheduled_at]
+            yield _Case(slot, job, triggers[job.pk], _of_the_least_done(own))
+
+
+def _of_the_least_done(attempts: list[Execution]) -> list[Execution]:
+    """One-offs that were given the same time share a slot, which is done only when each of them is."""
+    if all(row.one_off_key is None for row in attempts):
+        return attempts
+    runs: dict[int, list[Execution]] = {}
+    for row in attempts:  # Each run is kept under the id of its last attempt.
+        runs[row.pk] = [*runs.pop(row.previous_id or 0, ()), row]
+    owed = [run for run in runs.values() if deadlines.is_owed(run[0])] or runs.values()
+    return max(
+        owed, key=lambda run: (run[-1].status != Status.SUCCESS, run[-1].finished_at or run[-1].due_at)
+    )
 
 
 def _with_stand_ins(cases: list[_Case]) -> list[_Case]:
@@ -189,7 +205,7 @@ def _trouble(case: _Case, threshold: float, deadline: datetime, outlook: Outlook
     ]
     return Trouble(
         *(case.job.company_id, case.job.pk, Event.DEADLINE_MISSED, threshold),
-        subject=case.job.name,
+        subject=case.job.shown_name,
         at=min(now, deadline),
         search_from=case.attempts[0].prepared_at if case.attempts else slot.due_at,
         detail=joined("\n", lines),

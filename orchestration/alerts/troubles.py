@@ -13,6 +13,7 @@ from orchestration.alerts.messages import attempt, moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
 from orchestration.models.execution import Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.reason_wording import as_phrase
 from orchestration.runtime import live_rows
 from orchestration.states import CALLED_OFF, Reason, Status, WaitLine
@@ -96,7 +97,8 @@ def without_success(now: datetime) -> tuple[list[Trouble], int]:
     noted = set(open_.values_list("subject_id", "threshold"))
     limits = {rule.pk: rule.spec.no_success_for or _LONGEST_BETWEEN_CHECKS for rule in rules}
     unsettled = [rule for rule in rules if (rule.job_id, limits[rule.pk].total_seconds()) not in noted]
-    successes = Execution.objects.filter(job=OuterRef("job"), status=Status.SUCCESS).order_by("-prepared_at")
+    successes = Execution.objects.filter(PREPARED, job=OuterRef("job"), status=Status.SUCCESS)
+    successes = successes.order_by("-prepared_at")
     last = dict(
         AlertRule.objects.filter(pk__in=[rule.pk for rule in unsettled]).values_list(
             "id", Subquery(successes.values("finished_at")[:1])

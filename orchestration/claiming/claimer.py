@@ -16,7 +16,7 @@ from orchestration import transitions
 from orchestration.claiming.backlog import Backlog, Lane, Room
 from orchestration.claiming.gates import GATES
 from orchestration.claiming.gates.gate import Gate
-from orchestration.claiming.gates.overlap import job_line
+from orchestration.claiming.gates.overlap import lines_behind
 from orchestration.claiming.gates.semaphores import lines_opened_by
 from orchestration.claiming.judge import Judge
 from orchestration.claiming.queries import CandidateQueries
@@ -180,7 +180,7 @@ class Claimer:
 
 
 def _lines_of(run: Run) -> list[str]:
-    return [job_line(run.job_id), *lines_opened_by(run)]
+    return [*lines_behind(run), *lines_opened_by(run)]
 
 
 def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], list[Run]]:

@@ -14,7 +14,8 @@ e.id, e.company_id, (SELECT slug FROM executors_company WHERE id = e.company_id)
 e.job_name, CAST(e.scheduled_at AS text) AS scheduled_text, CAST(e.due_at AS text) AS due_text, e.attempt,
 e.retries, e.params AS own_params_json, e.retry_call, e.traceparent,
 e.wait_state AS wait_state_json, j.kind, j.target,
-j.options AS options_json, j.params AS job_params_json, j.timeout, j.overlap <> 'allow' AS "exclusive",
+j.options AS options_json, j.params AS job_params_json, j.timeout,
+j.overlap <> 'allow' OR COALESCE(e.one_off_key, '') <> '' AS "exclusive",
 e.parent_id, j.step AS step_json,
 CASE WHEN e.parent_id IS NOT NULL
      THEN (SELECT wait_state FROM orchestration_execution WHERE id = e.parent_id) END AS run_wait_json

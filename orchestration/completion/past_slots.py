@@ -38,7 +38,7 @@ def is_for_a_past_slot(execution: Execution) -> bool:
 def rows_of(slot: datetime, job_ids: Collection[int]) -> list[Execution]:
     """Oldest first. Naming the triggers lets the search use the index of slots."""
     triggers = list(Trigger.objects.filter(job_id__in=job_ids).values_list("id", flat=True))
-    rows = Execution.objects.filter(scheduled_at=slot, job_id__in=job_ids)
+    rows = Execution.objects.filter(scheduled_at=slot, job_id__in=job_ids, one_off_key=None)
     found = [row for part in (Q(trigger_id__in=triggers), Q(trigger=None)) for row in rows.filter(part)]
     return sorted(found, key=lambda row: row.pk)
 

@@ -62,7 +62,9 @@ def skip_overdue() -> bool:
 
 
 def trim_backlogs(limit: int = BACKLOG_LIMIT) -> None:
-    waiting = live_rows.with_status(Status.PREPARING)
+    """One-offs and their steps neither count nor are dropped."""
+    of_a_one_off = Exists(Execution.objects.filter(pk=OuterRef("parent_id"), one_off_key__isnull=False))
+    waiting = live_rows.with_status(Status.PREPARING).filter(Q(parent=None) | ~of_a_one_off, one_off_key=None)
     for job_id, count in waiting.values_list("job_id").annotate(count=Count("id")).filter(count__gt=limit):
         with locking():
             oldest = (

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q
 from executors.locking import locking
 from executors.models import Company
 from orchestration.models import Execution, OutputChunk
+from orchestration.models.one_offs import PREPARED
 from triggers.models import Job
 
 BATCH = 500
@@ -18,7 +19,9 @@ def prune(now: datetime) -> int:
     if not settings.AGENDA.history_retention:
         return 0
     cutoff = now - timedelta(seconds=settings.AGENDA.history_retention)
-    old = Execution.objects.filter(prepared_at__lt=cutoff, finished_at__lt=cutoff, dead_letter=False)
+    old = Execution.objects.filter(
+        PREPARED, prepared_at__lt=cutoff, finished_at__lt=cutoff, dead_letter=False
+    )
     # Steps go with their run. That stays as long as a later attempt does, which may have kept their results.
     resumed = Exists(Execution.objects.filter(previous_id=OuterRef("pk")))
     old = old.filter(Q(graph__isnull=True) | ~resumed, parent=None)

@@ -6,6 +6,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from health.sharing import SharedTurns
 from orchestration.metrics.reading import brief_connection, time_limit, turn_among
 from orchestration.models import Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.states import Status
 from triggers.models import Job
 
@@ -19,7 +20,7 @@ class LastSuccessGauges:
         self._reads = SharedTurns()
 
     def collect(self) -> list[Metric]:
-        successes = Execution.objects.filter(job=OuterRef("pk"), status=Status.SUCCESS)
+        successes = Execution.objects.filter(PREPARED, job=OuterRef("pk"), status=Status.SUCCESS)
         last = Subquery(successes.order_by("-prepared_at", "-id").values("finished_at")[:1])
         with turn_among(self._reads), brief_connection(), time_limit():
             rows = list(Job.objects.order_by("id").values_list("company__slug", "name", last)[: self._most])

@@ -1,10 +1,11 @@
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Func, Q
 from django.utils.translation import gettext_lazy as _
 
 from executors.models import Company, Executor
+from orchestration.models.one_offs import HAS_A_LIVE_KEY, IS_LIVE, KEY_PHASE, as_filter
 from orchestration.models.slot_search import FarFromSlot
-from orchestration.states import Cause, Routing, Status
+from orchestration.states import SCHEDULED, Cause, Routing, Status
 from triggers.models import Job, Trigger
 
 
@@ -44,6 +45,8 @@ class Execution(models.Model):
     caused_by = models.CharField(max_length=200, blank=True, db_default="")
     caused_by_executions = models.JSONField(null=True)
     idempotency_key = models.CharField(max_length=200, blank=True, db_default="")
+    # Set in each attempt of a one-off, and in no other row. It is "" if the caller gave no key.
+    one_off_key = models.CharField(max_length=200, null=True)  # noqa: DJ001
     # Laid over the job's own: the trigger's, or those of a "run now".
     params = models.JSONField(null=True)
     # The arguments, encrypted, with which a Celery task asked for this retry, if they differ from the job's.
@@ -133,6 +136,14 @@ class Execution(models.Model):
                 condition=Q(parent__isnull=False),
                 name="one_start_per_step",
             ),
+            models.UniqueConstraint(
+                F("company"),
+                F("job_name"),
+                F("one_off_key"),
+                Func(template=KEY_PHASE, output_field=models.BigIntegerField()),
+                condition=as_filter(HAS_A_LIVE_KEY),
+                name="one_off_per_key",
+            ),
         ]
         indexes = [
             models.Index(
@@ -174,6 +185,17 @@ class Execution(models.Model):
                 fields=["company", "prepared_at", "id"], condition=Q(dead_letter=True), name="execution_dead"
             ),
             models.Index(fields=["id"], condition=Q(unreported=True), name="execution_unreported"),
+            # Only one-offs enter these two.
+            models.Index(
+                fields=["status", "due_at"],
+                condition=as_filter(IS_LIVE),
+                name="execution_one_off_live",
+            ),
+            models.Index(
+                fields=["company", "job_name", "due_at", "id"],
+                condition=Q(status=SCHEDULED),
+                name="execution_one_off_to_come",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -33,6 +33,7 @@ class Run(NamedTuple):
     options_json: str
     job_params_json: str
     timeout: float | None
+    # It keeps others from starting: by its job's `overlap`, or as a one-off with a key.
     exclusive: bool
     # Of a step: the whole run, `Job.step`, and the whole run's `wait_state`.
     parent_id: int | None

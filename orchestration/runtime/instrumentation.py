@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import transaction
 
 from orchestration.runtime import tallies
-from orchestration.states import Outcome, Status
+from orchestration.states import Outcome, Reason, Status
 
 if TYPE_CHECKING:
     from orchestration.metrics.meter import WorkerMeter
@@ -83,7 +83,8 @@ def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:
     """These never started, or nobody saw them end."""
     if execution_ids:
         which = {"execution": execution_ids[0]} if len(execution_ids) == 1 else {"count": len(execution_ids)}
-        log.warning(
+        log.log(
+            logging.INFO if outcome.reason == Reason.CANCELLED else logging.WARNING,
             "execution.closed",
             extra={**which, "status": outcome.status.value, "reason": outcome.reason.value},
         )

@@ -4,6 +4,7 @@ They are normally found through partial indexes, which are tiny. But while a sna
 dump or a forgotten transaction, those indexes keep an entry for every run since, and each search reads them
 all. So a process that notices this goes by the primary key instead. It keeps an id, and the ids below it that
 were live: since a final state never changes, those and the ids above it include every row that is live now.
+Only a one-off can become live under an old id, so those are found through their own index.
 What a query finds is the same either way, however old that knowledge is.
 """
 
@@ -16,6 +17,7 @@ from django.db.models import BooleanField, F, Func, QuerySet, Value
 from django.db.models.functions import Concat
 
 from orchestration.models import Execution
+from orchestration.models.one_offs import DUE_IDS
 from orchestration.runtime import snapshots, sql
 from orchestration.runtime.pacing import Pace
 
@@ -40,6 +42,7 @@ _IDS = """
 {older}::bigint[] || ARRAY(SELECT id FROM orchestration_execution
   WHERE id > (SELECT {highest}::bigint) AND id <= (SELECT 9223372036854775807))
 """
+_IDS += f"|| ARRAY({DUE_IDS})"
 # Each of these expressions equals its column, but matches no index.
 _HIDDEN = {
     "status": "status || ''",
@@ -58,11 +61,14 @@ SELECT pg_postmaster_start_time() || ' ' || 'orchestration_execution'::regclass:
         WHERE relation = 'orchestration_execution'::regclass AND mode = 'RowExclusiveLock'
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) AS writers
 """
-_LIVE_UP_TO = f"SELECT id FROM {LIVE} WHERE finished_at IS NULL AND id + 0 <= %(highest)s LIMIT %(limit)s"
+_LIVE_UP_TO = f"""
+SELECT id FROM {LIVE}
+WHERE finished_at IS NULL AND one_off_key IS NULL AND id + 0 <= %(highest)s LIMIT %(limit)s
+"""
 
 
 class Known(NamedTuple):
-    """No row up to the id `highest` is live, or ever will be, but those in the array `older`."""
+    """No row up to the id `highest` is live, or ever will be, but one-offs and those in `older`."""
 
     highest: int
     older: str

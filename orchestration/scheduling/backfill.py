@@ -71,7 +71,7 @@ def starts_in_time(job: Job, usual_duration: float | None) -> int | None:
     places = [1] if job.overlap != Overlap.ALLOW else list(job.semaphores.values_list("capacity", flat=True))
     if job.start_deadline is None or not usual_duration or not places:
         return None
-    ahead = Execution.objects.filter(job=job, finished_at__isnull=True).count()
+    ahead = Execution.objects.filter(job=job, finished_at__isnull=True, one_off_key=None).count()
     return max(ceil(job.start_deadline / usual_duration) * min(places) - ahead, 0)
 
 

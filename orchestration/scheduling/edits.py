@@ -8,7 +8,7 @@ from datetime import datetime
 
 from executors.models import Company
 from orchestration.runtime import instrumentation, sql
-from orchestration.scheduling import drafts, misfires, orphans, spans
+from orchestration.scheduling import drafts, misfires, one_offs, orphans, spans
 from orchestration.states import Reason
 from triggers import catalog, feature_levels, handler_access
 from triggers.catalog import Applied, Overtaken, Progress
@@ -28,7 +28,13 @@ def apply(
     handler_access.check(company.slug, document.jobs)
     feature_levels.require_for(document)
     applied = catalog.apply(
-        company, document, now, prune=prune, declared_in_code=declared_in_code, on_progress=on_progress
+        company,
+        document,
+        now,
+        prune=prune,
+        awaited=list(one_offs.awaited_jobs(company.pk).values_list("name", flat=True)) if prune else (),
+        declared_in_code=declared_in_code,
+        on_progress=on_progress,
     )
     _record(applied.overtaken, now)
     orphans.adopt(company)
@@ -40,7 +46,8 @@ def delete_jobs(jobs: Iterable[Job], now: datetime) -> None:
 
 
 def retire_declared(job: Job, now: datetime) -> None:
-    _record(catalog.retire_declared(job, now), now)
+    awaited = one_offs.awaited_jobs(job.company_id).filter(pk=job.pk).exists()
+    _record(catalog.retire_declared(job, now, awaited=awaited), now)
 
 
 def set_paused(jobs: Iterable[Job], paused: bool, now: datetime) -> None:

@@ -53,6 +53,7 @@ def prepare_next_attempt(
         trigger_id=previous.trigger_id,
         **_as_a_step(previous),
         params=previous.params,
+        one_off_key=previous.one_off_key,
         retry_call=retry_call,
         wait_state=_kept_of_its_wait(previous, automatic=automatic),
         previous=previous,
@@ -116,7 +117,7 @@ def _attempt(
     **fields: Any,
 ) -> Execution:
     row = drafts.draft(
-        job.company_id, job.pk, job.name, None, scheduled_at, now + timedelta(seconds=delay), now
+        job.company_id, job.pk, job.shown_name, None, scheduled_at, now + timedelta(seconds=delay), now
     )
     return Execution(
         **drafts.to_run(row | {"cause": cause.value} | fields, chosen, job.start_deadline, parent_trace)

@@ -18,6 +18,7 @@ from orchestration.runtime import instrumentation, live_rows, sql
 from orchestration.runtime.pacing import Pace
 from orchestration.runtime.times import instant
 from orchestration.scheduling import drafts, misfires, queries, spans
+from orchestration.scheduling.due_one_offs import OneOffFirer
 from orchestration.scheduling.firing_failures import FiringFailures, describe
 from orchestration.scheduling.misfires import Plan
 from orchestration.scheduling.routing import Route, route
@@ -37,6 +38,8 @@ LEAD = 0.03
 _MOST_ROWS = 2000
 _LONGEST_BATCH = 0.5
 _FAIR_TURN_EVERY = 0.2
+# A caller that moves a due one-off may keep its transaction open for long.
+_WHILE_A_CALLER_HOLDS_IT = 0.025
 _EVER = datetime.min.replace(tzinfo=UTC)
 # A trigger that is committed this long after it was due is still noticed at once.
 _LOOK_BACK = timedelta(seconds=5)
@@ -65,12 +68,22 @@ class Firer:
         self._fair_turn_at = 0.0
         self._failures = FiringFailures()
         self._full_search = Pace(factor=100, longest_rest=30)
-        # No trigger is known to be due before this.
+        self._one_offs = OneOffFirer()
+        # No trigger or one-off is known to be due before this.
         self._since = _EVER
 
     def step(self) -> float:
-        """Fire a batch, and say how long to sleep."""
-        now, earliest = self._next_fire()
+        """Fire a batch of triggers and one of one-offs, and say how long to sleep."""
+        now, earliest, first_one_off = self._next_fire()
+        began = time.monotonic()
+        sleep = self._fire_triggers(now, earliest)
+        if first_one_off is None:
+            return sleep
+        if first_one_off > now:
+            return max(min(sleep, (first_one_off - now).total_seconds() - (time.monotonic() - began)), 0)
+        return 0 if self._one_offs.fire(now, self._since) else min(sleep, _WHILE_A_CALLER_HOLDS_IT)
+
+    def _fire_triggers(self, now: datetime, earliest: datetime | None) -> float:
         if earliest is None:
             return LONGEST_SLEEP
         ahead = (earliest - now).total_seconds()
@@ -85,8 +98,8 @@ class Firer:
             self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
         return 0 if fired else 0.01  # Another Beat holds what is due.
 
-    def _next_fire(self) -> tuple[datetime, datetime | None]:
-        """The database's time, and when the first trigger is due.
+    def _next_fire(self) -> tuple[datetime, datetime | None, datetime | None]:
+        """The database's time, and when the first trigger and the first one-off are due.
 
         While an old snapshot is open, the index keeps an entry for each past fire. Most searches then begin
         near the present. The few that read it all find what a long transaction has left further back.
@@ -97,10 +110,10 @@ class Firer:
             "failing": sql.numbers(self._failures.passed_over()),
         }
         with self._full_search.timed() if is_full else nullcontext():
-            [(now, earliest)] = sql.run(queries.NEXT_FIRE, prepare=False, **search)
-        now, earliest = instant(now), earliest and instant(earliest)
-        self._since = min(earliest or now, now - _LOOK_BACK)
-        return now, earliest
+            [(now, earliest, one_off)] = sql.run(queries.NEXT_FIRE, prepare=False, **search)
+        now, earliest, one_off = instant(now), earliest and instant(earliest), one_off and instant(one_off)
+        self._since = min(earliest or now, one_off or now, now - _LOOK_BACK)
+        return now, earliest, one_off
 
 
 def fire_due(

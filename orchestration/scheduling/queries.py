@@ -1,10 +1,15 @@
 """The statements of firing."""
 
+from orchestration.models.one_offs import IS_LIVE
 from orchestration.running.run import POOL_KINDS
 from orchestration.runtime.sql import NOW, either, one_of, table_from
 
+ONE_OFFS_TO_COME = f"orchestration_execution WHERE {IS_LIVE} AND status = 'SCHEDULED'"
+
 NEXT_FIRE = f"""
-SELECT {NOW} AS now, MIN(next_fire_at) AS earliest FROM triggers_trigger
+SELECT {NOW} AS now, MIN(next_fire_at) AS earliest,
+  (SELECT due_at FROM {ONE_OFFS_TO_COME} AND due_at >= %(since)s ORDER BY due_at LIMIT 1) AS first_one_off
+FROM triggers_trigger
 WHERE next_fire_at >= %(since)s AND NOT id {one_of("failing")}
 """
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from executors.errors import Refused, phrase
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
-from orchestration.states import LIVE, Cause
+from orchestration.states import LIVE, SCHEDULED, Cause
 from triggers.models import Job
 
 
@@ -19,10 +19,10 @@ def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
                 run=execution.parent_id,
             )
         )
-    if execution.status in LIVE:
+    if execution.status in (*LIVE, SCHEDULED):
         raise Refused(phrase("Execution {id} has not ended yet.", id=execution.pk))
     last = _last_attempt(execution)
-    job = Job.objects.filter(pk=last.job_id or 0).first()
+    job = Job.with_steps.filter(pk=last.job_id or 0).first()
     if job is None:
         raise Refused(
             phrase(

@@ -8,6 +8,7 @@ from statistics import median
 from django.db.models import Case, F, OuterRef, Q, Subquery, When
 
 from orchestration.models import Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.states import Reason, Status
 from triggers.catalog.batches import batches
 from triggers.models import Job
@@ -54,7 +55,7 @@ def of_steps(job_ids: Collection[int], recent: int = RECENT_RUNS) -> dict[tuple[
 def recent_columns(path: str, recent: int) -> list[Subquery]:
     """For a query in which `path` leads to the job, as in "job__". Give their values to `usual`."""
     ended = Execution.objects.filter(
-        job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
+        PREPARED, job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
     ).order_by("-prepared_at", "-id")
     durations = ended.values(took=Case(When(_RAN_ITS_COURSE, then=_TOOK)))
     return [Subquery(durations[index : index + 1]) for index in range(recent)]

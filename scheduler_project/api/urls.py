@@ -24,6 +24,7 @@ from scheduler_project.api.routes import (
     files,
     holds,
     jobs,
+    one_offs,
     resources,
     shared_alerts,
     silences,
@@ -87,7 +88,19 @@ api = Api(
 )
 for _failure in (Exception, HttpError):
     api.add_exception_handler(_failure, errors.answer)
-for _module in (jobs, executions, holds, files, resources, alerts, shared_alerts, silences, cluster, tenancy):
+for _module in (
+    jobs,
+    one_offs,
+    executions,
+    holds,
+    files,
+    resources,
+    alerts,
+    shared_alerts,
+    silences,
+    cluster,
+    tenancy,
+):
     api.add_router("", _module.routes)
 api.add_router("/all-companies", all_companies.routes)
 

@@ -9,7 +9,7 @@ import click
 
 from orchestration.scheduling.backfill import USUAL_LIMIT
 from orchestration.states import Cause, Status
-from scheduler_project.cli.caller import company_option, local_time
+from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
@@ -42,8 +42,18 @@ def _not_json(word: str) -> NoReturn:
     raise ValueError(word)
 
 
+def _with_offset(ctx: click.Context, option: click.Parameter, at: datetime | None) -> datetime | None:
+    if at and at.utcoffset() is None:
+        raise click.BadParameter(f"Add an offset, as in {(local_time(aware(at)) or at).isoformat()}.")
+    return at
+
+
 @click.command()
 @click.argument("job")
+@click.option(
+    "--at", type=Instant(), callback=_with_offset, help="Run it once at this time, given with an offset."
+)
+@click.option("--key", help="Replace the one-off run of this key that has not begun. See `cancel`.")
 @click.option("--wait", is_flag=True, help="Show its output until it ends. Exit 0 only on SUCCESS.")
 @click.option(
     "--param",
@@ -65,13 +75,18 @@ def _not_json(word: str) -> NoReturn:
 def run(
     scheduler: Scope,
     job: str,
+    at: datetime | None,
+    key: str | None,
     wait: bool,
     params: dict[str, object],
     data: dict[str, object],
     as_json: bool,
 ) -> None:
-    """Run JOB now, through its gates, even if it is paused."""
-    execution = scheduler.run(job, params, data=data)
+    """Run JOB now, through its gates, even if it is paused.
+
+    With --at or --key, or if JOB is a handler with no saved job, it is a one-off run, which a pause holds.
+    """
+    execution = scheduler.run(job, params, at=at, key=key, data=data)
     if isinstance(execution, Done):
         _report_runs(scheduler, execution, wait, as_json)
         return

@@ -65,6 +65,8 @@ _ACTIONS = {
     "job.paused": _("paused the job"),
     "job.resumed": _("resumed the job"),
     "job.run": _("ran the job"),
+    "one_off.scheduled": _("scheduled a one-off run of"),
+    "one_off.cancelled": _("cancelled a one-off run of"),
     "job.backfilled": _("backfilled the job"),
     "trigger.paused": _("paused a trigger of"),
     "trigger.resumed": _("resumed a trigger of"),

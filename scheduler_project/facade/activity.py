@@ -14,6 +14,7 @@ from django.db.models.expressions import RawSQL
 
 from executors.models import Role
 from orchestration.models import Execution
+from orchestration.models.one_offs import PREPARED, UNPREPARED
 from orchestration.models.slot_search import FAR_FROM_SLOT, FarFromSlot, preparation_range
 from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.core import Core
@@ -60,8 +61,11 @@ class Activity(Core):
         results: dict[int, list[Result]] = defaultdict(list)
         if not job_ids:
             return results
-        newest = _for_each(f"SELECT id FROM {_TABLE} WHERE job_id = %s {_newest(RECENT)}", len(job_ids))
-        rows = Execution.objects.filter(pk__in=RawSQL(newest, job_ids)).order_by("prepared_at", "id")
+        one = f"SELECT id FROM {_TABLE} WHERE job_id = %s AND prepared_at > %s {_newest(RECENT)}"
+        values = [value for key in job_ids for value in (key, _stored(UNPREPARED))]
+        rows = Execution.objects.filter(pk__in=RawSQL(_for_each(one, len(job_ids)), values)).order_by(
+            "prepared_at", "id"
+        )
         for company, job, key, status, slot, began, ended in rows.values_list(
             "company_id", "job_id", "id", "status", "scheduled_at", "started_at", "finished_at"
         ):
@@ -84,7 +88,7 @@ class Activity(Core):
             for value in (self._company.pk, *map(_stored, (*preparation_range(*span), *span)))
         ]
         [near] = _fetch(f"SELECT {', '.join([total] * len(spans))}", values)
-        far = Counter(dict(_counts_by_period(own.filter(FarFromSlot()), edges)))
+        far = Counter(dict(_counts_by_period(own.filter(PREPARED, FarFromSlot()), edges)))
         prepared = preparation_range(edges[0], edges[-1])
         wrong: Counter[int] = Counter()
         for part in (Q(~Q(FarFromSlot()), prepared_at__range=prepared), Q(FarFromSlot())):
@@ -116,7 +120,7 @@ class Activity(Core):
         ):
             if company == self._company.pk:
                 grid[job][index][status] = count
-        far = Execution.objects.filter(FarFromSlot(), company=self._company, job_id__in=job_ids)
+        far = Execution.objects.filter(PREPARED, FarFromSlot(), company=self._company, job_id__in=job_ids)
         for index, job, status, count in _counts_by_period(far, edges, "job_id", "status"):
             grid[job][index][status] += count
         return grid

@@ -10,7 +10,17 @@ from orchestration.models import Execution
 from orchestration.reason_wording import in_words
 from orchestration.scheduling.held_rows import Holder, holder_of
 from orchestration.scheduling.routing import Obstacle
-from orchestration.states import ERROR_VERSIONS, LIVE, Reason, Routing, Status, StatusName, Values, WaitLine
+from orchestration.states import (
+    ERROR_VERSIONS,
+    LIVE,
+    SCHEDULED,
+    Reason,
+    Routing,
+    Status,
+    StatusName,
+    Values,
+    WaitLine,
+)
 from scheduler_project.facade.core import View
 from scheduler_project.facade.wait_views import WaitView
 from triggers import references
@@ -79,12 +89,19 @@ class ExecutionView(View):
     result: Any
     # It is a run of steps that has begun: see `Scheduler.steps`.
     has_steps: bool
+    # A one-off's, if it was given one.
+    key: str | None
     # Pass it as `before` to go on from here in a listing.
     cursor: str
 
     @property
     def live(self) -> bool:
         return self.status in LIVE
+
+    @property
+    def is_to_come(self) -> bool:
+        """It is a one-off that is not yet due."""
+        return self.reason_code == Reason.NOT_YET_DUE
 
     @classmethod
     def of(
@@ -96,7 +113,7 @@ class ExecutionView(View):
             id=row.pk,
             job=row.job_name,
             company=company,
-            status=row.status,
+            status=Status.PREPARING.value if row.status == SCHEDULED else row.status,
             reason=in_words(code, values, show_time),
             scheduled_at=row.scheduled_at,
             started_at=row.started_at,
@@ -109,7 +126,7 @@ class ExecutionView(View):
             reason_code=code,
             reason_values={key: value for key, value in values.items() if key != ERROR_VERSIONS},
             due_at=row.due_at,
-            prepared_at=row.prepared_at,
+            prepared_at=row.due_at if row.status == SCHEDULED else row.prepared_at,
             cause=row.cause,
             caused_by=row.caused_by or None,
             caused_by_executions=row.caused_by_executions or [],
@@ -129,6 +146,7 @@ class ExecutionView(View):
             step=row.step,
             result=json.loads(row.result or "null"),
             has_steps=row.graph is not None,
+            key=row.one_off_key or None,
             cursor=f"{(row.prepared_at - _EPOCH) // _MICROSECOND}-{row.pk}",
         )
 
@@ -166,6 +184,8 @@ def read_cursor(cursor: str) -> tuple[datetime, int]:
 
 def _reason_of(row: Execution) -> tuple[str, Values]:
     """The commonest reasons follow from the rest of the row, and are not stored."""
+    if row.status == SCHEDULED:
+        return Reason.NOT_YET_DUE.value, {"until": row.due_at.isoformat()}
     if row.status == Status.PREPARING and row.executor_id is None and row.gate not in WaitLine.values:
         return Reason.WAITING_FOR_EXECUTOR.value, {}
     if row.reason and not holder_of(row.gate):  # One that was let go stays in that line until it is claimed.

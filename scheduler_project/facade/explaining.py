@@ -93,7 +93,7 @@ class Explaining(Cluster):
         )
         before = Roster.load(database_now(), list(companies)).settled()
         after = before.without(gone)
-        jobs = Job.with_steps.filter(company_id__in=before.companies, retired_at=None)
+        jobs = Job.with_steps.filter(company_id__in=before.companies, retired_at=None, for_handler=False)
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
         routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
         moves = {}

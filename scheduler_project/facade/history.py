@@ -13,10 +13,11 @@ from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
 from orchestration.completion.steps import last_attempts
 from orchestration.models import Execution, OutputChunk
+from orchestration.models.one_offs import PREPARED
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling import held_rows
 from orchestration.scheduling.waits import IN_A_WAIT
-from orchestration.states import LIVE, Status, StatusName
+from orchestration.states import LIVE, SCHEDULED, Status, StatusName
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView, read_cursor
 from scheduler_project.facade.step_lines import StepLines
@@ -54,7 +55,7 @@ class History(Core):
         """Newest first, by the time each was prepared, which `since` and `until` bound too.
 
         `scheduled_since` and `scheduled_until` bound the slot's own time, which for a missed or a backfilled
-        slot is much earlier.
+        slot is much earlier. One-offs that are not yet due come last, and `since` and `until` leave them out.
         """
         if limit < 1:
             raise Refused(phrase("The limit must be 1 or more."))
@@ -65,7 +66,7 @@ class History(Core):
         if since:
             rows = rows.filter(prepared_at__gte=since)
         if until:
-            rows = rows.filter(prepared_at__lte=until)
+            rows = rows.filter(PREPARED, prepared_at__lte=until)
         if dead_letters:
             rows = rows.filter(dead_letter=True)
         parts = scheduled_within(rows, scheduled_since, scheduled_until)
@@ -117,20 +118,20 @@ class History(Core):
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
             row = self._execution(execution_id)
-            if row.status not in LIVE:
+            if row.finished_at:
                 following = self._executions().filter(previous_id=row.pk, retries__gt=0).first()
                 if following is None:
                     return self._views([row])[0]
                 execution_id = following.pk
             elif deadline is not None and time.monotonic() > deadline:
-                raise TimeoutError(f"Execution {execution_id} is still {row.status}.")
+                raise TimeoutError(f"Execution {execution_id} is still {self._views([row])[0].status}.")
             else:
                 time.sleep(_POLL_INTERVAL)
 
     def output(self, execution_id: int, position: int = 0) -> OutputView:
         """What the run has printed, from that position on."""
         # Read first: all output is stored before the status becomes final.
-        complete = self._execution(execution_id).status not in LIVE
+        complete = self._execution(execution_id).finished_at is not None
         chunks = OutputChunk.objects.filter(execution_id=execution_id, position__gte=position)
         pieces = []
         with self._in_own_language():
@@ -304,4 +305,4 @@ def with_status(rows: QuerySet[Execution], typed: Iterable[str]) -> QuerySet[Exe
         rows = rows.filter(finished_at__isnull=True)
     elif wanted.isdisjoint({*LIVE, Status.SUCCESS}):
         rows = rows.filter(Q(finished_at__isnull=False) & ~Q(status=Status.SUCCESS))
-    return rows.filter(status__in=wanted)
+    return rows.filter(status__in=wanted | {SCHEDULED} if Status.PREPARING in wanted else wanted)

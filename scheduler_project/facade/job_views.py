@@ -8,6 +8,7 @@ from django.db.models import OuterRef, Subquery
 from pydantic import Field, field_serializer
 
 from orchestration.models import Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.states import Status, StatusName
 from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.revisions import Revised
@@ -156,7 +157,7 @@ def job_views(jobs: Iterable[Job], slugs: Mapping[int, str], language: str) -> l
 
 
 def _last_executions(job_ids: list[int]) -> dict[int | None, tuple[int, str]]:
-    begun = Execution.objects.filter(job=OuterRef("id")).exclude(status=Status.PREPARING)
+    begun = Execution.objects.filter(PREPARED, job=OuterRef("id")).exclude(status=Status.PREPARING)
     newest = Subquery(begun.order_by("-prepared_at", "-id").values("id")[:1])
     rows = Execution.objects.filter(id__in=Job.objects.filter(id__in=job_ids).values(last=newest))
     return {job: (key, status) for job, key, status in rows.values_list("job_id", "id", "status")}

@@ -13,7 +13,7 @@ from django.utils.translation import get_language
 from executors.clock import database_now
 from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
-from orchestration.scheduling import edits
+from orchestration.scheduling import edits, one_offs
 from scheduler_project.facade.definitions import faults_within, warnings_about
 from scheduler_project.facade.job_files import JobFiles
 from scheduler_project.facade.job_resources import JobResources
@@ -198,6 +198,7 @@ class Jobs(JobFiles, JobResources):
     def _rename(self, job: Job, name: str) -> tuple[ChangeView]:
         _refuse_if_declared([job], phrase("renamed"))
         Job.objects.filter(id=job.id).update(name=name, template="", edited_by_hand=False)
+        one_offs.follow_rename(job, name)
         self._audit("job.renamed", name, was=job.name)
         return (ChangeView(action="updated", kind="job", name=name, keys=("name",)),)
 

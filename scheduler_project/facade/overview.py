@@ -11,6 +11,7 @@ from executors.clock import database_now
 from orchestration.alerts import destinations
 from orchestration.claiming import semaphore_queue
 from orchestration.models import AuditEntry, Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling.held_rows import NOT_HELD
 from orchestration.states import LIVE, Status
@@ -22,6 +23,7 @@ from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import Selection
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
+from scheduler_project.facade.one_off_overview import OneOffOverview
 from triggers import catalog, handler_access
 from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.columns import schedule_columns
@@ -52,7 +54,7 @@ class Preview(NamedTuple):
     warnings: list[str]
 
 
-class Overview(Attention):
+class Overview(Attention, OneOffOverview):
     def search_history(
         self,
         *,
@@ -69,11 +71,13 @@ class Overview(Attention):
         """As `history`, but `job` may be a part of a name, and the times are the slots', which are shown.
 
         Steps are left out, unless it is asked for one, for an executor's runs, or for what runs or waits.
+        So are the one-offs that are not yet due.
         """
         wants_steps = bool(executor) or not set(LIVE).isdisjoint(status)
         rows, jobs = (
             self._selection_like(job, dead_letters, wants_steps) if job else Selection(self._executions())
         )
+        rows = rows.filter(PREPARED)
         if not job and not wants_steps:
             rows = rows.filter(WHOLE_RUN)
         if went_wrong:
@@ -85,7 +89,7 @@ class Overview(Attention):
     def count_without_handler(self) -> int:
         """The dead letters that found no handler, and whose job is still there."""
         dead = self._executions().filter(dead_letter=True, status=Status.NO_JOBINFO)
-        return dead.filter(job__in=Job.objects.filter(self._own())).count()
+        return dead.filter(job__in=Job.with_steps.filter(self._own())).count()
 
     def next_jobs(self, limit: int, language: str) -> list[JobView]:
         soonest = self._triggers().filter(next_fire_at__isnull=False).order_by("next_fire_at")
@@ -164,7 +168,12 @@ class Overview(Attention):
 
     def job_names(self, containing: str, limit: int, *, with_steps: bool = False) -> list[str]:
         jobs = (Job.with_steps if with_steps else Job.objects).filter(self._own(), retired_at=None)
-        names = jobs.filter(name__icontains=containing).order_by("name").values_list("name", flat=True)
+        names = (
+            jobs.exclude(for_handler=True)
+            .filter(name__icontains=containing)
+            .order_by("name")
+            .values_list("name", flat=True)
+        )
         return list(names.distinct()[:limit])
 
     def job_of_step(self, name: str) -> str | None:
@@ -198,6 +207,8 @@ class Overview(Attention):
         exact = catalog.Names("job", jobs).find(name)
         if not exact and (versions := self._versions_of_step(name)):
             return Execution.objects.filter(job_id__in=versions)
+        if not exact and self.is_bare_handler(name):
+            return self._executions().filter(job_name=name)
         ids = [jobs[exact]] if exact else list(jobs.values())
         if with_steps:
             ids += Job.with_steps.filter(parent_id__in=ids).values_list("id", flat=True)

@@ -5,29 +5,29 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from executors import features
-from executors.errors import Refused, phrase, suggestion
+from executors.errors import NotFound, Refused, phrase
 from executors.models import Role
 from orchestration import transitions
 from orchestration.completion import steps
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
 from orchestration.scheduling.replay import replay
-from orchestration.states import Cause, Outcome, Reason, Status, StatusName
+from orchestration.states import SCHEDULED, Cause, Outcome, Reason, Status, StatusName
 from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
-from scheduler_project.facade.history import History, with_status
+from scheduler_project.facade.history import with_status
+from scheduler_project.facade.one_offs import LONGEST_KEY, JobOrHandler, OneOffs
 from triggers import catalog, references
-from triggers.models import Job, Kind
-from triggers.specs import checked_data, checked_params
+from triggers.models import Job
 from triggers.specs.text import is_storable
 
-LONGEST_KEY = 200
 _REPLAYED_TOGETHER = 50
-_HAS_ITS_JOB = Exists(Job.objects.filter(pk=OuterRef("job_id")))
+_HAS_ITS_JOB = Exists(Job.with_steps.filter(pk=OuterRef("job_id")))
 # So that one request of the API or the screens stays short.
 MOST_REPLAYED_BY_A_REQUEST = 500
 
@@ -40,12 +40,14 @@ class Replayed(View):
     remaining: int
 
 
-class Runs(History):
+class Runs(OneOffs):
     def run(
         self,
-        job: str,
+        job: JobOrHandler,
         params: Mapping[str, Any] | None = None,
         *,
+        at: datetime | None = None,
+        key: str | None = None,
         data: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> ExecutionView:
@@ -54,31 +56,37 @@ class Runs(History):
         In `params`, `{"secret": NAME}` hands over that secret. `data` are parameters too, but reach the job
         just as they are: use it for whatever comes from your users.
 
-        A key that the job has been run with before gives that execution again, and starts nothing.
+        An `idempotency_key` that the job has been run with before gives that execution again, and starts
+        nothing.
+
+        With `at` or `key`, or for a handler that has no saved job, it is a one-off: it runs at that time,
+        and a pause holds it. It replaces the one with the same `key` that has not begun. See `cancel`.
         """
-        key = (idempotency_key or "").strip()
-        if len(key) > LONGEST_KEY or not is_storable(key):
+        self._require(Role.OPERATOR)
+        once = (idempotency_key or "").strip()
+        if len(once) > LONGEST_KEY or not is_storable(once):
             raise Refused(phrase("An idempotency key is text of up to {most} characters.", most=LONGEST_KEY))
-        with self._changing(Role.OPERATOR) as now:
-            found = catalog.find_job(self._company, job)
-            own = self._other_params(found, params or {}, data or {})
-            try:
-                with transaction.atomic():
-                    fields: dict[str, Any] = {
-                        "params": own,
-                        "caused_by": self.actor.name[:200],
-                        "idempotency_key": key,
-                    }
-                    execution = enqueueing.prepare(found, Cause.MANUAL, now, **fields)
-            except IntegrityError:
-                execution = Execution.objects.exclude(idempotency_key="").get(job=found, idempotency_key=key)
-                if execution.params != own:
-                    raise Refused(
-                        phrase("That idempotency key was used with other parameters. Use a new one.")
-                    ) from None
-            else:
-                self._audit("job.run", found.name, execution=execution.pk, params=sorted(own or ()))
-        return self._views([execution])[0]
+        if once and key is not None:
+            raise Refused(
+                phrase("`key` replaces an execution, and `idempotency_key` keeps it. Give only one of them.")
+            )
+        if at is None and key is None and (saved := self._saved_job(job)):
+            return self._run_now(saved, params or {}, data or {}, once)
+        return self._schedule(job, {"params": params, "data": data, "at": at, "key": key}, once)
+
+    async def arun(
+        self,
+        job: JobOrHandler,
+        params: Mapping[str, Any] | None = None,
+        *,
+        at: datetime | None = None,
+        key: str | None = None,
+        data: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> ExecutionView:
+        return await sync_to_async(self.run)(
+            job, params, at=at, key=key, data=data, idempotency_key=idempotency_key
+        )
 
     def stop(self, execution_id: int) -> ExecutionView:
         """A running execution is interrupted by its executor within a moment. A waiting one is skipped.
@@ -87,7 +95,7 @@ class Runs(History):
         """
         with self._changing(Role.OPERATOR):
             row, by = self._execution(execution_id, lock=True), {"by": self.actor.name[:200]}
-            if row.status == Status.PREPARING:
+            if row.status in (Status.PREPARING, SCHEDULED):
                 transitions.reject([row.pk], Outcome(Status.SKIPPED, Reason.CANCELLED, by))
             elif row.status == Status.RUNNING:
                 transitions.request_stop(row.pk, Reason.STOPPED, by)
@@ -141,6 +149,33 @@ class Runs(History):
                 self._audit("execution.dismissed", row.job_name, execution=row.pk)
         return len(dead)
 
+    def _saved_job(self, job: JobOrHandler) -> Job | None:
+        if isinstance(job, str):
+            with suppress(NotFound):
+                return catalog.find_job(self._company, job)
+        return self._target(job).job
+
+    def _run_now(
+        self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any], idempotency_key: str
+    ) -> ExecutionView:
+        with self._changing() as now:
+            own = self._other_params(job, params, data)
+            if references.needs_feature_level_1(own or {}):
+                features.require(1, phrase("Data that has the shape of a secret's reference"))
+            fields: dict[str, Any] = {
+                "params": own,
+                "caused_by": self.actor.name[:200],
+                "idempotency_key": idempotency_key,
+            }
+            try:
+                with transaction.atomic():
+                    execution = enqueueing.prepare(job, Cause.MANUAL, now, **fields)
+            except IntegrityError:
+                execution = self._run_before(job, idempotency_key, own)
+            else:
+                self._audit("job.run", job.name, execution=execution.pk, params=sorted(own or ()))
+        return self._views([execution])[0]
+
     def _dead_letters(self, job: str | None, status: str | Sequence[str]) -> QuerySet[Execution]:
         rows = self._executions_of(job) if job else self._executions()
         return with_status(rows.filter(dead_letter=True), [status] if isinstance(status, str) else status)
@@ -152,44 +187,3 @@ class Runs(History):
         attempt = replay(self._execution(execution_id, lock=True), now, self.actor.name[:200])
         self._audit("execution.replayed", attempt.job_name, execution=attempt.previous_id, attempt=attempt.pk)
         return attempt
-
-    def _other_params(
-        self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]
-    ) -> dict[str, Any] | None:
-        own, literal = checked_params(dict(params)), checked_data(dict(data))
-        if twice := own.keys() & literal.keys():
-            raise Refused(phrase("{key!r} is in both `params` and `data`. Keep one.", key=min(twice)[:60]))
-        own |= literal
-        changed = {
-            key: value for key, value in own.items() if key not in job.params or job.params[key] != value
-        }
-        if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
-            raise Refused(
-                phrase(
-                    "{name} is a {kind} job, and only python and task jobs take parameters.",
-                    name=job.name,
-                    kind=job.kind,
-                )
-            )
-        if job.kind == Kind.STEPS:
-            self._check_params_of_steps(job, changed)
-        if changed and job.kind == Kind.TASK:
-            self._require_server_access(phrase("Changing a Celery task's parameters"))
-        # Or an operator could have a handler that prints its arguments fetch any secret of the company.
-        if references.secret_names(changed):
-            self._require(Role.ADMIN)
-        if references.needs_feature_level_1(own):
-            features.require(1, phrase("Data that has the shape of a secret's reference"))
-        return own or None
-
-    def _check_params_of_steps(self, job: Job, changed: Mapping[str, Any]) -> None:
-        """Whoever defined the steps chose what takes a parameter, so changing one needs no further right."""
-        for name in changed.keys() - job.params.keys():
-            advice = suggestion(name[:60], job.params)
-            raise Refused(
-                phrase(
-                    "{job} has no parameter {name!r}.{advice}", job=job.name, name=name[:60], advice=advice
-                )
-            )
-        if references.secret_names(changed) and catalog.spec_of(job).reaches_server:
-            self._require_server_access(phrase("Handing a secret to these steps"))

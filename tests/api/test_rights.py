@@ -27,6 +27,7 @@ READS = (
     "/export?all_companies=true",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/silences", "/hold", "/approvals"),
+    *("/one-offs", "/one-offs?job=private-job&key=private"),
 )
 READS_ACROSS = (
     *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
@@ -42,6 +43,10 @@ CALLS = [
     *(("operator", "POST", f"/jobs/private-job/{verb}", None) for verb in ("run", "pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"jobs": ["private-job"]}) for verb in ("pause", "resume")),
     *(("operator", "POST", f"/batch/{verb}", {"ids": ["{failed}"]}) for verb in ("replay", "dismiss")),
+    ("operator", "POST", "/jobs/private-job/run", {"at": "2100-01-01T00:00Z", "key": "new"}),
+    ("operator", "POST", "/batch/run", {"job": "private-job", "runs": [{"key": "private-key"}]}),
+    ("operator", "POST", "/one-offs/cancel", {"job": "private-job", "key": "private-key"}),
+    ("admin", "POST", "/jobs/known/run", None),
     ("operator", "POST", "/executions/{waiting}/stop", None),
     ("operator", "POST", "/executions/{to_approve}/approve", {"comment": "Checked"}),
     ("operator", "POST", "/executions/{to_approve}/reject", None),
@@ -139,6 +144,7 @@ CALLS = [
 NO_ROUTE = {
     "wait": "It would hold a web thread. Poll /executions/{id}/attempts.",
     "follow": "It would hold a web thread. Poll /executions/{id}/output.",
+    **{f"a{name}": f"It is the async twin of {name}." for name in ("run", "run_many", "cancel")},
     "logs": "It is the text of /executions/{id}/output.",
 }
 
@@ -166,6 +172,7 @@ def calls(db, configure):
     ids["to_approve"] = engine.run("private-payment")
     engine.work()
     ids["waiting"] = engine.run("private-job")
+    engine.run("private-job", key="private-key")
     scheduler.test_alert()
     scheduler.silence("private-job", duration=timedelta(hours=1), reason="private-reason")
     scheduler.save_shared_alerts(["private@oncall.example"])

@@ -21,11 +21,11 @@ PAGES = {
         (
             *("now", "jobs", "job_names", "job", "history", "export", "grid", "dead_letters", "execution"),
             *("output", "executors", "maintenance_preview", "tags", "semaphores", "calendars", "companies"),
-            *("forecast", "alerts", "deliveries", "silences", "audit", "export_file"),
+            *("forecast", "alerts", "deliveries", "silences", "audit", "export_file", "one_offs"),
         ),
         "viewer",
     ),
-    **dict.fromkeys(("run_with", "backfill", "hold", "end_hold", "silence"), "operator"),
+    **dict.fromkeys(("run_with", "run_later", "backfill", "hold", "end_hold", "silence"), "operator"),
     **dict.fromkeys(("new_job", "edit_job", "edit_calendar", "edit_alerts", "tokens"), "admin"),
     **dict.fromkeys(("versions", "make_calendar", "make_semaphore", "make_secret"), "admin"),
     "apply_file": "admin",
@@ -41,6 +41,7 @@ def things(things):
     approval = {"approval": "operator"}
     Job.objects.filter(company__slug="acme", name="backup").update(wait_for=approval)
     things.to_approve = an_execution("backup", "PREPARING", gate="wait:approval", wait_for=approval).pk
+    things.to_come = an_execution("report", "PREPARING", one_off_key="k").pk
     return things
 
 
@@ -58,6 +59,8 @@ def changes(things):
     return {
         "run": ("operator", {"job": "report"}),
         "run_with": ("operator", {"params": '{"region": "sul"}'}),
+        "run_later": ("operator", {"job": "report", "at": "2100-01-01T00:00"}),
+        "cancel_one_off": ("operator", {}),
         "backfill": ("operator", day),
         "pause": ("operator", {"job": "report"}),
         "resume": ("operator", {"job": "backup"}),
@@ -117,6 +120,7 @@ def changes(things):
 
 def address(route, things, company="acme"):
     keys = {"stop": things.running, "approve": things.to_approve, "reject": things.to_approve}
+    keys["cancel_one_off"] = things.to_come
     key = keys.get(route.name, things.dead)
     uuid = things.offline if route.name in ("remove_executor", "retire") else things.online
     path = route.path.replace("<int:key>", str(key)).replace("<uuid:uuid>", str(uuid))

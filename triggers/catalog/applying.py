@@ -1,6 +1,6 @@
 """Making a company's definitions what a document says: all of it, or nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
 
@@ -36,12 +36,14 @@ def apply(
     now: datetime,
     *,
     prune: bool = False,
+    awaited: Collection[str] = (),
     declared_in_code: bool = False,
     on_progress: Progress | None = None,
 ) -> Applied:
     """Raises Invalid. Unless it prunes, it reads only the jobs that the document names.
 
     The caller has locked the company or, for a document of nothing but jobs, them and those that they follow.
+    `awaited` names the jobs that one-offs are waiting for, which are not pruned.
     """
     applied, chains = Applied(), Chains(company)
     references = _save_what_jobs_refer_to(company, document, now, prune, applied)
@@ -58,7 +60,7 @@ def apply(
     chains.save()
     _add_saved_definitions(company, applied)
     if prune:
-        remove_the_rest(company, document, now, applied)
+        remove_the_rest(company, document, now, applied, awaited)
     refuse_cycles(company, document, references.faults, across_companies=bool(references.shared_in_use))
     set_limits(references.semaphores, document.semaphores, applied)
     if settings.AGENDA.ha_enabled:

@@ -1,5 +1,6 @@
 """Deleting what a document leaves out."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -18,14 +19,21 @@ def held_by_code(company: Company) -> QuerySet[Job]:
     return company.jobs.filter(Q(declared_in_code=True) | Q(id__in=declared))
 
 
-def remove_the_rest(company: Company, document: Document, now: datetime, applied: Applied) -> None:
-    """What is declared in code stays, and so do the semaphores and calendars that it uses."""
+def remove_the_rest(
+    company: Company, document: Document, now: datetime, applied: Applied, awaited: Collection[str]
+) -> None:
+    """What is declared in code or `awaited` stays, and so do the semaphores and calendars that it uses."""
     kept = {job.name for job in document.jobs}
     for name, only_in_code in held_by_code(company).values_list("name", "declared_in_code"):
         if name not in kept and not only_in_code:
             applied.warnings.append(
                 phrase("The job {name!r} was not pruned: code declares a schedule for it.", name=name)
             )
+        kept.add(name)
+    for name in sorted(set(awaited) - kept):
+        applied.warnings.append(
+            phrase("The job {name!r} was not pruned: it has one-off runs that are waiting.", name=name)
+        )
         kept.add(name)
     doomed = [job for job in company.jobs.order_by("name").iterator() if job.name not in kept]
     last = definitions_of(doomed)

@@ -40,11 +40,13 @@ def delete_jobs(jobs: Iterable[Job], now: datetime) -> list[Overtaken]:
 
 
 @transaction.atomic
-def retire_declared(job: Job, now: datetime) -> list[Overtaken]:
-    """No code declares the job any more. It stays if anything else gives it a reason to."""
+def retire_declared(job: Job, now: datetime, *, awaited: bool = False) -> list[Overtaken]:
+    """No code declares the job any more. It stays if anything, such as a one-off, gives it a reason to."""
     lock_these_jobs([job])
     overtaken = _delete_triggers(job.triggers.filter(declared_in_code=True), now)
-    Job.objects.filter(id=job.id, declared_in_code=True, paused=False, triggers=None, followers=None).delete()
+    if not awaited:
+        unused = Job.objects.filter(declared_in_code=True, paused=False, triggers=None, followers=None)
+        unused.filter(id=job.id).delete()
     return overtaken
 
 

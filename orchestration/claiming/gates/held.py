@@ -33,7 +33,8 @@ _LOCK_LINE_OF_COMPANY = _LOCK_LINE.format(
     rows="w.status = 'PREPARING' AND w.executor_id = %(executor)s AND w.company_id = %(company)s"
 )
 _LOCK_LINE_OF_JOB = _LOCK_LINE.format(
-    rows="w.job_id = %(job)s AND w.finished_at IS NULL AND w.started_at IS NULL AND w.gate NOT LIKE 'wait:%%'"
+    rows="w.job_id = %(job)s AND w.finished_at IS NULL AND w.status || '' = 'PREPARING' "
+    "AND w.gate NOT LIKE 'wait:%%'"
 )
 
 _CAN_BE_LATE_AGAIN = f"""

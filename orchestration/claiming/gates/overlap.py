@@ -5,7 +5,9 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+from orchestration.claiming.gates import one_offs
 from orchestration.claiming.gates.gate import LONGEST_LINE, Admit, Candidate, Gate, Verdict, Wait
+from orchestration.running.run import Run
 from orchestration.runtime import live_rows, sql
 from orchestration.runtime.live_rows import LIVE, LIVE_TO_LOCK
 from orchestration.runtime.sql import NOW, either, one_of
@@ -25,15 +27,17 @@ from triggers.models import Overlap
 # Rows of these causes queue, whatever the policy. So do the followers of past slots.
 _QUEUEING = NEVER_ABORTED | {Cause.CATCH_UP}
 
-# The order keeps it on the index of live rows, and off the one that has the job's whole history.
+# The order keeps it on the index of live rows, and off the one that has the job's whole history. The bound
+# keeps it off the one-offs that are not yet due.
 _LIVE_SIBLING = f"""
 (SELECT 1 FROM {LIVE} o
- WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.id <> e.id ORDER BY o.due_at LIMIT 1)
+ WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.due_at <= {NOW} AND o.id <> e.id
+ ORDER BY o.due_at LIMIT 1)
 """
 
 _WAITING_SIBLINGS = f"""
 WHERE job_id = %(job)s AND finished_at IS NULL AND started_at IS NULL AND executor_id IS NOT NULL
-  AND id <> %(id)s AND due_at <= {NOW} AND {held_rows.stands_in_overlap_line("w")}
+  AND id <> %(id)s AND due_at <= {NOW} AND one_off_key IS NULL AND {held_rows.stands_in_overlap_line("w")}
 """
 
 _SIBLING = "id, started_at, due_at, cause, scheduled_at"
@@ -51,7 +55,7 @@ SELECT * FROM (
 # From the beginning of its `wait_for`, a row counts as the job's run, unless it has had to join this line.
 _COUNTS_AS_A_RUN = f"""
 w.finished_at IS NULL AND w.started_at IS NULL AND w.wait_for IS NOT NULL AND w.gate NOT LIKE 'job:%%'
-AND {held_rows.stands_in_overlap_line("w")}
+AND w.due_at <= {NOW} AND w.one_off_key IS NULL AND {held_rows.stands_in_overlap_line("w")}
 """
 _PAST_THIS_GATE = f"""
 SELECT {_SIBLING} FROM {LIVE} w WHERE job_id = %(job)s AND {_COUNTS_AS_A_RUN} ORDER BY due_at, id LIMIT 100
@@ -92,9 +96,20 @@ def job_line(job_id: int) -> str:
     return f"job:{job_id}"
 
 
+def lines_behind(run: Run) -> list[str]:
+    """Those that may open when it ends."""
+    return [job_line(run.job_id), one_offs.one_offs_line(run.job_id), one_offs.key_line(run.id)]
+
+
 class OverlapGate(Gate):
-    nothing_to_decide = f"j.overlap = 'allow' OR {_LIVE_SIBLING} IS NULL"
+    nothing_to_decide = f"""
+    CASE WHEN e.one_off_key IS NULL THEN j.overlap = 'allow' OR {_LIVE_SIBLING} IS NULL
+         ELSE {one_offs.HAS_NOTHING_IN_ITS_WAY} END
+    """
     facts = {
+        "is_one_off": "e.one_off_key IS NOT NULL",
+        "one_offs_are_live": one_offs.ANY_IS_DUE,
+        "shares_its_key": one_offs.SHARES_ITS_KEY,
         "overlap": "j.overlap",
         "has_siblings": _LIVE_SIBLING,
         "job_waits": "j.wait_for IS NOT NULL",
@@ -102,8 +117,14 @@ class OverlapGate(Gate):
     }
 
     def verdict(self, candidate: Candidate) -> Verdict:
-        if candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings:
+        may_overlap = candidate.facts.overlap == Overlap.ALLOW or not candidate.facts.has_siblings
+        if candidate.facts.is_one_off:
+            return one_offs.verdict(candidate, may_overlap=may_overlap)
+        if may_overlap:
             return Admit()
+        if candidate.facts.one_offs_are_live and one_offs.must_give_way(candidate):
+            asked_for = candidate.facts.overlap == Overlap.QUEUE
+            return Wait(job_line(candidate.run.job_id), Reason.WAITING_FOR_PREVIOUS, asked_for=asked_for)
         rows = live_rows.run(_SIBLINGS, job=candidate.run.job_id, id=candidate.run.id)
         siblings = list(map(_sibling, rows))
         if candidate.facts.has_waited:
@@ -113,9 +134,9 @@ class OverlapGate(Gate):
         return _verdict(candidate, siblings)
 
     def still_shut(self, lines: Set[str]) -> Set[str]:
-        jobs = [int(line.removeprefix("job:")) for line in lines if line.startswith("job:")]
+        jobs = [int(key) for line in lines if (key := line.removeprefix("job:")).isdigit()]
         rows = live_rows.run(_RUNNING_JOBS, jobs=sql.numbers(jobs)) if jobs else []
-        return {job_line(row.job_id) for row in rows}
+        return {job_line(row.job_id) for row in rows} | one_offs.still_shut(lines)
 
 
 def _sibling(row: Any) -> Sibling:

@@ -1,13 +1,14 @@
 """Jobs. A name may hold slashes, so the routes that add a word after it come before the one that does not."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from ninja import Header, Query
 from pydantic import Field
 
 from orchestration.scheduling.backfill import USUAL_LIMIT
 from scheduler_project.api.access import Request
+from scheduler_project.api.routes.one_offs import RunRequest
 from scheduler_project.api.shapes import (
     USUAL_PAGE,
     Body,
@@ -30,13 +31,6 @@ from triggers.specs import JobSpec
 from triggers.specs.times import End, Start
 
 routes = Routes(tags=["jobs"])
-
-
-class RunRequest(Body):
-    params: dict[str, Any] = Field(default_factory=dict, description="Laid over the job's own.")
-    data: dict[str, Any] = Field(
-        default_factory=dict, description="Parameters too, but never read as references to secrets."
-    )
 
 
 class BackfillRequest(Body):
@@ -87,11 +81,16 @@ def run_job(
     request: Request,
     name: str,
     body: RunRequest | None = None,
-    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+    idempotency_key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
 ) -> ExecutionView:
-    """Run it now, through its gates. A key that was used before gives that execution, and starts none."""
+    """Run it through its gates: now or, with `at` or `key`, as a one-off. `name` may be a bare handler's.
+
+    An `Idempotency-Key` that was used before gives that execution, and starts none.
+    """
     body = body or RunRequest()
-    return request.auth.run(name, body.params, data=body.data, idempotency_key=key)
+    return request.auth.run(
+        name, body.params, at=body.at, key=body.key, data=body.data, idempotency_key=idempotency_key
+    )
 
 
 @routes.post("/jobs/{path:name}/pause", response=JobView)

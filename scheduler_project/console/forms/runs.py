@@ -3,7 +3,7 @@ from django.utils.translation import gettext_lazy as _
 
 from orchestration.scheduling.backfill import HIGHEST_LIMIT, USUAL_LIMIT
 from scheduler_project.console.forms.base import Form
-from scheduler_project.console.forms.fields import Json, flag, moment
+from scheduler_project.console.forms.fields import Json, flag, line, moment
 
 
 class RunForm(Form):
@@ -13,6 +13,12 @@ class RunForm(Form):
         if not isinstance(params := self.cleaned_data["params"], dict | None):
             raise forms.ValidationError(_('Give names with their values, as in {"region": "sul"}.'))
         return params
+
+
+class OneOffForm(RunForm):
+    job = forms.CharField(label=_("Job or handler"), widget=forms.TextInput({"list": "job-names"}))
+    at = moment(_("When"), required=True)
+    key = line(_("Key"), _("Optional. It replaces the run of the same key that has not begun."))
 
 
 class BackfillForm(Form):

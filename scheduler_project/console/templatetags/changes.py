@@ -69,6 +69,7 @@ _DETAILS = {
     "count": _("Count"),
     "jobs": _("Jobs"),
     "executions": _("Executions"),
+    "key": _("Key"),
     "comment": _("Comment"),
     "was": _("Former name"),
     "version": _("Version"),

@@ -44,6 +44,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
         f"{execution.job} #{key}",
         execution=execution,
         job=job,
+        can_run_again=job or (not execution.live and scheduler.is_bare_handler(execution.job)),
         is_of_steps=execution.has_steps
         or bool(job and job.spec.steps and not started and not execution.parent),
         **_drawings(execution, steps, scheduler),

@@ -49,14 +49,19 @@ def names(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
 
 
 def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    """The name of a step leads to its job."""
+    """The name of a step leads to its job, and that of a bare handler to its one-offs."""
     name = typed(request, "name")
     try:
         job = scheduler.job(name)
     except NotFound:
         if owner := scheduler.job_of_step(name):
             return go_to(scheduler, "job", name=owner)
-        job = scheduler.followed_job(name)
+        try:
+            job = scheduler.followed_job(name)
+        except NotFound:
+            if scheduler.is_bare_handler(name):
+                return go_to(scheduler, "one_offs", job=name)
+            raise
         if "X-Refresh" not in request.headers:
             messages.warning(request, _("“%(old)s” is now named “%(new)s”.") % {"old": name, "new": job.name})
         return go_to(scheduler, "job", name=job.name)
@@ -70,7 +75,8 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         job=job,
         results=results,
         usual=usual_duration(results),
-        executions=scheduler.history(job.name, limit=12),
+        executions=[one for one in scheduler.history(job.name, limit=12) if not one.is_to_come],
+        one_offs=scheduler.one_offs(job.name, limit=10),
         upcoming=scheduler.upcoming(job.name),
         explanations=[one for one in explanations if one.job == job.name],
         steps=[(step, of_steps.get(f"{job.name}/{step.name}")) for step in steps],

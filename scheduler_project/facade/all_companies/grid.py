@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce
 from executors.clock import database_now
 from executors.errors import Refused, phrase
 from orchestration.models import Execution
+from orchestration.models.one_offs import PREPARED
 from orchestration.scheduling import holds
 from orchestration.states import Status
 from scheduler_project.facade.activity import WENT_WRONG, without_jit
@@ -27,9 +28,9 @@ _PAUSED = Q(paused=True) | ONLY_PAUSED_TRIGGERS
 _UNSUCCESSFUL = [status for status in Status.values if status != Status.SUCCESS]
 
 # What a calendar or a person ended says nothing of how the job stands.
-_LAST_RESULT = Execution.objects.filter(Q(status=Status.SUCCESS) | WENT_WRONG, job=OuterRef("pk")).order_by(
-    "-prepared_at", "-id"
-)
+_LAST_RESULT = Execution.objects.filter(
+    PREPARED, Q(status=Status.SUCCESS) | WENT_WRONG, job=OuterRef("pk")
+).order_by("-prepared_at", "-id")
 
 
 class Cell(View):

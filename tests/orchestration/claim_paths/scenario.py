@@ -18,6 +18,7 @@ from executors.errors import Refused
 from executors.models import Executor
 from orchestration.claiming.backlog import Room
 from orchestration.models import Execution, Hold
+from orchestration.scheduling.due_one_offs import prepare_due
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Scheduler
 from tests.support.engine import FAILURE, SUCCESS, report
@@ -52,8 +53,8 @@ _AFTER = {"c": ["a", "b"], "d": ["a"]}
 _DELETABLE = ("c", "d", "e")
 _SEMAPHORES = ("x", "y")
 _SHARED = ("s", "t")
-# Each job has one for its overlap and one for its pause, and each company for its hold and its limit.
-MOST_LINES = 2 * (2 * len(_NAMES) + len(_SEMAPHORES) + 2) + len(_SHARED)
+# A job has one for its overlap, pause, one-offs and their two keys; a company for its hold and limit.
+MOST_LINES = 2 * (5 * len(_NAMES) + len(_SEMAPHORES) + 2) + len(_SHARED)
 _TIMES = ("due_at", "late_at", "expires_at", "started_at")
 
 
@@ -92,6 +93,7 @@ class Scenario:
         weights = {
             self._run_now: 7,
             self._fire: 4,
+            self._one_offs: 3,
             self._claim: 9,
             self._finish: 7,
             self._stop: 1,
@@ -129,8 +131,11 @@ class Scenario:
         job = {"overlap": "allow"} if run.parent_id else job
         needs = {(None if name in _SHARED else run.company, name) for name in job.get("semaphores", ())}
         needs.add((run.company, "concurrency"))
-        if job.get("overlap") != "allow" and any(other.job_id == run.job_id for other in self._running):
-            self.excesses.append(f"{run.job_name} overlaps itself")
+        key = self._engine.row(run.id).one_off_key
+        for other in (self._engine.row(one.id) for one in self._running if one.job_id == run.job_id):
+            both_are_one_offs = None not in (key, other.one_off_key)
+            if key and key == other.one_off_key if both_are_one_offs else job.get("overlap") != "allow":
+                self.excesses.append(f"{run.job_name} overlaps itself")
         by_hand = self._engine.row(run.id).cause in ("manual", "backfill")
         if run.company in self._on_hold or ((run.company, run.job_name) in self._paused and not by_hand):
             self.excesses.append(f"{run.job_name} started although it is held")
@@ -178,6 +183,12 @@ class Scenario:
     def _run_now(self):
         for company, name in self._dice.choices(self._jobs_among(_NAMES), k=self._dice.randint(1, 4)):
             self._schedulers[company].run(name)
+
+    def _one_offs(self):
+        company, name = self._dice.choice(self._jobs_among(_NAMES))
+        keys = self._dice.choices([None, "k", "k", "other"], k=self._dice.randint(1, 3))
+        self._schedulers[company].run_many(name, [{"key": key} for key in keys])
+        prepare_due(database_now())
 
     def _fire(self):
         """The next trigger or, as after an outage, all of them for two slots."""

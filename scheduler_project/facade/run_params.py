@@ -1,0 +1,61 @@
+"""The parameters that a caller lays over a job's own, and the rights that this takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from executors.errors import Refused, phrase, suggestion
+from executors.models import Role
+from orchestration.models import Execution
+from scheduler_project.facade.core import Core
+from triggers import catalog, references
+from triggers.models import Job, Kind
+from triggers.specs import checked_data, checked_params
+
+
+class RunParams(Core):
+    def _other_params(
+        self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
+        own, literal = checked_params(dict(params)), checked_data(dict(data))
+        if twice := own.keys() & literal.keys():
+            raise Refused(phrase("{key!r} is in both `params` and `data`. Keep one.", key=min(twice)[:60]))
+        own |= literal
+        changed = {
+            key: value for key, value in own.items() if key not in job.params or job.params[key] != value
+        }
+        if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
+            raise Refused(
+                phrase(
+                    "{name} is a {kind} job, and only python and task jobs take parameters.",
+                    name=job.name,
+                    kind=job.kind,
+                )
+            )
+        if job.kind == Kind.STEPS:
+            self._check_params_of_steps(job, changed)
+        if changed and job.kind == Kind.TASK:
+            self._require_server_access(phrase("Changing a Celery task's parameters"))
+        # Or an operator could have a handler that prints its arguments fetch any secret of the company.
+        if references.secret_names(changed):
+            self._require(Role.ADMIN)
+        return own or None
+
+    def _run_before(self, job: Job, idempotency_key: str, params: Mapping[str, Any] | None) -> Execution:
+        used = Execution.objects.exclude(idempotency_key="").get(job=job, idempotency_key=idempotency_key)
+        if used.params != params:
+            raise Refused(
+                phrase("That idempotency key was used with other parameters. Use a new one.")
+            ) from None
+        return used
+
+    def _check_params_of_steps(self, job: Job, changed: Mapping[str, Any]) -> None:
+        """Whoever defined the steps chose what takes a parameter, so changing one needs no further right."""
+        for name in changed.keys() - job.params.keys():
+            advice = suggestion(name[:60], job.params)
+            raise Refused(
+                phrase(
+                    "{job} has no parameter {name!r}.{advice}", job=job.name, name=name[:60], advice=advice
+                )
+            )
+        if references.secret_names(changed) and catalog.spec_of(job).reaches_server:
+            self._require_server_access(phrase("Handing a secret to these steps"))
