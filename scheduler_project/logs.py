@@ -136,13 +136,15 @@ def _event(record: logging.LogRecord) -> str:
 def _with_fields(record: logging.LogRecord) -> str:
     words = [_event(record)]
     for name, value in _fields(record).items():
-        bare = isinstance(value, str) and _BARE_WORD.fullmatch(value)
+        bare = _BARE_WORD.fullmatch(value) if isinstance(value, str) else type(value) in (int, float)
         words.append(f"{name}={value if bare else _to_json(value)}")
     return " ".join(words)
 
 
 def _harmless(line: str) -> str:
     """Indented and escaped, so that a job's text can neither pass for a line nor steer the terminal."""
+    if line.isprintable():
+        return line
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", line).replace("\n", "\n    ")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from executors.clock import database_now
 from executors.errors import phrase
+from executors.models import Company
 from orchestration import transitions
 from orchestration.completion import closing, step_graph
 from orchestration.completion.step_graph import Graph, Node, Skip
@@ -64,9 +65,17 @@ def advance(parent_ids: Collection[int]) -> None:
             over.append((parent, outcome, rows))
     if lacking := new.insert():  # Their job was deleted, so they have ended already.
         advance(lacking)
+    if not over:
+        return
+    slugs = dict(
+        Company.objects.filter(pk__in=[one.company_id for one, _, _ in over]).values_list("id", "slug")
+    )
     for parent, outcome, rows in over:
         closing.close(parent, outcome, retry=all(map(_may_run_again, rows.values())))
-        instrumentation.run_of_steps_ended(parent.pk, parent.job_name, outcome)
+        seconds = (now - (parent.started_at or now)).total_seconds()
+        instrumentation.run_of_steps_ended(
+            parent.pk, parent.job_name, slugs[parent.company_id], outcome, seconds
+        )
 
 
 def last_attempts(parent_ids: Collection[int]) -> defaultdict[int, dict[str, Any]]:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
@@ -48,16 +49,7 @@ def finished(results: Sequence[tuple["Run", Outcome, float]]) -> None:
     """These runs ended in this worker, each at that monotonic time."""
     durations = [max(ended_at - run.claimed_at, 0) for run, _, ended_at in results]
     for (run, outcome, _), seconds in zip(results, durations, strict=True):
-        fields = {
-            "execution": run.id,
-            "job": run.job_name,
-            "company": run.company,
-            "status": str(outcome.status),
-            "reason": str(outcome.reason),
-            "seconds": round(seconds, 3),
-        }
-        level = logging.INFO if outcome.status is Status.SUCCESS else logging.WARNING
-        log.log(level, "execution.finished", extra=fields)
+        _log_finished(run.id, run.job_name, run.company, outcome, seconds)
     for status, count in Counter(outcome.status for _, outcome, _ in results).items():
         if _meter:
             _meter.closed(status.value, count)
@@ -67,16 +59,23 @@ def finished(results: Sequence[tuple["Run", Outcome, float]]) -> None:
         _meter.ran_for(durations)
 
 
-def run_of_steps_ended(execution_id: int, job: str, outcome: Outcome) -> None:
+def run_of_steps_ended(execution_id: int, job: str, company: str, outcome: Outcome, seconds: float) -> None:
+    transaction.on_commit(partial(_log_finished, execution_id, job, company, outcome, seconds))
+    _count(outcome.status, 1)
+
+
+def _log_finished(execution_id: int, job: str, company: str, outcome: Outcome, seconds: float) -> None:
+    level = logging.INFO if outcome.status == Status.SUCCESS else logging.WARNING
     fields = {
         "execution": execution_id,
         "job": job,
+        "company": company,
         "status": str(outcome.status),
         "reason": str(outcome.reason),
+        "seconds": round(seconds, 3),
     }
-    level = logging.INFO if outcome.status == Status.SUCCESS else logging.WARNING
-    transaction.on_commit(lambda: log.log(level, "execution.finished", extra=fields))
-    _count(outcome.status, 1)
+    if log.isEnabledFor(level):  # As `log.log`, without its search for the caller.
+        log.handle(log.makeRecord(log.name, level, __file__, 0, "execution.finished", (), None, extra=fields))
 
 
 def closed(execution_ids: Sequence[int], outcome: Outcome) -> None:
