@@ -1,6 +1,9 @@
 """The `agenda` command. A command's module is imported only when that command is asked for."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +23,8 @@ class Entry(NamedTuple):
     needs_django: bool = True
     # It starts executions, so a trace begins in it.
     traced: bool = False
+    # It never imports `job_modules`, which may use any app, so it starts without those that it does not need.
+    lean: bool = False
 
 
 COMMANDS = {
@@ -35,29 +40,29 @@ COMMANDS = {
     "schema": Entry("review", "Print the job file's JSON Schema, for editors.", needs_django=False),
     "export": Entry("job_files", "Print the jobs as a file."),
     "import": Entry("imports", "Make jobs of a crontab, a Quartz file or django-celery-beat's rows."),
-    "jobs": Entry("jobs", "List the jobs."),
-    "history": Entry("history", "List what ran, newest first."),
+    "jobs": Entry("jobs", "List the jobs.", lean=True),
+    "history": Entry("history", "List what ran, newest first.", lean=True),
     "run": Entry("runs", "Run a job now, or once at a given time.", traced=True),
     "one-offs": Entry("one_offs", "List the one-off runs that are to come."),
     "cancel": Entry("one_offs", "Skip a one-off run, by its key."),
-    "stop": Entry("runs", "Stop an execution."),
-    "approvals": Entry("approvals", "List what waits for an approval."),
+    "stop": Entry("runs", "Stop an execution.", lean=True),
+    "approvals": Entry("approvals", "List what waits for an approval.", lean=True),
     "approve": Entry("approvals", "Let an execution that waits for an approval go on."),
     "reject": Entry("approvals", "Skip an execution that waits for an approval."),
-    "logs": Entry("history", "Print an execution's output."),
-    "steps": Entry("history", "List the steps of a run."),
-    "pause": Entry("jobs", "Stop a job from firing, and hold what it has waiting."),
-    "resume": Entry("jobs", "Let a job fire again."),
-    "hold": Entry("holds", "Keep all of a company's work from starting, or end that."),
+    "logs": Entry("history", "Print an execution's output.", lean=True),
+    "steps": Entry("history", "List the steps of a run.", lean=True),
+    "pause": Entry("jobs", "Stop a job from firing, and hold what it has waiting.", lean=True),
+    "resume": Entry("jobs", "Let a job fire again.", lean=True),
+    "hold": Entry("holds", "Keep all of a company's work from starting, or end that.", lean=True),
     "delete": Entry("jobs", "Delete a job."),
     "versions": Entry("audit", "List a job's versions, or restore one."),
-    "audit": Entry("audit", "List who changed what."),
+    "audit": Entry("audit", "List who changed what.", lean=True),
     "next": Entry("cron", "List the next times of a cron expression.", needs_django=False),
-    "upcoming": Entry("jobs", "List the next runs of a job."),
-    "semaphores": Entry("jobs", "List the semaphores and their holders."),
+    "upcoming": Entry("jobs", "List the next runs of a job.", lean=True),
+    "semaphores": Entry("jobs", "List the semaphores and their holders.", lean=True),
     "backfill": Entry("runs", "Run a job for its past slots.", traced=True),
     "dead-letters": Entry("history", "List, replay or dismiss what failed for good.", traced=True),
-    "executors": Entry("cluster", "List the executors."),
+    "executors": Entry("cluster", "List the executors.", lean=True),
     "explain": Entry("cluster", "Say where a job would run, and why."),
     "maintenance": Entry("cluster", "Take an executor out of service, or put it back."),
     "retire": Entry("cluster", "Hand an executor's tags and roles to another, and remove it."),
@@ -67,9 +72,9 @@ COMMANDS = {
     "members": Entry("members", "List, give or take the roles of accounts and groups."),
     "sign-in-link": Entry("members", "Print a link that signs an account in, without a password."),
     "silence": Entry("silences", "Mute alerts for a time, or end that."),
-    "tokens": Entry("tokens", "List, make or revoke tokens for the REST API."),
-    "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key."),
-    "companies": Entry("tenancy", "List, add or delete companies."),
+    "tokens": Entry("tokens", "List, make or revoke tokens for the REST API.", lean=True),
+    "secrets": Entry("tenancy", "List, set or delete secrets, or end a change of key.", lean=True),
+    "companies": Entry("tenancy", "List, add or delete companies.", lean=True),
 }
 
 
@@ -90,18 +95,22 @@ class Agenda(click.Group):
             nearest = get_close_matches(name.lower(), COMMANDS, n=1)
             ctx.fail(f"No such command {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
         entry = COMMANDS[name]
+        with _without_collecting():
+            return name, self._load(ctx, name, entry, rest), rest
+
+    def _load(self, ctx: click.Context, name: str, entry: Entry, rest: list[str]) -> click.Command:
         if entry.needs_django:
             from scheduler_project.processes import startup
 
             if "--help" in rest:
                 ctx.with_resource(startup.throwaway_settings())
-            startup.start_django()
+            startup.start_django(lean=entry.lean)
         if entry.traced:
             from scheduler_project.monitoring import telemetry
 
             telemetry.start("agenda")
         members = vars(import_module(f"{__name__}.{entry.module}")).values()
-        return name, next(m for m in members if isinstance(m, click.Command) and m.name == name), rest
+        return next(m for m in members if isinstance(m, click.Command) and m.name == name)
 
     @reporting_failure()
     def invoke(self, ctx: click.Context) -> Any:
@@ -116,6 +125,18 @@ class Agenda(click.Group):
             if failure := failure_for(error):
                 raise failure from None
             raise
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What is imported lives to the end. Looking for garbage in it, then and at the exit, takes 0.3 s."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # A process that runs many commands would keep the garbage of each.
+            gc.freeze()
+        gc.enable()
 
 
 def _config_first(args: list[str]) -> list[str]:

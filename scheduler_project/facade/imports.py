@@ -11,7 +11,6 @@ from executors.models import Role
 from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.definitions import Definitions
 from triggers import handlers
-from triggers.importers import celery_beat
 from triggers.importers.crontab import read_crontab
 from triggers.importers.decoding import check_size, decoded
 from triggers.importers.entries import Destination, Verdict
@@ -92,6 +91,9 @@ class Imports(Definitions):
         if kind == "celery-beat":
             self._require_superuser(phrase("Importing from django-celery-beat"))
             filename = kind
+        # Imported late, since the commands that start lean do not have its models.
+        from triggers.importers import celery_beat
+
         with self._defining(Role.ADMIN, dry_run=dry_run) as now:
             calendars = {
                 row.name: CalendarSpec.parse(row.definition) for row in self._company.calendars.all()

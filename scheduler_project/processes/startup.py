@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import django
+from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from scheduler_project.adoption import added_apps, use_agendas_screens
@@ -16,6 +17,8 @@ from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.zone import set_process_zone
 
 OWN_SETTINGS = "scheduler_project.settings"
+# Loading these takes an eighth of a short command's time.
+_SLOW_APPS = ("ninja", "django_celery_beat")
 
 
 def load_settings() -> Config:
@@ -37,12 +40,17 @@ def load_settings() -> Config:
     return config
 
 
-def start_django(*, screens: bool = False) -> Config:
-    """`screens` is for a process that serves Agenda's site, or makes its tables."""
+def start_django(*, screens: bool = False, lean: bool = False) -> Config:
+    """`screens` is for a process that serves Agenda's site, or makes its tables.
+
+    `lean` is for a command that needs neither the API nor django-celery-beat's models.
+    """
     config = load_settings()
     set_process_zone(settings.AGENDA_TZ, config)
     if screens:
         use_agendas_screens()
+    elif lean and not apps.ready and settings.SETTINGS_MODULE == OWN_SETTINGS:
+        settings.INSTALLED_APPS = [app for app in settings.INSTALLED_APPS if app not in _SLOW_APPS]
     django.setup()
     return config
 

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from importlib.metadata import version
@@ -120,3 +121,24 @@ def test_a_refusal_is_its_own_message_and_a_bug_keeps_its_traceback():
     assert failure_for(NotFound("No job 'x'.")).message == "No job 'x'."
     assert failure_for(KeyError("x")) is None
     assert failure_for(psycopg.errors.SyntaxError("x")) is None
+
+
+def test_the_everyday_commands_work_without_loading_what_is_slow(sqlite_site):
+    script = """
+import sys
+from scheduler_project.cli import main
+for command in ("jobs", "history", "executors", "semaphores", "audit", "approvals", "companies", "hold"):
+    assert not main([command], standalone_mode=False)
+print("\\0", *sys.modules)
+"""
+    site = sqlite_site
+    site.cli("migrate")
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=site.folder, env=site.env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    loaded = set(done.stdout.partition("\0")[2].split())
+    slow = {"aiohttp", "apprise", "celery.worker", "django_celery_beat", "holidays", "ninja", "redis"}
+    slow |= {"opentelemetry.sdk", "prometheus_client", "rich.console", "scheduler_project.console.site"}
+    assert "scheduler_project.facade" in loaded
+    assert loaded & slow == set()
