@@ -48,9 +48,23 @@ def redact(text: str) -> str:
     if ":" not in text and "=" not in text and not any(map(text.__contains__, _secrets.copy())):
         return text
     # Every rule reads the original text, so that one mask cannot stop another rule from matching.
+    return _masked(text, [*_url_credentials(text), *_named_secrets(text), *_kept_secrets(text)])
+
+
+def without_credentials(text: str) -> str:
+    """As `redact`, for text that its reader chose: a mask over a kept secret would confirm a guess."""
+    return _masked(text, [*_url_credentials(text), *_named_secrets(text)])
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header or parameter of that name is likely to hold a credential."""
+    return bool(re.search(rf"{_SECRET_NAME}|authorization|cookie|senha|(?:^|[_-])pass$", name, re.IGNORECASE))
+
+
+def _masked(text: str, spans: list[tuple[int, int]]) -> str:
     pieces: list[str] = []
     shown_from = 0
-    for start, end in sorted([*_url_credentials(text), *_named_secrets(text), *_kept_secrets(text)]):
+    for start, end in sorted(spans):
         if start > shown_from or not pieces:
             pieces += [text[shown_from:start], MASK]
         shown_from = max(shown_from, end)

@@ -9,6 +9,7 @@ import click
 from pydantic_core import to_json
 
 from scheduler_project.cli.caller import company_option
+from scheduler_project.cli.diffs import diff_lines, in_companies
 from scheduler_project.cli.job_sources import path_argument, refusing_faults, source_at
 from scheduler_project.cli.options import json_option
 from scheduler_project.cli.output import print_json, remark, say
@@ -23,16 +24,19 @@ _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 @click.command()
 @path_argument
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--diff", is_flag=True, help="Show the values before and after, and each job's next fires.")
 @click.option("--prune", is_flag=True, help="Delete the jobs, semaphores and calendars that PATH leaves out.")
 @company_option
 @json_option
-def apply(scheduler: Scheduler, path: str, dry_run: bool, prune: bool, as_json: bool) -> None:
+def apply(scheduler: Scheduler, path: str, dry_run: bool, diff: bool, prune: bool, as_json: bool) -> None:
     """Make the jobs what PATH says: all of it, or nothing.
 
     PATH is a YAML or JSON file, a folder of them, or - for standard input.
     """
     with refusing_faults(path, "was not applied, and nothing has changed"), _progress_bar() as on_progress:
-        result = scheduler.apply(source_at(path), dry_run=dry_run, prune=prune, on_progress=on_progress)
+        result = scheduler.apply(
+            source_at(path), dry_run=dry_run, diff=diff, prune=prune, on_progress=on_progress
+        )
     for warning in result.warnings:
         remark(f"Warning: {warning}")
     if as_json:
@@ -56,14 +60,17 @@ def export(scheduler: Scheduler, all_companies: bool, as_json: bool) -> None:
 
 
 def _print_changes(result: ApplyResult) -> None:
-    for change, slugs in result.grouped():
+    for group in result.grouped():
+        change, slugs = group.change, group.slugs
         keys = f" ({', '.join(change.keys)})" if change.keys else ""
-        where = f" in {len(slugs):,} companies" if len(slugs) > 3 else f" in {', '.join(slugs)}"
+        where = f" {in_companies(slugs)}" if slugs else ""
         what = f"{change.kind} {change.name}".rstrip()
         if change.kind == "company":
             say(f"{_SIGNS[change.action]} company {some_of(slugs)}{keys}")
         else:
-            say(f"{_SIGNS[change.action]} {what}{keys}{where if slugs else ''}")
+            say(f"{_SIGNS[change.action]} {what}{keys}{where}")
+        for line in diff_lines(group):
+            say(f"    {line}")
     counts = Counter[str](change.action for change in result.changes)
     summary = ", ".join(f"{counts[action]:,} {action}" for action in _SIGNS if counts[action])
     if not summary:

@@ -9,7 +9,8 @@ from executors.clock import database_now
 from executors.errors import Refused, phrase
 from executors.models import Company, Role
 from executors.roster import load_executors
-from scheduler_project.facade.job_views import ApplyResult, ChangeView
+from scheduler_project.facade.diffs import change_views
+from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.shared import Shared
 from triggers import catalog
 from triggers.catalog import Applied, Change, company_limits
@@ -23,7 +24,13 @@ from triggers.specs.faults import some_of
 
 class CompanyFiles(Shared):
     def _apply_to_companies(
-        self, file: CompaniesFile, *, dry_run: bool, prune: bool, on_progress: catalog.Progress | None
+        self,
+        file: CompaniesFile,
+        *,
+        dry_run: bool,
+        diff: bool,
+        prune: bool,
+        on_progress: catalog.Progress | None,
     ) -> ApplyResult:
         if file.shared is not None:
             self._require_superuser(phrase("`shared`"))
@@ -44,7 +51,7 @@ class CompanyFiles(Shared):
                 with file.locating_faults(part):
                     target = self._acting_in(rows[part.slug])
                     results.append(
-                        target._apply_part(part, records, limits[part.slug], part.slug in made, prune)
+                        target._apply_part(part, records, limits[part.slug], part.slug in made, prune, diff)
                     )
                 done += len(part.document.jobs)
                 if on_progress:
@@ -52,15 +59,17 @@ class CompanyFiles(Shared):
             self._account_for_the_rest(file, records, shared, prune)
             for part in file.companies:
                 if limits[part.slug]:
-                    results.append(self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug]))
-            results += self._set_concurrencies(file, rows, prune)
+                    results.append(
+                        self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug], diff)
+                    )
+            results += self._set_concurrencies(file, rows, prune, diff)
             if file.shared is not None:
                 with file.locating_faults():
                     self._finish_shared(file.shared, database_now(), shared, prune=prune)
             self._audit_shared(shared.changes)
         if made and not dry_run:
             primaries.fill_vacancies(load_executors(database_now()).values())
-        return _as_one(shared, results, dry_run).with_warnings(file.warnings(settings.AGENDA.timezone))
+        return _as_one(shared, results, dry_run, diff).with_warnings(file.warnings(settings.AGENDA.timezone))
 
     def _companies_of(self, file: CompaniesFile) -> tuple[dict[str, Company], set[str]]:
         """By slug, and the slugs of those that it made. To an outsider, a company does not exist."""
@@ -91,6 +100,7 @@ class CompanyFiles(Shared):
         limits: Mapping[str, int],
         is_new: bool,
         prune: bool,
+        diff: bool,
     ) -> ApplyResult:
         """One company's part, with this facade acting in it. Keys that only `CompanySpec` has go here.
 
@@ -104,7 +114,7 @@ class CompanyFiles(Shared):
         document = records.keeping_pauses(self._company, part)
         document = document.model_copy(update={"semaphores": {**document.semaphores, **limits}})
         try:
-            result = self._define(self._with_permitted_tags(document), now, prune=prune)
+            result = self._define(self._with_permitted_tags(document), now, diff=diff, prune=prune)
         except Refused as refusal:
             if isinstance(refusal, Invalid):
                 raise
@@ -113,14 +123,14 @@ class CompanyFiles(Shared):
         if part.document.use is not None or prune:
             records.save(self._company, part, recorded)
             self._audit_changes(recorded.changes)
-        changes = (*_views([*own.changes, *recorded.changes]), *result.changes)
+        changes = (*change_views([*own.changes, *recorded.changes], diff), *result.changes)
         return result.model_copy(update={"changes": changes}).with_warnings(
             [*own.warnings, *recorded.warnings]
         )
 
-    def _set_limits(self, part: CompanyPart, names: Iterable[str]) -> ApplyResult:
+    def _set_limits(self, part: CompanyPart, names: Iterable[str], diff: bool) -> ApplyResult:
         limits = {name: part.document.semaphores[name] for name in names}
-        return self._define(Document.model_construct(semaphores=limits), database_now())
+        return self._define(Document.model_construct(semaphores=limits), database_now(), diff=diff)
 
     def _account_for_the_rest(
         self, file: CompaniesFile, records: TemplateRecords, applied: Applied, prune: bool
@@ -141,14 +151,14 @@ class CompanyFiles(Shared):
             )
 
     def _set_concurrencies(
-        self, file: CompaniesFile, rows: Mapping[str, Company], prune: bool
+        self, file: CompaniesFile, rows: Mapping[str, Company], prune: bool, diff: bool
     ) -> Iterator[ApplyResult]:
         """Only a superuser's `prune` lifts one that the file leaves out."""
         stored = company_limits.stored()
         for part in file.companies:
             row, limit = rows[part.slug], part.document.concurrency
             if limit != stored.get(row.pk) and (limit or (prune and self.actor.superuser)):
-                yield self._acting_in(row)._save_concurrency(limit)
+                yield self._acting_in(row)._save_concurrency(limit, diff=diff)
 
     def _set_name(self, name: str | None, applied: Applied) -> None:
         if name is not None and name != self._company.name:
@@ -174,13 +184,9 @@ def _changing_limits(file: CompaniesFile, rows: Mapping[str, Company]) -> dict[s
     return limits
 
 
-def _views(changes: Iterable[Change]) -> list[ChangeView]:
-    return [ChangeView.model_validate(change, from_attributes=True) for change in changes]
-
-
-def _as_one(shared: Applied, results: list[ApplyResult], dry_run: bool) -> ApplyResult:
+def _as_one(shared: Applied, results: list[ApplyResult], dry_run: bool, diff: bool) -> ApplyResult:
     """A warning that many companies have is given once."""
-    changes = _views(shared.changes)
+    changes = change_views(shared.changes, diff)
     warned: dict[str, list[str]] = {}
     for result in results:
         changes += (change.model_copy(update={"company": result.company}) for change in result.changes)

@@ -14,7 +14,8 @@ from orchestration.alerts import destinations, outbox
 from orchestration.models import AuditEntry
 from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
-from scheduler_project.facade.job_views import ApplyResult, ChangeView
+from scheduler_project.facade.diffs import change_views, with_next_fires
+from scheduler_project.facade.job_views import ApplyResult
 from triggers import catalog, handlers, references, secret_uses
 from triggers.specs import Document, Invalid, JobSpec, MemberSpec, Spec, folded
 from triggers.specs.surprises import surprises
@@ -47,6 +48,7 @@ class Definitions(Core):
         now: datetime,
         *,
         dry_run: bool = False,
+        diff: bool = False,
         prune: bool = False,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
@@ -59,11 +61,12 @@ class Definitions(Core):
         self._require_right_to_change_groups(applied.changes)
         outbox.drop_for_removed_destinations(self._company, now)
         self._audit_changes(applied.changes)
+        changes = change_views(applied.changes, diff)
         # Not validated, which would turn each warning's phrase into plain text.
         return ApplyResult.model_construct(
             company=self.company,
             dry_run=dry_run,
-            changes=tuple(ChangeView.model_validate(c, from_attributes=True) for c in applied.changes),
+            changes=tuple(with_next_fires(changes, self._company, now) if diff else changes),
             warnings=(
                 *applied.warnings,
                 *_unknown_handlers(document),

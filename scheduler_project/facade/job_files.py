@@ -6,10 +6,11 @@ from django.conf import settings
 from django.db.models import Q
 
 from executors import companies
-from executors.errors import Refused, phrase
+from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.models import Role
 from scheduler_project.facade.company_files import CompanyFiles
 from scheduler_project.facade.job_views import ApplyResult
+from scheduler_project.facade.reviewers import as_reviewed_by
 from triggers import catalog, jobfile
 from triggers.catalog.template_exports import OWN_JOBS, TemplateExport
 from triggers.specs import Document, Fault, Invalid, KeyPath, folded
@@ -21,6 +22,7 @@ class JobFiles(CompanyFiles):
         source: jobfile.Source,
         *,
         dry_run: bool = False,
+        diff: bool = False,
         prune: bool = False,
         on_progress: catalog.Progress | None = None,
         other_companies: bool = False,
@@ -29,6 +31,9 @@ class JobFiles(CompanyFiles):
 
         `prune` deletes the jobs, semaphores and calendars that it leaves out. `on_progress` is called with
         the number of jobs done and the number in all. A fault raises `Invalid`, with its line and key.
+
+        `diff` adds each change's values before and after, and its job's next fires. Any member may ask for
+        that in a dry run.
 
         A Path may be a folder. If this Scheduler is for a named company, a file's `companies` may have others
         only with `other_companies`.
@@ -42,9 +47,13 @@ class JobFiles(CompanyFiles):
             for part in () if other_companies else file.companies:
                 with file.locating_faults(part):
                     self._refuse_another(part.slug, ())
-            return self._apply_to_companies(file, dry_run=dry_run, prune=prune, on_progress=on_progress)
-        result = self._apply(file, dry_run=dry_run, prune=prune, on_progress=on_progress)
-        return result.with_warnings(file.warnings(settings.AGENDA.timezone))
+        try:
+            return self._apply_file(file, dry_run, diff, prune, on_progress)
+        except (Forbidden, NotFound) as refusal:
+            if not (dry_run and diff) or (review := as_reviewed_by(self.actor, file, refusal)) is None:
+                raise
+        reviewer = type(self)(self._slug, actor=review.actor)
+        return review.shown(reviewer._apply_file(review.file, True, True, prune, on_progress))
 
     @overload
     def export(self) -> Document: ...
@@ -73,19 +82,37 @@ class JobFiles(CompanyFiles):
         sections = {"shared": shared, "templates": export.templates()}
         return jobfile.Export({key: one for key, one in sections.items() if one} | {"companies": entries})
 
+    def _apply_file(
+        self,
+        file: jobfile.JobFile | jobfile.CompaniesFile,
+        dry_run: bool,
+        diff: bool,
+        prune: bool,
+        on_progress: catalog.Progress | None,
+    ) -> ApplyResult:
+        if isinstance(file, jobfile.CompaniesFile):
+            return self._apply_to_companies(
+                file, dry_run=dry_run, diff=diff, prune=prune, on_progress=on_progress
+            )
+        result = self._apply(file, dry_run=dry_run, diff=diff, prune=prune, on_progress=on_progress)
+        return result.with_warnings(file.warnings(settings.AGENDA.timezone))
+
     def _apply(
         self,
         file: jobfile.JobFile,
         *,
         dry_run: bool,
         prune: bool,
+        diff: bool = False,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
         with file.locating_faults(), self._undoable(dry_run):
             target = self._for_company(file.document.company)
             with target._defining(Role.ADMIN) as now:
                 document = target._with_permitted_tags(file.document)
-                return target._define(document, now, dry_run=dry_run, prune=prune, on_progress=on_progress)
+                return target._define(
+                    document, now, dry_run=dry_run, diff=diff, prune=prune, on_progress=on_progress
+                )
 
     def _faults_in(self, file: jobfile.JobFile, prune: bool) -> tuple[Fault, ...]:
         """Those that only the database can show, such as an unknown calendar."""

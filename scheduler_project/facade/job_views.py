@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from django.db.models import OuterRef, Subquery
 from pydantic import Field, field_serializer
@@ -10,6 +10,7 @@ from pydantic import Field, field_serializer
 from orchestration.models import Execution
 from orchestration.models.one_offs import PREPARED
 from orchestration.states import Status, StatusName
+from scheduler_project.facade.audit import DifferenceView
 from scheduler_project.facade.core import View, Worded
 from scheduler_project.facade.revisions import Revised
 from triggers import catalog
@@ -39,6 +40,20 @@ class ChangeView(View):
     keys: tuple[str, ...] = ()
     # Only from a file for many companies, and not for what they share.
     company: str | None = Field(None, exclude_if=lambda slug: slug is None)
+    # These two only with `diff`, and the second only of a job that stays.
+    differences: tuple[DifferenceView, ...] | None = Field(None, exclude_if=lambda found: found is None)
+    next_fires: tuple[datetime, ...] | None = Field(None, exclude_if=lambda fires: fires is None)
+
+
+class ChangeGroup(NamedTuple):
+    """`members` are the same `change` in each company. Their values may differ."""
+
+    change: ChangeView
+    members: list[ChangeView]
+
+    @property
+    def slugs(self) -> list[str]:
+        return [one.company for one in self.members if one.company]
 
 
 class ApplyResult(View):
@@ -50,17 +65,19 @@ class ApplyResult(View):
     warnings: tuple[Worded, ...]
     dry_run: bool
 
-    def grouped(self) -> list[tuple[ChangeView, list[str]]]:
-        """Each change once, with the slugs of the companies that have it."""
-        groups: dict[object, tuple[ChangeView, list[str]]] = {}
+    def grouped(self) -> list[ChangeGroup]:
+        """Each change once, with the companies that have it."""
+        groups: dict[object, ChangeGroup] = {}
         for place, change in enumerate(self.changes):
-            if change.company is None:
-                groups[place] = change, []
-                continue
-            # These two kinds are named after their company.
-            name = "" if change.kind in ("company", "alerts") else change.name
-            key = change.action, change.kind, name, change.keys
-            groups.setdefault(key, (change.model_copy(update={"name": name}), []))[1].append(change.company)
+            key: object = place
+            named = change
+            if change.company is not None:
+                # These two kinds are named after their company.
+                named = (
+                    change.model_copy(update={"name": ""}) if change.kind in ("company", "alerts") else change
+                )
+                key = change.action, change.kind, named.name, change.keys
+            groups.setdefault(key, ChangeGroup(named, [])).members.append(change)
         return list(groups.values())
 
     def with_warnings(self, warnings: Iterable[str]) -> "ApplyResult":

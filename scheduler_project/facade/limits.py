@@ -3,7 +3,8 @@
 from executors.errors import Refused, phrase
 from executors.models import Role
 from scheduler_project.facade.definitions import Definitions, faults_within
-from scheduler_project.facade.job_views import ApplyResult, ChangeView
+from scheduler_project.facade.diffs import change_views
+from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.revisions import require_revision
 from triggers import catalog
 from triggers.catalog import Applied, Names, company_limits, shared_semaphores
@@ -22,13 +23,13 @@ class Limits(Definitions):
         with self._defining(Role.ADMIN):
             self._save_concurrency(limit)
 
-    def _save_concurrency(self, limit: int | None) -> ApplyResult:
+    def _save_concurrency(self, limit: int | None, *, diff: bool = False) -> ApplyResult:
         applied = Applied()
         company_limits.save(self._company, limit, applied)
         if applied.changes:  # A company's admin may apply a file that leaves it as it is.
             self._require_superuser(phrase("A company's `concurrency`"))
         self._audit_changes(applied.changes)
-        return self._result_of(applied)
+        return self._result_of(applied, diff=diff)
 
     def _save_shared_semaphore(self, name: str, limit: int, if_revision: str | None) -> ApplyResult:
         self._require_superuser(phrase("A shared semaphore"))
@@ -62,6 +63,6 @@ class Limits(Definitions):
                 )
             self._audit_shared(applied.changes)
 
-    def _result_of(self, applied: Applied) -> ApplyResult:
-        changes = tuple(ChangeView.model_validate(one, from_attributes=True) for one in applied.changes)
+    def _result_of(self, applied: Applied, *, diff: bool = False) -> ApplyResult:
+        changes = tuple(change_views(applied.changes, diff))
         return ApplyResult(company=self.company, changes=changes, warnings=(), dry_run=False)

@@ -21,7 +21,7 @@ def test_several_files_are_previewed_applied_and_downloaded_again(signed_in):
     client = signed_in("superuser")
 
     preview = client.post(url("jobs/apply/"), {"uploads": uploads()})
-    assert [slugs for change, slugs in preview.context["changes"] if change.name == "sync"] == [
+    assert [slugs for change, slugs, _ in preview.context["changes"] if change.name == "sync"] == [
         "acme, globex"
     ]
     assert not Scheduler("globex").jobs()

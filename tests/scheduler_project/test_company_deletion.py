@@ -24,7 +24,7 @@ from tests.support.waiting import wait_until
 from triggers import handler_access, handlers
 
 # These hold nothing of any one company.
-SHARED = {"Executor", "Boot", "KeyRing", "FeatureFloor", "NameLock", "Submission", "Tally"}
+SHARED = {"Executor", "Boot", "KeyRing", "FeatureFloor", "Identity", "NameLock", "Submission", "Tally"}
 OURS = [
     model
     for app in ("executors", "triggers", "orchestration")
@@ -66,6 +66,11 @@ def fill(engine, slug):
         }
     )
     company.import_jobs("crontab", b"0 3 * * * true\n")
+    company.apply(
+        {"templates": {"erp": {"jobs": [job("made")]}}, "companies": {slug: {"use": "erp", "concurrency": 9}}}
+    )
+    company.set_group("support", "viewer")
+    company.silence("follower", duration=timedelta(hours=1), reason="Testing")
     company.set_secret("KEY", "value")
     company.set_member(User.objects.get_or_create(username="ana")[0].username, "admin")
     company.create_token("deploy")
@@ -116,7 +121,7 @@ def test_nothing_of_it_is_left_in_any_table_and_nothing_of_another_is_touched(en
     )
     assert User.objects.filter(username="ana").exists()
     entry = engine.scheduler.audit()[0]
-    assert (entry.action, entry.subject, entry.details["jobs"]) == ("company.deleted", "acme", 5)
+    assert (entry.action, entry.subject, entry.details["jobs"]) == ("company.deleted", "acme", 6)
 
 
 def test_it_starts_nothing_and_loses_nothing_until_its_runs_have_ended(engine, acme):

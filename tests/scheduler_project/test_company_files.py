@@ -60,7 +60,7 @@ def test_it_makes_the_companies_and_their_jobs_and_a_second_apply_changes_nothin
     assert Scheduler("acme").job("sync").spec.env == {"CNPJ": "00123"}
     assert Company.objects.get(slug="acme").name == "Acme"
     assert result.companies == ("acme", "globex")
-    assert [slugs for change, slugs in result.grouped() if change.name == "sync"] == [["acme", "globex"]]
+    assert [one.slugs for one in result.grouped() if one.change.name == "sync"] == [["acme", "globex"]]
     assert progress[-1] == (3, 3)
     assert Scheduler().apply(FILE).changes == ()
 

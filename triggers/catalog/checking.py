@@ -54,7 +54,7 @@ def check(source: Source, usual_zone: str, now: datetime, company: str | None = 
 
 
 def _shared_semaphores(file: JobFile | CompaniesFile) -> Collection[str]:
-    return getattr(getattr(file, "shared", None), "semaphores", None) or ()
+    return file.shared.semaphores if isinstance(file, CompaniesFile) and file.shared else ()
 
 
 def _findings(document: Document, shared: Collection[str], usual_zone: str, now: datetime) -> Iterator[Fault]:

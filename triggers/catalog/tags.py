@@ -43,9 +43,10 @@ def bind_tags(company: Company, wanted: Mapping[str, str], faults: Faults, appli
 
 def _bind(tag: Tag, executor: Executor, applied: Applied) -> Tag:
     if tag.pk is None:
-        applied.changes.append(Change("created", "tag", tag.name))
+        applied.changes.append(Change("created", "tag", tag.name, after={"executor": executor.name}))
     elif tag.executor_id != executor.id:
-        applied.changes.append(Change("updated", "tag", tag.name, ("executor",)))
+        before, after = {"executor": tag.executor.name}, {"executor": executor.name}
+        applied.changes.append(Change("updated", "tag", tag.name, ("executor",), before=before, after=after))
     else:
         return tag
     tag.executor, tag.consumer_boot_id = executor, None

@@ -20,10 +20,13 @@ routes = Routes(tags=["files"])
 @routes.post(
     "/apply", response=ApplyResult, openapi_extra=takes_file("text/plain", "jobs: [{name: a, python: a}]")
 )
-def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> ApplyResult:
+def apply_file(
+    request: Request, dry_run: bool = False, diff: bool = False, prune: bool = False
+) -> ApplyResult:
     """Make the definitions what a job file, in YAML or JSON, says: all of it, or nothing.
 
-    The files of a `multipart/form-data` body are read as a folder.
+    The files of a `multipart/form-data` body are read as a folder. `diff` adds values before and after, and
+    next fires. With `dry_run` too, a viewer may ask for it.
     """
     content: jobfile.Source
     if request.content_type == "multipart/form-data":
@@ -31,7 +34,9 @@ def apply_file(request: Request, dry_run: bool = False, prune: bool = False) -> 
     else:
         content = file_in(request, reading.LARGEST_FILE)
     is_confined = COMPANY_HEADER in request.headers
-    return request.auth.apply(content, dry_run=dry_run, prune=prune, other_companies=not is_confined)
+    return request.auth.apply(
+        content, dry_run=dry_run, diff=diff, prune=prune, other_companies=not is_confined
+    )
 
 
 @routes.get(

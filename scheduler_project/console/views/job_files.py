@@ -9,6 +9,8 @@ from scheduler_project.console.forms.job_files import ApplyForm
 from scheduler_project.console.pages import language, page
 from scheduler_project.console.refusals import in_words, translated
 from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.facade.diffs import variants_in
+from scheduler_project.facade.job_views import ChangeGroup
 from triggers import jobfile
 from triggers.specs import Invalid
 from triggers.specs.faults import some_of
@@ -25,6 +27,7 @@ def apply(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             result = scheduler.apply(
                 form.source(),
                 dry_run="confirm" not in request.POST,
+                diff=True,
                 prune=form.cleaned_data["prune"],
                 other_companies=True,
             )
@@ -39,7 +42,10 @@ def apply(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             groups = result.grouped()
             context = {
                 "result": result,
-                "changes": [(change, translated(some_of(slugs))) for change, slugs in groups[:MOST_SHOWN]],
+                "changes": [
+                    (one.change, translated(some_of(one.slugs)), _values_of(one))
+                    for one in groups[:MOST_SHOWN]
+                ],
                 "not_shown": len(groups[MOST_SHOWN:]),
                 "warnings": list(map(translated, result.warnings[:MOST_SHOWN])),
             }
@@ -53,3 +59,15 @@ def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     text = jobfile.dump(scheduler.export(all_companies=of_all))
     disposition = f'attachment; filename="{"companies" if of_all else scheduler.company}.yaml"'
     return HttpResponse(text, "application/yaml; charset=utf-8", headers={"Content-Disposition": disposition})
+
+
+def _values_of(group: ChangeGroup) -> list[dict[str, object]]:
+    return [
+        {
+            **({"fires": value} if isinstance(value, tuple) else {"differences": [value]}),
+            "companies": translated(some_of(slugs)),
+            "others": others if value is variants[-1].value else 0,
+        }
+        for variants, others in variants_in(group)
+        for value, slugs in variants
+    ]
