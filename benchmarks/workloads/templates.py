@@ -31,7 +31,7 @@ def vendor_file(companies, hour):
             "command": f"true {number}",
             "env": {"CNPJ": {"var": "cnpj"}},
             "semaphores": ["erp"],
-            "retries": 3,
+            "retries": {"attempts": 3},
             "triggers": [{"cron": f"{number} {hour} * * *", **trigger}],
         }
         for number in range(JOBS)

@@ -13,6 +13,7 @@ from scheduler_project.cli.diffs import diff_lines, in_companies
 from scheduler_project.cli.job_sources import path_argument, refusing_faults, source_at
 from scheduler_project.cli.options import json_option
 from scheduler_project.cli.output import print_json, remark, say
+from scheduler_project.cli.scope import Scope, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import jobfile
@@ -46,15 +47,14 @@ def apply(scheduler: Scheduler, path: str, dry_run: bool, diff: bool, prune: boo
 
 
 @click.command()
-@company_option
-@click.option("--all-companies", is_flag=True, help="One file with the templates and every company.")
+@scope_option
 @json_option
-def export(scheduler: Scheduler, all_companies: bool, as_json: bool) -> None:
-    """Print the jobs as a file that `apply` reads. Secrets appear by name only."""
-    source = click.get_current_context().get_parameter_source("scheduler")
-    if all_companies and source != click.core.ParameterSource.DEFAULT:
-        raise click.UsageError("Give either --company or --all-companies.")
-    document = scheduler.export(all_companies=all_companies)
+def export(scheduler: Scope, as_json: bool) -> None:
+    """Print the jobs as a file that `apply` reads. Secrets appear by name only.
+
+    With --all-companies, it has the templates and every company.
+    """
+    document = scheduler.export()
     text = to_json(document.as_data()).decode() + "\n" if as_json else jobfile.dump(document)
     click.echo(text.encode(), nl=False)  # As bytes: a job file is UTF-8 whatever the locale.
 

@@ -39,9 +39,10 @@ class CompanyFiles(Shared):
             if self.actor.superuser:  # Two of these could each make a company that the other waits for.
                 catalog.lock_shared()
             rows, made = self._companies_of(file)
-            for row in sorted(rows.values(), key=lambda row: row.pk):
+            for row in rows.values():
                 self._acting_in(row)._require(Role.ADMIN)
-                catalog.lock(row.pk)
+            catalog.lock(*(row.pk for row in rows.values()))
+            records.read([row.pk for row in rows.values()])
             if file.shared is not None:
                 with file.locating_faults():
                     self._apply_shared(file.shared, database_now(), shared, prune=prune)
@@ -57,7 +58,10 @@ class CompanyFiles(Shared):
                 if on_progress:
                     on_progress(done, total)
             self._account_for_the_rest(file, records, shared, prune)
+            # Elections and gates wait for these rows until the commit, so they are changed last.
             for part in file.companies:
+                if part.document.name not in (None, rows[part.slug].name):
+                    results.append(self._acting_in(rows[part.slug])._set_name(part.document.name or ""))
                 if limits[part.slug]:
                     results.append(
                         self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug], diff)
@@ -109,7 +113,6 @@ class CompanyFiles(Shared):
         own, now = Applied(), database_now()
         if is_new:
             own.changes.append(Change("created", "company", part.slug))
-        self._set_name(part.document.name, own)
         self._audit_changes(own.changes)
         document = records.keeping_pauses(self._company, part)
         document = document.model_copy(update={"semaphores": {**document.semaphores, **limits}})
@@ -160,20 +163,18 @@ class CompanyFiles(Shared):
             if limit != stored.get(row.pk) and (limit or (prune and self.actor.superuser)):
                 yield self._acting_in(row)._save_concurrency(limit, diff=diff)
 
-    def _set_name(self, name: str | None, applied: Applied) -> None:
-        if name is not None and name != self._company.name:
-            Company.objects.filter(pk=self._company.pk).update(name=name)
-            before, after = {"name": self._company.name}, {"name": name}
-            applied.changes.append(
-                Change("updated", "company", self.company, ("name",), before=before, after=after)
-            )
+    def _set_name(self, name: str) -> ApplyResult:
+        Company.objects.filter(pk=self._company.pk).update(name=name)
+        before, after = {"name": self._company.name}, {"name": name}
+        changes = [Change("updated", "company", self.company, ("name",), before=before, after=after)]
+        self._audit_changes(changes)
+        return ApplyResult.model_construct(
+            company=self.company, changes=tuple(_views(changes)), warnings=(), dry_run=False
+        )
 
 
 def _changing_limits(file: CompaniesFile, rows: Mapping[str, Company]) -> dict[str, dict[str, int]]:
-    """By company: the stored limit of each semaphore to which the file gives another.
-
-    The gates wait for a semaphore's changed row until the commit, so these are changed last.
-    """
+    """By company: the stored limit of each semaphore to which the file gives another."""
     parts = {rows[part.slug].pk: part for part in file.companies}
     limits: dict[str, dict[str, int]] = {part.slug: {} for part in file.companies}
     for keys in batches(parts):

@@ -54,12 +54,7 @@ class Core:
         return company
 
     def _acting_in(self, company: Company) -> Self:
-        """A facade for a company that has been read already."""
-        if self.actor.grant_in(company.pk) is None:
-            raise companies.unknown_company(company.slug)
-        other = type(self)(company.slug, actor=self.actor)
-        vars(other)["_company"] = company
-        return other
+        return type(self)(company, actor=self.actor)
 
     @property
     def company(self) -> str:

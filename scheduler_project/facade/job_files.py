@@ -1,9 +1,8 @@
 """Jobs as code: applying and exporting whole documents."""
 
-from typing import Self, overload
+from typing import Literal, Self, overload
 
 from django.conf import settings
-from django.db.models import Q
 
 from executors import companies
 from executors.errors import Forbidden, NotFound, Refused, phrase
@@ -58,24 +57,20 @@ class JobFiles(CompanyFiles):
     @overload
     def export(self) -> Document: ...
     @overload
+    def export(self, *, all_companies: Literal[True]) -> jobfile.Export: ...
+    @overload
     def export(self, *, all_companies: bool) -> Document | jobfile.Export: ...
     def export(self, *, all_companies: bool = False) -> Document | jobfile.Export:
         """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`.
 
         With `all_companies`, it is one file with the templates and every company of the actor's.
         """
-        return self._export_all() if all_companies else self._export_company()
-
-    def _export_company(self, *only_jobs: Q) -> Document:
-        return catalog.export(self._company, *only_jobs)
+        return self._export_all() if all_companies else catalog.export(self._company)
 
     def _export_all(self) -> jobfile.Export:
         rows = [row for row in companies.every() if self.actor.grant_in(row.pk)]
         export = TemplateExport(rows, with_unused=self.actor.superuser)
-        entries = {
-            row.slug: export.entry(row, self._acting_in(row)._export_company(OWN_JOBS).as_data())
-            for row in rows
-        }
+        entries = {row.slug: export.entry(row, catalog.export(row, OWN_JOBS).as_data()) for row in rows}
         if entries.get(companies.DEFAULT) == {}:  # It exists whether or not anyone has a use for it.
             del entries[companies.DEFAULT]
         shared = self._export_shared().as_data() if self.actor.superuser else {}

@@ -30,6 +30,7 @@ READS = (
     *("/one-offs", "/one-offs?job=private-job&key=private"),
 )
 READS_ACROSS = (
+    "export",
     *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
     *("hold", "silences", "semaphores", "alerts", "secrets"),
 )

@@ -63,11 +63,11 @@ class AlertEditor:
 
     def edit(
         self, job: Job | None, stored: Sequence[AlertRule], wanted: Sequence[AlertSpec], path: KeyPath
-    ) -> bool:
-        """Whether that changes anything."""
+    ) -> list[AlertRule] | None:
+        """The rules that replace the stored ones, or None if those stay."""
         specs = [self._sealed(spec, (*path, "alerts", index)) for index, spec in enumerate(wanted)]
         if [spec.as_data() for spec in specs] == [rule.definition for rule in stored]:
-            return False
+            return None
         before = {name for rule in stored for name in rule.spec.secrets}
         self._applied.new_alert_urls.extend(
             name for spec in specs for name in spec.secrets if name not in before
@@ -75,7 +75,7 @@ class AlertEditor:
         # Adding a recipient must not start the wait for a success afresh.
         since = min((rule.quiet_since for rule in stored if rule.quiet_since), default=self._now)
         self._outdated += [rule.pk for rule in stored]
-        self._new += [
+        rules = [
             AlertRule(
                 company=self._company,
                 job=job,
@@ -87,24 +87,26 @@ class AlertEditor:
             )
             for spec in specs
         ]
-        return True
+        self._new += rules
+        return rules
 
     def edit_company(self, wanted: Sequence[AlertSpec]) -> None:
         stored = list(AlertRule.objects.filter(company=self._company, job=None))
-        if self.edit(None, stored, wanted, ()):
+        if (rules := self.edit(None, stored, wanted, ())) is not None:
             self._applied.changes.append(
                 Change(
                     "deleted" if not wanted else "updated" if stored else "created",
                     "alerts",
                     self._company.slug if self._company else SHARED,
                     before=definition_of_rules(stored),
-                    after=definition_of_rules(self._new),
+                    after=definition_of_rules(rules),
                 )
             )
             self.save()
 
     def save(self) -> None:
-        AlertRule.objects.filter(pk__in=self._outdated).delete()
+        if self._outdated:
+            AlertRule.objects.filter(pk__in=self._outdated).delete()
         AlertRule.objects.bulk_create(self._new)
         self._outdated, self._new = [], []
 

@@ -1,7 +1,6 @@
 """Making a company's definitions what a document says: all of it, or nothing."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from datetime import datetime
 
 from django.conf import settings
@@ -12,7 +11,6 @@ from executors.models import Company
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.batches import batches
 from triggers.catalog.calendars import save_calendars
-from triggers.catalog.exporting import definitions_of
 from triggers.catalog.groups import save_groups
 from triggers.catalog.job_edits import JobBatch
 from triggers.catalog.links import Chains
@@ -58,7 +56,6 @@ def apply(
             on_progress(batch[-1][0] + 1, len(document.jobs))
     references.faults.refuse()
     chains.save()
-    _add_saved_definitions(company, applied)
     if prune:
         remove_the_rest(company, document, now, applied, awaited)
     refuse_cycles(company, document, references.faults, across_companies=bool(references.shared_in_use))
@@ -69,14 +66,6 @@ def apply(
             for tag in references.unbound_tags
         )
     return applied
-
-
-def _add_saved_definitions(company: Company, applied: Applied) -> None:
-    """They are read back, since a spec may leave out what stays, and may hold an alert's URL."""
-    places = {change.name: place for place, change in enumerate(applied.changes) if change.kind == "job"}
-    for names in batches(places):
-        for name, definition in definitions_of(company.jobs.filter(name__in=names)).items():
-            applied.changes[places[name]] = replace(applied.changes[places[name]], after=definition)
 
 
 def _save_what_jobs_refer_to(

@@ -1,4 +1,4 @@
-"""Bringing a batch of jobs in line with their specs."""
+"""Bringing a batch of jobs in line with their specs. Each `StoredJob` is kept as it will be stored."""
 
 from copy import copy
 from dataclasses import replace
@@ -49,15 +49,25 @@ class JobBatch:
         """`specs` come with their places in the document."""
         named = Job.objects.filter(company=self._company, name__in=[spec.name for _, spec in specs])
         found = {stored.job.name: stored for stored in load(named)}
+        changes = []
         for index, spec in specs:
-            if spec.name not in found:
-                applied.changes.append(self._make(spec, ("jobs", index)))
-            elif change := self._revise(found[spec.name], spec, ("jobs", index)):
-                applied.changes.append(change)
+            if stored := found.get(spec.name):
+                change = self._revise(stored, spec, ("jobs", index))
+            else:
+                stored = self._make(spec, ("jobs", index))
+                change = Change("created", "job", spec.name, reaches_server=spec.reaches_server)
+            if change:
+                changes.append((change, stored))
+        if not (changes or self._steps.has_edits):
+            return
         self._save()
         applied.overtaken.extend(self._writes.save())
+        # From the rows, since a spec may leave out what stays, and may hold an alert's URL.
+        for change, stored in changes:
+            stored.triggers.sort(key=lambda trigger: (trigger.position, trigger.id))
+            applied.changes.append(replace(change, after=definition_of(stored)))
 
-    def _make(self, spec: JobSpec, path: KeyPath) -> Change:
+    def _make(self, spec: JobSpec, path: KeyPath) -> StoredJob:
         job = Job(
             company_id=self._company.id,
             name=spec.name,
@@ -66,11 +76,11 @@ class JobBatch:
             **job_columns(spec, self._references.tag_names(spec.tags)),
         )
         self._new.append((job, path))
-        self._relate(StoredJob(job), spec, path)
+        self._relate(stored := StoredJob(job), spec, path)
         if spec.steps:
             self._steps.edit(job, spec, path)
-        self._editor.edit(job, [], spec, path, pause_changed=False)
-        return Change("created", "job", job.name, reaches_server=spec.reaches_server)
+        self._editor.edit(stored, spec, path, pause_changed=False)
+        return stored
 
     def _revise(self, stored: StoredJob, spec: JobSpec, path: KeyPath) -> Change | None:
         job, keys = stored.job, []
@@ -81,7 +91,7 @@ class JobBatch:
             if Kind.STEPS in (former.job.kind, job.kind):
                 self._steps.edit(job, spec, path)
         pause_changed = "paused" in keys
-        keys += self._editor.edit(job, stored.triggers, spec, path, pause_changed=pause_changed)
+        keys += self._editor.edit(stored, spec, path, pause_changed=pause_changed)
         if not keys:
             return None
         if not self._declared_in_code and keys != ["paused"]:
@@ -119,12 +129,16 @@ class JobBatch:
         semaphores = self._references.semaphore_names(spec.semaphores, path)
         if set(semaphores) != set(stored.semaphores):
             self._semaphores.append((stored.job, semaphores))
+            stored.semaphores = semaphores
             keys.append("semaphores")
         after = self._references.job_names(spec.after, path)
         if set(after) != set(stored.after):
             self._chains.replace(spec.name, after, path)
+            kept = [name for name in stored.after if name in after]
+            stored.after = list(dict.fromkeys([*kept, *after]))
             keys.append("after")
-        if self._alerts.edit(stored.job, stored.alerts, spec.alerts, path):
+        if (rules := self._alerts.edit(stored.job, stored.alerts, spec.alerts, path)) is not None:
+            stored.alerts = rules
             keys.append("alerts")
         return keys
 
@@ -138,7 +152,8 @@ class JobBatch:
         )
         self._alerts.save()
         use = Job.semaphores.through
-        use.objects.filter(job_id__in=[job.id for job, _ in self._semaphores]).delete()
+        if self._changed and self._semaphores:
+            use.objects.filter(job_id__in=[job.id for job, _ in self._semaphores]).delete()
         use.objects.bulk_create(
             use(job_id=job.id, semaphore_id=self._references.semaphores[name].id)
             for job, names in self._semaphores

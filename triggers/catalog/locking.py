@@ -13,20 +13,23 @@ from django.db import connection
 from executors import features
 from executors.errors import NotFound, phrase
 from executors.models import Company
+from triggers.catalog.batches import batches
 from triggers.models import Job
 from triggers.specs import folded
 
 # Plus its id, the key of a company's advisory lock.
 _COMPANY_LOCKS = int.from_bytes(b"agd") << 40
 # The lock on the row only keeps the company from being deleted.
-_LOCK_COMPANY = (
-    "SELECT {function}(%s) FROM executors_company WHERE id = %s AND deleted_at IS NULL FOR KEY SHARE"
-)
+_LOCK_COMPANIES = """
+SELECT {function}(%s + id) FROM executors_company WHERE id = ANY(%s::bigint[]) AND deleted_at IS NULL
+ORDER BY id FOR KEY SHARE
+"""
 
 
-def lock(company_id: int) -> None:
-    """All of the company's definitions."""
-    _lock_company(company_id, "pg_advisory_xact_lock")
+def lock(*company_ids: int) -> None:
+    """All of the definitions of each company."""
+    for ids in batches(sorted(set(company_ids))):
+        _lock_companies(ids, "pg_advisory_xact_lock")
 
 
 def lock_shared() -> None:
@@ -36,7 +39,7 @@ def lock_shared() -> None:
 
 def lock_jobs(company_id: int, names: Iterable[str]) -> None:
     """The jobs that have these names in any letter case, or are about to. Others may change meanwhile."""
-    _lock_company(company_id, "pg_advisory_xact_lock_shared")
+    _lock_companies([company_id], "pg_advisory_xact_lock_shared")
     lock_names(company_id, *(f"job {folded(name)}" for name in names))
 
 
@@ -58,17 +61,17 @@ def lock_names(company_id: int, *names: str) -> None:
             cursor.execute("DELETE FROM triggers_namelock WHERE key = ANY(%s::bigint[])", [keys])
 
 
-def _lock_company(company_id: int, function: str) -> None:
-    company = Company.objects.filter(id=company_id, deleted_at=None).order_by()
+def _lock_companies(ids: list[int], function: str) -> None:
+    rows = Company.objects.filter(id__in=ids, deleted_at=None).order_by("id")
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute(_LOCK_COMPANY.format(function=function), [_COMPANY_LOCKS + company_id, company_id])
-            exists = bool(cursor.rowcount)
+            cursor.execute(_LOCK_COMPANIES.format(function=function), [_COMPANY_LOCKS, ids])
+            found = cursor.rowcount
         # Version 0.1.0 knows no other lock than the row's.
-        list(company.filter(features.first_release_runs()).select_for_update(no_key=True).values_list("id"))
+        list(rows.filter(features.first_release_runs()).select_for_update(no_key=True).values_list("id"))
     else:
-        exists = company.exists()
-    if not exists:
+        found = rows.count()
+    if found < len(ids):
         raise NotFound(phrase("The company no longer exists."))
 
 

@@ -38,6 +38,10 @@ class StepRows:
         self._company_id, self._now, self._references = company_id, now, references
         self._wanted: list[tuple[Job, list[_Wanted]]] = []
 
+    @property
+    def has_edits(self) -> bool:
+        return bool(self._wanted)
+
     def edit(self, job: Job, spec: JobSpec, path: KeyPath) -> None:
         """For a job that has steps, or had."""
         steps, keys = spec.steps or (), _result_keys(spec)
@@ -60,6 +64,8 @@ class StepRows:
 
     def retire_outdated(self) -> None:
         """Before new jobs are stored, since one of them may take a name that a step gives up."""
+        if not self._wanted:
+            return
         stored, used = defaultdict(list), defaultdict(set)
         steps = current([job.id for job, _ in self._wanted if job.id])
         for row in steps:
@@ -93,9 +99,9 @@ class StepRows:
 
     def refuse_taken(self, paths: dict[str, KeyPath]) -> None:
         """Takes the names of rows that are about to be stored, each with where it was written."""
-        rows = Job.with_steps.filter(company_id=self._company_id).values_list("name", flat=True)
         for names in batches(name for name in paths if "/" in name):
-            for name in rows.filter(name__in=names):
+            taken = Job.with_steps.filter(company_id=self._company_id, name__in=names)
+            for name in taken.values_list("name", flat=True):
                 message = phrase("{name!r} would name both a job and a job's step. Rename one.", name=name)
                 self._references.faults.add(Fault(paths[name], message))
                 self._references.faults.refuse()

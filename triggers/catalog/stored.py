@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from triggers.catalog.batches import batches
-from triggers.models import AlertRule, Job, Link, Trigger
+from triggers.models import AlertRule, Calendar, Job, Link, Trigger
 
 
 @dataclass(slots=True)
@@ -22,7 +22,12 @@ class StoredJob:
 def load(jobs: Iterable[Job]) -> list[StoredJob]:
     by_id = {job.id: StoredJob(job) for job in jobs}
     for ids in batches(by_id):
-        for trigger in Trigger.objects.filter(job_id__in=ids).prefetch_related("calendar"):
+        triggers = list(Trigger.objects.filter(job_id__in=ids))
+        # Several times as fast as `prefetch_related`.
+        calendars = Calendar.objects.in_bulk({one.calendar_id for one in triggers if one.calendar_id})
+        for trigger in triggers:
+            if trigger.calendar_id in calendars:
+                trigger.calendar = calendars[trigger.calendar_id]
             trigger.job = by_id[trigger.job_id].job
             by_id[trigger.job_id].triggers.append(trigger)
         uses = Job.semaphores.through.objects.filter(job_id__in=ids).order_by("id")

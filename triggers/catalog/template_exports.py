@@ -29,19 +29,17 @@ class TemplateExport:
     def __init__(self, companies: Collection[Company], *, with_unused: bool) -> None:
         self._records = TemplateRecords()
         self._limits = company_limits.stored()
-        self._rows: defaultdict[int | None, list[AppliedTemplate]] = defaultdict(list)
-        wanted = {company.pk for company in companies} | ({None} if with_unused else set())
-        for row in AppliedTemplate.objects.iterator():
-            if row.company_id in wanted:
-                self._rows[row.company_id].append(row)
-        self._names = _names_of_versions([row for rows in self._rows.values() for row in rows])
+        self._records.read(company.pk for company in companies)
+        rows = [row for company in companies for row in self._records.of(company)]
+        unused = AppliedTemplate.objects.filter(company=None) if with_unused else ()
+        self._names = _names_of_versions([*rows, *unused])
 
     def templates(self) -> dict[str, Any]:
         return dict(sorted((name, self._records.tree(source)) for (_, source), name in self._names.items()))
 
     def entry(self, company: Company, own: Mapping[str, Any]) -> dict[str, Any]:
         """`own` is the company's one-company export, with only OWN_JOBS."""
-        rows = self._rows[company.pk]
+        rows = self._records.of(company)
         given = list(map(self._records.keys_from, rows))
         present = set(company.jobs.values_list("name", flat=True)) if rows else set()
         offered = dict.fromkeys(name for keys in given for job in jobs_in(keys) if (name := name_of(job)))

@@ -32,6 +32,16 @@ class TemplateRecords:
         # The secret that each alert URL went into in the last company that uses it.
         self._secret_by_url: dict[str, str] = {}
         self._sources_without_urls: dict[Template, str] = {}
+        self._stored: defaultdict[int | None, list[AppliedTemplate]] = defaultdict(list)
+
+    def read(self, company_ids: Iterable[int]) -> None:
+        for ids in batches(company_ids):
+            for row in AppliedTemplate.objects.filter(company__in=ids):
+                self._stored[row.company_id].append(row)
+
+    def of(self, company: Company) -> list[AppliedTemplate]:
+        """As `read` found them, in the order of its `use`."""
+        return self._stored[company.pk]
 
     def tree(self, text: str) -> Any:
         return self._tree(text)
@@ -48,7 +58,7 @@ class TemplateRecords:
             self._row(company, template, part.expansion.values, known)
             for template in part.expansion.templates
         ]
-        self._replace(list(AppliedTemplate.objects.filter(company=company)), wanted, applied)
+        self._replace(self.of(company), wanted, applied)
         _mark_jobs(company, part, applied)
 
     def save_unused(
@@ -71,8 +81,7 @@ class TemplateRecords:
         }
         if not resuming:
             return document
-        rows = AppliedTemplate.objects.filter(company=company)
-        earlier = {name_of(job): job for row in rows for job in jobs_in(self.keys_from(row))}
+        earlier = {name_of(job): job for row in self.of(company) for job in jobs_in(self.keys_from(row))}
         jobs = (
             _keeping_pauses(job, earlier.get(job.name)) if job.name in resuming else job
             for job in document.jobs
@@ -109,7 +118,8 @@ class TemplateRecords:
     ) -> None:
         if list(map(_content, stored)) == list(map(_content, wanted)):
             return
-        AppliedTemplate.objects.filter(pk__in=[row.pk for row in stored]).delete()
+        if stored:
+            AppliedTemplate.objects.filter(pk__in=[row.pk for row in stored]).delete()
         AppliedTemplate.objects.bulk_create(wanted)
         former = {row.name: row for row in stored}
         for row in wanted:

@@ -10,6 +10,7 @@ from django.conf import settings
 
 from triggers.catalog.columns import KEYS, assign, differing, schedule_columns
 from triggers.catalog.references import References
+from triggers.catalog.stored import StoredJob
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Calendar, Job, Trigger, TriggerState
 from triggers.schedules import ScheduleError, stable_offset
@@ -56,10 +57,9 @@ class TriggerEditor:
     references: References
     writes: TriggerWrites
 
-    def edit(
-        self, job: Job, stored: list[Trigger], spec: JobSpec, path: KeyPath, *, pause_changed: bool
-    ) -> list[str]:
-        """Returns the keys that changed, such as "triggers.cron"."""
+    def edit(self, owner: StoredJob, spec: JobSpec, path: KeyPath, *, pause_changed: bool) -> list[str]:
+        """Returns the keys that changed, such as "triggers.cron". `owner.triggers` follows, in no order."""
+        stored = owner.triggers
         if pause_changed:
             for trigger in stored:
                 self.writes.replan(trigger, schedule_of(trigger))
@@ -69,12 +69,13 @@ class TriggerEditor:
         keys = ["triggers"] if spare else []
         for trigger in spare:
             self.writes.remove(trigger)
+        owner.triggers = [trigger for trigger in stored if trigger not in spare]
         for one in wanted:
             try:
                 if matched := matches.get(one.position):
                     keys += self._revise(matched, one, spec, pause_changed)
                 else:
-                    keys += self._make(job, one, spec)
+                    keys += self._make(owner, one, spec)
             except ScheduleError as error:
                 self.references.faults.add(Fault.of_schedule((*path, "triggers", one.position), error))
         return keys
@@ -88,13 +89,15 @@ class TriggerEditor:
                 wanted.append(_Wanted(position, trigger, calendar))
         return wanted
 
-    def _make(self, job: Job, wanted: _Wanted, spec: JobSpec) -> list[str]:
+    def _make(self, owner: StoredJob, wanted: _Wanted, spec: JobSpec) -> list[str]:
+        job = owner.job
         columns = wanted.schedule(None) | self._other_columns(job, wanted)
         trigger = Trigger(job=job, declared_in_code=self.declared_in_code, **columns)
         trigger.calendar, trigger.paused = wanted.calendar, bool(wanted.spec.paused)
         self._anchor(trigger, wanted.spec)
         self._check(trigger, wanted.spec, spec)
         self.writes.add(trigger)
+        owner.triggers.append(trigger)
         return ["triggers", "triggers.params"] if trigger.params else ["triggers"]
 
     def _revise(self, trigger: Trigger, wanted: _Wanted, spec: JobSpec, pause_changed: bool) -> list[str]:

@@ -66,7 +66,8 @@ class TriggerWrites:
             if abandoned and (revives or trigger.state != TriggerState.COMPLETE):
                 self._plan(trigger)
             kept.append(trigger)
-        Trigger.objects.filter(id__in=removed).delete()
+        if removed:
+            Trigger.objects.filter(id__in=removed).delete()
         # An upsert, because bulk_update's CASE for every column is ten times as slow.
         Trigger.objects.bulk_create(kept, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS)
         return overtaken

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from ninja import Query
 from pydantic import BaseModel
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.routes import executions, holds, jobs, silences
+from scheduler_project.api.routes import executions, files, holds, jobs, silences
 from scheduler_project.api.shapes import USUAL_PAGE, Cursor, Instant, Limit, Page, Routes, key_in, page, whole
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import AlertView
@@ -83,6 +83,12 @@ def pause_job_in_all_companies(request: Request, name: str, trigger: str | None 
 @routes.post("/jobs/{path:name}/resume", response=Done[list[str]])
 def resume_job_in_all_companies(request: Request, name: str, trigger: str | None = None) -> Done[list[str]]:
     return request.auth.all_companies().resume(name, trigger=trigger)
+
+
+@routes.get("/export", response=dict[str, Any])
+def export_all_companies(request: Request, format: Literal["json", "yaml"] = "json") -> object:
+    """One job file with the templates and every company."""
+    return files.export_file(request, format, all_companies=True)
 
 
 @routes.get("/grid", response=Grid)

@@ -15,6 +15,7 @@ from scheduler_project.facade.holds import HoldView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import check_page_size, matching
 from scheduler_project.facade.silences import SilenceView, silence_views
+from triggers.jobfile import Export
 from triggers.models import Job
 from triggers.specs import normalised
 from triggers.specs.text import is_storable
@@ -42,6 +43,10 @@ class Listings(Scope, Audit):
         slugs = self._slugs([job.company_id for job in rows])
         with self._in_own_language():
             return job_views((job for job in rows if job.company_id in slugs), slugs, get_language() or "en")
+
+    def export(self) -> Export:
+        """One file with the templates and every company."""
+        return self._scheduler.export(all_companies=True)
 
     def hold_state(self) -> list[HoldView]:
         in_force = {hold.pk: hold for hold in holds.in_force(database_now()).filter(self._own())}

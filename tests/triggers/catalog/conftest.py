@@ -25,6 +25,10 @@ def company(db):
 def apply(company):
     def run(*jobs, now=None, prune=False, in_code=False, **sections):
         document = Document.parse({"jobs": jobs, **sections})
-        return catalog.apply(company, document, now or at("12:20"), prune=prune, declared_in_code=in_code)
+        applied = catalog.apply(company, document, now or at("12:20"), prune=prune, declared_in_code=in_code)
+        # What is audited comes from the rows in memory, and must be what the database has.
+        reported = {one.name: one.after for one in applied.changes if one.kind == "job" and one.after}
+        assert reported == catalog.definitions_of(company.jobs.filter(name__in=reported))
+        return applied
 
     return run
