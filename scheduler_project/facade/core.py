@@ -1,12 +1,13 @@
 """What every part of the facade shares: the company, the actor's rights in it, and the audit trail."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone, translation
 from pydantic import BaseModel, ConfigDict, SkipValidation
 
@@ -37,6 +38,11 @@ class View(BaseModel):
     """What the facade returns: a frozen copy that says nothing more when the database changes."""
 
     model_config = ConfigDict(frozen=True)
+
+
+def id_list(ids: Iterable[int]) -> RawSQL:
+    """For `__in`. As parameters, a thousand ids would cost each query more than the database's own work."""
+    return RawSQL(", ".join(f"{key:d}" for key in ids) or "NULL", ())  # noqa: S611 - Only numbers.
 
 
 class Core:
@@ -84,7 +90,7 @@ class Core:
     def _own_companies(self) -> QuerySet[Company]:
         """All that the actor belongs to, whichever this is for."""
         rows = companies.every()
-        return rows if self.actor.superuser else rows.filter(pk__in=self.actor.grants)
+        return rows if self.actor.superuser else rows.filter(pk__in=id_list(self.actor.grants))
 
     def _has(self, role: Role, company_id: int) -> bool:
         grant = self.actor.grant_in(company_id)

@@ -31,7 +31,10 @@ _POLL_INTERVAL = 0.1
 
 
 class Selection(NamedTuple):
-    """The executions that a name stands for. Across companies, `jobs` are those whose they are."""
+    """The executions that a name stands for. Across companies, `jobs` are those whose they are.
+
+    A search among unsuccessful rows drops `jobs`, since those have a smaller index, by company.
+    """
 
     rows: QuerySet[Execution]
     jobs: QuerySet[Job] | None = None
@@ -68,7 +71,7 @@ class History(Core):
         if until:
             rows = rows.filter(PREPARED, prepared_at__lte=until)
         if dead_letters:
-            rows = rows.filter(dead_letter=True)
+            rows, jobs = rows.filter(dead_letter=True), None
         parts = scheduled_within(rows, scheduled_since, scheduled_until)
         statuses = [status] if isinstance(status, str) else status
         return self._newest(parts, limit, statuses, executor, before, jobs)
@@ -245,6 +248,8 @@ class History(Core):
             parts = [_on_executor(rows, executor) for rows in parts]
         if wanted and wanted.issubset(LIVE):  # Those are few, and `with_status` has led to their index.
             return self._page(parts, limit)
+        if wanted and Status.SUCCESS not in wanted:
+            jobs = None
         live = []
         if executor or not wanted.isdisjoint(LIVE):
             # The live rows and then the ended ones have an index each. One that ends meanwhile is in both.

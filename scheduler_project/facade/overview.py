@@ -81,9 +81,9 @@ class Overview(Attention, OneOffOverview):
         if not job and not wants_steps:
             rows = rows.filter(WHOLE_RUN)
         if went_wrong:
-            rows = rows.filter(WENT_WRONG)
+            rows, jobs = rows.filter(WENT_WRONG), None
         if dead_letters:
-            rows = rows.filter(dead_letter=True)
+            rows, jobs = rows.filter(dead_letter=True), None
         return self._newest(scheduled_within(rows, since, until), limit, status, executor, before, jobs)
 
     def count_without_handler(self) -> int:

@@ -19,13 +19,8 @@ def narrowed(
     rows: QuerySet[Execution], owners: QuerySet[Company] | QuerySet[Job], limit: int
 ) -> QuerySet[Execution]:
     """A part of `rows` that has their newest `limit`, and about that many of each owner at most."""
-    everyone = Job.with_steps if owners.model is Job else Company.objects
-    if owners.model is Job:
-        # With the company too, so that the index of unsuccessful rows can serve.
-        field, own = "job_id", rows.filter(job_id=OuterRef("pk"), company_id=OuterRef("company_id"))
-    else:
-        field, own = "company_id", rows.filter(company_id=OuterRef("pk"))
-    times = own.order_by("-prepared_at", "-id").values("prepared_at")
+    field, everyone = ("job_id", Job.with_steps) if owners.model is Job else ("company_id", Company.objects)
+    times = rows.filter(**{field: OuterRef("pk")}).order_by("-prepared_at", "-id").values("prepared_at")
     with without_jit():
         newest: dict[int, datetime] = {
             key: moment for key, moment in owners.order_by().values_list("pk", Subquery(times[:1])) if moment

@@ -17,6 +17,9 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.overview import Overview
 from triggers.models import Job
 
+# So many jobs fill much of each company's history, where their rows are then found sooner.
+_MOST_SEARCHED_BY_JOB = 5000
+
 
 class Service(NamedTuple):
     """Each executor's name and status, and the slugs of the companies that none which is online serves."""
@@ -60,4 +63,4 @@ class OverviewOfAll(AllCompanies, Overview):
                 return self._selection(typed)
         if with_steps:
             jobs = Job.with_steps.filter(Q(pk__in=jobs) | Q(parent__in=jobs))
-        return Selection(Execution.objects.filter(job__in=jobs), jobs)
+        return Selection(Execution.objects.filter(job__in=jobs), jobs if jobs.count() <= _MOST_SEARCHED_BY_JOB else None)

@@ -11,6 +11,7 @@ from django.db.models.lookups import In
 from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Company, Role
 from orchestration.models import Execution
+from scheduler_project.facade.core import id_list
 from scheduler_project.facade.history import History
 from triggers.catalog import Names
 from triggers.models import Job
@@ -45,7 +46,7 @@ class Scope(History):
 
     def _own(self, path: str = "company", role: Role = Role.VIEWER) -> Q:
         ids = self._company_ids(role)
-        return Q() if ids is None else Q((f"{path}__in", ids))
+        return Q() if ids is None else Q((f"{path}__in", id_list(ids)))
 
     def _slugs(self, company_ids: Collection[int]) -> dict[int, str]:
         return dict(Company.objects.filter(pk__in=set(company_ids)).values_list("id", "slug"))
@@ -54,7 +55,7 @@ class Scope(History):
         ids = self._company_ids(Role.VIEWER)
         # No index serves the sum. Otherwise a look at one company's rows would try each id on that index too.
         company = ExpressionWrapper(F("company_id") + 0, BigIntegerField())
-        return Execution.objects.all() if ids is None else Execution.objects.filter(In(company, ids))
+        return Execution.objects.all() if ids is None else Execution.objects.filter(In(company, id_list(ids)))
 
     def _company_ids(self, role: Role) -> list[int] | None:
         """Those in which the actor has that role. None stands for all that there are."""
