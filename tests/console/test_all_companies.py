@@ -82,6 +82,8 @@ def test_whoever_has_several_companies_lands_on_all_of_them(dead, signed_in):
         home = client.get("/admin/")
         assert home.context["title"] == "All companies"
         assert f"report in {count} of {count} companies" in " ".join(words(home).split())
+    Execution.objects.update(status="SUCCESS")
+    assert "No job is broken in any company." in superuser.get("/admin/").text
     alone = member(globex="viewer").get("/admin/")
     assert (alone.context["title"], alone.context["company"].slug) == ("Now", "globex")
     assert ALL not in alone.text

@@ -70,7 +70,8 @@ class Grid(View):
     """A job is broken if its last result went wrong, if it is late, or if a trigger of it is faulty.
 
     `companies` is one page of the `total`, those with the most broken jobs first. `jobs` are the columns, by
-    name. Their counts cover every page. `more_jobs` have no column: the broken and the common come first.
+    name, and their counts cover every page. `more_jobs` have no column: they are neither broken nor on this
+    page, or they come after the most broken and the commonest MOST_COLUMNS.
     """
 
     jobs: list[JobStanding]
@@ -118,6 +119,7 @@ class Gridding(Scope):
         ]
         page = sorted(listed, key=lambda key: -counts[key])[offset : offset + limit]
         cells = _cells(page, [column.name for column in columns], broken)
+        columns = [one for one in columns if one.broken or any(one.name in own for own in cells.values())]
         on_hold = set(holds.in_force(database_now()).filter(company__in=page).values_list("pk", flat=True))
         rows = [
             CompanyStanding(

@@ -195,6 +195,8 @@ def test_the_grid_tells_how_each_job_stands(everyone):
     assert [row.slug for row in grid.companies if row.on_hold] == ["globex"]
     assert [row.slug for row in everyone.grid(job="SY", only_broken=True).companies] == ["initech"]
     assert [row.slug for row in everyone.grid(job="bill", offset=2).companies] == ["hooli"]
+    first = everyone.grid(limit=1)
+    assert ([job.name for job in first.jobs], first.more_jobs) == (["bill", "sync"], 1)
     assert member_of(acme="viewer", hooli="viewer").grid(company="Hoo").jobs[0].broken == 0
 
 
