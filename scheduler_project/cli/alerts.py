@@ -2,9 +2,10 @@
 
 import click
 
-from scheduler_project.cli.caller import company_option, local_time, shared_option
+from scheduler_project.cli.caller import company_option, local_scheduler, local_time, shared_option
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import print_json, print_table, remark
+from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import LONGEST_PAGE
 from triggers.schedules import format_duration
@@ -21,34 +22,30 @@ def alerts() -> None:
 
 @alerts.command("list")
 @click.argument("job", required=False)
-@company_option
+@scope_option
 @_shared_option
 @json_option
-def list_alerts(scheduler: Scheduler, job: str | None, shared: bool, as_json: bool) -> None:
+def list_alerts(scheduler: Scope, job: str | None, shared: bool, as_json: bool) -> None:
     """List every rule, or those of JOB alone."""
     if shared and job:
         raise click.UsageError("Shared rules cover every job, so name none.")
-    views = scheduler.shared_alerts() if shared else scheduler.alerts(job)
-    if as_json:
-        print_json(views)
-    else:
-        rows = (
-            (
-                view.job or "(all)",
-                _events(view.spec),
-                [_to(*one) for one in view.described],
-                view.spec.language or "",
-            )
-            for view in views
-        )
-        print_table(
-            ("job", "events", "to", "language"),
-            rows,
-            f"There are no alert rules. Add `{'shared: alerts' if shared else 'alerts'}:` to the job file.",
-        )
-        if not shared and scheduler.shared_alerts():
+    views = print_of_each(
+        scheduler,
+        lambda one: one.shared_alerts() if shared else one.alerts(job),
+        as_json,
+        ("job", "events", "to", "language"),
+        lambda v: (
+            v.job or "(all)",
+            _events(v.spec),
+            [_to(*one) for one in v.described],
+            v.spec.language or "",
+        ),
+        f"There are no alert rules. Add `{'shared: alerts' if shared else 'alerts'}:` to the job file.",
+    )
+    if not as_json and not shared:
+        if local_scheduler().shared_alerts():
             remark("Shared rules also apply: `agenda alerts --shared` lists them.")
-        if not shared and scheduler.silences(job):
+        if scheduler.silences(job):
             remark("A silence is on: `agenda silence` lists it.")
     for problem in dict.fromkeys(problem for view in views for problem in view.problems):
         remark(f"Warning: {problem}")
@@ -57,28 +54,24 @@ def list_alerts(scheduler: Scheduler, job: str | None, shared: bool, as_json: bo
 @alerts.command()
 @click.option("--status", help="Only those that are PENDING, SENT or FAILED.")
 @click.option("--limit", type=click.IntRange(1, LONGEST_PAGE), default=50, show_default=True)
-@company_option
+@scope_option
 @_shared_option
 @json_option
-def deliveries(scheduler: Scheduler, status: str | None, limit: int, shared: bool, as_json: bool) -> None:
-    """List the alerts, newest first, and what became of each."""
-    views = (scheduler.shared_deliveries if shared else scheduler.deliveries)(status=status, limit=limit)
-    if as_json:
-        print_json(views)
-        return
-    print_table(
+def deliveries(scheduler: Scope, status: str | None, limit: int, shared: bool, as_json: bool) -> None:
+    """List the alerts, newest first, and what became of each. Across companies, --limit is for each."""
+    print_of_each(
+        scheduler,
+        lambda one: (one.shared_deliveries if shared else one.deliveries)(status=status, limit=limit),
+        as_json,
         ("when", "event", "subject", "to", "status", "attempts", "error"),
-        (
-            (
-                local_time(v.created_at),
-                v.event,
-                f"{v.subject} in {_where(v.companies)}" if v.companies else v.subject,
-                _to(v.destination, v.service),
-                v.status,
-                v.attempts,
-                v.error,
-            )
-            for v in views
+        lambda v: (
+            local_time(v.created_at),
+            v.event,
+            f"{v.subject} in {_where(v.companies)}" if v.companies else v.subject,
+            _to(v.destination, v.service),
+            v.status,
+            v.attempts,
+            v.error,
         ),
         "There are no deliveries.",
     )

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import click
 from pydantic import BaseModel
 
+from executors.errors import NotFound
 from scheduler_project.cli.caller import company_option
 from scheduler_project.cli.output import print_json, print_table, remark
 from scheduler_project.facade import Scheduler
@@ -73,12 +74,26 @@ def print_of_each(
         else:
             print_table(columns, map(row, views), when_empty)
         return views
-    found = [(one.company, view) for one in scope.each() for view in read(one)]
+    found = _of_each(scope, read)
     if as_json:
         print_json(view.model_dump(mode="json") | {"company": slug} for slug, view in found)
     else:
         print_table(("company", *columns), ((slug, *row(view)) for slug, view in found), when_empty)
     return [view for _, view in found]
+
+
+def _of_each(scope: AllCompanies, read: Callable[[Scheduler], Iterable[V]]) -> list[tuple[str, V]]:
+    """It passes over the companies that lack what `read` names, unless all do."""
+    found: list[tuple[str, V]] = []
+    each, missing = scope.each(), []
+    for one in each:
+        try:
+            found += [(one.company, view) for view in read(one)]
+        except NotFound as refusal:
+            missing.append(refusal)
+    if len(missing) == len(each):
+        raise missing[0]
+    return found
 
 
 def tell_passed_over(done: Done[Any]) -> None:

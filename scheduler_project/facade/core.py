@@ -42,7 +42,7 @@ class View(BaseModel):
 
 def id_list(ids: Iterable[int]) -> RawSQL:
     """For `__in`. As parameters, a thousand ids would cost each query more than the database's own work."""
-    return RawSQL(", ".join(f"{key:d}" for key in ids) or "NULL", ())  # noqa: S611 - Only numbers.
+    return RawSQL(", ".join(f"{key:d}" for key in ids) or "NULL", ())
 
 
 class Core:

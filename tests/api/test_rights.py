@@ -32,7 +32,7 @@ READS = (
 READS_ACROSS = (
     "export",
     *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
-    *("hold", "silences", "semaphores", "alerts", "secrets"),
+    *("hold", "silences", "semaphores", "alerts", "alerts/deliveries", "secrets"),
 )
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [

@@ -11,7 +11,7 @@ from scheduler_project.api.access import Request
 from scheduler_project.api.routes import executions, files, holds, jobs, silences
 from scheduler_project.api.shapes import USUAL_PAGE, Cursor, Instant, Limit, Page, Routes, key_in, page, whole
 from scheduler_project.facade import Scheduler
-from scheduler_project.facade.alerts import AlertView
+from scheduler_project.facade.alerts import AlertView, DeliveryView
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.all_companies.grid import Grid
 from scheduler_project.facade.audit import AuditView
@@ -127,11 +127,12 @@ def _of_each(name: str, view: Any, read: Callable[[Scheduler], Iterable[Any]]) -
         found: list[OfCompany[Any]] = [OfCompany(company=one.company, items=list(read(one))) for one in each]
         return page(found, limit, lambda one: one.company)
 
-    listing.__name__ = f"list_{name}_in_all_companies"
+    listing.__name__ = f"list_{name.rpartition('/')[2]}_in_all_companies"
     routes.get(f"/{name}", response=Page[OfCompany[view]])(listing)
 
 
 _of_each("semaphores", SemaphoreView, Scheduler.semaphores)
 _of_each("alerts", AlertView, Scheduler.alerts)
+_of_each("alerts/deliveries", DeliveryView, Scheduler.deliveries)
 _of_each("secrets", SecretView, Scheduler.secrets)
 _of_each("tokens", TokenView, Scheduler.tokens)

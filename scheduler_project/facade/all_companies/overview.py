@@ -63,4 +63,6 @@ class OverviewOfAll(AllCompanies, Overview):
                 return self._selection(typed)
         if with_steps:
             jobs = Job.with_steps.filter(Q(pk__in=jobs) | Q(parent__in=jobs))
-        return Selection(Execution.objects.filter(job__in=jobs), jobs if jobs.count() <= _MOST_SEARCHED_BY_JOB else None)
+        return Selection(
+            Execution.objects.filter(job__in=jobs), jobs if jobs.count() <= _MOST_SEARCHED_BY_JOB else None
+        )

@@ -228,7 +228,15 @@ def test_the_command_line_acts_and_lists_in_every_company(everyone, agenda):  # 
     runs = agenda("run", "bill", "--all-companies", "--json")
     assert [one["company"] for one in runs] == ["acme", "hooli", "initech"]
     Scheduler("hooli").set_secret("KEY", "value")
-    for listing in (["jobs", "bill"], ["history"], ["audit", "bill"], ["secrets"]):
+    Scheduler("hooli").save_alerts(["ops@example.com"], job="bill")
+    agenda("alerts", "list", "nothing", "--all-companies", code=1)
+    for listing in (
+        ["jobs", "bill"],
+        ["history"],
+        ["audit", "bill"],
+        ["secrets"],
+        ["alerts", "list", "bill"],
+    ):
         heading, *lines = agenda(*listing, "--all-companies").stdout.splitlines()
         assert heading.startswith("COMPANY")
         assert any(line.startswith("hooli ") for line in lines), listing
