@@ -72,6 +72,8 @@ def lift(now: datetime) -> int:
     Whoever calls it holds the watchers' turn.
     """
     keys = list(over(now).select_for_update(skip_locked=True).values_list("id", flat=True)[:_BATCH])
+    if not keys:
+        return 0
     lifted = Silence.objects.filter(pk__in=keys)
     companies = lifted.values("company")
     own = lifted.filter(company=OuterRef("company"))

@@ -78,9 +78,10 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
             grouping.hasten_recoveries(now)
         reviewed = incidents.review(now)
         notices.announce(rows, now)
-        released = grouping.release(now) if groups else 0
+        # These two at every turn: while much is broken, another Beat often has the turn at a full check.
+        released = grouping.release(now)
         # Last, so that all that was found of the silence's time is still muted by it.
-        lifted = silences.lift(now) if lifts else 0
+        lifted = silences.lift(now)
     return max(len(rows), checked, judged, reviewed, released, lifted)
 
 

@@ -58,7 +58,7 @@ class Silences(Core):
             self._audit(
                 "job.silenced" if found else "company.silenced",
                 found.name if found else self.company,
-                until=row.ends_at.isoformat(),
+                until=row.ends_at.isoformat(timespec="seconds"),
                 reason=row.reason,
             )
         return SilenceView.of(row, self.company, found.name if found else None)

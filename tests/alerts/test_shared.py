@@ -2,6 +2,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from click.testing import CliRunner
 from django.db import connection
 
 from executors import secrets
@@ -12,6 +13,8 @@ from executors.models import Company, Executor, FeatureFloor
 from orchestration.alerts.sending import Sender
 from orchestration.alerts.watching import watch
 from orchestration.models import Delivery, Incident, UngroupedAlert
+from scheduler_project.cli.alerts import alerts as cli_alerts
+from scheduler_project.cli.tenancy import secrets as cli_secrets
 from scheduler_project.facade import Scheduler
 from tests.alerts.companies import ONCALL, SLUGS, add, play, told
 from tests.orchestration.test_feature_floor import register_as_0_1_0
@@ -117,6 +120,15 @@ def test_every_event_is_grouped(engine, rule, happen, title):
     share({"to": ONCALL, **rule})
     happen(engine)
     assert told(minutes=2) + told(minutes=3) + told(minutes=4) == [f"[Agenda] {title}"]
+
+
+def test_a_group_is_released_by_whichever_step_has_the_turn(engine):
+    share()
+    add(engine, job("sync"))
+    play(engine, "sync", FAILURE)
+    told()
+    watch(database_now() + timedelta(seconds=41), full_check=False)
+    assert Delivery.objects.count() == 1
 
 
 def test_a_recovery_never_overtakes_its_own_failure(engine):
@@ -278,3 +290,20 @@ def test_several_beats_send_a_group_once(webhook):
         together.abort()
     assert webhook.titles == ["[Agenda] sync failed in 3 companies"]
     assert Delivery.objects.count() == 1
+
+
+def test_the_command_line(engine, webhook):
+    def agenda(command, *words, **options):
+        return CliRunner().invoke(command, [*words, "--shared"], **options)
+
+    assert agenda(cli_secrets, "set", "PAGER", input=webhook.url).exit_code == 0
+    share({"secret": "pager"})
+    assert "pager (JSON, 127.0.0.1)" in agenda(cli_alerts).output
+    assert agenda(cli_alerts, "test").exit_code == 0
+    assert webhook.titles == ["[Agenda] Test alert"]
+    assert "SENT" in agenda(cli_alerts, "deliveries").output
+    assert Scheduler().secrets() == Scheduler().deliveries() == []
+    for words in (["--company", "default"], ["--all-companies"], ["list", "sync"]):
+        assert agenda(cli_alerts, *words).exit_code == 2
+    assert agenda(cli_secrets, "delete", "pager").exit_code == 0
+    assert "no shared secret" in agenda(cli_alerts).output
