@@ -14,6 +14,16 @@ from tests.support.waiting import wait_until
 from tests.support.worker import helper_of
 
 
+def test_a_one_off_of_a_bare_handler_is_moved_and_runs_at_its_time(server):
+    at = datetime.now(UTC) + timedelta(seconds=3)
+    server.site.cli("run", "greet", "--key", "moved", "--at", "2100-01-01T00:00Z")
+    moved = server.site.json("run", "greet", "--key", "moved", "--at", at.isoformat(), "--data", "word=hi")
+    run = server.when(moved["id"])
+    assert (run.status, server.one_offs()) == ("SUCCESS", [])
+    assert datetime.fromisoformat(run.started_at) >= at
+    assert "hi from greet of default" in server.logs(run.id)
+
+
 def test_cron_fires_every_slot_and_history_shows_it(server):
     name = server.define(
         command="echo $JOB_SCHEDULED_AT", overlap="allow", triggers=[{"cron": "* * * * * ?"}]

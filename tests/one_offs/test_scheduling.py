@@ -269,6 +269,7 @@ def test_a_bare_handlers_failure_can_be_replayed(engine):
     asked = engine.run(known, key="k")
     make_due()
     engine.work(FAILURE)
+    assert [one.id for one in engine.scheduler.all_companies().dead_letters("known")] == [asked]
     assert engine.scheduler.replay_dead_letters("known").replayed == 1
     assert [(one.job, one.key) for one in engine.scheduler.attempts(asked)] == [("known", "k")] * 2
 

@@ -36,4 +36,4 @@ def _row(company_id: int, handler: str) -> Job:
 
 def name_for(handler: str) -> str:
     """No saved job's name begins with a space, so the handler's own name stays free for one."""
-    return f" {blake2b(handler.encode(), digest_size=16).hexdigest()}"
+    return " " + blake2b(handler.encode(errors="surrogatepass"), digest_size=16).hexdigest()

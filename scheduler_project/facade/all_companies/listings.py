@@ -15,6 +15,7 @@ from scheduler_project.facade.holds import HoldView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import check_page_size, matching
 from scheduler_project.facade.silences import SilenceView, silence_views
+from triggers.catalog import handler_rows
 from triggers.jobfile import Export
 from triggers.models import Job
 from triggers.specs import normalised
@@ -64,6 +65,9 @@ class Listings(Scope, Audit):
         try:
             jobs = self._jobs_or_steps_named(job)
         except NotFound:
+            bare = Job.with_steps.filter(self._own(), name=handler_rows.name_for(normalised(job)))
+            if bare.exists():
+                return Selection(Execution.objects.filter(job__in=bare), bare)
             # History outlives its job. No index finds such rows, so look only if there was such a job.
             deletions = AuditEntry.objects.filter(self._own(), action="job.deleted")
             if is_storable(job) and deletions.filter(subject=normalised(job)).exists():
