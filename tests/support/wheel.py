@@ -16,10 +16,7 @@ from tests.support.janitor import temporary_folder
 @pytest.fixture(scope="session")
 def wheel(pytestconfig):
     """The wheel's path."""
-    folder = temporary_folder("wheel")
-    _python("-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=pytestconfig.rootpath)
-    (built,) = folder.iterdir()
-    return built
+    return build(pytestconfig.rootpath)
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +25,17 @@ def installed(wheel):
 
     To run a site from it: `site.program = installed / "agenda"`.
     """
+    return install(wheel)
+
+
+def build(source):
+    folder = temporary_folder("wheel")
+    _python("-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=source)
+    (built,) = folder.iterdir()
+    return built
+
+
+def install(wheel):
     folder = temporary_folder("installed")
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"

@@ -1,5 +1,6 @@
 """What runs within the installation, in a process that has its settings."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from django.apps import apps
@@ -9,14 +10,20 @@ from django.contrib.auth.models import User
 from executors import secrets, tokens
 from executors.access import Actor
 from executors.models import Secret
+from orchestration.models import Submission, UngroupedAlert, WatchedSlot
 from scheduler_project import Scheduler
+from scheduler_project.facade.sign_in import Person, SignIn
 from tests.support.waiting import wait_until
 from triggers import jobfile
+from triggers.models import NameLock
+
+# Their rows last for a transaction, a minute and an hour.
+_PASSING = (NameLock, UngroupedAlert, Submission)
 
 
-def _scheduler():
+def _scheduler(company=None):
     """Under a name of its own: the audit trail would otherwise keep this machine's user."""
-    return Scheduler(actor=Actor("ana", "python", superuser=True))
+    return Scheduler(company, actor=Actor("ana", "python", superuser=True))
 
 
 def use(webhook_url):
@@ -32,7 +39,12 @@ def use(webhook_url):
     scheduler.apply((Path(__file__).parent / "jobs.yaml").read_bytes())
     scheduler.import_jobs("crontab", b"# Old files\n0 3 * * 7 echo tidy\n", paused=True, filename="crontab")
 
-    for job in ("fetch", "broken"):
+    scheduler.apply((Path(__file__).parent / "companies.yaml").read_bytes())
+    SignIn().account_of(Person("248289761001", "bia", {}, ["finance", "oncall"]))
+
+    scheduler.run("payment")
+    wait_until(WatchedSlot.objects.exists)
+    for job in ("fetch", "closing", "broken"):
         scheduler.wait(scheduler.run(job, idempotency_key=job).id, timeout=60)
     scheduler.wait(wait_until(lambda: scheduler.history("close"))[0].id, timeout=60)
     wait_until(lambda: scheduler.deliveries(status="SENT"))
@@ -48,6 +60,12 @@ def leave_work():
     scheduler = _scheduler()
     scheduler.stop(scheduler.run("report").id)
     scheduler.run("report")
+    scheduler.silence("notify", duration=timedelta(days=7), reason="Troca do ERP")
+
+    # In another company, since a hold would keep the upgraded installation from running its jobs.
+    settings.AGENDA = settings.AGENDA.model_copy(update={"multi_tenant_enabled": True})
+    scheduler.add_company("acme", "Acme")
+    _scheduler("acme").hold()
 
 
 def read(token):
@@ -60,11 +78,13 @@ def read(token):
         "alerts": scheduler.alerts(),
         "deliveries": scheduler.deliveries(),
         "members": scheduler.members(),
+        "groups": scheduler.groups(),
         "audit": scheduler.audit(),
     }
     return {
         "token": {"text": token, "company": company, "role": Scheduler(company, actor=actor).grant.role},
         "export": jobfile.dump(scheduler.export()),
+        "export_of_all": jobfile.dump(scheduler.export(all_companies=True)),
         "jobs": [job.name for job in scheduler.jobs()],
         "output": {str(execution.id): scheduler.logs(execution.id) for execution in history},
         "secrets": {secret.name: secrets.reveal(secret) for secret in Secret.objects.all()},
@@ -73,5 +93,7 @@ def read(token):
 
 
 def tables():
+    """Those that hold lasting rows."""
     ours = ("executors", "triggers", "orchestration")
-    return [model._meta.db_table for app in ours for model in apps.get_app_config(app).get_models()]
+    models = (model for app in ours for model in apps.get_app_config(app).get_models())
+    return [model._meta.db_table for model in models if model not in _PASSING]

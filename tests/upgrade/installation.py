@@ -8,6 +8,9 @@ SETTINGS = {
     "AGENDA_SECRET_KEY": "a-throwaway-key-that-the-kept-databases-need-and-so-never-changes",
     "AGENDA_EXECUTOR_UUID": "00000000-0000-4000-8000-00000000000a",
     "AGENDA_JOB_MODULES": "tests.upgrade.handlers",
+    # Nobody signs in, so nothing is ever sent there.
+    "AGENDA_OIDC_ISSUER": "https://sso.example",
+    "AGENDA_OIDC_CLIENT_ID": "agenda",
     "PYTHONPATH": Path(__file__).parents[2],
 }
 
