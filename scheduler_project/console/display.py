@@ -137,7 +137,7 @@ WORDS: Mapping[str, Mapping[str, Any]] = {
         "alerts": _("Alerts"),
         "company": _("Company"),
         "template": _("Template"),
-        "members": _("Members"),
+        "group": _("Group"),
     },
     "cause": dict(Cause.choices) | {Cause.MANUAL: _("Manual")},
     "event": dict(Event.choices),

@@ -124,7 +124,8 @@ class Definitions(Core):
                 via=self.actor.via,
                 action=f"{change.kind}.{change.action}",
                 subject=change.name,
-                details={"keys": change.keys} if change.keys else {},
+                details=({"keys": change.keys} if change.keys else {})
+                | ({"all_companies": True} if change.kind == "group" else {}),
                 before=change.before,
                 after=change.after,
             )

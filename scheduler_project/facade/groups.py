@@ -82,15 +82,10 @@ class Groups(Definitions):
     def _save_groups(self, members: Collection[MemberSpec], all_companies: bool) -> None:
         changes = save_groups(None if all_companies else self._company.pk, members)
         self._require_right_to_change_groups(changes)
-        for change in changes:
-            self._audit(
-                f"group.{change.action}",
-                change.name,
-                shared=all_companies,
-                before=change.before,
-                after=change.after,
-                **({"all_companies": True} if all_companies else {}),
-            )
+        if all_companies:
+            self._audit_shared(changes)
+        else:
+            self._audit_changes(changes)
 
     def _why_unknown(self, name: str, known: Collection[str], all_companies: bool) -> str:
         advice = suggestion(name, known)

@@ -108,7 +108,8 @@ def _new_account(person: Person) -> User:
     model = get_user_model()
     room = {field.name: getattr(field, "max_length", None) for field in model._meta.concrete_fields}
     values = {key: value[: room[key]] for key, value in person.details.items() if key in room}
-    values[model.USERNAME_FIELD] = _free_name(person.name, room[model.USERNAME_FIELD] or 150)
+    wanted = values.get(model.USERNAME_FIELD) or person.name  # Such a model may go by e-mail address.
+    values[model.USERNAME_FIELD] = _free_name(wanted, room[model.USERNAME_FIELD] or 150)
     user = model(**values)
     user.set_unusable_password()
     try:

@@ -33,10 +33,13 @@ PeriodicTask.objects.create(
 WITH_AGENDA = """
 from django.core.management import call_command
 from scheduler_project import Scheduler
+from scheduler_project.facade.sign_in import Person, SignIn
 from stock.tasks import count
 
 call_command("check", fail_level="WARNING")
 call_command("makemigrations", "executors", "triggers", "orchestration", check=True)
+newcomer = SignIn().account_of(Person("1", "ana", {"email": "ana@shop.example", "first_name": "Ana"}, []))
+assert (newcomer.email, newcomer.is_superuser) == ("ana@shop.example-2", False)
 print(count.delay(1).get(timeout=120), [job.name for job in Scheduler().jobs()])
 """
 
