@@ -1,4 +1,5 @@
 shared:
+  semaphores: {sefaz: 2}
   alerts: [{to: ops@example.com, events: [executor_offline]}]
   members: [{group: oncall, role: viewer}]
 templates:
@@ -9,7 +10,7 @@ templates:
         params: {ledger: main}
         steps:
           - {name: extract, command: 'echo "{\"total\": 12}" > "$JOB_RESULT"', env: {CNPJ: {var: cnpj}}}
-          - {name: books, command: echo "$TOTAL", env: {TOTAL: {result: extract.total}}, after: [extract]}
+          - {name: books, command: echo "$TOTAL", env: {TOTAL: {result: extract.total}}, after: [extract], semaphores: [sefaz]}
       - name: payment
         command: echo paid
         wait_for: {approval: operator}
@@ -17,5 +18,6 @@ templates:
 companies:
   default:
     use: [erp]
+    concurrency: 20
     vars: {cnpj: "00123"}
     members: [{group: finance, role: operator}]

@@ -1,6 +1,6 @@
 """What runs within the installation, in a process that has its settings."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.apps import apps
@@ -56,10 +56,11 @@ def use(webhook_url):
 
 
 def leave_work():
-    """With no worker: one run that is stopped before it starts, and one that waits through the upgrade."""
+    """With no worker: a run that is stopped before it starts, and others that wait through the upgrade."""
     scheduler = _scheduler()
     scheduler.stop(scheduler.run("report").id)
     scheduler.run("report")
+    scheduler.run("close", at=datetime(2100, 1, 1, tzinfo=UTC), key="ledger:7")
     scheduler.silence("notify", duration=timedelta(days=7), reason="Troca do ERP")
 
     # In another company, since a hold would keep the upgraded installation from running its jobs.

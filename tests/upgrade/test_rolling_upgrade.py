@@ -46,6 +46,9 @@ NEEDS_THE_NEW_VERSION = [
     _job(http={"url": "https://127.0.0.1:1", "verify": False}),
     ("POST", "/apply", {"calendars": {"banks": {"country": "BR", "optional": ["Carnaval"]}}}),
     ("POST", "/apply", {"shared": {"alerts": [{"to": "ops@example.com", "events": ["executor_offline"]}]}}),
+    ("POST", "/apply", {"shared": {"semaphores": {"sefaz": 10}}}),
+    ("PUT", "/company/concurrency", {"limit": 100}),
+    ("POST", "/jobs/by-hand/run", {"key": "once"}),
     ("POST", "/silences", {"duration": "1h", "reason": "Upgrade"}),
     ("PUT", "/hold", {"duration": "1s"}),
 ]
