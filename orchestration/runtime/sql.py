@@ -5,12 +5,13 @@ expressions below where the two differ.
 """
 
 import json
+import re
 import threading
 from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -150,17 +151,25 @@ def _on_postgres(statement: str, parameters: Mapping[str, Any], prepare: bool) -
     cursor = vars(_cursors).get(statement)
     with database.wrap_database_errors:
         if cursor is None or cursor.connection is not database.connection:
-            cursor = psycopg.Cursor(database.connection, row_factory=namedtuple_row)
+            cursor = psycopg.RawCursor(database.connection, row_factory=namedtuple_row)
             cursor.adapters.register_loader("timestamptz", _TIMES)
             vars(_cursors)[statement] = cursor
-        cursor.execute(compact(statement), parameters, prepare=prepare)
+        text, names = _numbered(compact(statement))
+        cursor.execute(text, [parameters[name] for name in names], prepare=prepare)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
 
 @cache
 def compact(statement: str) -> str:
-    """psycopg caches its reading of a short statement only. The test kit's clock wraps this."""
+    """The test kit's clock wraps this."""
     return " ".join(statement.split())
+
+
+@lru_cache(maxsize=1024)
+def _numbered(statement: str) -> tuple[str, tuple[str, ...]]:
+    """With `$1` for `%(name)s`, and the names in order. psycopg would read a long one anew at each call."""
+    names = tuple(dict.fromkeys(re.findall(r"%\((\w+)\)s", statement)))
+    return (statement % {name: f"${number}" for number, name in enumerate(names, 1)}), names
 
 
 @cache
