@@ -10,7 +10,7 @@ from django.db import connection
 from tests.support.quick import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
-from tests.support.wheel import installed, wheel  # noqa: F401
+from tests.support.wheel import installed, project_tools, wheel  # noqa: F401
 
 SITES = pytest.StashKey[list]()
 

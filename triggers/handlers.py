@@ -6,6 +6,7 @@ import sys
 import traceback
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
@@ -125,6 +126,21 @@ def find(handler: Callable[..., object] | str) -> Handler:
     if name not in _handlers:
         raise NotFound(f"No handler named {name!r} has been imported.{suggestion(name, _handlers)}")
     return _handlers[name]
+
+
+def if_importable(name: str) -> Handler | None:
+    """A server that only schedules may be unable to import `job_modules`, and need not."""
+    from django.conf import settings
+
+    if name not in _handlers:
+        _try_to_import(settings.AGENDA.job_modules)
+    return _handlers.get(name)
+
+
+@cache
+def _try_to_import(job_modules: tuple[str, ...]) -> None:
+    with suppress(Refused):
+        import_job_modules()
 
 
 def import_job_modules() -> None:

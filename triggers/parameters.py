@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from inspect import Parameter
@@ -48,19 +48,23 @@ class Parameters:
         self._more_args = next((one for one in own if one.kind is Parameter.VAR_POSITIONAL), None)
         self._more_params = next((one for one in own if one.kind is Parameter.VAR_KEYWORD), None)
 
+    def misspelt(self, names: Iterable[str]) -> list[str]:
+        """A sentence on each of these that the handler does not have."""
+        return [
+            phrase(
+                "{job} has no parameter {name!r}.{advice}",
+                job=self._handler,
+                name=name[:60],
+                advice=suggestion(name[:60], self._named),
+            )
+            for name in names
+            if name not in self._named and not self._more_params
+        ]
+
     def check_names(self, args: Sequence[Any], names: Collection[str]) -> None:
         """Raises Refused for a parameter that the handler does not have, or needs and is not given."""
-        for name in () if self._more_params else names:
-            if name not in self._named:
-                advice = suggestion(name[:60], self._named)
-                raise Refused(
-                    phrase(
-                        "{job} has no parameter {name!r}.{advice}",
-                        job=self._handler,
-                        name=name[:60],
-                        advice=advice,
-                    )
-                )
+        for message in self.misspelt(names):
+            raise Refused(message)
         given = {*names, *(one.name for one in self._positional[: len(args)])}
         for one in () if self.is_decorated else (*self._positional, *self._named.values()):
             if one.default is Parameter.empty and one.name not in given:

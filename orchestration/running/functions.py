@@ -63,7 +63,9 @@ def _code_of(
 ) -> Callable[[], object]:
     if run.kind == "task":
         return partial(tasks.apply, app.tasks[run.target], run, args, params)
-    return partial(handlers.registered()[run.target].call, context, args, params, lenient=True)
+    # Saved jobs ran before annotations were checked, and must go on running.
+    lenient = not run.options.get("strict")
+    return partial(handlers.registered()[run.target].call, context, args, params, lenient=lenient)
 
 
 def _came_from_a_task(error: BaseException) -> bool:

@@ -88,6 +88,9 @@ def _warn_of_surprises(boot: OwnBoot) -> None:
     for handler in handlers.registered().values():
         for found in surprises(handler.spec, settings.AGENDA.timezone) if handler.spec else ():
             log.warning("declaration.surprising", extra={"job": handler.name, "hint": found.message})
+        if handler.spec and handler.spec.params and not handler.parameters.is_decorated:
+            for message in handler.parameters.misspelt(handler.spec.params):
+                log.warning("declaration.surprising", extra={"job": handler.name, "hint": message})
 
 
 def _report(boot: OwnBoot, now: datetime) -> None:

@@ -69,7 +69,7 @@ class Definitions(Core):
             changes=tuple(with_next_fires(changes, self._company, now) if diff else changes),
             warnings=(
                 *applied.warnings,
-                *_unknown_handlers(document),
+                *_unknown_handlers(document), *_misspelt_params(document),
                 *_unused_params(document),
                 *self._unknown_secrets(document),
                 *(warning for job in document.jobs for warning in secret_uses.mistaken_references(job)),
@@ -199,6 +199,18 @@ def _unknown_handlers(document: Document) -> list[str]:
         for kind, name in used
         if not handlers.is_known(kind, name)
     ]
+
+
+def _misspelt_params(document: Document) -> list[str]:
+    """Only a warning: the workers may have newer code than this process."""
+    found: list[str] = []
+    for job in document.jobs:
+        for path, part in job.parts():
+            names = [*part.params, *(name for trigger in job.triggers if not path for name in trigger.params)]
+            handler = handlers.if_importable(part.python) if part.python and names else None
+            if handler and not handler.parameters.is_decorated:
+                found += handler.parameters.misspelt(names)
+    return list(dict.fromkeys(found))
 
 
 def _unused_params(document: Document) -> list[str]:

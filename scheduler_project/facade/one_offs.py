@@ -205,11 +205,7 @@ def _name_of(job: JobOrHandler) -> str:
                 phrase("There is no job or handler named {name!r}.{advice}", name=job[:60], advice="")
             )
         return name
-    names = [one.name for one in handlers.registered().values() if one.function is job]
-    if len(names) != 1:
-        typed = getattr(job, "__qualname__", type(job).__name__)
-        raise Refused(phrase("{typed} must have exactly one @job. Otherwise give a name.", typed=typed))
-    return names[0]
+    return handlers.name_of(job)
 
 
 def _checked_key(key: object) -> str:

@@ -1,22 +1,27 @@
 """The parameters that a caller lays over a job's own, and the rights that this takes."""
 
+import logging
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from executors.errors import Refused, phrase, suggestion
 from executors.models import Role
 from orchestration.models import Execution
 from scheduler_project.facade.core import Core
-from triggers import catalog, references
+from triggers import catalog, handlers, references
 from triggers.models import Job, Kind
+from triggers.parameters import as_json
 from triggers.specs import checked_data, checked_params
+
+log = logging.getLogger(__name__)
 
 
 class RunParams(Core):
     def _other_params(
         self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]
     ) -> dict[str, Any] | None:
-        own, literal = checked_params(dict(params)), checked_data(dict(data))
+        own, literal = checked_params(as_json(params)), checked_data(as_json(data))
         if twice := own.keys() & literal.keys():
             raise Refused(phrase("{key!r} is in both `params` and `data`. Keep one.", key=min(twice)[:60]))
         own |= literal
@@ -38,7 +43,29 @@ class RunParams(Core):
         # Or an operator could have a handler that prints its arguments fetch any secret of the company.
         if references.secret_names(changed):
             self._require(Role.ADMIN)
+        if job.kind == Kind.PYTHON and (own or job.for_handler):
+            self._check_params_of_a_handler(job, own)
         return own or None
+
+    def _check_params_of_a_handler(self, job: Job, own: Mapping[str, Any]) -> None:
+        """If this process has its code. For a saved job, only what could never have run is refused."""
+        handler = handlers.if_importable(job.target)
+        if handler is None or not handler.serves(self.company):
+            return
+        if job.for_handler or not handler.parameters.is_decorated:
+            handler.parameters.check_names(job.options.get("args", ()), {**job.params, **own})
+        known_now = {key: value for key, value in own.items() if not references.reference_in(value)}
+        for fault in handler.parameters.convert((), references.written(known_now)).faults:
+            if job.for_handler:
+                raise Refused(fault)
+            if fault not in self._warned_of:
+                self._warned_of.add(fault)
+                log.warning("run.parameter_passed_as_it_is", extra={"job": job.name, "hint": fault})
+
+    @cached_property
+    def _warned_of(self) -> set[str]:
+        """Or `run_many` would log a line for each run."""
+        return set()
 
     def _run_before(self, job: Job, idempotency_key: str, params: Mapping[str, Any] | None) -> Execution:
         used = Execution.objects.exclude(idempotency_key="").get(job=job, idempotency_key=idempotency_key)

@@ -19,7 +19,7 @@ from orchestration.completion import finishing, output
 from orchestration.housekeeping import expiry, stalled_steps
 from orchestration.models import Execution, Hold
 from orchestration.running.run import Run
-from orchestration.scheduling import declarations, firing, rerouting
+from orchestration.scheduling import declarations, due_one_offs, firing, rerouting
 from orchestration.states import Status
 from orchestration.worker.registration import ordinary_tasks
 from scheduler_project.attachment import attached_app
@@ -89,7 +89,7 @@ class SteppedExecutor:
 
     def _keep_house(self) -> None:
         now = database_now()
-        while firing.fire_due(now):
+        while firing.fire_due(now) or due_one_offs.prepare_due(now):
             pass
         rerouting.reroute(now)
         expiry.excuse_waits(now)

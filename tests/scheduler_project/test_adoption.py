@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from scheduler_project import adopt
 from scheduler_project.config import ConfigError
 from scheduler_project.config.schema import CONFIG_VARIABLE, VARIABLES
+from tests.support.sentry import SentryReceiver
 from tests.support.waiting import wait_until
 
 BEFORE_AGENDA = """
@@ -42,6 +43,25 @@ newcomer = SignIn().account_of(Person("1", "ana", {"email": "ana@shop.example", 
 assert (newcomer.email, newcomer.is_superuser) == ("ana@shop.example-2", False)
 print(count.delay(1).get(timeout=120), [job.name for job in Scheduler().jobs()])
 """
+RESTOCK = """
+from datetime import timedelta
+from uuid import UUID
+from django.utils import timezone
+from stock.jobs import Line, restock
+from stock.reminders import book
+
+Scheduler().set_secret("SUPPLIER", "the-suppliers-key")
+for price in ("1.10", "-1"):
+    Scheduler().run(restock, {"line": Line(item=UUID(int=7), price=price)}, at=timezone.now(), key=price)
+book(1, "ana@shop.example", timezone.now() + timedelta(days=1))
+"""
+MORE_SETTINGS = """
+EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
+if "SHOP_SENTRY" in os.environ:
+    import sentry_sdk
+
+    sentry_sdk.init(os.environ["SHOP_SENTRY"], http_proxy="")
+"""
 
 
 def recipe(root):
@@ -50,7 +70,44 @@ def recipe(root):
     return dict(re.findall(r"```python\n# (shop/\w+\.py), at the end\n(.*?)```", manual, re.DOTALL))
 
 
-def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, pytestconfig):
+def adopt_agenda(site, root):
+    """And write the shop's jobs and their tests, among them the two files that open docs/python.md."""
+    additions = recipe(root)
+    assert additions.keys() == {"shop/settings.py", "shop/celery.py"}
+    additions["shop/settings.py"] = MORE_SETTINGS + additions["shop/settings.py"]
+    for name, lines in additions.items():
+        site.write(name, (site.folder / name).read_text() + lines)
+    manual = (root / "docs/python.md").read_text(encoding="utf-8")
+    for name, code in re.findall(r"```python\n# (stock/\w+\.py)\n(.*?)```", manual, re.DOTALL):
+        site.write(name, code)
+    shutil.copytree(Path(__file__).with_name("shop_additions"), site.folder, dirs_exist_ok=True)
+    site.env["AGENDA_JOB_MODULES"] = "stock.jobs, stock.reminders"
+
+
+def assert_its_own_tests_pass(site):
+    command = [site.program.with_name("python"), "-m", "pytest", "-q", "--strict-markers"]
+    files = ["stock/test_reminders.py", "stock/checks.py"]
+    done = subprocess.run([*command, *files], cwd=site.folder, env=site.env, capture_output=True, text=True)
+    assert re.search(r"^6 passed", done.stdout, re.MULTILINE), done.stdout + done.stderr
+
+
+@pytest.fixture
+def sentry():
+    with SentryReceiver() as receiver:
+        yield receiver
+
+
+@pytest.mark.slow
+def test_a_project_on_sqlite_tests_its_jobs(make_site, installed, project_tools, pytestconfig):
+    site = make_site(migrated=False, PYTHONPATH=project_tools, DJANGO_SETTINGS_MODULE="shop.settings")
+    site.env |= {"SHOP_DATABASE": "sqlite:///shop.db", "SHOP_BROKER": "redis://127.0.0.1:1/0"}
+    site.program = installed / "agenda"
+    shutil.copytree(Path(__file__).with_name("shop_project"), site.folder, dirs_exist_ok=True)
+    adopt_agenda(site, pytestconfig.rootpath)
+    assert_its_own_tests_pass(site)
+
+
+def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, project_tools, sentry, pytestconfig):
     site = make_site(
         postgres,
         migrated=False,
@@ -58,6 +115,7 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
         BROKER_URL=None,
         AGENDA_SECRET_KEY=None,
         AGENDA_TIMEZONE=None,
+        PYTHONPATH=project_tools,
     )
     site.env |= {
         "SHOP_DATABASE": site.database_url,
@@ -74,10 +132,8 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
         return done.stdout
 
     in_its_shell(BEFORE_AGENDA)
-    additions = recipe(pytestconfig.rootpath)
-    assert additions.keys() == {"shop/settings.py", "shop/celery.py"}
-    for name, lines in additions.items():
-        site.write(name, (site.folder / name).read_text() + lines)
+    adopt_agenda(site, pytestconfig.rootpath)
+    assert_its_own_tests_pass(site)
     site.write(
         "stock/migrations/0002_unreleased.py",
         """
@@ -94,7 +150,7 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
     assert (entry["verdict"], entry["reason"]) == ("imported", "")
     assert entry["job"]["triggers"][0]["timezone"] == "America/Manaus"
 
-    site.up()
+    up = site.up(SHOP_SENTRY=sentry.dsn)
     wait_until(lambda: site.query("SELECT 1 FROM orchestration_execution WHERE status = 'SUCCESS'"))
     assert site.query("SELECT DISTINCT shelf FROM stock_count") == [{"shelf": "7 low"}]
     original = site.query(
@@ -102,7 +158,15 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
     )
     assert original == [{"enabled": False, "total_run_count": 0}]
     # Its own tasks still go by its routes, see its URLs and keep their results.
-    assert in_its_shell(WITH_AGENDA).endswith("/office/ ['count']\n")
+    assert in_its_shell(WITH_AGENDA + RESTOCK).endswith("/office/ ['audit', 'count']\n")
+
+    for ended in ("restock company=default status=SUCCESS", "restock company=default status=FAIL", "remind"):
+        up.wait_until(lambda ended=ended: re.search(rf"execution.finished execution=\d+ job={ended}", up.log))
+    assert site.query("SELECT shelf FROM stock_count WHERE shelf LIKE 'default%'") == [{"shelf": "default 7 2.20"}]
+    (event,) = wait_until(lambda: sentry.events)
+    assert event["tags"].items() >= {"agenda.job": "restock", "agenda.company": "default"}.items()
+    assert event["exception"]["values"][-1]["value"] == "*** sells nothing at that price"
+    assert b"the-suppliers-key" not in b"".join(sentry.bodies)
 
     with httpx.Client(base_url=site.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
         login = browser.get("/")

@@ -42,16 +42,31 @@ def install(wheel):
     _python("-m", "uv", "pip", "install", "--offline", "--no-cache", "--no-deps", "--python", python, wheel)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     (agenda,) = metadata.distributions(path=[str(packages)])
-    # Linked from the tests' own environment, which costs no download.
-    for required in _required_by(agenda):
-        for top in {file.parts[0] for file in required.files} - {"..", "__pycache__"}:
-            if not (packages / top).exists():
-                (packages / top).symlink_to(required.locate_file(top))
+    _link(_required_by(agenda), packages)
     return python.parent
 
 
-def _required_by(root):
-    found, waiting = {}, [(root, "")]
+@pytest.fixture(scope="session")
+def project_tools(installed):
+    """A folder for PYTHONPATH with what a project installs beside the wheel: `[testing]`, and Sentry's SDK."""
+    packages = sysconfig.get_path("purelib", "venv", {"base": installed.parent})
+    (agenda,) = metadata.distributions(name="agenda-scheduler", path=[packages])
+    sentry, folder = metadata.distribution("sentry-sdk"), temporary_folder("tools")
+    tools = [sentry, *_required_by(sentry), *_required_by(agenda, "testing")]
+    _link([one for one in tools if not list(metadata.distributions(name=one.name, path=[packages]))], folder)
+    return folder
+
+
+def _link(distributions, packages):
+    """From the tests' own environment, which costs no download."""
+    for required in distributions:
+        for top in {file.parts[0] for file in required.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(required.locate_file(top))
+
+
+def _required_by(root, extra=""):
+    found, waiting = {}, [(root, extra)]
     while waiting:
         distribution, extra = waiting.pop()
         for requirement in map(Requirement, distribution.requires or []):

@@ -30,6 +30,7 @@ def _row(company_id: int, handler: str) -> Job:
         kind=Kind.PYTHON,
         target=handler,
         overlap=Overlap.ALLOW,
+        options={"strict": True},  # A parameter that does not convert fails the run.
         for_handler=True,
     )
 
