@@ -60,8 +60,8 @@ class CompanyFiles(Shared):
             self._account_for_the_rest(file, records, shared, prune)
             # Elections and gates wait for these rows until the commit, so they are changed last.
             for part in file.companies:
-                if part.document.name not in (None, rows[part.slug].name):
-                    results.append(self._acting_in(rows[part.slug])._set_name(part.document.name or ""))
+                if (name := part.document.name) is not None and name != rows[part.slug].name:
+                    results.append(self._acting_in(rows[part.slug])._set_name(name, diff))
                 if limits[part.slug]:
                     results.append(
                         self._acting_in(rows[part.slug])._set_limits(part, limits[part.slug], diff)
@@ -163,14 +163,12 @@ class CompanyFiles(Shared):
             if limit != stored.get(row.pk) and (limit or (prune and self.actor.superuser)):
                 yield self._acting_in(row)._save_concurrency(limit, diff=diff)
 
-    def _set_name(self, name: str) -> ApplyResult:
+    def _set_name(self, name: str, diff: bool) -> ApplyResult:
         Company.objects.filter(pk=self._company.pk).update(name=name)
         before, after = {"name": self._company.name}, {"name": name}
         changes = [Change("updated", "company", self.company, ("name",), before=before, after=after)]
         self._audit_changes(changes)
-        return ApplyResult.model_construct(
-            company=self.company, changes=tuple(_views(changes)), warnings=(), dry_run=False
-        )
+        return self._result_of(Applied(changes=changes), diff=diff)
 
 
 def _changing_limits(file: CompaniesFile, rows: Mapping[str, Company]) -> dict[str, dict[str, int]]:

@@ -65,6 +65,15 @@ def test_it_makes_the_companies_and_their_jobs_and_a_second_apply_changes_nothin
     assert Scheduler().apply(FILE).changes == ()
 
 
+def test_it_renames_a_company():
+    Scheduler().apply(FILE)
+
+    [change] = Scheduler().apply(FILE.replace("name: Acme", "name: Acme Ltda"), diff=True).changes
+
+    assert [(one.key, one.before, one.after) for one in change.differences] == [("name", "Acme", "Acme Ltda")]
+    assert Company.objects.get(slug="acme").name == "Acme Ltda"
+
+
 def test_a_fault_in_the_last_company_saves_none():
     with pytest.raises(Invalid) as refusal:
         Scheduler().apply(FILE.replace("without: [report]", "without: [sync]"))
