@@ -4,6 +4,7 @@ from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import wraps
+from http import HTTPStatus
 from typing import Annotated, Any, Generic, TypeVar
 
 from django.http import HttpRequest, HttpResponse
@@ -21,7 +22,15 @@ T = TypeVar("T")
 USUAL_PAGE = 50
 LONGEST_PAGE = 500
 _LARGEST_ID = 2**63 - 1
-_ERRORS = frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503})
+# Ninja would build a model for each error of each route, which takes a fifth of the web server's start.
+# So it is given only 400, and the others refer to the schema of that one.
+_OTHER_ERRORS = {
+    status: {
+        "description": HTTPStatus(status).phrase,
+        "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{Error.__name__}"}}},
+    }
+    for status in (401, 403, 404, 409, 413, 422, 429, 503)
+}
 # The web server answers this itself, and not in JSON.
 _ADDRESS_TOO_LONG = 414
 
@@ -106,8 +115,10 @@ class Routes(Router):
                 return result
             return HttpResponse(b"" if model is None else to_json(result), "application/json", status)
 
+        extra = options.get("openapi_extra") or {}
         options |= {
-            "response": {status: model, _ERRORS: Error, _ADDRESS_TOO_LONG: None},
+            "response": {status: model, 400: Error, _ADDRESS_TOO_LONG: None},
+            "openapi_extra": extra | {"responses": _OTHER_ERRORS | extra.get("responses", {})},
             "operation_id": view_func.__name__,
         }
         super().add_api_operation(path, methods, render, **options)

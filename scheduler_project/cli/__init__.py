@@ -2,8 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from scheduler_project.processes.importing import without_collecting
 from scheduler_project.processes.supervision import reporting_failure
 
 
@@ -95,7 +95,8 @@ class Agenda(click.Group):
             nearest = get_close_matches(name.lower(), COMMANDS, n=1)
             ctx.fail(f"No such command {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
         entry = COMMANDS[name]
-        with _without_collecting():
+        # Only once: a process that runs many commands would keep the garbage of each.
+        with nullcontext() if gc.get_freeze_count() else without_collecting():
             return name, self._load(ctx, name, entry, rest), rest
 
     def _load(self, ctx: click.Context, name: str, entry: Entry, rest: list[str]) -> click.Command:
@@ -125,18 +126,6 @@ class Agenda(click.Group):
             if failure := failure_for(error):
                 raise failure from None
             raise
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """What is imported lives to the end. Looking for garbage in it, then and at the exit, takes 0.3 s."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # A process that runs many commands would keep the garbage of each.
-            gc.freeze()
-        gc.enable()
 
 
 def _config_first(args: list[str]) -> list[str]:

@@ -6,7 +6,6 @@ import click
 import django.db
 import kombu.exceptions
 import psycopg
-import redis
 
 from executors import encoding
 from executors.errors import Refused
@@ -51,6 +50,8 @@ def _message_for(error: Exception) -> str | None:
         cause, psycopg.OperationalError | psycopg.errors.InsufficientPrivilege | sqlite3.OperationalError
     ) or (type(cause) is sqlite3.DatabaseError):
         return f"Cannot use the database: {detail}."
+    import redis  # Only here, since it takes a fifth of a second.
+
     if isinstance(cause, kombu.exceptions.OperationalError | redis.ConnectionError | redis.TimeoutError):
         return f"Cannot reach the broker: {detail}. Check that it is up, and broker_url (BROKER_URL)."
     return None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from scheduler_project.processes.importing import without_collecting
 from scheduler_project.processes.listening import WEB_SETTING, listen
 from scheduler_project.processes.log_relay import relay_output
 from scheduler_project.processes.supervision import supervision
@@ -69,9 +70,10 @@ def web() -> None:
     relay_output()
     listener = listen(config.host, config.port, WEB_SETTING)
     share_metrics(config.home / "metrics" / supervision().own_name(f"web-{config.port}"))
-    start_django(screens=True)
-    from scheduler_project.processes.preparation import check_secret_key
-    from scheduler_project.processes.web import serve
+    with without_collecting():
+        start_django(screens=True)
+        from scheduler_project.processes.preparation import check_secret_key
+        from scheduler_project.processes.web import serve
 
     check_secret_key()
     serve(listener, config)
@@ -80,12 +82,13 @@ def web() -> None:
 @click.command()
 def worker() -> None:
     """Run this server's executor: a Celery worker that runs the jobs."""
-    from scheduler_project.processes.startup import load_settings
+    with without_collecting():
+        from scheduler_project.processes.startup import load_settings
 
-    load_settings()
-    from celery.bin.celery import celery
+        load_settings()
+        from celery.bin.celery import celery
 
-    import scheduler_project.celery  # noqa: F401  Celery would import it with the working folder first.
+        import scheduler_project.celery  # noqa: F401  Celery would import it with the working folder first.
 
     # Not `app.worker_main`, which drops the exit status.
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
@@ -96,15 +99,16 @@ def worker() -> None:
 @click.command()
 def beat() -> None:
     """Run Celery Beat, which fires the triggers. Any number may run at once."""
-    from scheduler_project.processes.startup import load_settings, start_django
+    with without_collecting():
+        from scheduler_project.processes.startup import load_settings, start_django
 
-    load_settings()
-    from scheduler_project.celery import app
-    from scheduler_project.processes.preparation import check_secret_key
+        load_settings()
+        from scheduler_project.celery import app
+        from scheduler_project.processes.preparation import check_secret_key
 
-    # Celery imports the scheduler under a SIGTERM handler that needs it, so a stop just then would crash.
-    start_django()
+        start_django()
     check_secret_key()
+    # Celery imports the scheduler under a SIGTERM handler that needs it, so a stop just then would crash.
     import_module(app.conf.beat_scheduler.partition(":")[0])
     app.Beat(quiet=True).run()  # Celery's command line would load an interactive shell's libraries, 7 MB.
 
@@ -112,10 +116,11 @@ def beat() -> None:
 @click.command()
 def migrate() -> None:
     """Bring the database up to date, and make the first admin. Servers may run this at the same time."""
-    from scheduler_project.processes.startup import start_django
+    with without_collecting():
+        from scheduler_project.processes.startup import start_django
 
-    start_django(screens=True)
-    from scheduler_project.processes.migration import migrate_database
+        start_django(screens=True)
+        from scheduler_project.processes.migration import migrate_database
 
     applied = migrate_database(show_admin)
     click.echo(f"Migrations applied: {applied}." if applied else "The database is up to date.")

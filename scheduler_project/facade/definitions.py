@@ -69,7 +69,8 @@ class Definitions(Core):
             changes=tuple(with_next_fires(changes, self._company, now) if diff else changes),
             warnings=(
                 *applied.warnings,
-                *_unknown_handlers(document), *_misspelt_params(document),
+                *_unknown_handlers(document),
+                *_misspelt_params(document),
                 *_unused_params(document),
                 *self._unknown_secrets(document),
                 *(warning for job in document.jobs for warning in secret_uses.mistaken_references(job)),

@@ -5,7 +5,6 @@ from typing import Any
 
 from celery import Celery
 from kombu import Connection
-from redis.exceptions import NoPermissionError
 
 from health.dependencies import probe_for_url
 from health.drivers.amqp import open_channel
@@ -38,6 +37,8 @@ def broker_probe(url: str, app: Celery) -> Probe:
 
 def _write_nothing(connection: Connection) -> None:
     """A full or read-only Redis still answers PING, but refuses even a push to a list that is not there."""
+    from redis.exceptions import NoPermissionError  # Slow to import, and other brokers do without it.
+
     transport: Any = connection.transport
     try:
         client = transport.create_channel(transport).client

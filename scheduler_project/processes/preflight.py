@@ -14,6 +14,7 @@ from scheduler_project.cli.failures import failure_for
 from scheduler_project.cli.roles import show_admin
 from scheduler_project.config import Config, ConfigError
 from scheduler_project.processes import link
+from scheduler_project.processes.importing import without_collecting
 from scheduler_project.processes.listening import HEALTH_SETTING, WEB_SETTING, check_ports
 from scheduler_project.processes.startup import start_django
 from scheduler_project.processes.supervision import reporting_failure, supervision
@@ -21,10 +22,11 @@ from scheduler_project.processes.supervisor import SupervisorSettings, longest_s
 
 
 def prepare(*, web: bool) -> None:
-    config, own = start_django(screens=True), supervision()
-    from scheduler_project.processes.migration import migrate_database, migrate_when_reachable
-    from scheduler_project.processes.preparation import check_secret_key, refusing_cleanly
-    from triggers.handlers import import_job_modules
+    with without_collecting():
+        config, own = start_django(screens=True), supervision()
+        from scheduler_project.processes.migration import migrate_database, migrate_when_reachable
+        from scheduler_project.processes.preparation import check_secret_key, refusing_cleanly
+        from triggers.handlers import import_job_modules
 
     settings = _for_the_supervisor(config)
     if own.settings_in_use:

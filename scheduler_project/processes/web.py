@@ -1,6 +1,5 @@
 """The web server: gunicorn, with a drain before its graceful stop."""
 
-import gc
 import logging
 import mmap
 import os
@@ -24,6 +23,7 @@ from scheduler_project.config import Config
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_web
 from scheduler_project.processes import link
+from scheduler_project.processes.importing import without_collecting
 from scheduler_project.processes.page_connections import with_pooled_connections
 from scheduler_project.processes.preparation import refusing_cleanly
 from scheduler_project.processes.supervision import supervision
@@ -46,9 +46,9 @@ def serve(listener: socket.socket, config: Config) -> None:
     with refusing_cleanly():
         health = monitor_web(drain.is_set)
     application = health.wsgi(with_pooled_connections(get_wsgi_application()))
-    _ = get_resolver().url_patterns  # Imports every view once, before the fork.
+    with without_collecting():  # A full collection of all that was imported would also hold up a request.
+        _ = get_resolver().url_patterns  # Imports every view once, before the fork.
     connections.close_all()
-    gc.freeze()  # A full collection of all that was imported would hold up a request.
     server = _Server(
         application,
         bind=f"fd://{listener.detach()}",
