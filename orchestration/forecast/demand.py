@@ -50,7 +50,8 @@ def add_up(
     for run in runs:
         while ends and ends[0] <= run.start:
             heapq.heappop(ends)
-        first = buckets[min(int(run.start // width), count - 1)]
+        position = min(int(run.start // width), count - 1)
+        first = buckets[position]
         first.runs += 1
         if (wanted := len(ends) + 1 + ceil(first.steady - _SLACK)) > first.peak:
             first.peak, first.peak_at = wanted, run.start
@@ -70,6 +71,9 @@ def add_up(
         heapq.heappush(ends, run.end)
         (heapq.heapreplace if len(places) == room else heapq.heappush)(places, run.end + wait)
         first.wait = max(first.wait, wait)
+        if run.end <= (position + 1) * width:  # As most do, it ends in the bucket in which it starts.
+            first.busy += run.end - run.start
+            continue
         for index, seconds in _shares(run.start, run.end, count, width):
             buckets[index].busy += seconds
             buckets[index].carried_in += buckets[index] is not first

@@ -4,12 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
 
 from executors.roster import Roster
 from orchestration.completion.step_graph import Node, node_of
@@ -29,7 +29,7 @@ ASSUMED_DURATION = 1.0
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
 _COLUMNS = (
-    *("id", "company_id", "name", "kind", "tags", "fallback_to_primary"),
+    *("id", "company_id", "name", "kind", "fallback_to_primary"),
     *("overlap", "when_full", "start_deadline"),
 )
 
@@ -55,7 +55,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     cut_at = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:].first()
     recent = durations.RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
     columns = _job_columns("job__", recent)
-    rows = list(due.values_list(*columns, "tags", *Schedule._fields)[:MOST_TRIGGERS])
+    rows = list(due.values_list(*columns, _as_json("tags"), *Schedule._fields)[:MOST_TRIGGERS])
     has_chains = Link.objects.filter(after__company_id__in=companies).exists()
     chains = _chains_from({row[0] for row in rows}) if has_chains else {}
     calendars = Calendar.objects.filter(pk__in={row[-1] for row in rows if row[-1]})
@@ -66,34 +66,27 @@ def load(roster: Roster, until: datetime) -> Plan:
     )
     for job_id, semaphore_id in uses.values_list("job_id", "semaphore_id"):
         semaphores[job_id].append(semaphore_id)
-    executor_for = cache(lambda *facts: route(roster, *facts).executor)
     jobs, untimed, of_steps = {}, set(), set()
 
-    def work(job: Sequence[Any], own_tags: Sequence[str], timetable: Timetable | None) -> Work:
-        (
-            key,
-            company_id,
-            name,
-            kind,
-            tags,
-            fallback,
-            overlap,
-            when_full,
-            start_deadline,
-            handler,
-            *took,
-        ) = job
+    @cache
+    def executor_for(company_id: int, own_tags: str, tags: str, fallback: bool, handler: str) -> int | None:
+        executor = route(
+            roster, company_id, json.loads(own_tags) or json.loads(tags), fallback, handler
+        ).executor
+        return executor.id if executor else None
+
+    def work(job: Sequence[Any], own_tags: str = "[]", timetable: Timetable | None = None) -> Work:
+        key, company_id, name, kind, fallback, overlap, when_full, start_deadline, tags, handler, *took = job
         jobs[key] = (company_id, name)
         duration = durations.usual(took)
         if kind == Kind.STEPS:
             of_steps.add(key)
         elif duration is None:
             untimed.add(key)
-        executor = executor_for(company_id, tuple(own_tags or tags), fallback, handler)
         after = frozenset(() if timetable else chains.get(key, ()))
         return Work(
             key,
-            executor.id if executor else None,
+            executor_for(company_id, own_tags, tags, fallback, handler),
             duration or ASSUMED_DURATION,
             overlap,
             tuple(semaphores.get(key, ())),
@@ -106,7 +99,7 @@ def load(roster: Roster, until: datetime) -> Plan:
         )
 
     works = [
-        work(job, (), None)
+        work(job)
         for ids in batches(chains)
         for job in Job.objects.filter(pk__in=ids).values_list(*_job_columns("", recent))
     ]
@@ -116,7 +109,7 @@ def load(roster: Roster, until: datetime) -> Plan:
             timetable = timetable_for(Schedule._make([*schedule, definitions.get(calendar_id)]))
             works.append(work(row[: len(columns)], own_tags, timetable))
     earlier = durations.before_the_failures(untimed)
-    works = [replace(one, duration=earlier[one.job]) if one.job in earlier else one for one in works]
+    works = [one._replace(duration=earlier[one.job]) if one.job in earlier else one for one in works]
     untimed -= earlier.keys()
     steps, usual = defaultdict(list), durations.of_steps(of_steps, recent)
     for ids in batches(of_steps):
@@ -125,7 +118,7 @@ def load(roster: Roster, until: datetime) -> Plan:
         ):
             seconds = usual.get((job_id, step["name"]))
             took = [timedelta(seconds=seconds)] if seconds else []
-            steps[job_id].append((node_of(job[0], step), work([*job, *took], (), None)))
+            steps[job_id].append((node_of(job[0], step), work([*job, *took])))
     works = [_with_steps(one, steps[one.job]) if one.job in steps else one for one in works]
     played = {one.job for whole in works for one in (whole, *(step for _, step in whole.steps))}
     return Plan(works, jobs, len(untimed & played), cut_at)
@@ -133,13 +126,19 @@ def load(roster: Roster, until: datetime) -> Plan:
 
 def _job_columns(path: str, recent: int) -> list[Any]:
     """What `work` needs of a job, and the durations of its last few runs."""
-    return [*(path + name for name in _COLUMNS), handler_of(path), *durations.recent_columns(path, recent)]
+    plain = [path + name for name in _COLUMNS]
+    return [*plain, _as_json(f"{path}tags"), handler_of(path), *durations.recent_columns(path, recent)]
+
+
+def _as_json(column: str) -> Cast:
+    """Most jobs have the same tags, and each different text is decoded once."""
+    return Cast(column, TextField())
 
 
 def _with_steps(whole: Work, steps: list[tuple[Node, Work]]) -> Work:
     spans = lay_out([node for node, _ in steps], {node["name"]: work.duration for node, work in steps})
     placed = tuple((spans[node["name"]].start, work) for node, work in steps if node["name"] in spans)
-    return replace(whole, duration=max(span.end for span in spans.values()), steps=placed)
+    return whole._replace(duration=max(span.end for span in spans.values()), steps=placed)
 
 
 def _chains_from(jobs: set[int]) -> dict[int, set[int]]:

@@ -3,9 +3,9 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count, pairwise, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from triggers.schedules import Timetable
@@ -16,8 +16,7 @@ MOST_SLOTS = 1500
 _MOST_COUNTS = 30_000
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(NamedTuple):
     """A job as one of its triggers, or its chain, will run it. With no `executor`, nothing can."""
 
     job: int
@@ -56,14 +55,19 @@ class Stream(NamedTuple):
     work: Work
 
 
-def play(works: Sequence[Work], since: datetime, span: float, slices: int) -> tuple[list[Run], list[Stream]]:
-    """The runs by their start, and the rest as streams in up to `slices` parts. The rarest go one by one."""
-    until = since + timedelta(seconds=span)
+def play(
+    works: Sequence[Work], start: datetime, now: datetime, span: float, slices: int
+) -> tuple[list[Run], list[Stream]]:
+    """What is due after `now`, and within `span` of `start`. The rarest go one by one.
+
+    Gives the runs by their start, and the rest as streams in up to `slices` parts.
+    """
+    until = start + timedelta(seconds=span)
     sharing: dict[Timetable, list[Work]] = defaultdict(list)
     for work in works:
         if work.timetable:
             sharing[work.timetable].append(work)
-    sizes = {timetable: timetable.count(since, until) for timetable in sharing}
+    sizes = {timetable: timetable.count(now, until) for timetable in sharing}
     starts: list[tuple[float, Work]] = []
     dense, room = {}, MOST_RUNS
     for timetable in sorted(sharing, key=sizes.__getitem__):
@@ -71,13 +75,15 @@ def play(works: Sequence[Work], since: datetime, span: float, slices: int) -> tu
         if sizes[timetable] > MOST_SLOTS or sizes[timetable] * each_slot > room:
             dense[timetable] = sharing[timetable]
         elif sizes[timetable]:
-            slots = takewhile(lambda slot: slot.due_at <= until, timetable.slots(since))
-            times = [(slot.due_at - since).total_seconds() for slot in slots if not slot.closure]
+            slots = takewhile(lambda slot: slot.due_at < until, timetable.slots(now))
+            times = [(slot.due_at - start).total_seconds() for slot in slots if not slot.closure]
             starts += [(time, work) for work in sharing[timetable] for time in times]
             room -= len(times) * each_slot
     streams = sum(work.size for own in dense.values() for work in own)
     slices = max(1, min(slices, _MOST_COUNTS // max(streams, 1)))
-    return _one_by_one(starts, works, span), list(_streams(dense, since, span, slices))
+    return _one_by_one(starts, works, span), list(
+        _streams(dense, start, (now - start).total_seconds(), span, slices)
+    )
 
 
 def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: float) -> list[Run]:
@@ -112,13 +118,13 @@ def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: f
                 time = previous.end
             elif work.overlap == "replace":
                 runs[latest[work.job]] = previous._replace(end=time)
-        if time <= span:
+        if time < span:
             latest[work.job] = len(runs)
             runs.append(Run(time, time + work.duration, work))
             if work.job in followers and work.executor is not None:
                 heapq.heappush(events, (time + work.duration, next(order), True, work))
-    runs += [step for run in runs if run.work.steps for step in _steps_of(run)]
-    return sorted(runs, key=lambda run: run.start)
+    runs += [step for run in runs if run.work.steps for step in _steps_of(run) if step.start < span]
+    return sorted(runs, key=attrgetter("start"))
 
 
 def _steps_of(run: Run) -> Iterator[Run]:
@@ -129,10 +135,11 @@ def _steps_of(run: Run) -> Iterator[Run]:
 
 
 def _streams(
-    dense: Mapping[Timetable, list[Work]], since: datetime, span: float, slices: int
+    dense: Mapping[Timetable, list[Work]], since: datetime, past: float, span: float, slices: int
 ) -> Iterator[Stream]:
+    edges = [past, *(edge for index in range(1, slices + 1) if (edge := span * index / slices) > past)]
     for timetable, works in dense.items():
-        for start, end in pairwise(span * index / slices for index in range(slices + 1)):
+        for start, end in pairwise(edges):
             after = since + timedelta(seconds=start)
             slots = timetable.count(after, since + timedelta(seconds=end))
             if not slots or (timetable.calendar and next(timetable.slots(after)).closure):

@@ -1,8 +1,8 @@
 """The next hours of each executor and semaphore."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from executors.clock import database_now
@@ -108,17 +108,10 @@ class Forecasting(Cluster):
         gone = self._executor(without) if without else None
         roster = roster.without(gone.pk) if gone else roster.settled()
         plan = loading.load(roster, now + timedelta(seconds=span))
-        runs, streams = play(plan.works, now, span, BUCKETS)
         # Buckets begin on round times, so the first is partly past.
         width = span / BUCKETS
-        lag = now.timestamp() % width
-        start = now - timedelta(seconds=lag)
-        # Rounded, or a slot on the edge of a bucket might fall into the one before.
-        runs = [Run(round(r.start + lag, 4), round(r.end + lag, 4), r.work) for r in runs]
-        runs = [run for run in runs if run.start < span]
-        streams = [s._replace(start=s.start + lag, end=s.end + lag) for s in streams]
-
-        names = {key: self._label(roster, *job) for key, job in plan.jobs.items()}
+        start = datetime.fromtimestamp(now.timestamp() // width * width, UTC)
+        runs, streams = play(plan.works, start, now, span, BUCKETS)
         limits = dict(
             Semaphore.company_limits.filter(company__in=roster.companies).values_list("company", "capacity")
         )
@@ -128,7 +121,9 @@ class Forecasting(Cluster):
         for kind, key, name, capacity in self._lane_heads(roster, shares, limits):
             buckets = add_up(*shares[kind, key], capacity, BUCKETS, width, is_semaphore=kind == "semaphore")
             lanes.append(_lane(kind, name, capacity, buckets, start, width))
-            warnings += _overloads(lanes[-1], buckets, names, width)
+            warnings += _overloads(
+                lanes[-1], buckets, lambda key: self._label(roster, *plan.jobs[key]), width
+            )
         return Forecast(
             start=start,
             end=start + timedelta(seconds=span),
@@ -215,7 +210,9 @@ def _lane(kind: Kind, name: str, capacity: int, buckets: list[Bucket], start: da
     return Lane(kind=kind, name=name, capacity=capacity, runs=runs, peak=peak, timeline=timeline)
 
 
-def _overloads(lane: Lane, buckets: list[Bucket], names: dict[int, str], width: float) -> Iterator[Overload]:
+def _overloads(
+    lane: Lane, buckets: list[Bucket], name_of: Callable[[int], str], width: float
+) -> Iterator[Overload]:
     for stretch in stretches(load.over for load in lane.timeline):
         loads = lane.timeline[stretch]
         jobs: Counter[int] = Counter()
@@ -234,6 +231,6 @@ def _overloads(lane: Lane, buckets: list[Bucket], names: dict[int, str], width: 
             wait=max(load.wait for load in loads),
             aborted=round(sum(bucket.aborted for bucket in buckets[stretch])),
             skipped=sum(bucket.skipped for bucket in buckets[stretch]),
-            jobs=[names[job] for job, _ in jobs.most_common(_NAMED_JOBS)],
+            jobs=[name_of(job) for job, _ in jobs.most_common(_NAMED_JOBS)],
             more_jobs=max(len(jobs) - _NAMED_JOBS, 0),
         )

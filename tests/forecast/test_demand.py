@@ -20,7 +20,7 @@ def cron(expression, **options):
 
 
 def spans(works, span=DAY):
-    runs, _ = play(works, SINCE, span, 96)
+    runs, _ = play(works, SINCE, SINCE, span, 96)
     return [(run.work.job, (run.start + 30) / 60, (run.end + 30) / 60) for run in runs]
 
 
@@ -48,13 +48,13 @@ def test_a_chain_starts_when_the_last_of_its_jobs_ends():
 def test_closed_days_ask_for_nothing():
     closed = CalendarSpec(closed=[date(2027, 3, 1)]).business_calendar()
     works = [Work(1, 1, 1, timetable=cron(text, calendar=closed)) for text in ("0 9 * * *", "* * * * * ?")]
-    assert play(works, SINCE, DAY - 60, 96) == ([], [])
+    assert play(works, SINCE, SINCE, DAY - 60, 96) == ([], [])
 
 
 def test_a_job_of_every_second_is_a_steady_load():
     every_second = Timetable(Every(timedelta(seconds=1), SINCE), UTC_ZONE)
     works = [Work(1, 1, 2.5, "allow", timetable=every_second), Work(2, 1, 4, timetable=every_second)]
-    runs, streams = play(works, SINCE, DAY, 96)
+    runs, streams = play(works, SINCE, SINCE, DAY, 96)
     buckets = add_up(runs, streams, 2, 96, 900)
     assert runs == []
     assert {(bucket.runs, bucket.busy / 900, bucket.peak) for bucket in buckets} == {(900 + 225, 3.5, 4)}
@@ -63,14 +63,14 @@ def test_a_job_of_every_second_is_a_steady_load():
 def test_runs_beyond_the_limit_are_averaged_and_none_is_lost(monkeypatch):
     monkeypatch.setattr(playing, "MOST_RUNS", 100)
     works = [Work(job, 1, 1, timetable=cron("*/5 * * * *" if job else "0 * * * *")) for job in range(4)]
-    runs, streams = play(works, SINCE, DAY, 96)
+    runs, streams = play(works, SINCE, SINCE, DAY, 96)
     assert (len(runs), sum(stream.runs for stream in streams)) == (24, 3 * 288)
 
 
 def test_a_steady_load_beyond_a_semaphore_is_aborted_in_proportion():
     every_second = Timetable(Every(timedelta(seconds=1), SINCE), UTC_ZONE)
     works = [Work(1, 1, 4, "allow", timetable=every_second, aborts_when_full=True)]
-    buckets = add_up(*play(works, SINCE, DAY, 96), 1, 96, 900, is_semaphore=True)
+    buckets = add_up(*play(works, SINCE, SINCE, DAY, 96), 1, 96, 900, is_semaphore=True)
     assert {bucket.aborted for bucket in buckets} == {675}
 
 

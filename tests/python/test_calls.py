@@ -65,8 +65,12 @@ def test_a_mistake_is_named_at_the_call(agenda, remind, name, params, message):
 def test_a_saved_job_runs_with_a_value_that_does_not_convert(agenda, remind, caplog):
     save(args=[str(USER)])
     Scheduler().run_many("saved", [{"params": {"day": "today"}}] * 2)
-    assert [record.job for record in caplog.records if record.msg == "run.parameter_passed_as_it_is"] == ["saved"]
-    assert [Scheduler().logs(one.id).splitlines()[-1] for one in agenda.run_due()] == [f"{USER!r} 'today'"] * 2
+    assert [record.job for record in caplog.records if record.msg == "run.parameter_passed_as_it_is"] == [
+        "saved"
+    ]
+    assert [Scheduler().logs(one.id).splitlines()[-1] for one in agenda.run_due()] == [
+        f"{USER!r} 'today'"
+    ] * 2
 
 
 def test_a_saved_jobs_decorator_may_take_a_parameter(agenda):

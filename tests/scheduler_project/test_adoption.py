@@ -107,7 +107,9 @@ def test_a_project_on_sqlite_tests_its_jobs(make_site, installed, project_tools,
     assert_its_own_tests_pass(site)
 
 
-def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, project_tools, sentry, pytestconfig):
+def test_a_project_adopts_agenda_from_the_wheel(
+    make_site, postgres, installed, project_tools, sentry, pytestconfig
+):
     site = make_site(
         postgres,
         migrated=False,
@@ -162,7 +164,9 @@ def test_a_project_adopts_agenda_from_the_wheel(make_site, postgres, installed, 
 
     for ended in ("restock company=default status=SUCCESS", "restock company=default status=FAIL", "remind"):
         up.wait_until(lambda ended=ended: re.search(rf"execution.finished execution=\d+ job={ended}", up.log))
-    assert site.query("SELECT shelf FROM stock_count WHERE shelf LIKE 'default%'") == [{"shelf": "default 7 2.20"}]
+    assert site.query("SELECT shelf FROM stock_count WHERE shelf LIKE 'default%'") == [
+        {"shelf": "default 7 2.20"}
+    ]
     (event,) = wait_until(lambda: sentry.events)
     assert event["tags"].items() >= {"agenda.job": "restock", "agenda.company": "default"}.items()
     assert event["exception"]["values"][-1]["value"] == "*** sells nothing at that price"

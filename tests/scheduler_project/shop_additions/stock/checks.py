@@ -14,7 +14,9 @@ LINE = Line(item=UUID(int=7), price="1.10")
 
 
 def test_a_handler_by_itself(db):
-    assert testing.run(restock, {"line": LINE}, secrets={"SUPPLIER": "s3cret"}, company="south").result == "1.10"
+    assert (
+        testing.run(restock, {"line": LINE}, secrets={"SUPPLIER": "s3cret"}, company="south").result == "1.10"
+    )
     assert Count.objects.get().shelf == "south 7 2.20"
 
 
