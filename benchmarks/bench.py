@@ -67,6 +67,19 @@ class Bench:
                 system.discard_backlog()
                 system.settle()
 
+    def beside_plain(self, case, agenda, offsets, extra=lambda _: {}):
+        """The same volley by turns, on `agenda` and on a plain one. Both stay up."""
+        runs, began = defaultdict(list), int(time.time())
+        with self.installed(type(agenda)) as plain:
+            pair = [(f"{case}-plain", plain, lambda _: {}), (case, agenda, extra)]
+            for number in range(self.runs):
+                for name, system, more in reversed(pair) if number % 2 else pair:
+                    self.warm_up(system)  # Its pool may have shrunk meanwhile.
+                    fired = volley.fire(system, offsets, self.cap)
+                    runs[name].append({**fired.figures(), **more(fired), "round": f"{began}/{number}"})
+                    self.record(name, system, runs[name])
+                    system.settle()
+
     def repeat(self, case, system, offsets, extra=lambda _: {}):
         """The same volley, once a run. `extra` takes a volley and gives further figures."""
         runs, capped = [], 0

@@ -44,15 +44,6 @@ class Results:
     def pool(self, case, system):
         return self._entry(case, system).get("pool")
 
-    def ratios(self, case, figure, system):
-        """That system's figure over Agenda's, for each round in which both ran."""
-        own = {run["round"]: run for run in self.runs(case) or () if "round" in run}
-        return [
-            median([run], figure) / median([own[run["round"]]], figure)
-            for run in self.runs(case, system) or ()
-            if run.get("round") in own
-        ]
-
     def versions(self, system):
         """The cases that were measured on each version of the system."""
         cases = {}
@@ -85,6 +76,16 @@ class Results:
 def median(runs, figure):
     """Of an even number of runs, the worse of the middle two."""
     return statistics.median_high(math.inf if run[figure] is None else run[figure] for run in runs)
+
+
+def ratios(runs, base, figure):
+    """The figure of `runs` over that of `base`, for each round in which both ran."""
+    rounds = {run["round"]: run for run in base or () if "round" in run}
+    return [
+        median([run], figure) / median([rounds[run["round"]]], figure)
+        for run in runs or ()
+        if run.get("round") in rounds
+    ]
 
 
 def _plain(value):

@@ -2,9 +2,9 @@
 
 from itertools import accumulate
 
-from benchmarks.report.targets import page_times
+from benchmarks.report.verdicts import page_times
 from benchmarks.report.wording import by_size, duration, lateness, megabytes, size_of, table, times
-from benchmarks.results import median
+from benchmarks.results import median, ratios
 from benchmarks.systems import SYSTEMS, Agenda
 from benchmarks.workloads.waiting import JOBS, KINDS
 
@@ -25,14 +25,14 @@ def _compared(results, cases):
             results.pool(case, system.name),
             lateness(runs, "p50"),
             lateness(runs, "p99"),
-            times(ratios) if system is not Agenda and ratios else "",
+            times(rounds) if system is not Agenda and rounds else "",
             megabytes(median(runs, "memory")) if "memory" in runs[0] else "",
             _started(runs),
         ]
         for case, title in cases.items()
         for system in SYSTEMS.values()
         if (runs := results.runs(case, system.name))
-        for ratios in [results.ratios(case, "p99", system.name)]
+        for rounds in [ratios(runs, results.runs(case), "p99")]
     ]
     return table(["Jobs", "System", "Workers", "Median", "p99", "p99 ÷ Agenda's", "Memory", "Started"], rows)
 

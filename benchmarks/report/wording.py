@@ -32,15 +32,10 @@ def lateness(runs, figure):
 def times(ratios):
     """The median of the rounds' ratios, and their range. One beyond the cap has no bound."""
     shown = [
-        f"{ratio:.1f}" if math.isfinite(ratio) else "∞"
-        for ratio in (middle(ratios), min(ratios), max(ratios))
+        f"{ratio:.{1 if ratio >= 2 else 2}f}" if math.isfinite(ratio) else "∞"
+        for ratio in (statistics.median(ratios), min(ratios), max(ratios))
     ]
     return "{}× ({} to {})".format(*shown)
-
-
-def middle(ratios):
-    """Of an even number, the one that is worse for Agenda."""
-    return statistics.median_low(ratios)
 
 
 def megabytes(size):

@@ -42,7 +42,6 @@ def semaphore(bench):
             "SELECT j.id, s.id FROM triggers_job j, triggers_semaphore s"
         )
         agenda.settle("triggers_semaphore", "triggers_job_semaphores")
-        bench.warm_up(agenda)
         for limit in SEMAPHORE_LIMITS:
             agenda.sql(f"UPDATE triggers_semaphore SET capacity = {limit}")
-            bench.repeat(f"semaphore-{limit}", agenda, jobs)
+            bench.beside_plain(f"semaphore-{limit}", agenda, jobs)

@@ -33,8 +33,7 @@ def companies(bench):
         _bind_tags(agenda, ids[:TAGS])
         # Before the burst, whose processes would take a while to go away.
         rest(bench, agenda, "resting-companies")
-        bench.warm_up(agenda)
-        bench.repeat("companies", agenda, jobs)
+        bench.beside_plain("companies", agenda, jobs)
 
 
 def _bind_tags(agenda, ids):

@@ -33,7 +33,7 @@ def history(bench):
         agenda.define(jobs)
         bench.warm_up(agenda)
         rows = write_history(agenda, len(jobs))
-        bench.repeat("history", agenda, jobs)
+        bench.beside_plain("history", agenda, jobs)
         agenda.start_web()
         pages.time_all(bench, agenda, rows)
 

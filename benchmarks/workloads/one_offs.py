@@ -55,17 +55,17 @@ def starting(bench):
 
 
 def to_come(bench):
-    """A burst and an idle server, without them and then with them."""
+    """An idle server and a burst, with them and without."""
     burst = volley.all_at_once(bench.size(LARGE_BURST))
     with bench.installed(AgendaUp) as agenda:
         agenda.define(burst)
-        for case, count in (("to-come-none", 0), ("to-come", TO_COME * len(burst) // LARGE_BURST)):
-            agenda.sql(_TO_COME, company=agenda.company, count=count, jobs=len(burst))
-            agenda.settle("orchestration_execution")
-            bench.warm_up(agenda)
-            bench.repeat(case, agenda, burst, lambda _: {"to_come": agenda.sql(_COUNT)[0][0]})
-            agenda.settle("orchestration_execution")
-            rest(bench, agenda, f"resting-{case}")
+        agenda.start()
+        rest(bench, agenda, "resting-to-come-plain")
+        count = TO_COME * len(burst) // LARGE_BURST
+        agenda.sql(_TO_COME, company=agenda.company, count=count, jobs=len(burst))
+        agenda.settle("orchestration_execution")
+        rest(bench, agenda, "resting-to-come")
+        bench.beside_plain("to-come", agenda, burst, lambda _: {"to_come": agenda.sql(_COUNT)[0][0]})
 
 
 def _schedule(agenda, how, count):

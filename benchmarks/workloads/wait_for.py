@@ -23,7 +23,6 @@ _SETTLE_SECONDS = 3
 
 
 def wait_for(bench):
-    """The two cases take turns, since a tenth is less than the machine drifts from one minute to the next."""
     burst = volley.all_at_once(bench.size(LARGE_BURST))
     waiters = [f"waiter-{number}" for number in range(min(WAITERS, 5 * len(burst)))]
     with bench.installed() as agenda:
@@ -34,20 +33,8 @@ def wait_for(bench):
         agenda.define(waiters)
         agenda.sql(_GIVE_WAITS, folder=str(folder))
         bench.warm_up(agenda)
-        runs = {"wait-for-none": [], "wait-for": []}
-        for _ in range(bench.runs):
-            for case, count in zip(runs, (0, len(waiters)), strict=True):
-                _have_waiting(agenda, waiters[:count])
-                bench.warm_up(agenda)  # The pool may have shrunk meanwhile.
-                runs[case].append({**volley.fire(agenda, burst, bench.cap).figures(), "waiters": count})
-                assert agenda.sql(_IN_A_WAIT) == [(count,)]
-                bench.record(case, agenda, runs[case])
-
-
-def _have_waiting(agenda, names):
-    agenda.discard_backlog()
-    if names:
-        agenda.write(dict.fromkeys(names, int(time.time())))
-        wait_until(lambda: agenda.sql(_IN_A_WAIT) == [(len(names),)], 300, "not all have begun to wait")
-    agenda.settle("orchestration_execution")
-    time.sleep(_SETTLE_SECONDS)
+        agenda.write(dict.fromkeys(waiters, int(time.time())))
+        wait_until(lambda: agenda.sql(_IN_A_WAIT) == [(len(waiters),)], 300, "not all have begun to wait")
+        agenda.settle("orchestration_execution")
+        time.sleep(_SETTLE_SECONDS)
+        bench.beside_plain("wait-for", agenda, burst, lambda _: {"waiters": agenda.sql(_IN_A_WAIT)[0][0]})
