@@ -1,17 +1,26 @@
 PYTHON ?= python3
 # The tests mostly wait on real processes, so more of them run at once than there are cores.
 WORKERS ?= 4
+QUICK_WORKERS ?= 3
 
 BIN := .venv/bin
 # By file, so that tests which share a running site start it once.
-PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile
+PYTEST := $(BIN)/pytest --dist loadfile
+# Runs the targets that follow it two at a time, and to their ends if one fails.
+IN_TWO_LANES := --no-print-directory --keep-going --jobs 2 LANES=2
 # The checks load Django's settings, and should neither read nor touch your own installation.
 DEFAULT_SETTINGS := AGENDA_CONFIG=/dev/null AGENDA_HOME=.venv/lint-home DATABASE_URL=
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --native-tls --universal --python-version 3.11 \
 	--custom-compile-command "make lock"
 
+# Or each of the tests' processes would compile the project and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help messages run quick test test-slow cluster chaos failover bench lint lock tools
+.PHONY: quick-tests all-tests sqlite-tests
+ifndef LANES
 .NOTPARALLEL:
+endif
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,12 +28,22 @@ help: ## List these commands
 run: .venv/.runtime ## Set up and start Agenda, with example jobs the first time
 	@exec scripts/run
 
-quick: tools lint ## Run the checks, and the tests that start no Agenda process and no browser
-	$(PYTEST) --quick
+quick: tools .venv/.dev ## Run the checks, and the tests that start no Agenda process and no browser
+	@$(MAKE) $(IN_TWO_LANES) quick-tests lint
 
-test: tools lint ## Install what is missing, then run every check and test
-	$(PYTEST) --durations 10
-	AGENDA_TEST_STORAGE=sqlite $(PYTEST) -m "database and not slow" tests/triggers tests/orchestration
+test: tools .venv/.dev ## Install what is missing, then run every check and test
+	@$(MAKE) $(IN_TWO_LANES) all-tests lint sqlite-tests
+
+quick-tests:
+	$(PYTEST) -n $(QUICK_WORKERS) --quick
+
+all-tests:
+	$(PYTEST) -n $(WORKERS) --durations 10
+
+# Its output is held back to its end, since the other tests are printing too.
+sqlite-tests:
+	@output=$$(AGENDA_TEST_STORAGE=sqlite $(BIN)/pytest -q -m "database and not slow" \
+		tests/triggers tests/orchestration 2>&1); status=$$?; printf '\nOn SQLite:\n%s\n' "$$output"; exit $$status
 
 test-slow: tools .venv/.dev ## Run the long tests that `make test` leaves out
 	$(BIN)/pytest -m slow

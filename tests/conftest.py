@@ -1,5 +1,6 @@
 """Fixtures for every test. Servers start only when a test asks for them."""
 
+import gc
 import os
 from contextlib import ExitStack
 
@@ -7,12 +8,21 @@ import pytest
 from django.conf import settings as django_settings
 from django.db import connection
 
-from tests.support.quick import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
+from tests.support import fork_server
+from tests.support.selection import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
 from tests.support.wheel import installed, project_tools, wheel  # noqa: F401
 
 SITES = pytest.StashKey[list]()
+
+
+def pytest_configure():
+    Site.run_command = staticmethod(fork_server.run)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through every module and test.
 
 
 @pytest.fixture(scope="session")

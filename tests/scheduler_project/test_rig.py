@@ -1,6 +1,7 @@
 """The test rig itself: other tests trust it to hurt real servers and to leave nothing behind."""
 
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import psutil
 import pytest
 from django.contrib.auth.models import User
 
+from tests.support import fork_server
+from tests.support.environment import clean_environment
 from tests.support.janitor import is_alive
 from tests.support.processes import Process
 from tests.support.proxy import Proxy
@@ -63,3 +66,19 @@ def test_servers_and_folders_go_when_the_test_run_is_killed(tmp_path, pytestconf
 
     wait_until(lambda: not is_alive(server) and not Path(folder).exists())
     run.close()
+
+
+def test_a_forked_command_cannot_be_told_from_one_that_was_started_afresh(tmp_path):
+    script = tmp_path / "script"
+    script.write_text(
+        "import atexit, os, sys, time\n"
+        "atexit.register(print, 'at the exit')\n"
+        "print(sys.argv, os.getcwd(), os.environ.get('ONLY_HERE'), time.tzname, input())\n"
+        "sys.exit('refused')\n"
+    )
+    for env in ({"ONLY_HERE": "1", "TZ": "America/Sao_Paulo"}, {}):
+        options = {"cwd": tmp_path, "env": clean_environment() | env, "input": "ação\n", "timeout": 120}
+        forked = fork_server.run([script, "word"], **options)
+        afresh = subprocess.run([sys.executable, script, "word"], capture_output=True, text=True, **options)
+
+        assert (forked.returncode, forked.stdout, forked.stderr) == (1, afresh.stdout, "refused\n")

@@ -105,6 +105,15 @@ class Postgres(Server):
         self.execute(f"CREATE DATABASE {name} TEMPLATE {_database_name(template or 'template0')}")
         return self.url_of(name)
 
+    def dump(self, url, path):
+        _run("pg_dump", "--format=custom", "--no-sync", f"--file={path}", url)
+
+    def restore(self, path):
+        """The URL of a new database with what `dump` wrote, on this server or another."""
+        url = self.new_database()
+        _run("pg_restore", "--single-transaction", f"--dbname={url}", path)
+        return url
+
     def drop_database(self, url):
         self.execute(f"DROP DATABASE IF EXISTS {_database_name(url)} WITH (FORCE)")
 
@@ -123,9 +132,7 @@ class Postgres(Server):
         programs, data = postgres_programs(), self.folder / "data"
         options = {"cwd": self.folder, "env": {"LC_ALL": "C"}, **self._account}
         if not data.exists():
-            initdb = [programs / "initdb", data, "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync"]
-            made = subprocess.run(initdb, capture_output=True, text=True, **options)
-            assert made.returncode == 0, made.stderr
+            _run("initdb", data, "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync", **options)
         # A killed postmaster that nobody has reaped yet would pass for a living one.
         (data / "postmaster.pid").unlink(missing_ok=True)
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
@@ -213,6 +220,11 @@ def postgres_programs():
     initdb = shutil.which("initdb") or (in_debian and in_debian[-1])
     assert initdb, "PostgreSQL is not installed. `make test` installs it, or says how."
     return Path(initdb).resolve().parent
+
+
+def _run(program, *words, **options):
+    done = subprocess.run([postgres_programs() / program, *words], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
 
 
 def _database_name(url):

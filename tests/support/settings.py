@@ -1,16 +1,21 @@
 """Django's settings for in-process tests: the real ones, read from an environment of the tests' own."""
 
+import gc
 import os
 from urllib.parse import quote
 
 from tests.support.environment import SECRET_KEY as _SECRET_KEY
 from tests.support.environment import is_foreign
 from tests.support.janitor import temporary_folder
+from tests.support.once import shared_folder
+
+gc.set_threshold(50_000)  # With Python's 700, imports and migrations spend a fifth of their time collecting.
 
 _storage = os.environ.get("AGENDA_TEST_STORAGE", "postgres")
 if _storage not in ("postgres", "sqlite"):
     raise ValueError(f"AGENDA_TEST_STORAGE is postgres or sqlite, not {_storage!r}")
 
+shared_folder()  # Before xdist starts its workers.
 _home = temporary_folder("tests")
 for _name in list(filter(is_foreign, os.environ)):
     del os.environ[_name]

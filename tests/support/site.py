@@ -9,7 +9,7 @@ import sys
 import textwrap
 import uuid
 from contextlib import ExitStack, closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import httpx
@@ -19,11 +19,13 @@ from psycopg.rows import dict_row
 from scheduler_project.config.loading import DATABASE_FILE
 from tests.support.environment import SECRET_KEY, clean_environment
 from tests.support.janitor import temporary_folder
+from tests.support.once import made_once
 from tests.support.ports import free_port
 from tests.support.processes import Process
 from tests.support.servers import Redis
 
 PROGRAMS = Path(sys.executable).parent
+_run_afresh = partial(subprocess.run, capture_output=True, text=True)
 
 
 class Site:
@@ -31,6 +33,9 @@ class Site:
 
     `env` is the environment of all that it starts; change it freely. As a keyword, None unsets a variable.
     """
+
+    # The tests put `fork_server.run` here. The benchmarks time a command's start, and must not.
+    run_command = staticmethod(_run_afresh)
 
     def __init__(self, postgres=None, *, redis=None, migrated=True, **env):
         self._prepare("server-a", temporary_folder("site"))
@@ -78,15 +83,9 @@ class Site:
 
     def cli(self, *args, check=True, input="", timeout=120, **env):
         """Run `agenda ARGS` to its end. With `check`, a status other than 0 fails the test."""
-        done = subprocess.run(
-            [self.program, *map(str, args)],
-            cwd=self.folder,
-            env=_merged(self.env, env),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
+        run = self.run_command if self.program == PROGRAMS / "agenda" else _run_afresh
+        command = [self.program, *map(str, args)]
+        done = run(command, cwd=self.folder, env=_merged(self.env, env), input=input, timeout=timeout)
         assert not check or done.returncode == 0, (
             f"agenda {args}: {done.returncode}\n{done.stdout}{done.stderr}"
         )
@@ -190,13 +189,31 @@ def admin_password_in(output):
 @cache
 def _template(postgres):
     """A database that `agenda migrate` has prepared, to copy, and its admin's password."""
-    database = postgres.new_database() if postgres else temporary_folder("template") / DATABASE_FILE
-    with Site(migrated=False, DATABASE_URL=database if postgres else f"sqlite:///{database}") as site:
-        password = admin_password_in(site.cli("migrate").stdout)
-    if not postgres:
-        with closing(sqlite3.connect(database)) as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return database, password
+    if postgres:
+        folder = made_once("postgres-template", partial(_dump_migrated, postgres))
+        database = postgres.restore(folder / "dump")
+    else:
+        folder = made_once("sqlite-template", _make_migrated_file)
+        database = folder / DATABASE_FILE
+    return database, (folder / "password").read_text()
+
+
+def _dump_migrated(postgres, folder):
+    url = postgres.new_database()
+    _migrate(url, folder)
+    postgres.dump(url, folder / "dump")
+    postgres.drop_database(url)
+
+
+def _make_migrated_file(folder):
+    _migrate(f"sqlite:///{folder / DATABASE_FILE}", folder)
+    with closing(sqlite3.connect(folder / DATABASE_FILE)) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _migrate(url, folder):
+    with Site(migrated=False, DATABASE_URL=url) as site:
+        (folder / "password").write_text(admin_password_in(site.cli("migrate").stdout))
 
 
 def _merged(*environments):

@@ -52,14 +52,13 @@ def assert_same(steps, expected_steps, seed):
 
 
 @pytest.fixture
-def other_storage(tmp_path):
-    """The storage is chosen at import, so the test below runs itself again, meanwhile, in another process."""
-    if _STEPS_FILE in os.environ:
+def other_storage(tmp_path, pytestconfig):
+    """The storage is chosen at import, so the test below runs itself again, meanwhile, on SQLite."""
+    if connection.vendor == "sqlite" or pytestconfig.getoption("quick"):
         yield None
         return
     steps, log = tmp_path / "steps.json", tmp_path / "log"
-    storage = "sqlite" if connection.vendor == "postgresql" else "postgres"
-    env = clean_environment() | {"AGENDA_TEST_STORAGE": storage, _STEPS_FILE: str(steps)}
+    env = clean_environment() | {"AGENDA_TEST_STORAGE": "sqlite", _STEPS_FILE: str(steps)}
     test = f"{__file__}::{test_both_paths_on_both_storages_give_the_same_rows.__name__}"
     command = [
         sys.executable,
@@ -85,9 +84,9 @@ def test_both_paths_on_both_storages_give_the_same_rows(other_storage, engine):
     expected = [row_by_row(engine, seed) for seed in SEEDS]
     for seed in SEEDS:
         assert_same(play(engine, GATES, seed), expected[seed], seed)
-    if other_storage is None:
+    if _STEPS_FILE in os.environ:
         Path(os.environ[_STEPS_FILE]).write_text(json.dumps(expected))
-    else:
+    if other_storage:
         for seed, steps in zip(SEEDS, other_storage(), strict=True):
             assert_same(steps, expected[seed], seed)
 

@@ -1,0 +1,28 @@
+"""What is slow to make, and the same for all, is made once for all the processes of a test run."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+
+from tests.support.janitor import temporary_folder
+
+_VARIABLE = "AGENDA_TEST_SHARED_FOLDER"
+
+
+def shared_folder():
+    """The first process to ask makes it, and those that it starts afterwards inherit it."""
+    if _VARIABLE not in os.environ:
+        os.environ[_VARIABLE] = str(temporary_folder("shared"))
+    return Path(os.environ[_VARIABLE])
+
+
+def made_once(name, make):
+    """The folder that `make(folder)` has filled. Others who ask meanwhile wait for it."""
+    folder = shared_folder() / name
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            draft = temporary_folder(name)
+            make(draft)
+            draft.rename(folder)
+    return folder

@@ -1,0 +1,57 @@
+"""Which tests `pytest --quick` runs, and in what order xdist hands out the files.
+
+`--quick` is for the tests that start no Agenda process and no browser. Nobody keeps a list of those. A test
+is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it makes a `Site`, by
+whatever way: every installation that a test runs is one.
+"""
+
+from collections import Counter
+
+import pytest
+
+from tests.support.site import Site
+
+SLOW_FIXTURES = {"make_site", "make_cluster", "browser", "wheel"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="only tests that start no Agenda process or browser"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
+        items[:] = [item for item in items if not _is_slow(item)]
+    if hasattr(config, "workerinput"):
+        _put_long_files_first(items)
+
+
+def _is_slow(item):
+    return not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+
+
+def _put_long_files_first(items):
+    """Or one worker would begin a long file when the others have nothing left to do."""
+    weights = Counter()
+    for item in items:
+        weights[item.path] += _weight(item)
+    items.sort(key=lambda item: (-weights[item.path], item.path))
+
+
+def _weight(item):
+    """Roughly, in tenths of a second."""
+    if _is_slow(item):
+        return 100
+    if item.path.parent.name in ("cluster", "end_to_end", "operations"):  # These may share a running site.
+        return 20
+    return 10 if "transactional_db" in item.fixturenames else 1
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_sites_when_quick(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setattr(Site, "__init__", lambda *_, **__: pytest.skip("starts Agenda's processes"))
+        yield
