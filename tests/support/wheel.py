@@ -48,7 +48,7 @@ def install(wheel):
 
 @pytest.fixture(scope="session")
 def project_tools(installed):
-    """A folder for PYTHONPATH with what a project installs beside the wheel: `[testing]`, and Sentry's SDK."""
+    """A folder for PYTHONPATH with what a project installs beside the wheel: `[testing]` and Sentry."""
     packages = sysconfig.get_path("purelib", "venv", {"base": installed.parent})
     (agenda,) = metadata.distributions(name="agenda-scheduler", path=[packages])
     sentry, folder = metadata.distribution("sentry-sdk"), temporary_folder("tools")
