@@ -40,6 +40,26 @@ class Freeze(NamedTuple):
     ended: datetime
 
 
+class Closure(NamedTuple):
+    """The client shut a gate: perhaps for all of `at_most`, and certainly for `at_least`."""
+
+    gate: str
+    at_most: tuple[datetime, datetime]
+    at_least: tuple[datetime, datetime]
+    # Written before anything was done to open it.
+    opening_line: int
+
+
+class Call(NamedTuple):
+    """What the client was told of a one-off: "scheduled", "cancelled", or "maybe-" either, with no answer."""
+
+    answer: str
+    job: str
+    key: str | None
+    at: datetime | None
+    execution: int
+
+
 class Evidence:
     NAME = "evidence.log"
 
@@ -50,8 +70,8 @@ class Evidence:
         with self._path.open("a") as file:
             file.write(" ".join(map(str, words)) + "\n")
 
-    def mark(self, event, executor):
-        self.write(event, executor, time.time())
+    def mark(self, event, subject):
+        self.write(event, subject, time.time())
 
     def release(self, job):
         self._path.with_name(f"released-{job.partition('/')[0]}").touch()
@@ -69,8 +89,7 @@ class Evidence:
             who = tuple(words[:2])
             if event in ("start", "asked"):
                 execution, _, name, slot, attempt, executor = words
-                slot = None if slot == NO_SLOT else datetime.fromisoformat(slot)
-                by_process[who] = Trace(int(execution), name, slot, int(attempt), executor)
+                by_process[who] = Trace(int(execution), name, _time(slot), int(attempt), executor)
                 traces.append(by_process[who])
             if event in ("start", "alive", "ok", "failed"):
                 by_process[who].lines.append(number)
@@ -95,9 +114,34 @@ class Evidence:
                     freezes.append(Freeze(executor, first_line, number, began, at))
         return freezes
 
+    def closures(self):
+        closures, marks = [], defaultdict(list)
+        for number, (event, *words) in self._lines():
+            if event in ("shutting", "shut", "opening", "opened"):
+                marks[words[0]].append((number, datetime.fromtimestamp(float(words[1]), UTC)))
+            if event == "opened":
+                (_, shutting), (_, shut), (line, opening), (_, opened) = marks.pop(words[0])
+                closures.append(Closure(words[0], (shutting, opened), (shut, opening), line))
+        return closures
+
+    def calls(self):
+        return [
+            Call(answer, job, None if key == "-" else key, _time(at), int(execution))
+            for answer, job, key, at, execution in self.notes("one-off")
+        ]
+
+    def approvals(self):
+        """For each execution, the line after which the client may have approved it."""
+        lines = reversed(list(self._lines()))
+        return {int(words[0]): number for number, (event, *words) in lines if event == "approve"}
+
     def _lines(self):
         text = self._path.read_text() if self._path.exists() else ""
         return enumerate(line.split() for line in text.split("\n")[:-1])
+
+
+def _time(text):
+    return None if text == NO_SLOT else datetime.fromisoformat(text)
 
 
 def function(name, seconds=0, *, fail_first=0, **keys):

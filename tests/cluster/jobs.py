@@ -1,6 +1,7 @@
 """The job module of the cluster's servers."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from tests.cluster.evidence import NO_SLOT, TICK, Evidence
 
 
 @job("witness")
-def witness(ctx, seconds=0, fail_first=0):
+def witness(ctx, seconds=0, fail_first=0, dies=False):
     who = (ctx.execution_id, ctx.job, ctx.attempt, ctx.executor, ctx.scheduled_at.isoformat())
-    leave_evidence(*who, seconds=seconds, fail_first=fail_first)
+    leave_evidence(*who, seconds=seconds, fail_first=fail_first, dies=dies)
 
 
-def leave_evidence(execution, name, attempt, executor, slot=NO_SLOT, *, seconds, fail_first):
+def leave_evidence(execution, name, attempt, executor, slot=NO_SLOT, *, seconds, fail_first, dies=False):
     evidence, who = Evidence(Path(Evidence.NAME)), (execution, os.getpid())
     evidence.write("start", *who, name, slot, attempt, executor)
+    if dies:
+        os.kill(os.getpid(), signal.SIGKILL)
     for _ in range(round(seconds / TICK)):
         if evidence.is_released(name):
             break

@@ -85,6 +85,8 @@ class Cluster(ExitStack):
             url = pooler.url_for(self.site.database_url)
             self.site.env |= {"DATABASE_URL": url, "AGENDA_PREPARED_STATEMENTS": "false"}
         self.evidence = Evidence(self.site.folder / Evidence.NAME)
+        # In a chaos run, the process of `tests.cluster.chaos.client`.
+        self.client = None
         self.servers = [self._add(f"server-{letter}", links) for letter in "abcdefgh"[:size]]
 
     def start(self):

@@ -5,10 +5,10 @@ from itertools import pairwise
 import pytest
 
 from tests.cluster.chaos import faults
-from tests.cluster.chaos.checker import with_steps
+from tests.cluster.chaos.checker import SECOND, with_steps
 from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import conclude, working_cluster
-from tests.cluster.chaos.workload import COMPANIES
+from tests.cluster.chaos.workload import CLIENTS_JOBS, COMPANIES
 from tests.cluster.conftest import show_logs_of
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, command, function, task
 from tests.cluster.evidence import request as http_job
@@ -33,7 +33,7 @@ def test_a_short_storm_breaks_no_promise(request):
         assert not violations, cluster.site.logs()
     assert not storm.gave_up
     wanted = {name for name, job in with_steps(record.jobs).items() if "steps" not in job}
-    assert {trace.job for trace in record.traces} >= wanted - {"serial/rescue"}
+    assert {trace.job for trace in record.traces} >= wanted - {"serial/rescue", "no-handler"}
 
 
 @pytest.mark.slow
@@ -69,6 +69,21 @@ def test_the_checker_fails_without_the_gates():
         ("concurrency", "branch"),
         *(("overlap", job["name"]) for job in alone),
     }
+
+
+@pytest.mark.slow
+def test_the_checker_fails_without_holds_waits_and_tickets():
+    with working_cluster(["holds", "waits", "tickets"], CLIENTS_JOBS) as cluster:
+        evidence = cluster.evidence
+
+        def outlasted_a_slot():
+            return {one.gate for one in evidence.closures() if one.at_least[1] - one.at_least[0] > 2 * SECOND}
+
+        wait_until(lambda: len(outlasted_a_slot()) == 3 and evidence.notes("offer"), 180, interval=0.5)
+        _, violations = conclude(cluster, CLIENTS_JOBS)
+    assert {rule for rule, _ in violations} >= {"held", "waits", "started twice"}
+    ends = {detail.split()[-1] for rule, detail in violations if rule in ("held", "waits")}
+    assert ends >= {"hold:branch", "file:flag", "approval"}
 
 
 @pytest.mark.slow

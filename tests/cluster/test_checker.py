@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.cluster.chaos.checker import Record, check
-from tests.cluster.evidence import Evidence, Freeze, Trace
+from tests.cluster.evidence import Call, Closure, Evidence, Freeze, Trace
 
 
 def at(seconds):
@@ -25,6 +25,7 @@ def record():
         rows[key] = {
             "job_name": "job",
             "scheduled_at": at(key),
+            "due_at": at(key),
             "attempt": 1,
             "executor_name": executor,
             "status": "SUCCESS",
@@ -45,6 +46,7 @@ def record():
         ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", at(2), 1, "b", [60], "ok"))),
         ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", None, 1, "b", [], "ok"))),
         ({"unaccounted"}, lambda r: r.slots.update(job=(at(1), at(3)))),
+        ({"early"}, lambda r: r.rows[2].update(started_at=at(1.99))),
         ({"overlap"}, lambda r: r.traces[0].lines.append(40)),
         ({"stuck"}, lambda r: r.rows[1].update(status="RUNNING")),
         ({"untrue"}, lambda r: r.rows[1].update(status="FAIL", dead_letter=True)),
@@ -82,6 +84,83 @@ def test_it_names_the_rule_that_a_run_of_steps_broke(record, broken, change):
         record.rows[trace.execution].update(job_name=trace.job, scheduled_at=at(1), parent_id=3, step=step)
     change(record)
     assert rules(record) == broken
+
+
+@pytest.mark.parametrize(
+    ("job", "gate", "rule"),
+    [
+        ({}, "hold:default", "held"),
+        ({"company": "acme"}, "hold:acme", "held"),
+        ({}, "pause:job", "held"),
+        ({"wait_for": {"file": "flag"}}, "file:flag", "waits"),
+        ({"wait_for": {"check": "test -e flag"}}, "file:flag", "waits"),
+    ],
+)
+def test_what_came_due_at_a_shut_gate_starts_only_after_it_opens(record, job, gate, rule):
+    def broken(gate, shut, opening_line):
+        record.closures = [Closure(gate, (at(0), at(9)), (at(shut), at(8)), opening_line)]
+        return rules(record)
+
+    record.jobs["job"].update(job)
+    assert broken(gate, 1.5, 31) == {rule}
+    assert broken(gate, 1.5, 29) == broken(gate, 2.5, 31) == broken(f"{gate}-other", 1.5, 31) == set()
+
+
+def test_a_time_in_a_pause_needs_no_account_but_one_in_a_hold_does(record):
+    record.slots.update(job=(at(1), at(3)))
+    for gate, broken in (("pause:job", set()), ("hold:default", {"unaccounted"})):
+        record.closures = [Closure(gate, (at(2.5), at(9)), (at(4), at(8)), 99)]
+        assert rules(record) == broken
+
+
+@pytest.mark.parametrize(("approvals", "broken"), [({2: 29}, set()), ({2: 31}, {"waits"}), ({}, {"waits"})])
+def test_a_start_needs_an_earlier_approval(record, approvals, broken):
+    record.jobs["job"].update(wait_for={"approval": "operator"})
+    record.approvals = {1: -1} | approvals
+    assert rules(record) == broken
+
+
+@pytest.mark.parametrize(
+    ("keys", "policy", "broken"),
+    [
+        (("k", "l"), "forbid", set()),
+        (("", ""), "forbid", set()),
+        (("k", "k"), "allow", {"overlap"}),
+        (("k", None), "forbid", {"overlap"}),
+    ],
+)
+def test_one_offs_run_side_by_side_unless_they_share_a_key(record, keys, policy, broken):
+    record.slots.clear()
+    record.jobs["job"].update(overlap=policy)
+    record.traces[0].lines.append(40)
+    for trace, key in zip(record.traces, keys, strict=True):
+        trace.slot = at(1)
+        record.rows[trace.execution].update(one_off_key=key, scheduled_at=at(1))
+    assert rules(record) == broken
+
+
+@pytest.mark.parametrize(
+    ("later_calls", "end", "is_true"),
+    [
+        ([], "completed", True),
+        ([], "missed", False),
+        ([], "cancelled", False),
+        ([("scheduled", 5, 1)], "completed", False),
+        ([("scheduled", 5, 1), ("maybe-scheduled", 1, 0)], "completed", True),
+        ([("scheduled", 1, 7)], "completed", False),
+        ([("cancelled", 0, 0)], "cancelled", True),
+        ([("cancelled", 0, 0)], "completed", False),
+        ([("maybe-cancelled", 0, 0)], "cancelled", True),
+        ([("maybe-cancelled", 0, 0)], "completed", True),
+    ],
+)
+def test_a_one_off_ends_as_the_client_was_last_told(record, later_calls, end, is_true):
+    calls = [("scheduled", 1, 1), *later_calls]
+    record.calls = [Call(answer, "job", "k", at(time), execution) for answer, time, execution in calls]
+    if end != "completed":
+        record.rows[1].update(status="SKIPPED", reason=end, started_at=None)
+        del record.traces[0]
+    assert rules(record) == (set() if is_true else {"one offs"})
 
 
 def test_an_isolated_run_is_owed_its_retry(record):

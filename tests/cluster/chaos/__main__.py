@@ -10,7 +10,7 @@ from collections import Counter
 
 import click
 
-from tests.cluster.chaos.checker import RULES, Violation, frozen_in
+from tests.cluster.chaos.checker import RULES, Violation, accounts_of_slots, frozen_in
 from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
 
@@ -26,20 +26,26 @@ from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
 def main(faults, seed, without, often, keep, **services):
     began = time.monotonic()
     click.echo(f"Seed {seed}. Starting the database, the broker and three servers.")
-    with working_cluster(without, **services) as cluster:
+    with working_cluster(without, seed=seed, **services) as cluster:
         storm = Storm(cluster, seed, faults, _say, often)
         storm.blow()
         click.echo("All is repaired. Waiting for the cluster to settle.")
         record, violations = conclude(cluster)
         violations += [Violation("stuck", detail) for detail in storm.gave_up]
         logs = cluster.site.logs(last=10**9)
+        shortcuts = _shortcuts(cluster.evidence, record)
         if violations or keep:
             click.echo(f"The logs, evidence and history are in {_save(cluster, record)}")
     _table(f"{storm.dealt.total()} faults in {time.monotonic() - began:.0f} s, seed {seed}", storm.dealt)
     _table("Reloads", {end: logs.count(f"supervisor.{end}") for end in ("reloaded", "reload_failed")})
-    slots = sum(int((until - first).total_seconds()) + 1 for first, until in record.slots.values())
+    slots = Counter(_fate(rows) for _, _, rows in accounts_of_slots(record))
+    _table(f"{slots.total()} slots, of which {slots['started'] / slots.total():.0%} started", slots)
+    gates = Counter(f"times shut: {closure.gate}" for closure in record.closures)
+    calls = Counter(f"one-offs {call.answer}" for call in record.calls)
+    _table("The client", {**gates, **calls, "approvals": len(record.approvals)})
+    _table("The worker's shortcuts", shortcuts)
     _table(
-        f"{slots} slots, {len(record.rows)} rows of history, {len(record.traces)} starts",
+        f"{len(record.rows)} rows of history, {len(record.traces)} starts",
         Counter(f"{row['status']} {row['reason']}" for row in record.rows.values()),
     )
     excused = sum(bool(frozen_in(record, trace)) for trace in record.traces)
@@ -50,6 +56,27 @@ def main(faults, seed, without, often, keep, **services):
     for violation in violations[:30]:
         click.echo(f"{violation.rule}: {violation.detail}")
     sys.exit(bool(violations))
+
+
+def _fate(rows):
+    if not rows:
+        return "unaccounted for"
+    if rows[0]["started_at"]:
+        return "started"
+    return "aborted at a gate" if "ABORTED" in rows[0]["status"] else f"skipped: {rows[0]['reason']}"
+
+
+def _shortcuts(evidence, record):
+    offers = [(int(taken), int(others)) for taken, others in evidence.notes("offer")]
+    return {
+        "offers": len(offers),
+        "offered runs that one process took after another": sum(taken - 1 for taken, _ in offers),
+        "offered runs that were taken back": sum(others for _, others in offers),
+        "commits that stored a result and started the next run": len(evidence.notes("handed-over")),
+        "slots whose row was made ahead": sum(
+            row["cause"] == "schedule" and row["prepared_at"] < row["due_at"] for row in record.rows.values()
+        ),
+    }
 
 
 def _say(line):

@@ -1,12 +1,13 @@
 """Compares history with what the jobs themselves wrote. It uses nothing of the product."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tests.cluster.evidence import Freeze, Trace
+from tests.cluster.evidence import Call, Closure, Freeze, Trace
 
 SECOND = timedelta(seconds=1)
 # A machine that thaws needs a moment to stop what was given up: in time, and in lines of evidence.
@@ -33,12 +34,16 @@ class Record:
     freezes: Sequence[Freeze]
     # The `concurrency` of the companies that have one. A job's `company` says whose it is.
     companies: Mapping[str, int] = field(default_factory=dict)
+    # What the client did.
+    closures: Sequence[Closure] = field(default_factory=list)
+    calls: Sequence[Call] = field(default_factory=list)
+    approvals: Mapping[int, int] = field(default_factory=dict)
 
 
 def with_steps(jobs):
     """By name, with each step as JOB/STEP."""
     steps = {
-        f"{name}/{step['name']}": {**step, "overlap": "allow"}
+        f"{name}/{step['name']}": {**step, "overlap": "allow", "company": job.get("company")}
         for name, job in jobs.items()
         for step in job.get("steps", ())
     }
@@ -50,48 +55,136 @@ def check(record):
 
 
 def started_twice(record):
-    starts = Counter((trace.job, _slot_of(record, trace), trace.attempt) for trace in record.traces)
+    def occasion(trace):
+        is_one_off = _is_one_off(record.rows.get(trace.execution, {}))
+        return f"#{trace.execution}" if is_one_off else _slot_of(record, trace)
+
+    starts = Counter((trace.job, occasion(trace), trace.attempt) for trace in record.traces)
     for (job, slot, attempt), count in starts.items():
         if count > 1:
             yield f"attempt {attempt} of {job} for {slot} started {count} times"
 
 
-def unaccounted(record):
-    accounts = defaultdict(Counter)
+def accounts_of_slots(record):
+    """Each slot as its job, its time and the rows that account for it. A paused job's times are no slots."""
+    accounts = defaultdict(list)
     for row in record.rows.values():
-        if row["attempt"] == 1:
+        if row["attempt"] == 1 and not _is_one_off(row):
             count = row["reason_values"]["count"] if row["reason"] == "missed_span" else 1
-            accounts[row["job_name"]].update(row["scheduled_at"] + n * SECOND for n in range(count))
+            for n in range(count):
+                accounts[row["job_name"], row["scheduled_at"] + n * SECOND].append(row)
     for job, (first, until) in record.slots.items():
+        pauses = [one.at_most for one in record.closures if one.gate == f"pause:{job}"]
         for slot in (first + n * SECOND for n in range((until - first) // SECOND + 1)):
-            if accounts[job][slot] != 1:
-                yield f"history has {accounts[job][slot]} accounts of {job} for {slot}"
+            if accounts[job, slot] or not any(began <= slot <= ended for began, ended in pauses):
+                yield job, slot, accounts[job, slot]
+
+
+def unaccounted(record):
+    for job, slot, rows in accounts_of_slots(record):
+        if len(rows) != 1:
+            yield f"history has {len(rows)} accounts of {job} for {slot}"
+
+
+def early(record):
+    for key, row in record.rows.items():
+        if row["started_at"] and row["started_at"] < max(row["scheduled_at"], row["due_at"]):
+            yield f"#{key} of {row['job_name']} started at {row['started_at']}, before it was due"
 
 
 def overlap(record):
     for name, job in record.jobs.items():
         if job.get("overlap") != "allow":
             # The steps of a job that must not overlap are all in one line.
-            crowds = _crowds(record, with_steps({name: job}), 1)
-            yield from (f"{name} ran as {crowd} at once" for crowd in crowds)
+            for crowd in _crowds(record, _of_jobs(record, with_steps({name: job})), 1):
+                if not all(_is_one_off(record.rows.get(key, {})) for key in crowd):
+                    yield f"{name} ran as {crowd} at once"
+    of_keys = defaultdict(list)
+    for trace in record.traces:
+        if key := record.rows.get(trace.execution, {}).get("one_off_key"):
+            of_keys[trace.job, key].append(trace)
+    for (name, key), traces in of_keys.items():
+        yield from (
+            f"{name} ran as {crowd} at once, for the key {key}" for crowd in _crowds(record, traces, 1)
+        )
 
 
 def semaphore(record):
     """Its users are found by its name, in whichever company they are."""
     for name, limit in record.semaphores.items():
         users = {key for key, job in with_steps(record.jobs).items() if name in job.get("semaphores", ())}
-        yield from (f"{name} admits {limit}, but {crowd} held it" for crowd in _crowds(record, users, limit))
+        crowds = _crowds(record, _of_jobs(record, users), limit)
+        yield from (f"{name} admits {limit}, but {crowd} held it" for crowd in crowds)
 
 
 def concurrency(record):
     for slug, limit in record.companies.items():
         own = with_steps({name: job for name, job in record.jobs.items() if job.get("company") == slug})
-        yield from (f"{slug} may have {limit}, but ran {crowd}" for crowd in _crowds(record, own, limit))
+        crowds = _crowds(record, _of_jobs(record, own), limit)
+        yield from (f"{slug} may have {limit}, but ran {crowd}" for crowd in crowds)
+
+
+def held(record):
+    """What came due during a hold or a pause starts only after it."""
+    return _passed_while_shut(
+        record, lambda name, job: {f"hold:{job.get('company') or 'default'}", f"pause:{name}"}
+    )
+
+
+def waits(record):
+    """Nothing starts unapproved, nor while its file is missing. A check here is `test -e FILE`."""
+
+    def files(name, job):
+        wait_for = job.get("wait_for", {})
+        return {f"file:{wait_for.get('file') or wait_for.get('check', '').removeprefix('test -e ')}"}
+
+    yield from _passed_while_shut(record, files)
+    jobs = with_steps(record.jobs)
+    for trace in record.traces:
+        needs_it = "approval" in jobs[trace.job].get("wait_for", {})
+        if needs_it and trace.lines[0] < record.approvals.get(trace.execution, math.inf):
+            yield f"#{trace.execution} of {trace.job} started with no approval"
+
+
+def _passed_while_shut(record, gates_of):
+    jobs = with_steps(record.jobs)
+    for trace in record.traces:
+        if trace.lines and (row := record.rows.get(trace.execution)):
+            gates = gates_of(trace.job, jobs[trace.job])
+            for gate, _, (shut, opening), line in record.closures:
+                if gate in gates and shut < row["due_at"] < opening and trace.lines[0] < line:
+                    yield f"#{trace.execution} of {trace.job} started in spite of {gate}"
+
+
+def one_offs(record):
+    """Each runs for the last time that it was given, unless it was cancelled: then it does not run."""
+    newest, times, cancelled = {}, {}, {}
+    for answer, job, key, at, execution in record.calls:
+        if answer == "scheduled":
+            newest[job, key], times[execution] = execution, {at}
+            cancelled.setdefault(execution, {False})
+        elif (execution := newest.get((job, key))) is None:
+            continue
+        elif answer == "maybe-scheduled":
+            times[execution].add(at)
+        elif answer == "cancelled":
+            cancelled[execution] = {True}
+        elif cancelled[execution] == {False}:
+            cancelled[execution] = {True, False}
+    for key in times:
+        if not (row := record.rows.get(key)):
+            yield f"#{key} was scheduled, and is not in history"
+        elif row["scheduled_at"] not in times[key]:
+            yield f"#{key} of {row['job_name']} was for {row['scheduled_at']}, and not for {times[key]}"
+        elif (row["reason"] == "cancelled") not in cancelled[key] or not (
+            row["started_at"] or row["reason"] in ("cancelled", "no_handler")
+        ):
+            yield f"#{key} of {row['job_name']} is {row['status']} ({row['reason']})"
 
 
 def stuck(record):
     for key, row in record.rows.items():
-        if row["status"] in ("PREPARING", "RUNNING"):
+        if row["status"] in ("SCHEDULED", "PREPARING", "RUNNING"):
             yield f"#{key} of {row['job_name']} is still {row['status']}"
 
 
@@ -196,18 +289,25 @@ def _failed(row):
     return row["status"] == "FAIL" or row["reason"] in ("timeout", *_CUT_SHORT)
 
 
+def _is_one_off(row):
+    return row.get("one_off_key") is not None
+
+
 def _slot_of(record, trace):
     """A task or a request knows only its execution."""
     return trace.slot or record.rows.get(trace.execution, {}).get("scheduled_at")
 
 
-def _crowds(record, jobs, limit):
+def _of_jobs(record, names):
+    return [trace for trace in record.traces if trace.job in names]
+
+
+def _crowds(record, traces, limit):
     changes = []
-    for trace in record.traces:
-        if trace.job in jobs:
-            freeze = frozen_in(record, trace)
-            if lines := [line for line in trace.lines if not freeze or line < freeze.first_line]:
-                changes += [(lines[0], False, trace.execution), (lines[-1], True, trace.execution)]
+    for trace in traces:
+        freeze = frozen_in(record, trace)
+        if lines := [line for line in trace.lines if not freeze or line < freeze.first_line]:
+            changes += [(lines[0], False, trace.execution), (lines[-1], True, trace.execution)]
     alive = []
     for _, ends, execution in sorted(changes):
         if ends:
@@ -223,9 +323,13 @@ RULES = {
     for find in (
         started_twice,
         unaccounted,
+        early,
         overlap,
         semaphore,
         concurrency,
+        held,
+        waits,
+        one_offs,
         stuck,
         untrue,
         attempts,

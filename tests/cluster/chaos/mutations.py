@@ -6,11 +6,14 @@ import os
 from orchestration import transitions
 from orchestration.claiming import semaphore_queue
 from orchestration.claiming.gates.gate import Admit
+from orchestration.claiming.gates.held import HeldGate
 from orchestration.claiming.gates.overlap import OverlapGate
+from orchestration.claiming.gates.wait_for import WaitForGate
 from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.scheduling import misfires
 from orchestration.worker.lease import Lease
+from orchestration.worker.tickets import Tickets
 
 
 def semaphores():
@@ -22,6 +25,20 @@ def overlap():
     start = transitions.start
     OverlapGate.verdict = lambda *_: Admit()
     transitions.start = lambda runs, *rest: start([run._replace(exclusive=False) for run in runs], *rest)
+
+
+def holds():
+    """Also the pauses."""
+    HeldGate.verdict = lambda *_: Admit()
+
+
+def waits():
+    WaitForGate.verdict = lambda *_: Admit()
+
+
+def tickets():
+    """A pool process runs all that it was offered, also what has been taken back."""
+    Tickets.take, Tickets.take_all = lambda _: True, lambda _: 1
 
 
 def isolation():

@@ -6,14 +6,31 @@ from datetime import UTC, datetime
 
 from tests.cluster.chaos.checker import Record, Violation, check
 from tests.cluster.chaos.request_server import RequestServer
-from tests.cluster.chaos.workload import COMPANIES, JOBS, SEMAPHORES, SHARED_SEMAPHORES
+from tests.cluster.chaos.workload import (
+    BARE_HANDLER,
+    CLIENTS_JOBS,
+    COMPANIES,
+    JOBS,
+    SEMAPHORES,
+    SHARED_SEMAPHORES,
+)
 from tests.cluster.replication import ReplicatedPostgres
 from tests.cluster.rig import QUICK, Cluster
 from tests.cluster.services import PgBouncer, RabbitMQ
 from tests.support.servers import Postgres
 from tests.support.waiting import wait_until
 
-GUARDS = ("semaphores", "overlap", "isolation", "accounting", "closing", "finality")
+GUARDS = (
+    "semaphores",
+    "overlap",
+    "isolation",
+    "accounting",
+    "closing",
+    "finality",
+    "holds",
+    "waits",
+    "tickets",
+)
 _SETTINGS = {
     **QUICK,
     "MULTI_TENANT_ENABLED": "true",
@@ -21,16 +38,17 @@ _SETTINGS = {
     "AGENDA_PROCESSES": 8,
     "AGENDA_MISFIRE_GRACE": 5,
     "AGENDA_DRAIN_GRACE": 1,
-    "AGENDA_JOB_MODULES": "tests.cluster.jobs,tests.cluster.chaos.labels",
+    "AGENDA_JOB_MODULES": "tests.cluster.jobs,tests.cluster.chaos.labels,tests.cluster.chaos.shortcuts",
 }
 _LIVE = "SELECT COUNT(*) FROM orchestration_execution WHERE finished_at IS NULL"
 _PAUSE = (
     "from scheduler_project import Scheduler; [Scheduler(slug).pause(own) for slug, own in {names}.items()]"
 )
+_CLIENT = "from tests.cluster.chaos import client; client.work({seed})"
 
 
 @contextmanager
-def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=False):
+def working_cluster(without=(), jobs=JOBS, size=3, *, seed=0, rabbitmq=False, pgbouncer=False):
     settings = dict(_SETTINGS)
     if without:
         settings["AGENDA_JOB_MODULES"] += ",tests.cluster.chaos.mutations"
@@ -47,6 +65,8 @@ def working_cluster(without=(), jobs=JOBS, size=3, *, rabbitmq=False, pgbouncer=
         for server in cluster.servers:
             server.piped = True
         cluster.start().site.apply(_job_file(cluster, list(map(requests.aim, jobs))))
+        if all(job in jobs for job in CLIENTS_JOBS):
+            cluster.client = cluster.site.start("manage", "shell", "-c", _CLIENT.format(seed=seed))
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster
 
@@ -64,8 +84,10 @@ def _job_file(cluster, jobs):
 
 def conclude(cluster, jobs=JOBS, patience=180):
     """With every fault repaired: see that all servers work again, stop the triggers, and check the record."""
-    for job in jobs:
-        cluster.evidence.release(job["name"])
+    for name in ("client", BARE_HANDLER, *(job["name"] for job in jobs)):
+        cluster.evidence.release(name)
+    if cluster.client:
+        cluster.client.wait_until(lambda: cluster.evidence.notes("client-settled"), patience)
     idle = _idle_servers(cluster, patience)
     anchors = cluster.site.query(
         "SELECT c.slug, j.name, t.anchor FROM triggers_trigger t JOIN triggers_job j ON j.id = t.job_id "
@@ -80,12 +102,15 @@ def conclude(cluster, jobs=JOBS, patience=180):
     cluster.site.query("UPDATE triggers_job SET paused = false")
     _let_it_finish(cluster, patience)
     record = Record(
-        jobs={job["name"]: job for job in jobs},
+        jobs={job["name"]: job for job in jobs} | {BARE_HANDLER: {}},
         semaphores=SEMAPHORES | SHARED_SEMAPHORES,
         companies={slug: limit for slug, limit in COMPANIES.items() if limit},
         slots={row["name"]: (row["anchor"], until) for row in anchors},
         traces=cluster.evidence.traces(),
         freezes=cluster.evidence.freezes(),
+        closures=cluster.evidence.closures(),
+        calls=cluster.evidence.calls(),
+        approvals=cluster.evidence.approvals(),
         rows={row["id"]: row for row in cluster.history()},
     )
     return record, [*check(record), *(Violation("stuck", f"{name} runs nothing any more") for name in idle)]

@@ -7,16 +7,40 @@ def _each_second(misfire="run_once"):
     return [{"every": "1s", "misfire": misfire}]
 
 
-SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2, "ledger": 1}
+SEMAPHORES = {"pair": 2, "turn": 1, "vault": 1, "mixed": 2, "ledger": 1, "line": 1}
 SHARED_SEMAPHORES = {"across": 2}
 # Each company's `concurrency`. A job is the default company's, unless it has the key `company`.
 COMPANIES = {"default": None, "branch": 3}
 _OFTEN = {"overlap": "allow", "triggers": _each_second()}
-_ACROSS = {"semaphores": ["across"], "when_full": "wait", **_OFTEN}
+_WAITS = {"when_full": "wait", **_OFTEN}
+_ACROSS = {"semaphores": ["across"], **_WAITS}
 # Longer than `offline_after`, so that a run which is not stopped is still there when it is given up.
 _LONG = 14
+# The client makes and removes this file, and asks for one-offs of this handler, which has no saved job.
+FLAG, BARE_HANDLER = "flag", "witness"
+
+# What the client uses. It takes part in any run that has all of these.
+CLIENTS_JOBS = [
+    function("keyed", tags=["A", "B"], overlap="queue", triggers=_each_second()),
+    function("burst", tags=["C", "A"], overlap="allow"),
+    function("burst-in-line", tags=["B", "C"], semaphores=["line"]),
+    {"name": "no-handler", "python": "missing"},
+    command("approved", tags=["C", "B"], wait_for={"approval": "operator"}, **_OFTEN),
+    function("after-file", tags=["A", "C"], wait_for={"file": FLAG}, semaphores=["line"], **_WAITS),
+    command(
+        "after-check",
+        tags=["B", "A"],
+        wait_for={"check": f"test -e {FLAG}", "every": 1},
+        start_deadline=10,
+        **_OFTEN,
+    ),
+    *(command(f"branch-{tag}", 0.2, company="branch", tags=[tag], **_OFTEN) for tag in "AB"),
+]
 
 JOBS = [
+    *CLIENTS_JOBS,
+    # Enough that are due together, and quick, for one pool process to be offered them all.
+    *(function(f"quick-{number}", tags=["B", "C"], **_OFTEN) for number in range(4)),
     function("allow", 0.2, tags=["A", "B"], **_OFTEN),
     command("forbid", 1.4, tags=["A", "B", "C"], triggers=_each_second()),
     function("queue", 0.2, tags=["B", "C"], overlap="queue", triggers=_each_second("run_all")),
@@ -49,11 +73,13 @@ JOBS = [
         for company, kind, tags in (("default", function, "AC"), ("branch", command, "BC"))
         for tag in tags
     ),
-    *(command(f"branch-{tag}", 0.2, company="branch", tags=[tag], **_OFTEN) for tag in "AB"),
     {
         "name": "branch-steps",
         "company": "branch",
-        "steps": [command("left", 0.2, tags=["A"]), command("right", 0.2, tags=["C"])],
+        "steps": [
+            command("left", 0.2, tags=["A"]),
+            command("right", 0.2, tags=["C"], wait_for={"file": FLAG}),
+        ],
         **_OFTEN,
     },
     {
