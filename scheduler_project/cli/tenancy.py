@@ -88,7 +88,9 @@ def _tell_contents(state: CompanyDeletion) -> None:
 def concurrency(slug: str, limit: str) -> None:
     """Let a company have at most LIMIT runs at once in the whole cluster. `none` lifts the limit."""
     runs = None if limit.strip().lower() == "none" else click.INT(limit)
-    local_scheduler(slug).set_concurrency(runs)
+    scheduler = local_scheduler(slug)
+    scheduler.set_concurrency(runs)
+    slug = scheduler.company
     say(f"{slug} has no limit." if runs is None else f"{slug} has at most {counted(runs, 'run')} at once.")
 
 

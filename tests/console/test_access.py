@@ -8,11 +8,11 @@ from django.contrib.auth.models import Permission, User
 from django.db import transaction
 from django.test import Client
 
-from executors.models import FeatureFloor
+from executors.models import Executor, FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ROUTES
 from tests.console.conftest import an_execution, url
-from triggers.models import Job
+from triggers.models import Job, Semaphore
 
 RANKS = ("viewer", "operator", "admin", "server", "superuser")
 NO_TRIGGERS = {"triggers-TOTAL_FORMS": 0, "triggers-INITIAL_FORMS": 0}
@@ -214,6 +214,25 @@ def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, thin
         if route.name in ("run", "pause", "stop", "run_again", "replay", "dismiss", "clone", "delete_jobs"):
             outsider.post(address(route, things, "globex"), forms[route.name][1])
     assert stored() == before
+
+
+def test_no_page_tells_who_else_holds_a_shared_semaphore_or_waits_for_it(signed_in, things):
+    FeatureFloor.objects.get_or_create(level=1)
+    Scheduler("acme").save_semaphore("sefaz", 2, shared=True)
+    sefaz = Semaphore.objects.get(name="sefaz").pk
+    server = Executor.objects.get(uuid=things.online)
+    for slug, name in (("acme", "report"), ("globex", "payroll")):
+        triggers = [{"every": "1m"}]
+        Scheduler(slug).save_job(
+            {"name": name, "command": "true", "semaphores": ["sefaz"], "triggers": triggers}
+        )
+        Scheduler(slug).set_concurrency(5)
+        an_execution(name, "PREPARING", company=slug, executor=server, gate=f"shared:{sefaz}")
+    an_execution("payroll", "RUNNING", company="globex", executor=server, held=[sefaz])
+    member = signed_in("admin", server_access=True)
+    pages = {route.name: member.get(address(route, things)).text for route in ROUTES if route.name in PAGES}
+    assert all("sefaz" in pages[name] for name in ("semaphores", "forecast"))
+    assert [name for name, page in pages.items() if "globex" in page.lower() or "payroll" in page] == []
 
 
 def test_every_change_needs_a_session_and_a_csrf_token(signed_in, things):

@@ -14,6 +14,7 @@ from orchestration.claiming.claimer import Claimer
 from orchestration.housekeeping import expiry
 from orchestration.models import Execution
 from orchestration.runtime import sql
+from orchestration.scheduling.due_one_offs import prepare_due
 from scheduler_project import Scheduler
 from scheduler_project.facade.overview import Overview
 from tests.orchestration.test_semaphore_line import move_to_another_executor
@@ -172,6 +173,62 @@ def test_a_run_of_steps_takes_no_place_and_each_step_does(cluster):
         [step] = start_all(cluster) + start_all(cluster)
         cluster.finish(step)
     assert view("acme", whole).status == "SUCCESS"
+
+
+def test_one_offs_take_their_companys_places_and_can_be_moved_or_cancelled_in_its_line(cluster):
+    acme = Scheduler("acme")
+    acme.set_concurrency(1)
+    ask("acme-plain")
+    [holder] = start_all(cluster)
+    moved, cancelled, bare = (
+        acme.run(name, key=key).id for name, key in (("acme-once", "a"), ("acme-once", "b"), ("known", "c"))
+    )
+    prepare_due(database_now())
+    assert not start_all(cluster)
+    assert {view("acme", key).reason_code for key in (moved, cancelled, bare)} == {"company_limit"}
+    assert acme.run("acme-once", key="a").id == moved
+    assert acme.cancel("acme-once", key="b")
+    prepare_due(database_now())
+    cluster.finish(holder)
+    for key in (bare, moved):
+        [run] = start_all(cluster)
+        assert run.id == key
+        cluster.finish(run)
+
+
+def test_a_claimer_that_has_shut_a_line_follows_a_limit_that_is_changed_or_removed(cluster):
+    acme, globex, claimer = Scheduler("acme"), Scheduler("globex"), Claimer(cluster.boot)
+
+    def started_at_its_next_survey():
+        claimer.backlog.woken()
+        for pace in (claimer.backlog._survey_pace, claimer.backlog.pool.pace, claimer.backlog.loop.pace):
+            pace.rested_at = 0
+        claimer.backlog.survey_if_due()
+        return [run for runs in iter(lambda: claimer.claim(AMPLE), None) for run in runs]
+
+    acme.set_concurrency(1)
+    ask("acme-plain", 6)
+    ask("globex-sync", 6)
+    assert sorted(companies_of(started_at_its_next_survey())) == ["acme", "globex"]
+
+    acme.set_concurrency(3)
+    acme.save_semaphore("sefaz", 3, shared=True)
+    more = started_at_its_next_survey()
+    assert sorted(companies_of(more)) == ["acme", "acme", "globex", "globex"]
+
+    acme.set_concurrency(1)
+    acme.save_semaphore("sefaz", 1, shared=True)
+    for run in more:
+        cluster.finish(run)
+        claimer.released(run)
+    assert not started_at_its_next_survey()
+
+    acme.set_concurrency(None)
+    cluster.apply(job("globex-sync", overlap="allow"), job("globex-once"), scheduler=globex)
+    for slug in ("acme", "initech"):
+        Scheduler(slug).delete([f"{slug}-sync", f"{slug}-once"])
+    acme.delete_semaphore("sefaz", shared=True)
+    assert sorted(companies_of(started_at_its_next_survey())) == ["acme"] * 3 + ["globex"] * 3
 
 
 def test_a_company_at_its_limit_keeps_no_shared_place_idle(cluster):
