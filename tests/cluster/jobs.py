@@ -12,7 +12,7 @@ from tests.cluster.evidence import NO_SLOT, TICK, Evidence
 
 
 @job("witness")
-def witness(ctx, seconds=0, fail_first=0, dies=False):
+def witness(ctx, seconds=0, fail_first=0, dies=False, note=None):
     who = (ctx.execution_id, ctx.job, ctx.attempt, ctx.executor, ctx.scheduled_at.isoformat())
     leave_evidence(*who, seconds=seconds, fail_first=fail_first, dies=dies)
 

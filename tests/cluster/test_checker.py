@@ -46,6 +46,10 @@ def record():
         ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", at(2), 1, "b", [60], "ok"))),
         ({"started twice"}, lambda r: r.traces.append(Trace(2, "job", None, 1, "b", [], "ok"))),
         ({"unaccounted"}, lambda r: r.slots.update(job=(at(1), at(3)))),
+        (
+            set(),
+            lambda r: (r.slots.update(job=(at(2), at(3))), r.jobs["job"].update(triggers=[{"every": "2s"}])),
+        ),
         ({"early"}, lambda r: r.rows[2].update(started_at=at(1.99))),
         ({"overlap"}, lambda r: r.traces[0].lines.append(40)),
         ({"stuck"}, lambda r: r.rows[1].update(status="RUNNING")),

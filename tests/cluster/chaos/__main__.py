@@ -13,24 +13,32 @@ import click
 from tests.cluster.chaos.checker import RULES, Violation, accounts_of_slots, frozen_in
 from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import GUARDS, conclude, working_cluster
+from tests.cluster.chaos.workload import due_every
 
 
 @click.command(help=__doc__)
 @click.option("--faults", type=click.IntRange(1), default=200, show_default=True)
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="By default, a new one.")
+@click.option(
+    "--every",
+    type=click.IntRange(1, 10),
+    default=1,
+    show_default=True,
+    help="Seconds between a job's slots. Raise it on a machine that cannot keep up.",
+)
 @click.option("--without", type=click.Choice(GUARDS), multiple=True, help="Take this guard out first.")
 @click.option("--often", multiple=True, metavar="TEXT", help="Deal the faults with this in their name more.")
 @click.option("--rabbitmq", is_flag=True, help="In place of Redis.")
 @click.option("--pgbouncer", is_flag=True, help="In front of PostgreSQL, in transaction mode.")
 @click.option("--keep", is_flag=True, help="Keep the logs, evidence and history of a run that passes too.")
-def main(faults, seed, without, often, keep, **services):
-    began = time.monotonic()
+def main(faults, seed, every, without, often, keep, **services):
+    began, jobs = time.monotonic(), due_every(every)
     click.echo(f"Seed {seed}. Starting the database, the broker and three servers.")
-    with working_cluster(without, seed=seed, **services) as cluster:
+    with working_cluster(without, jobs, seed=seed, **services) as cluster:
         storm = Storm(cluster, seed, faults, _say, often)
         storm.blow()
         click.echo("All is repaired. Waiting for the cluster to settle.")
-        record, violations = conclude(cluster)
+        record, violations = conclude(cluster, jobs)
         violations += [Violation("stuck", detail) for detail in storm.gave_up]
         logs = cluster.site.logs(last=10**9)
         shortcuts = _shortcuts(cluster.evidence, record)
@@ -40,6 +48,8 @@ def main(faults, seed, without, often, keep, **services):
     _table("Reloads", {end: logs.count(f"supervisor.{end}") for end in ("reloaded", "reload_failed")})
     slots = Counter(_fate(rows) for _, _, rows in accounts_of_slots(record))
     _table(f"{slots.total()} slots, of which {slots['started'] / slots.total():.0%} started", slots)
+    if slots["started"] < slots.total() / 2:
+        click.echo("Most faults met a cluster that was behind. Raise --every, or use a quieter machine.")
     gates = Counter(f"times shut: {closure.gate}" for closure in record.closures)
     calls = Counter(f"one-offs {call.answer}" for call in record.calls)
     _table("The client", {**gates, **calls, "approvals": len(record.approvals)})

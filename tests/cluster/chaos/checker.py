@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tests.cluster.evidence import Call, Closure, Freeze, Trace
+from tests.cluster.evidence import EACH_SECOND, Call, Closure, Freeze, Trace
 
 SECOND = timedelta(seconds=1)
 # A machine that thaws needs a moment to stop what was given up: in time, and in lines of evidence.
@@ -24,7 +24,7 @@ class Violation(NamedTuple):
 
 @dataclass
 class Record:
-    """`slots` has, for each job that fires every second, its first slot and the time up to which it fired."""
+    """`slots` has, for each job that has a trigger, its first slot and the time up to which it fired."""
 
     jobs: Mapping[str, Mapping]
     semaphores: Mapping[str, int]
@@ -72,10 +72,13 @@ def accounts_of_slots(record):
         if row["attempt"] == 1 and not _is_one_off(row):
             count = row["reason_values"]["count"] if row["reason"] == "missed_span" else 1
             for n in range(count):
-                accounts[row["job_name"], row["scheduled_at"] + n * SECOND].append(row)
+                accounts[row["job_name"], row["scheduled_at"] + n * _period(record, row["job_name"])].append(
+                    row
+                )
     for job, (first, until) in record.slots.items():
         pauses = [one.at_most for one in record.closures if one.gate == f"pause:{job}"]
-        for slot in (first + n * SECOND for n in range((until - first) // SECOND + 1)):
+        period = _period(record, job)
+        for slot in (first + n * period for n in range((until - first) // period + 1)):
             if accounts[job, slot] or not any(began <= slot <= ended for began, ended in pauses):
                 yield job, slot, accounts[job, slot]
 
@@ -287,6 +290,11 @@ def frozen_in(record, trace):
 
 def _failed(row):
     return row["status"] == "FAIL" or row["reason"] in ("timeout", *_CUT_SHORT)
+
+
+def _period(record, job):
+    [trigger] = record.jobs[job].get("triggers") or EACH_SECOND
+    return int(trigger["every"].removesuffix("s")) * SECOND
 
 
 def _is_one_off(row):

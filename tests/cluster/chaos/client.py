@@ -84,12 +84,18 @@ def _use_a_key(scheduler, dice):
 
 
 def _ask_for_a_burst(scheduler, dice):
-    time.sleep(dice.uniform(0.5, 2))
+    """The next comes when this one is over, so that they cannot pile up on a slow machine."""
+    time.sleep(dice.uniform(0.3, 1.5))
     job, count = dice.choices([("burst", 6), ("burst-in-line", 6), ("no-handler", 1)], [5, 4, 1])[0]
     at = datetime.now(UTC) + timedelta(seconds=0.3)
     runs = [{"params": dice.choice(_IN_A_BURST) if job == "burst" else {}, "at": at} for _ in range(count)]
-    for execution in _answer(partial(scheduler.run_many, job, runs)):
+    made = _answer(partial(scheduler.run_many, job, runs))
+    for execution in made:
         _evidence.write("one-off", "scheduled", job, "-", at.isoformat(), execution)
+    while not (
+        _answer(partial(scheduler.execution, made[-1])).finished_at or _evidence.is_released("client")
+    ):
+        time.sleep(0.5)
 
 
 def _shut_for_a_moment(gate, shut, open_again, dice):

@@ -65,7 +65,7 @@ def working_cluster(without=(), jobs=JOBS, size=3, *, seed=0, rabbitmq=False, pg
         for server in cluster.servers:
             server.piped = True
         cluster.start().site.apply(_job_file(cluster, list(map(requests.aim, jobs))))
-        if all(job in jobs for job in CLIENTS_JOBS):
+        if {job["name"] for job in jobs} >= {job["name"] for job in CLIENTS_JOBS}:
             cluster.client = cluster.site.start("manage", "shell", "-c", _CLIENT.format(seed=seed))
         wait_until(cluster.evidence.traces, message=cluster.site.logs)
         yield cluster

@@ -44,7 +44,7 @@ JOBS = [
     function("allow", 0.2, tags=["A", "B"], **_OFTEN),
     command("forbid", 1.4, tags=["A", "B", "C"], triggers=_each_second()),
     function("queue", 0.2, tags=["B", "C"], overlap="queue", triggers=_each_second("run_all")),
-    function("replace", 1.4, tags=["C", "A"], overlap="replace", triggers=_each_second()),
+    function("replace", 2.4, tags=["C", "A"], overlap="replace", triggers=_each_second()),
     function("long", _LONG, tags=["B", "A"], triggers=_each_second("skip")),
     *(function(f"abort-{tag}", 0.8, tags=[tag], semaphores=["pair"], **_OFTEN) for tag in "ABC"),
     *(
@@ -62,7 +62,7 @@ JOBS = [
     task("task-long", _LONG, tags=["A", "C"], triggers=_each_second()),
     request("request-allow", 0.6, tags=["A", "B"], rerun_if_lost=True, **_OFTEN),
     request("request-retry", fail_first=1, tags=["B", "C"], retries={"attempts": 3, "delay": 1}, **_OFTEN),
-    request("request-replace", 1.4, tags=["B", "A"], overlap="replace", triggers=_each_second()),
+    request("request-replace", 2.4, tags=["B", "A"], overlap="replace", triggers=_each_second()),
     request("request-long", _LONG, tags=["A", "C"], triggers=_each_second()),
     *(
         kind(f"{kind.__name__}-wait", 0.2, tags=[tag], semaphores=["mixed"], when_full="wait", **_OFTEN)
@@ -108,3 +108,11 @@ JOBS = [
         "triggers": _each_second(),
     },
 ]
+
+
+def due_every(seconds, jobs=JOBS):
+    """The same jobs, as a lighter load."""
+    return [
+        job | {"triggers": [trigger | {"every": f"{seconds}s"} for trigger in job.get("triggers", ())]}
+        for job in jobs
+    ]
