@@ -12,6 +12,7 @@ from executors.errors import Refused, phrase
 from executors.models import Company
 from orchestration import transitions
 from orchestration.models import Execution, Hold
+from orchestration.scheduling import one_offs
 from orchestration.states import Cause, Outcome, Reason, Status
 from triggers.catalog.batches import batches
 from triggers.models import Trigger
@@ -63,6 +64,12 @@ def skip_waiting(company: Company, until: datetime, now: datetime, by: str) -> i
     # A rerun is due when its run is found lost, which after a restore is long after that run began.
     was_due = Q(due_at__lte=until) | Q(cause=Cause.RERUN, previous__started_at__lte=until)
     waiting = Execution.objects.filter(was_due, company=company, status=Status.PREPARING)
-    ids = list(waiting.order_by("id").select_for_update(of=["self"]).values_list("id", flat=True))
+    # These first: one that a Beat routes meanwhile is then among the others.
+    not_routed = one_offs.to_come(company.pk).filter(due_at__lte=until)
+    ids = [
+        key
+        for rows in (not_routed, waiting)
+        for key in rows.order_by("id").select_for_update(of=["self"]).values_list("id", flat=True)
+    ]
     skipped = Outcome(Status.SKIPPED, Reason.CANCELLED, {"by": by})
     return sum(transitions.reject(batch, skipped) for batch in batches(ids))

@@ -205,6 +205,16 @@ class TestHold:
         assert [run.id for run in engine.work()] == [later]
         assert [view.id for view in engine.scheduler.dead_letters()] == [lost.id]
 
+    def test_a_skip_takes_the_one_offs_that_were_due_though_no_beat_has_routed_them(self, engine):
+        now = database_now()
+        engine.apply(job("a"))
+        engine.scheduler.hold()
+        earlier, later = (engine.run("a", at=now + hours * HOUR) for hours in (1, 3))
+        for key in (earlier, later):
+            Execution.objects.filter(pk=key).update(due_at=engine.row(key).due_at - 3 * HOUR)
+        assert engine.scheduler.end_hold(skip_until=now - HOUR).skipped == 1
+        assert [engine.state(key)[0] for key in (earlier, later)] == ["SKIPPED", "PREPARING"]
+
     def test_a_skip_that_could_mislead_is_refused_and_the_hold_stays(self, engine):
         now = database_now()
         engine.apply(job("a", {"every": "1h"}), now=now - 2 * HOUR)
