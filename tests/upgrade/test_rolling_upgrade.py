@@ -25,6 +25,7 @@ JOBS = [
     function("retry", fail_first=1, tags=["A", "C"], retries={"attempts": 2, "delay": 1}, **_BUSY),
     command("parent", tags=["A", "B"], **_BUSY),
     command("child", tags=["C"], after=["parent"], overlap="allow"),
+    function("with-data"),
     command("by-hand", overlap="allow"),
 ]
 STEPS = {
@@ -43,12 +44,21 @@ NEEDS_THE_NEW_VERSION = [
     _job(command="true", wait_for={"approval": "operator"}),
     _job(command="true", env={"KEY": {"secret": "KEY", "prefix": "Bearer "}}),
     _job(command="true", alerts=[{"to": "ops@example.com", "done_by": "1h"}]),
+    *(
+        _job(command="true", alerts=[{"to": "ops@example.com", "events": [event]}])
+        for event in ("aborted", "approval_needed", "succeeded")
+    ),
+    _job(command="true", alerts=[{"to": "ops@example.com", "language": "pt-BR"}]),
     _job(http={"url": "https://127.0.0.1:1", "verify": False}),
+    _job(http={"url": "https://127.0.0.1:1", "success": [404]}),
     ("POST", "/apply", {"calendars": {"banks": {"country": "BR", "optional": ["Carnaval"]}}}),
     ("POST", "/apply", {"shared": {"alerts": [{"to": "ops@example.com", "events": ["executor_offline"]}]}}),
     ("POST", "/apply", {"shared": {"semaphores": {"sefaz": 10}}}),
     ("PUT", "/company/concurrency", {"limit": 100}),
     ("POST", "/jobs/by-hand/run", {"key": "once"}),
+    ("POST", "/jobs/with-data/run", {"data": {"note": {"secret": "KEY"}}}),
+    ("PUT", "/secrets/files", {"value": "mysql://127.0.0.1:1/files", "connection": True}),
+    ("PUT", "/shared/secrets/HOOK", {"value": "http://127.0.0.1:1/hook"}),
     ("POST", "/silences", {"duration": "1h", "reason": "Upgrade"}),
     ("PUT", "/hold", {"duration": "1s"}),
 ]

@@ -293,7 +293,7 @@ def _failed(row):
 
 
 def _period(record, job):
-    [trigger] = record.jobs[job].get("triggers") or EACH_SECOND
+    [trigger] = record.jobs.get(job, {}).get("triggers") or EACH_SECOND
     return int(trigger["every"].removesuffix("s")) * SECOND
 
 
