@@ -8,7 +8,7 @@ from tests.cluster.chaos import faults
 from tests.cluster.chaos.checker import SECOND, with_steps
 from tests.cluster.chaos.storm import Storm
 from tests.cluster.chaos.trial import conclude, working_cluster
-from tests.cluster.chaos.workload import CLIENTS_JOBS, COMPANIES
+from tests.cluster.chaos.workload import CLIENTS_JOBS, COMPANIES, due_every
 from tests.cluster.conftest import show_logs_of
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, command, function, task
 from tests.cluster.evidence import request as http_job
@@ -26,14 +26,19 @@ def were_alive_together(traces):
 
 @pytest.mark.timeout(900)
 def test_a_short_storm_breaks_no_promise(request):
-    with working_cluster() as cluster:
+    jobs = due_every(2)
+    wanted = {
+        name for name, job in with_steps({job["name"]: job for job in jobs}).items() if "steps" not in job
+    }
+    wanted -= {"serial/rescue", "no-handler"}
+    with working_cluster(jobs=jobs) as cluster:
         storm = Storm(show_logs_of(cluster, request), seed=7, count=15, say=print)
         storm.blow()
-        record, violations = conclude(cluster)
-        assert not violations, cluster.site.logs()
+        for job in jobs:
+            cluster.evidence.release(job["name"])
+        wait_until(lambda: {trace.job for trace in cluster.evidence.traces()} >= wanted, 300, interval=0.5)
+        assert not conclude(cluster, jobs)[1], cluster.site.logs()
     assert not storm.gave_up
-    wanted = {name for name, job in with_steps(record.jobs).items() if "steps" not in job}
-    assert {trace.job for trace in record.traces} >= wanted - {"serial/rescue", "no-handler"}
 
 
 @pytest.mark.slow

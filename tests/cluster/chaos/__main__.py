@@ -83,8 +83,9 @@ def _shortcuts(evidence, record):
         "offered runs that one process took after another": sum(taken - 1 for taken, _ in offers),
         "offered runs that were taken back": sum(others for _, others in offers),
         "commits that stored a result and started the next run": len(evidence.notes("handed-over")),
+        # Such a row is dated at its due time.
         "slots whose row was made ahead": sum(
-            row["cause"] == "schedule" and row["prepared_at"] < row["due_at"] for row in record.rows.values()
+            row["cause"] == "schedule" and row["prepared_at"] == row["due_at"] for row in record.rows.values()
         ),
     }
 
