@@ -242,9 +242,14 @@ class TestStopping:
         assert [process for process in processes if is_alive(process)] == []
 
     def test_a_timeout_asks_politely_first(self, server):
-        key = server.begin(command="trap 'echo bye; exit 0' TERM; sleep 600 & wait", timeout="1s")
-        run = server.when(key)
-        assert (run.status, run.reason_code, server.logs(key)) == ("INTERRUPTED", "timeout", "bye\n")
+        def once_its_trap_was_set():
+            """On a busy machine, the shell may not get that far within the second."""
+            script = "trap 'echo bye; exit 0' TERM; echo set; sleep 600 & wait"
+            run = server.outcome(command=script, timeout="1s")
+            return run.output and run
+
+        run = wait_until(once_its_trap_was_set)
+        assert (run.status, run.reason_code, run.output) == ("INTERRUPTED", "timeout", "set\nbye\n")
         assert run.duration >= 1
         assert run.dead_letter
 

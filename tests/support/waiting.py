@@ -1,12 +1,18 @@
 import time
 
 
-def wait_until(condition, timeout=60, message=None, *, interval=0.05):
+def wait_until(condition, timeout=60, message=None, *, interval=None):
     """Poll until `condition()` is truthy, and return that. `message` may be a function, called on failure."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - began
+        if waited > timeout:
             what = message() if callable(message) else message or "the condition did not come true"
             raise AssertionError(f"After {timeout:g} s: {what} (last value: {value!r})")
-        time.sleep(interval)
+        time.sleep(_pause_after(waited) if interval is None else interval)
     return value
+
+
+def _pause_after(waited):
+    """It grows, since twenty queries a second take a quarter of a core from what is being waited for."""
+    return min(max(waited / 8, 0.05), 0.2)
