@@ -4,7 +4,7 @@ The process that saves a job may not have the code, so each executor reports who
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from executors.errors import phrase
@@ -14,6 +14,9 @@ from triggers import handlers
 from triggers.specs import Fault, Invalid, JobSpec
 from triggers.specs.faults import MOST_FAULTS
 
+# The `companies` and the `handlers` of each executor.
+Reports = Iterable[tuple[list[str], dict[str, Any]]]
+
 
 def report(tasks: Sequence[str]) -> dict[str, Any]:
     """What this process's code offers, as `Executor.handlers` has it."""
@@ -22,9 +25,9 @@ def report(tasks: Sequence[str]) -> dict[str, Any]:
     return {"python": sorted(registered), "task": sorted(tasks), OWNERS: owners}
 
 
-def offered_to(company: str) -> dict[str, list[str]]:
+def offered_to(company: str, already_read: Reports | None = None) -> dict[str, list[str]]:
     """By kind of job: what the code of this company's executors offers it."""
-    reports = _reports_for(company)
+    reports = _reports_for(company, already_read)
     python, tasks = ({name for one in reports for name in one.get(kind, ())} for kind in ("python", "task"))
     return {"python": sorted(python - _closed_to(company, reports)), "task": sorted(tasks)}
 
@@ -49,8 +52,9 @@ def check(company: str, jobs: Sequence[JobSpec]) -> None:
         raise Invalid(faults[:MOST_FAULTS])
 
 
-def _reports_for(company: str) -> list[dict[str, Any]]:
-    rows = Executor.objects.values_list("companies", "handlers")
+def _reports_for(company: str, rows: Reports | None = None) -> list[dict[str, Any]]:
+    if rows is None:
+        rows = Executor.objects.values_list("companies", "handlers")
     return [one for serves, one in rows if not serves or company in serves]
 
 
@@ -60,8 +64,7 @@ def _closed_to(company: str, reports: list[dict[str, Any]]) -> set[str]:
     for one in reports:
         for name, owner in one.get(OWNERS, {}).items():
             owners[name].add(owner)
-    handlers.import_job_modules()
-    for name, handler in handlers.registered().items():
+    for name, handler in handlers.importable().items():
         # For a handler that is open here, a report may only be that of older code. The call checks again.
         owners[name].add(handler.company or company)
     return {name for name, companies in owners.items() if company not in companies}

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from triggers.specs import JobSpec
 
 Function = TypeVar("Function", bound="Callable[Concatenate[JobContext, ...], object]")
+# A saved job's name, a handler's name, or a function that has `@job`.
+JobOrHandler = str | Callable[..., object]
 
 _RULES = ("cron", "every", "at", "business_day")
 _TRIGGER_KEYS = (
@@ -60,7 +62,9 @@ class Handler:
     def call(
         self, context: "JobContext", args: Sequence[Any], params: Mapping[str, Any], *, lenient: bool
     ) -> object:
-        """A value that does not convert is refused or, if `lenient`, passed as it is with a warning."""
+        """Refuses parameters that do not fit. If `lenient`, it passes them as they are, with a warning."""
+        if not lenient:
+            self.parameters.check_names(args, params)
         if args or params:
             args, params, faults = self.parameters.convert(args, params)
             if faults and not lenient:
@@ -129,12 +133,15 @@ def find(handler: Callable[..., object] | str) -> Handler:
 
 
 def if_importable(name: str) -> Handler | None:
+    return _handlers.get(name) or importable().get(name)
+
+
+def importable() -> dict[str, Handler]:
     """A server that only schedules may be unable to import `job_modules`, and need not."""
     from django.conf import settings
 
-    if name not in _handlers:
-        _try_to_import(settings.AGENDA.job_modules)
-    return _handlers.get(name)
+    _try_to_import(settings.AGENDA.job_modules)
+    return _handlers
 
 
 @cache

@@ -9,6 +9,7 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any, NamedTuple, get_type_hints
 
+from django.utils.functional import Promise
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
@@ -135,6 +136,8 @@ class _Parameter:
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """Dates, UUIDs, decimals, enums and models in the form that is stored. The rest stays as it is."""
+    if not isinstance(values, Mapping):
+        raise Refused(phrase("Parameters are a mapping of names to values."))
     return {name: _as_json(name, value) for name, value in values.items()}
 
 
@@ -142,7 +145,7 @@ def _as_json(name: str, value: object) -> object:
     if value is None or type(value) in (str, int, float, bool):
         return value
     try:
-        plain = to_jsonable_python(value, round_trip=True)
+        plain = to_jsonable_python(value, round_trip=True, fallback=_lazy_text)
     except (TypeError, ValueError):
         return value  # The check of what can be stored names it.
     if plain != value and _BLANKED in json.dumps(plain):
@@ -153,3 +156,10 @@ def _as_json(name: str, value: object) -> object:
             )
         )
     return plain
+
+
+def _lazy_text(value: object) -> str:
+    """What `gettext_lazy` or `reverse_lazy` gives, in the language of the call."""
+    if isinstance(value, Promise):
+        return str(value)
+    raise TypeError(type(value).__name__)

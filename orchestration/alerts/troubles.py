@@ -12,11 +12,11 @@ from orchestration.alerts.incidents import BATCH, Trouble
 from orchestration.alerts.messages import attempt, moment
 from orchestration.alerts.rules import Rules
 from orchestration.models.alerts import Event, Incident
-from orchestration.models.execution import Execution
+from orchestration.models.execution import FOR_ALERTING, Execution
 from orchestration.models.one_offs import PREPARED
 from orchestration.reason_wording import as_phrase
 from orchestration.runtime import live_rows
-from orchestration.states import CALLED_OFF, Reason, Status, WaitLine
+from orchestration.states import CALLED_OFF, Reason, Status
 from triggers.models import AlertRule
 
 _EVENTS: dict[str, Event] = {
@@ -29,16 +29,14 @@ _WHILE_PAUSED = timedelta(minutes=1)
 _LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
 
 
-def unreported() -> QuerySet[Execution]:
+def flagged() -> QuerySet[Execution]:
     """The order keeps it on its own index, whatever the statistics say."""
-    return Execution.objects.filter(Q(parent=None) | Q(gate=WaitLine.APPROVAL), unreported=True).order_by(
-        "id"
-    )
+    return Execution.objects.filter(FOR_ALERTING).order_by("id")
 
 
-def take_unreported() -> list[Execution]:
+def take_flagged() -> list[Execution]:
     """One batch of what the engine has flagged. The flags are cleared."""
-    rows = list(unreported().select_for_update(skip_locked=True)[:BATCH])
+    rows = list(flagged().select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
     return rows
 

@@ -54,7 +54,7 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
         offline = troubles.executors_offline(now) if judge_executors else ()
         return list(chain(troubles.running_long(now), offline))
 
-    flagged = bool(troubles.unreported().values_list("id")[:1])
+    flagged = bool(troubles.flagged().values_list("id")[:1])
     awaited = full_check and troubles.awaiting_success(now).exists()
     seen = full_check and bool(ongoing())
     slots = open_slots.unnoted(now) if full_check else []
@@ -66,7 +66,7 @@ def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = Tru
     with locking(_IDLE_TIMEOUT):
         if not _take_turn():
             return 0
-        rows = troubles.take_unreported() if flagged else []
+        rows = troubles.take_flagged() if flagged else []
         endings = troubles.bad_endings(rows, now)
         slots += open_slots.of_flagged(rows, now)
         open_slots.note(slots)

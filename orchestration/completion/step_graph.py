@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from orchestration.states import Reason, Values
+from orchestration.states import Reason, Status, Values
 from triggers.specs import folded
 
 
@@ -49,6 +49,18 @@ def in_order(nodes: Sequence[Node]) -> list[Node]:
     by_name = {node["name"]: node for node in nodes}
     order = TopologicalSorter({node["name"]: node["after"] for node in nodes})
     return [by_name[name] for name in order.static_order()]
+
+
+def execution_ids(nodes: Sequence[Node], last_attempts: Mapping[str, Any]) -> dict[str, int]:
+    """The execution that stands for each step that has one: the kept one, or else its last attempt."""
+    kept = {node["name"]: node["kept"] for node in nodes if "kept" in node}
+    return {name: row.id for name, row in last_attempts.items()} | kept
+
+
+def successes(nodes: Sequence[Node], last_attempts: Mapping[str, Any]) -> dict[str, int]:
+    """As `execution_ids`, of the steps that have succeeded."""
+    succeeded = {name: row for name, row in last_attempts.items() if row.status == Status.SUCCESS}
+    return execution_ids(nodes, succeeded)
 
 
 def progress(nodes: Sequence[Node], ended: Mapping[str, bool]) -> Progress:

@@ -5,11 +5,10 @@ from typing import Any
 
 from executors import companies, secrets
 from executors.errors import Refused, phrase
-from orchestration.completion import steps
+from orchestration.completion import step_graph, steps
 from orchestration.models import Execution
 from orchestration.running import results
 from orchestration.running.run import Run
-from orchestration.states import Status
 from triggers import references
 from triggers.references import Input
 from triggers.specs import folded
@@ -71,14 +70,20 @@ class _Inputs:
 
     def _result_of(self, step: str) -> Any:
         node = next(node for node in self._graph["steps"] if folded(node["name"]) == step)
-        key = node.get("kept") or steps.last_attempts([self._parent_id])[self._parent_id][node["name"]].id
-        row = Execution.objects.filter(pk=key).values_list("status", "result", "sealed_result").first()
-        if row is None or row[0] != Status.SUCCESS:
+        succeeded = step_graph.successes([node], steps.last_attempts([self._parent_id])[self._parent_id])
+        row = (
+            Execution.objects.filter(pk=succeeded.get(node["name"], 0))
+            .only("result", "sealed_result")
+            .first()
+        )
+        if row is None:
             raise Refused(
                 phrase("it needs the result of the step {step}, which did not succeed.", step=node["name"])
             )
-        if not row[2]:
-            return json.loads(row[1] or "null")
-        sealed = json.loads(secrets.decrypt(row[2], phrase("in the result of {step}", step=node["name"])))
+        if not row.sealed_result:
+            return json.loads(row.result or "null")
+        sealed = json.loads(
+            secrets.decrypt(row.sealed_result, phrase("in the result of {step}", step=node["name"]))
+        )
         self.secrets.update(sealed["secrets"])
         return json.loads(sealed["result"])

@@ -159,8 +159,6 @@ def _earlier_successes(attempt: Execution) -> dict[str, int]:
         if earlier.status == Status.SUCCESS:
             break
         if earlier.graph:
-            kept = {node["name"]: node["kept"] for node in earlier.graph["steps"] if "kept" in node}
-            rows = last_attempts([earlier.pk])[earlier.pk].values()
-            return kept | {row.step: row.id for row in rows if row.status == Status.SUCCESS}
+            return step_graph.successes(earlier.graph["steps"], last_attempts([earlier.pk])[earlier.pk])
         attempt = earlier
     return {}

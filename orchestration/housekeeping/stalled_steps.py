@@ -7,6 +7,7 @@ from django.db.models import Q
 from executors.locking import locking
 from orchestration.completion import steps
 from orchestration.models import Execution
+from orchestration.models.execution import FOR_ITS_RUN
 from orchestration.runtime import live_rows, sql
 from orchestration.states import Status
 
@@ -15,8 +16,7 @@ _BATCH = 100
 
 def advance(now: datetime) -> None:
     """Those with a step that ended without starting, those past their timeout, and those told to stop."""
-    # One that is flagged while it waits is for alerting, which tells of the approval that it needs.
-    ended = Execution.objects.filter(unreported=True, parent__isnull=False, gate="").order_by("id")
+    ended = Execution.objects.filter(FOR_ITS_RUN).order_by("id")
     while ended.values_list("id")[:1]:
         with locking(settings=sql.BRIEF_LOCK_WAITS):
             rows = dict(ended.select_for_update(skip_locked=True).values_list("id", "parent_id")[:_BATCH])

@@ -5,8 +5,14 @@ from django.utils.translation import gettext_lazy as _
 from executors.models import Company, Executor
 from orchestration.models.one_offs import HAS_A_LIVE_KEY, IS_LIVE, KEY_PHASE, as_filter
 from orchestration.models.slot_search import FarFromSlot
-from orchestration.states import SCHEDULED, Cause, Routing, Status
+from orchestration.states import SCHEDULED, Cause, Routing, Status, WaitLine
 from triggers.models import Job, Trigger
+
+# Alerting has yet to look at it: it ended badly, was missed or is of interest to a rule, or it has begun to
+# wait for an approval. Only the last can be true of a step.
+FOR_ALERTING = Q(Q(parent=None) | Q(gate=WaitLine.APPROVAL), unreported=True)
+# A step that has ended, and whose run of steps has yet to be carried forward.
+FOR_ITS_RUN = Q(unreported=True, parent__isnull=False, gate="")
 
 
 class Execution(models.Model):
@@ -113,8 +119,7 @@ class Execution(models.Model):
     traceparent = models.CharField(max_length=55, blank=True, db_default="")
 
     dead_letter = models.BooleanField(db_default=False)
-    # It ended badly, was missed or is of interest to a rule, and alerting has not looked at it yet.
-    # Of a step: its run has not.
+    # A flag that its reader clears. `FOR_ALERTING` and `FOR_ITS_RUN` say who that is.
     unreported = models.BooleanField(db_default=False)
 
     class Meta:

@@ -1,5 +1,6 @@
 """Calls a Python handler or a Celery task in this process, and says how it ended."""
 
+import contextlib
 import logging
 import os
 import traceback
@@ -19,7 +20,8 @@ from orchestration.runtime.python_internals import overwrite_variable
 from orchestration.states import SUCCESS, Outcome, Reason
 from triggers import handlers
 
-_OWN_FILES = (__file__, calling.__file__, handlers.__file__, tasks.__file__)
+# Their frames lead to the job or to a hook, and are left out of its traceback.
+_OWN_FILES = (__file__, calling.__file__, handlers.__file__, tasks.__file__, contextlib.__file__)
 
 
 def call(

@@ -18,21 +18,27 @@ from executors.errors import Refused, phrase
 from orchestration import transitions
 from orchestration.models import Execution
 from orchestration.models.one_offs import HAS_A_LIVE_KEY, as_filter
-from orchestration.runtime.sql import NOW
+from orchestration.runtime.sql import NOW, either
 from orchestration.states import SCHEDULED, Outcome, Reason, Status
 from triggers.models import Job
 
 _FEATURE_LEVEL = 1
 _BATCH = 5000
 
+_REPORTS = either(
+    "json_agg(json_build_array(companies, handlers))::text",
+    "json_group_array(json_array(json(companies), json(handlers)))",
+)
 # One statement for all that scheduling must know. It gives a row, with no id, even if there is no such job.
 _LOOK_UP = f"""
 SELECT j.*,
+  EXISTS (SELECT 1 FROM executors_company WHERE id = %(company)s AND deleted_at IS NULL) AS company_exists,
+  CASE WHEN %(with_reports)s AND j.id IS NULL THEN (SELECT {_REPORTS} FROM executors_executor) END AS reports,
   EXISTS (SELECT 1 FROM executors_featurefloor WHERE level >= {_FEATURE_LEVEL}) AS floor_is_set,
   EXISTS (SELECT 1 FROM executors_executor x WHERE x.alive_until > {NOW}
           AND NOT EXISTS (SELECT 1 FROM executors_boot WHERE id = x.boot_id)) AS first_release_runs
 FROM (SELECT 1) one LEFT JOIN triggers_job j
-  ON j.company_id = %s AND j.name = %s AND j.parent_id IS NULL AND NOT j.for_handler
+  ON j.company_id = %(company)s AND j.name = %(name)s AND j.parent_id IS NULL AND NOT j.for_handler
 """
 
 
@@ -45,19 +51,26 @@ class Wanted(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What one-offs run: a saved job, or else the handler `name`. The rest is for `require_feature`."""
+    """What one-offs run: a saved job, or else the handler `name`."""
 
     company_id: int
     name: str
     job: Job | None
+    # Each executor's `companies` and `handlers`, if they were asked for and there is no such job.
+    reports: list[tuple[list[str], dict[str, Any]]]
+    # These two are for `require_feature`.
     floor_is_set: bool
     first_release_runs: bool
 
 
-def look_up(company_id: int, name: str) -> Target:
-    """Its `job` is the saved one of exactly that name, if there is one."""
-    row: Any = Job.with_steps.raw(_LOOK_UP, [company_id, name])[0]
-    return Target(company_id, name, row if row.pk else None, row.floor_is_set, row.first_release_runs)
+def look_up(company_id: int, name: str, *, with_reports: bool) -> Target | None:
+    """Its `job` is the saved one of exactly that name, if there is one. None if the company is gone."""
+    values = {"company": company_id, "name": name, "with_reports": with_reports}
+    row: Any = Job.with_steps.raw(_LOOK_UP, values)[0]
+    if not row.company_exists:
+        return None
+    job, reports = row if row.pk else None, json.loads(row.reports or "[]")
+    return Target(company_id, name, job, reports, row.floor_is_set, row.first_release_runs)
 
 
 def require_feature() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from orchestration.completion.step_graph import Node, node_of
+from orchestration.completion.step_graph import Node, node_of, successes
 from orchestration.models import Execution
 from orchestration.states import LIVE, Status
 from orchestration.timing import durations
@@ -34,9 +34,9 @@ class Outlooks:
         begun = [run for run in runs if run.graph]
         self._of_jobs = durations.of_jobs(set(job_ids) - self._nodes.keys())
         self._of_steps = durations.of_steps({*self._nodes, *(run.job_id or 0 for run in begun)})
-        self._steps: dict[int | None, dict[str | None, Execution]] = defaultdict(dict)
+        self._steps: dict[int | None, dict[str, Execution]] = defaultdict(dict)
         for row in Execution.objects.filter(parent__in=begun).order_by("attempt").only(*_OF_A_STEP):
-            self._steps[row.parent_id][row.step] = row
+            self._steps[row.parent_id][row.step or ""] = row
 
     def of(self, job_id: int, attempts: Sequence[Execution]) -> Outlook:
         """`attempts` come oldest first. With none that is live, it is as if one were to begin now."""
@@ -47,8 +47,7 @@ class Outlooks:
         if not (nodes := earlier if is_running else self._nodes.get(job_id)):
             return Outlook(self._in(self._remaining(last, self._of_jobs.get(job_id, 0))))
         rows = self._steps[begun.pk] if begun else {}
-        done = {node["name"] for node in earlier if "kept" in node}
-        done |= {name for name, row in rows.items() if name and row.status == Status.SUCCESS}
+        done = successes(earlier, rows)
         remaining = {
             name: self._remaining(rows.get(name), self._of_steps.get((job_id, name), 0))
             for node in nodes

@@ -1,8 +1,10 @@
 """The `agenda` command. A command's module is imported only when that command is asked for."""
 
 import gc
+import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -106,6 +108,7 @@ class Agenda(click.Group):
             if "--help" in rest:
                 ctx.with_resource(startup.throwaway_settings())
             startup.start_django(lean=entry.lean)
+            ctx.with_resource(_without_the_engines_log())
         if entry.traced:
             from scheduler_project.monitoring import telemetry
 
@@ -126,6 +129,17 @@ class Agenda(click.Group):
             if failure := failure_for(error):
                 raise failure from None
             raise
+
+
+@contextmanager
+def _without_the_engines_log() -> Iterator[None]:
+    """A command that ends an execution says so in its own words."""
+    log = logging.getLogger("orchestration.runtime.instrumentation")
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
 
 
 def _config_first(args: list[str]) -> list[str]:

@@ -59,6 +59,11 @@ class Core:
             raise companies.unknown_company(company.slug)
         return company
 
+    def _forget_company(self) -> None:
+        """It was deleted since it was looked up, or the transaction that made it was rolled back."""
+        self._found = None
+        vars(self).pop("_company", None)
+
     def _acting_in(self, company: Company) -> Self:
         return type(self)(company, actor=self.actor)
 

@@ -42,18 +42,23 @@ class Explanation(View):
 
 
 class Move(View):
-    """A job that runs on an executor now, and where it would go. With no `to` it would be stranded."""
+    """A job that runs on an executor now, and where it would go. With no `to` it would be stranded.
+
+    For a step, `job` is JOB/STEP and `step_of` is that JOB.
+    """
 
     company: str
     job: str
+    step_of: str | None
     to: str | None
     tag: str | None
 
     @classmethod
-    def of(cls, company: str, job: str, after: Route) -> Self:
+    def of(cls, company: str, job: str, step_of: str | None, after: Route) -> Self:
         return cls(
             company=company,
             job=job,
+            step_of=step_of,
             to=after.executor.name if after.executor else None,
             tag=after.tag or None,
         )
@@ -97,16 +102,23 @@ class Explaining(Cluster):
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
         routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
         moves = {}
-        for company_id, name, tags, fallback, handler in (
-            *jobs.values_list("company_id", "name", "tags", "fallback_to_primary", handler_of()),
+        for company_id, name, step_of, tags, fallback, handler in (
+            *jobs.values_list(
+                "company_id", "name", "parent__name", "tags", "fallback_to_primary", handler_of()
+            ),
             *triggers.values_list(
-                "job__company_id", "job__name", "tags", "job__fallback_to_primary", handler_of("job__")
+                "job__company_id",
+                "job__name",
+                "job__parent__name",
+                "tags",
+                "job__fallback_to_primary",
+                handler_of("job__"),
             ),
         ):
             current, instead = routes(company_id, tuple(tags), fallback, handler)
             if current and current.id == gone:
                 moves[company_id, name, instead.queue] = Move.of(
-                    before.companies[company_id].slug, name, instead
+                    before.companies[company_id].slug, name, step_of, instead
                 )
         return sorted(moves.values(), key=lambda move: (move.to is not None, move.company, move.job))
 

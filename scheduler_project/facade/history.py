@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 
 from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Executor
+from orchestration.completion import step_graph
 from orchestration.completion.steps import last_attempts
 from orchestration.models import Execution, OutputChunk
 from orchestration.models.one_offs import PREPARED
@@ -21,8 +22,9 @@ from orchestration.states import LIVE, SCHEDULED, Status, StatusName
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.execution_views import ExecutionView, OutputView, StepView, read_cursor
 from scheduler_project.facade.step_lines import StepLines
-from triggers import catalog
+from triggers import catalog, handlers
 from triggers.catalog import Names
+from triggers.handlers import JobOrHandler
 from triggers.models import Job
 from triggers.specs import folded, normalised
 from triggers.specs.text import is_storable
@@ -43,7 +45,7 @@ class Selection(NamedTuple):
 class History(Core):
     def history(
         self,
-        job: str | None = None,
+        job: JobOrHandler | None = None,
         *,
         limit: int = 50,
         status: StatusName | Sequence[StatusName] = (),
@@ -65,7 +67,8 @@ class History(Core):
         moments = (since, until, scheduled_since, scheduled_until)
         if any(moment and moment.utcoffset() is None for moment in moments):
             raise Refused(phrase("`since` and `until` need a time zone or an offset."))
-        rows, jobs = self._selection(job) if job else Selection(self._executions())
+        name = handlers.name_of(job) if callable(job) else job
+        rows, jobs = self._selection(name) if name else Selection(self._executions())
         if since:
             rows = rows.filter(prepared_at__gte=since)
         if until:
@@ -77,7 +80,7 @@ class History(Core):
         return self._newest(parts, limit, statuses, executor, before, jobs)
 
     def dead_letters(
-        self, job: str | None = None, *, limit: int = 50, before: str | None = None
+        self, job: JobOrHandler | None = None, *, limit: int = 50, before: str | None = None
     ) -> list[ExecutionView]:
         """Last attempts that failed, timed out, were cut short or lost, or had no handler."""
         return self.history(job, limit=limit, before=before, dead_letters=True)
@@ -102,18 +105,17 @@ class History(Core):
         """Those of a run that has begun, in the order in which the job listed them then."""
         run = self._execution(execution_id)
         nodes = run.graph["steps"] if run.graph else []
-        own = {name: row.id for name, row in last_attempts([run.pk])[run.pk].items()}
-        ids = [node.get("kept") or own.get(node["name"], 0) for node in nodes]
-        views = {view.id: view for view in self._views(self._executions().filter(pk__in=ids))}
+        ids = step_graph.execution_ids(nodes, last_attempts([run.pk])[run.pk])
+        views = {view.id: view for view in self._views(self._executions().filter(pk__in=ids.values()))}
         return [
             StepView(
                 name=node["name"],
                 after=node["after"],
                 when=node["when"],
                 kept="kept" in node,
-                execution=views.get(key),
+                execution=views.get(ids.get(node["name"], 0)),
             )
-            for node, key in zip(nodes, ids, strict=True)
+            for node in nodes
         ]
 
     def wait(self, execution_id: int, timeout: float | None = None) -> ExecutionView:
@@ -133,24 +135,12 @@ class History(Core):
 
     def output(self, execution_id: int, position: int = 0) -> OutputView:
         """What the run has printed, from that position on."""
-        # Read first: all output is stored before the status becomes final.
-        complete = self._execution(execution_id).finished_at is not None
-        chunks = OutputChunk.objects.filter(execution_id=execution_id, position__gte=position)
-        pieces = []
-        with self._in_own_language():
-            for start, text in chunks.order_by("position").values_list("position", "text"):
-                if start > position:
-                    pieces.append(
-                        "\n[… " + _("%(count)s characters left out") % {"count": start - position} + " …]\n"
-                    )
-                pieces.append(text)
-                position = start + len(text)
-        return OutputView(text="".join(pieces), position=position, complete=complete)
+        return self._output_of(self._execution(execution_id), position)
 
     def logs(self, execution_id: int) -> str:
         """A run of steps has the output of each, with the step's name before every line."""
-        if self._execution(execution_id).graph is None:
-            return self.output(execution_id).text
+        if (row := self._execution(execution_id)).graph is None:
+            return self._output_of(row, 0).text
         attempts = self._attempts_of_steps(execution_id)
         return "".join(StepLines(step).feed(self.output(key), last=True) for key, step in attempts)
 
@@ -165,20 +155,35 @@ class History(Core):
         told: set[int] = set()
         own = OutputView(text="", position=0, complete=False)
         while not own.complete:
-            own = self.output(execution_id, own.position)
-            if on_wait:
+            row = self._execution(execution_id)
+            own = self._output_of(row, own.position)
+            if on_wait and (row.graph or row.status == Status.PREPARING):
                 waiting = self._executions().filter(Q(pk=execution_id) | Q(parent_id=execution_id), IN_A_WAIT)
                 for view in self._views(waiting.exclude(pk__in=told)):
                     told.add(view.id)
                     on_wait(view)
             text = own.text
-            for key, step in self._attempts_of_steps(execution_id):
+            for key, step in self._attempts_of_steps(execution_id) if row.graph else ():
                 if not (lines := labellers.setdefault(key, StepLines(step))).complete:
                     text += lines.feed(self.output(key, lines.position))
             if text:
                 yield text
             elif not own.complete:
                 time.sleep(_POLL_INTERVAL)
+
+    def _output_of(self, row: Execution, position: int) -> OutputView:
+        """The row is read first, since all output is stored before its status becomes final."""
+        chunks = OutputChunk.objects.filter(execution_id=row.pk, position__gte=position)
+        pieces = []
+        with self._in_own_language():
+            for start, text in chunks.order_by("position").values_list("position", "text"):
+                if start > position:
+                    pieces.append(
+                        "\n[… " + _("%(count)s characters left out") % {"count": start - position} + " …]\n"
+                    )
+                pieces.append(text)
+                position = start + len(text)
+        return OutputView(text="".join(pieces), position=position, complete=row.finished_at is not None)
 
     def _attempts_of_steps(self, execution_id: int) -> list[tuple[int, str]]:
         begun = self._executions().filter(parent_id=execution_id, started_at__isnull=False)
@@ -210,8 +215,12 @@ class History(Core):
         except NotFound:
             if steps := self._versions_of_step(name):
                 return Execution.objects.filter(job_id__in=steps)
-            # History outlives its job.
-            if is_storable(name) and (left := self._executions().filter(job_name=normalised(name))).exists():
+            if not is_storable(name):
+                raise
+            # History outlives its job, and a handler needs none.
+            left = self._executions().filter(job_name=normalised(name))
+            handler = handlers.registered().get(normalised(name))
+            if (handler and handler.serves(self.company)) or left.exists():
                 return left
             raise
 

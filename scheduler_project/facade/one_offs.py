@@ -1,6 +1,6 @@
 """Runs that a program asks for at a time of its own, and may move or cancel by a key."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, TypedDict
@@ -10,7 +10,7 @@ from asgiref.sync import sync_to_async
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 
-from executors import encoding
+from executors import companies, encoding
 from executors.errors import Forbidden, NotFound, Refused, phrase, suggestion
 from executors.models import Role
 from orchestration.models import Execution
@@ -22,6 +22,7 @@ from scheduler_project.facade.history import History
 from scheduler_project.facade.run_params import RunParams
 from triggers import catalog, handler_access, handlers
 from triggers.catalog import handler_rows
+from triggers.handlers import JobOrHandler
 from triggers.models import Job, Kind
 from triggers.specs import normalised
 from triggers.specs.text import LONGEST_NAME, is_storable
@@ -30,8 +31,8 @@ LONGEST_KEY = 200
 # Every zone can show the times between these, and a start deadline can be added to them.
 _EARLIEST, _LATEST = datetime(1970, 1, 2, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
-# A saved job's name, a handler's name, or a function that has `@job`.
-JobOrHandler = str | Callable[..., object]
+# A number or a UUID counts as its text.
+Key = str | int | UUID
 
 
 class OneOff(TypedDict, total=False):
@@ -40,17 +41,19 @@ class OneOff(TypedDict, total=False):
     params: Mapping[str, Any] | None
     data: Mapping[str, Any] | None
     at: datetime | None
-    key: str | None
+    key: Key | None
 
 
 class OneOffs(History, RunParams):
     def run_many(self, job: JobOrHandler, runs: Iterable[OneOff]) -> list[int]:
         """One-offs of one job or handler: all of them, or none. Gives their ids, in the same order."""
-        target, wanted = self._runnable(job), []
+        self._require(Role.OPERATOR)
+        target, wanted = self._target(job), []
+        self._require_right_to_run(target)
         definition = _definition_of(target)
         for place, one in enumerate(runs):
             try:
-                wanted.append(self._wanted(definition, one))
+                wanted.append(self._wanted(definition, _checked_item(one)))
             except Refused as error:
                 why = error.args[0] if len(error.args) == 1 else str(error)
                 kind = type(error) if isinstance(error, Forbidden) else Refused
@@ -62,18 +65,18 @@ class OneOffs(History, RunParams):
             self._audit_unless_from_code("one_off.scheduled", target.name, count=len(set(ids)))
         return ids
 
-    def cancel(self, job: JobOrHandler, *, key: str) -> bool:
+    def cancel(self, job: JobOrHandler, *, key: Key) -> bool:
         """Skip the one-off of that key, or its retry. False if none was waiting: a run goes on."""
         self._require(Role.OPERATOR)
-        name, key = _name_of(job), _checked_key(key)
+        company_id, name, key = self._company.pk, _name_of(job), _checked_key(key)
         # By the name as it is first, which also finds those whose job or handler is gone.
         if self._cancel(name, key):
             return True
-        known = self._target(job).name
-        return known != name and self._cancel(known, key)
+        known = self._target(job)
+        return (known.company_id, known.name) != (company_id, name) and self._cancel(known.name, key)
 
     def one_offs(
-        self, job: JobOrHandler | None = None, *, key: str = "", limit: int = 50, after: int | None = None
+        self, job: JobOrHandler | None = None, *, key: Key = "", limit: int = 50, after: int | None = None
     ) -> list[ExecutionView]:
         """Those that are not yet due, by job and then soonest first. `after` is the id of the last one seen.
 
@@ -81,12 +84,14 @@ class OneOffs(History, RunParams):
         """
         if limit < 1:
             raise Refused(phrase("The limit must be 1 or more."))
-        rows = one_offs.to_come(self._company.pk).order_by("job_name", "due_at", "id")
+        rows = one_offs.to_come(self._company.pk)
         if job:
-            name = _name_of(job)
-            is_awaited = bool(rows.filter(job_name=name).values_list("id")[:1])
-            rows = rows.filter(job_name=name if is_awaited else self._target(job).name)
-        if key.strip():
+            rows = rows.filter(job_name=_name_of(job))
+            if not rows.order_by("due_at").values_list("id")[:1]:  # Then it may be misspelt.
+                known = self._target(job)
+                rows = one_offs.to_come(known.company_id).filter(job_name=known.name)
+        rows = rows.order_by("job_name", "due_at", "id")
+        if key is not None and str(key).strip():
             key = _checked_key(key)
             exact = rows.filter(as_filter(HAS_A_LIVE_KEY), one_off_key=key)
             found = list(exact.order_by().values_list("id", flat=True))
@@ -102,16 +107,16 @@ class OneOffs(History, RunParams):
     async def arun_many(self, job: JobOrHandler, runs: Iterable[OneOff]) -> list[int]:
         return await sync_to_async(self.run_many)(job, runs)
 
-    async def acancel(self, job: JobOrHandler, *, key: str) -> bool:
+    async def acancel(self, job: JobOrHandler, *, key: Key) -> bool:
         return await sync_to_async(self.cancel)(job, key=key)
 
-    def _schedule(self, job: JobOrHandler, asked: OneOff, idempotency_key: str) -> ExecutionView:
-        target, by = self._runnable(job), self.actor.name[:200]
+    def _schedule(self, target: Target, asked: OneOff, idempotency_key: str) -> ExecutionView:
+        self._require_right_to_run(target)
         wanted = self._wanted(_definition_of(target), asked)
         if idempotency_key:
             return self._schedule_once(target, wanted, idempotency_key)
         with self._in_few_queries():
-            row = one_offs.schedule(target, wanted, by)
+            row = one_offs.schedule(target, wanted, self.actor.name[:200])
             self._audit_scheduled(row)
         return self._views([row])[0]
 
@@ -131,50 +136,50 @@ class OneOffs(History, RunParams):
         return self._views([row])[0]
 
     def _cancel(self, name: str, key: str) -> bool:
-        with self._changing():
+        with self._changing(Role.OPERATOR):
             ids = one_offs.cancel(self._company.pk, name, key, self.actor.name[:200])
             for execution_id in ids:
                 self._audit_unless_from_code("one_off.cancelled", name, execution=execution_id, key=key)
         return bool(ids)
 
-    def _runnable(self, job: JobOrHandler) -> Target:
-        self._require(Role.OPERATOR)
-        target = self._target(job)
-        if target.job is None:  # Otherwise an operator could run code that no admin has made a job of.
-            self._require(Role.ADMIN)
-        return target
+    def _require_right_to_run(self, target: Target) -> None:
+        """An operator may not run code that no admin has made a job of."""
+        self._require(Role.OPERATOR if target.job else Role.ADMIN)
 
     def _target(self, job: JobOrHandler) -> Target:
         """The saved job of that exact name, or the handler, or else the job that differs only in case."""
         name = _name_of(job)
-        with encoding.refusing_what_cannot_be_stored():
-            target = one_offs.look_up(self._company.pk, name)
+        target = self._look_up(name)
         if target.job and callable(job) and target.job.handler != f"{Kind.PYTHON}:{name}":
             raise Refused(
                 phrase("The job {name!r} does not run the handler of that name. Rename one.", name=name)
             )
-        if target.job:
+        if target.job or ((own := handlers.if_importable(name)) and own.serves(self.company)):
             return target
-        handlers.import_job_modules()
-        if (own := handlers.registered().get(name)) and own.serves(self.company):
-            return target
-        offered = handler_access.offered_to(self.company)["python"]
+        offered = handler_access.offered_to(self.company, target.reports)["python"]
         if name in offered:
             return target
         try:
             saved = catalog.find_job(self._company, name)
         except NotFound:
+            handlers.import_job_modules()  # If that fails, it is the likelier cause.
             known = {one.name for one in handlers.registered().values() if one.serves(self.company)}
-            if advice := suggestion(name, known.union(offered)):
-                raise NotFound(
-                    phrase("There is no job or handler named {name!r}.{advice}", name=name, advice=advice)
-                ) from None
-            raise
+            jobs = Job.objects.filter(company=self._company).values_list("name", flat=True)
+            raise _unknown(name, suggestion(name, known.union(offered, jobs))) from None
         return target._replace(name=saved.name, job=saved)
 
+    def _look_up(self, name: str) -> Target:
+        """An application may keep its `Scheduler` for longer than the company's row lasts."""
+        own = handlers.registered().get(name)
+        needs_reports = not (own and own.serves(self.company))
+        for _ in range(2):
+            with encoding.refusing_what_cannot_be_stored():
+                if target := one_offs.look_up(self._company.pk, name, with_reports=needs_reports):
+                    return target
+            self._forget_company()
+        raise companies.unknown_company(self.company)
+
     def _wanted(self, job: Job, asked: OneOff) -> Wanted:
-        if not isinstance(asked, Mapping) or asked.keys() - OneOff.__optional_keys__:
-            raise Refused(phrase("Expected a mapping with any of `params`, `data`, `at` and `key`."))
         key = asked.get("key")
         params = self._other_params(job, asked.get("params") or {}, asked.get("data") or {})
         return Wanted(params, _checked_time(asked.get("at")), "" if key is None else _checked_key(key))
@@ -201,15 +206,26 @@ def _definition_of(target: Target) -> Job:
 def _name_of(job: JobOrHandler) -> str:
     if isinstance(job, str):
         if len(name := normalised(job)) > LONGEST_NAME or not is_storable(name):
-            raise NotFound(
-                phrase("There is no job or handler named {name!r}.{advice}", name=job[:60], advice="")
-            )
+            raise _unknown(job[:60])
         return name
     return handlers.name_of(job)
 
 
+def _unknown(name: str, advice: str = "") -> NotFound:
+    return NotFound(phrase("There is no job or handler named {name!r}.{advice}", name=name, advice=advice))
+
+
+def _checked_item(item: OneOff) -> OneOff:
+    if not isinstance(item, Mapping):
+        raise Refused(phrase("Expected a mapping with any of `params`, `data`, `at` and `key`."))
+    if others := item.keys() - OneOff.__optional_keys__:
+        name = min(map(str, others))[:60]
+        raise Refused(phrase("{name!r} is none of `params`, `data`, `at` and `key`.", name=name))
+    return item
+
+
 def _checked_key(key: object) -> str:
-    typed = normalised(str(key)) if isinstance(key, str | int | UUID) else ""
+    typed = normalised(str(key)) if isinstance(key, Key) and not isinstance(key, bool) else ""
     if not 0 < len(typed) <= LONGEST_KEY or not is_storable(typed):
         raise Refused(phrase("A key is text of 1 to {most} characters.", most=LONGEST_KEY))
     return typed
@@ -218,7 +234,9 @@ def _checked_key(key: object) -> str:
 def _checked_time(at: object) -> datetime | None:
     if at is None:
         return None
-    if not isinstance(at, datetime) or at.utcoffset() is None:
+    if not isinstance(at, datetime):
+        raise Refused(phrase("`at` takes a datetime, not {kind}.", kind=type(at).__name__))
+    if at.utcoffset() is None:
         raise Refused(phrase("`at` needs a date and time with a time zone or an offset."))
     if at > _LATEST:
         raise Refused(phrase("`at` must be before the year {year}.", year=_LATEST.year))

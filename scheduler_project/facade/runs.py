@@ -21,8 +21,9 @@ from orchestration.states import SCHEDULED, Cause, Outcome, Reason, Status, Stat
 from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import with_status
-from scheduler_project.facade.one_offs import LONGEST_KEY, JobOrHandler, OneOffs
+from scheduler_project.facade.one_offs import LONGEST_KEY, Key, OneOffs
 from triggers import catalog, references
+from triggers.handlers import JobOrHandler
 from triggers.models import Job
 from triggers.specs.text import is_storable
 
@@ -47,7 +48,7 @@ class Runs(OneOffs):
         params: Mapping[str, Any] | None = None,
         *,
         at: datetime | None = None,
-        key: str | None = None,
+        key: Key | None = None,
         data: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> ExecutionView:
@@ -70,9 +71,14 @@ class Runs(OneOffs):
             raise Refused(
                 phrase("`key` replaces an execution, and `idempotency_key` keeps it. Give only one of them.")
             )
-        if at is None and key is None and (saved := self._saved_job(job)):
+        is_plain = at is None and key is None
+        # Version 0.1.0 ran the job that differs only in case, even if a handler has that exact name.
+        if is_plain and isinstance(job, str) and (saved := self._saved_job(job)):
             return self._run_now(saved, params or {}, data or {}, once)
-        return self._schedule(job, {"params": params, "data": data, "at": at, "key": key}, once)
+        target = self._target(job)
+        if is_plain and target.job:
+            return self._run_now(target.job, params or {}, data or {}, once)
+        return self._schedule(target, {"params": params, "data": data, "at": at, "key": key}, once)
 
     async def arun(
         self,
@@ -80,7 +86,7 @@ class Runs(OneOffs):
         params: Mapping[str, Any] | None = None,
         *,
         at: datetime | None = None,
-        key: str | None = None,
+        key: Key | None = None,
         data: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> ExecutionView:
@@ -149,11 +155,10 @@ class Runs(OneOffs):
                 self._audit("execution.dismissed", row.job_name, execution=row.pk)
         return len(dead)
 
-    def _saved_job(self, job: JobOrHandler) -> Job | None:
-        if isinstance(job, str):
-            with suppress(NotFound):
-                return catalog.find_job(self._company, job)
-        return self._target(job).job
+    def _saved_job(self, name: str) -> Job | None:
+        with suppress(NotFound):
+            return catalog.find_job(self._company, name)
+        return None
 
     def _run_now(
         self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any], idempotency_key: str

@@ -1,7 +1,7 @@
 """The engine inside a test, in the test's own database, on a clock that the test moves."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import Literal, Self
@@ -24,10 +24,9 @@ from scheduler_project.testing.executor import SteppedExecutor
 from scheduler_project.testing.in_process import EXECUTOR
 from scheduler_project.testing.runner import StandIn
 from triggers import handlers
+from triggers.handlers import JobOrHandler
 from triggers.models import Job
 from triggers.specs import folded
-
-JobOrHandler = str | Callable[..., object]
 
 
 class Simulation:

@@ -222,6 +222,8 @@ def test_every_link_on_the_screens_that_show_steps_leads_somewhere(engine, clien
 
     assert {page.status_code for page in pages.values()} == {200}
     assert "Used by 1 job<" in pages["semaphores/"].text
+    preview = pages[f"executors/{executor.uuid}/moves/"].context
+    assert (len(preview["moves"]) > 1, preview["moved"] + preview["stranded"]) == (True, 1)
     assert executor.running == 1
     links = {link for page in pages.values() for link in re.findall(r'href="(/admin/c/[^"]+)"', page.text)}
     assert url("job/?name=closing%2Fa") in links

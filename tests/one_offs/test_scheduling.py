@@ -10,7 +10,7 @@ from django.db import transaction
 from executors.access import Actor, Grant
 from executors.clock import database_now
 from executors.errors import Forbidden, NotFound, Refused
-from executors.models import FeatureFloor
+from executors.models import Company, FeatureFloor
 from orchestration.models import AuditEntry, Execution
 from scheduler_project import Scheduler
 from tests.one_offs.conftest import known, make_due, tomorrow
@@ -144,10 +144,11 @@ def test_a_time_in_the_past_runs_now_whatever_the_start_deadline(engine):
     ("options", "told"),
     [
         ({"at": datetime(2030, 1, 1)}, "time zone"),  # noqa: DTZ001
-        ({"at": "tomorrow"}, "date and time"),
+        ({"at": "tomorrow"}, "takes a datetime, not str"),
+        ({"key": "k", "params": [1]}, "mapping"),
         ({"at": datetime.max.replace(tzinfo=UTC)}, "year 9000"),
         ({"key": "k", "idempotency_key": "i"}, "only one"),
-        *(({"key": key}, "1 to 200") for key in (" ", "k" * 201, "a\0", ["k"])),
+        *(({"key": key}, "1 to 200") for key in (" ", "k" * 201, "a\0", ["k"], True)),
         ({"key": "k", "params": {"a": float("nan")}}, "NaN"),
     ],
 )
@@ -171,11 +172,50 @@ def test_what_is_neither_a_job_nor_a_handler_of_the_company_is_refused(engine):
         engine.scheduler.run(known, key="k")
 
 
-def test_a_handler_that_only_an_executor_has_can_be_named(engine):
+def test_a_handler_that_only_an_executor_has_can_be_named(engine, configure, django_assert_num_queries):
     handlers.registered().clear()
-    asked = engine.run("known")
+    configure(job_modules=("not_on_this_server",))
+    assert engine.scheduler.one_offs() == []
+    with django_assert_num_queries(3):
+        asked = Scheduler().run("known", key="k")
     make_due()
-    assert engine.claim().id == asked
+    assert engine.claim().id == asked.id
+    with pytest.raises(Refused, match="Cannot import not_on_this_server"):
+        engine.run("unknown", key="k")
+
+
+def test_a_scheduler_outlives_the_transaction_that_made_its_company(db):
+    """As one at the top of a module does, from test to test."""
+    for use in (
+        lambda kept: kept.run(known, at=tomorrow(), key="k") == Scheduler().one_offs()[0],
+        lambda kept: Scheduler().run(known, at=tomorrow()) == kept.one_offs(known)[0],
+        lambda kept: Scheduler().run(known, key="k") and kept.cancel(known, key="k"),
+    ):
+        kept = Scheduler()
+        with transaction.atomic():
+            kept.run(known, key="rolled back")
+            transaction.set_rollback(True)
+        with transaction.atomic():
+            Company.objects.create(slug="takes-its-id").delete()
+            assert use(kept)
+            transaction.set_rollback(True)
+
+
+def test_a_scheduler_whose_company_was_deleted_schedules_nothing(db, configure):
+    configure(multi_tenant_enabled=True)
+    Scheduler().add_company("acme")
+    acme = Scheduler("acme")
+    acme.run(known, at=tomorrow())
+    Company.objects.filter(slug="acme").update(deleted_at=database_now())
+    with pytest.raises(NotFound, match="no company 'acme'"):
+        acme.run(known, at=tomorrow())
+    assert Execution.objects.count() == 1
+
+
+def test_history_takes_a_handler_that_has_not_run_and_its_function(engine):
+    assert engine.scheduler.history("known") == []
+    asked = engine.scheduler.run(known)
+    assert engine.scheduler.history(known) == [asked]
 
 
 def test_a_bare_handler_is_for_an_admin_and_what_people_do_is_audited(engine):
@@ -205,6 +245,8 @@ def test_many_at_once_give_their_ids_in_order_or_none_is_written(scheduler):
     runs = [{"at": at, "key": key, "data": {"n": n}} for n, key in enumerate(["z", None, "b", None, "z"])]
     with pytest.raises(Refused, match=r"Run number 6: .* time zone"):
         scheduler.run_many(known, [*runs, {"at": at.replace(tzinfo=None)}])
+    with pytest.raises(Refused, match="Run number 1: 'kee' is none of"):
+        scheduler.run_many(known, [{"at": at, "kee": "a"}])
     assert scheduler.one_offs() == [old]
 
     ids = scheduler.run_many(known, iter(runs))

@@ -40,7 +40,7 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
     before = rows_read()
     assert not any(activity.look()[1:])
     expiry.excuse_waits(database_now())
-    assert not troubles.unreported().first()
+    assert not troubles.flagged().first()
     read = rows_read() - before
     assert read.total() < 60, str(read)
 

@@ -427,3 +427,11 @@ def test_any_graph_comes_to_an_end_in_its_order_and_resumes_to_a_success(seed):
     second = play(step_graph.resumed(nodes, dict.fromkeys(first, 1)), lambda: True)
     assert {*first, *second} >= play(nodes, lambda: True).keys()
     assert not [node for node in nodes if node["when"] == "success" and node["name"] in first & second.keys()]
+
+
+def test_following_a_plain_execution_asks_nothing_about_steps(engine, django_assert_num_queries):
+    engine.apply(job("plain"))
+    key = engine.run("plain")
+    engine.work()
+    with django_assert_num_queries(2):
+        assert list(engine.scheduler.follow(key, on_wait=print)) == []

@@ -5,8 +5,9 @@ from datetime import date, timedelta
 from uuid import UUID
 
 import pytest
+from django.utils.functional import lazystr
 
-from scheduler_project import Refused, Scheduler, job
+from scheduler_project import Refused, Scheduler, around_job, job
 from scheduler_project.testing import Simulation
 from triggers import handlers
 
@@ -88,6 +89,39 @@ def test_a_secret_is_checked_only_at_the_run(agenda, remind):
     Scheduler().run(remind, {"user_id": USER, "day": {"secret": "DAY"}})
     [ended] = agenda.run_due()
     assert (ended.status, "The parameter 'day' does not fit remind" in ended.reason) == ("FAIL", True)
+
+
+def test_a_lazy_text_is_stored_as_text(agenda, remind):
+    assert Scheduler().run(remind, {"user_id": USER, "day": lazystr(DAY)}).params["day"] == "2027-03-01"
+
+
+def test_a_name_is_checked_again_at_the_run(agenda, remind):
+    Scheduler().run(remind, {"user_id": USER, "day": DAY})
+    handlers.registered().clear()
+    job("remind")(lambda ctx, user_id, days: None)
+    [ended] = agenda.run_due()
+    assert "remind has no parameter 'day'. Did you mean 'days'?" in ended.reason
+
+
+def test_a_renamed_handlers_one_offs_can_be_replayed_once_its_old_name_is_back(agenda, remind):
+    Scheduler().run(remind, {"user_id": USER, "day": DAY})
+    handlers.registered().clear()
+    job("visits.remind")(remind)
+    assert [one.status for one in agenda.run_due()] == ["NO_JOBINFO"]
+
+    job("remind")(functools.partial(remind))
+    Scheduler().replay_dead_letters("remind")
+    assert [Scheduler().logs(one.id) for one in agenda.run_due()] == [f"{USER!r} {DAY!r}\n"]
+
+
+def test_the_traceback_of_a_hook_begins_in_the_hook(agenda, remind):
+    @around_job
+    def hook(ctx):
+        yield 1 / 0
+
+    asked = Scheduler().run(remind, {"user_id": USER, "day": DAY})
+    agenda.run_due()
+    assert Scheduler().logs(asked.id).splitlines()[1].endswith("in hook")
 
 
 def test_a_caller_without_the_code_checks_nothing(agenda, remind, configure):

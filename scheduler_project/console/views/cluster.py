@@ -24,7 +24,9 @@ def executors(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse
 def maintenance_preview(request: HttpRequest, scheduler: ConsoleScheduler, uuid: UUID) -> HttpResponse:
     executor = _among(scheduler.executors(), uuid)
     moves = scheduler.moves_without(str(uuid))
-    stranded = sum(move.to is None for move in moves)
+    # A job may be listed several times: for each step, and for each trigger that has tags of its own.
+    jobs = {(move.company, move.step_of or move.job) for move in moves}
+    stranded = {(move.company, move.step_of or move.job) for move in moves if move.to is None}
     return page(
         request,
         "maintenance",
@@ -32,8 +34,8 @@ def maintenance_preview(request: HttpRequest, scheduler: ConsoleScheduler, uuid:
         executor=executor,
         moves=moves[:MOST_MOVES],
         unlisted=len(moves[MOST_MOVES:]),
-        stranded=stranded,
-        moved=len(moves) - stranded,
+        stranded=len(stranded),
+        moved=len(jobs - stranded),
     )
 
 

@@ -148,11 +148,13 @@ def test_a_mistake_gets_one_message(agenda, arguments, code, message):
     assert message in agenda(*arguments, code=code).stderr
 
 
-def test_run_history_and_stop(agenda, daily):
+def test_run_history_and_stop(agenda, daily, caplog):
+    caplog.set_level("INFO")
     params = ("--param", "n=3", "--param", "zip=007", "--param", "x=NaN", "--param", 'q="3"')
     started = agenda("run", "daily", *params, "--json")
     assert started["params"] == {"n": 3, "zip": "007", "x": "NaN", "q": "3"}
     assert "SKIPPED" in agenda("stop", started["id"]).stdout
+    assert "execution.closed" not in caplog.messages
     agenda("run", "daily")
     newest, oldest = agenda("history", "daily", "--json")
     assert (newest["status"], oldest["status"], oldest["company"]) == ("PREPARING", "SKIPPED", "default")
