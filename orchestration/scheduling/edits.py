@@ -3,7 +3,7 @@
 Whatever can touch a trigger goes through here: ruff refuses `triggers.catalog`'s own versions elsewhere.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from executors.models import Company
@@ -23,6 +23,7 @@ def apply(
     *,
     prune: bool = False,
     declared_in_code: bool = False,
+    url_secrets: Mapping[str, str] | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     handler_access.check(company.slug, document.jobs)
@@ -34,6 +35,7 @@ def apply(
         prune=prune,
         awaited=list(one_offs.awaited_jobs(company.pk).values_list("name", flat=True)) if prune else (),
         declared_in_code=declared_in_code,
+        url_secrets=url_secrets,
         on_progress=on_progress,
     )
     _record(applied.overtaken, now)

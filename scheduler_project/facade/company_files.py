@@ -43,6 +43,7 @@ class CompanyFiles(Shared):
                 self._acting_in(row)._require(Role.ADMIN)
             catalog.lock(*(row.pk for row in rows.values()))
             records.read([row.pk for row in rows.values()])
+            records.name_url_secrets(file.templates, [row.pk for row in rows.values()])
             if file.shared is not None:
                 with file.locating_faults():
                     self._apply_shared(file.shared, database_now(), shared, prune=prune)
@@ -106,18 +107,20 @@ class CompanyFiles(Shared):
         prune: bool,
         diff: bool,
     ) -> ApplyResult:
-        """One company's part, with this facade acting in it. Keys that only `CompanySpec` has go here.
-
-        The semaphores in `limits` keep those for now.
-        """
-        own, now = Applied(), database_now()
-        if is_new:
-            own.changes.append(Change("created", "company", part.slug))
-        self._audit_changes(own.changes)
+        """This facade acts in the part's company. The semaphores in `limits` keep those for now."""
+        now = database_now()
+        made = [Change("created", "company", part.slug)] if is_new else []
+        self._audit_changes(made)
         document = records.keeping_pauses(self._company, part)
         document = document.model_copy(update={"semaphores": {**document.semaphores, **limits}})
         try:
-            result = self._define(self._with_permitted_tags(document), now, diff=diff, prune=prune)
+            result = self._define(
+                self._with_permitted_tags(document),
+                now,
+                diff=diff,
+                prune=prune,
+                url_secrets=records.url_secrets,
+            )
         except Refused as refusal:
             if isinstance(refusal, Invalid):
                 raise
@@ -126,10 +129,8 @@ class CompanyFiles(Shared):
         if part.document.use is not None or prune:
             records.save(self._company, part, recorded)
             self._audit_changes(recorded.changes)
-        changes = (*change_views([*own.changes, *recorded.changes], diff), *result.changes)
-        return result.model_copy(update={"changes": changes}).with_warnings(
-            [*own.warnings, *recorded.warnings]
-        )
+        changes = (*change_views([*made, *recorded.changes], diff), *result.changes)
+        return result.model_copy(update={"changes": changes}).with_warnings(recorded.warnings)
 
     def _set_limits(self, part: CompanyPart, names: Iterable[str], diff: bool) -> ApplyResult:
         limits = {name: part.document.semaphores[name] for name in names}
@@ -138,18 +139,27 @@ class CompanyFiles(Shared):
     def _account_for_the_rest(
         self, file: CompaniesFile, records: TemplateRecords, applied: Applied, prune: bool
     ) -> None:
-        """Templates that no company of the file uses, and companies that the file leaves out."""
+        """Templates that no company of the file uses, and companies that the file gives none."""
         if not file.templates:
             return
         if self.actor.superuser:
             used = {template for part in file.companies for template in part.expansion.templates}
             records.save_unused(file.templates, used, applied, prune=prune)
-        others = other_users(file.templates, {part.slug for part in file.companies})
-        if slugs := [slug for key, slug in others.items() if self.actor.grant_in(key)]:
+        given = {part.slug for part in file.companies if part.document.use is not None}
+        slugs = [slug for key, slug in other_users(file.templates, given).items() if self.actor.grant_in(key)]
+        listed = {part.slug for part in file.companies}
+        if left_out := [slug for slug in slugs if slug not in listed]:
             applied.warnings.append(
                 phrase(
                     "The file leaves out {companies}, whose jobs stay as its templates last made them.",
-                    companies=some_of(slugs),
+                    companies=some_of(left_out),
+                )
+            )
+        if silent := [slug for slug in slugs if slug in listed]:
+            applied.warnings.append(
+                phrase(
+                    "The file has no `use` for {companies}, whose jobs stay as its templates last made them.",
+                    companies=some_of(silent),
                 )
             )
 

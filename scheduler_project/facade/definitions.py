@@ -1,6 +1,6 @@
 """The one way in which the facade changes definitions: its rights, warnings and audit entries."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -50,9 +50,12 @@ class Definitions(Core):
         dry_run: bool = False,
         diff: bool = False,
         prune: bool = False,
+        url_secrets: Mapping[str, str] | None = None,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
-        applied = edits.apply(self._company, document, now, prune=prune, on_progress=on_progress)
+        applied = edits.apply(
+            self._company, document, now, prune=prune, url_secrets=url_secrets, on_progress=on_progress
+        )
         for change in applied.changes:
             if change.reaches_server:
                 self._require_server_access(phrase("What the job {name!r} runs", name=change.name))

@@ -1,6 +1,6 @@
 """Jobs as code: applying and exporting whole documents."""
 
-from typing import Literal, Self, overload
+from typing import Self
 
 from django.conf import settings
 
@@ -11,7 +11,6 @@ from scheduler_project.facade.company_files import CompanyFiles
 from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.reviewers import as_reviewed_by
 from triggers import catalog, jobfile
-from triggers.catalog.template_exports import OWN_JOBS, TemplateExport
 from triggers.specs import Document, Fault, Invalid, KeyPath, folded
 
 
@@ -54,28 +53,9 @@ class JobFiles(CompanyFiles):
         reviewer = type(self)(self._slug, actor=review.actor)
         return review.shown(reviewer._apply_file(review.file, True, True, prune, on_progress))
 
-    @overload
-    def export(self) -> Document: ...
-    @overload
-    def export(self, *, all_companies: Literal[True]) -> jobfile.Export: ...
-    @overload
-    def export(self, *, all_companies: bool) -> Document | jobfile.Export: ...
-    def export(self, *, all_companies: bool = False) -> Document | jobfile.Export:
-        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`.
-
-        With `all_companies`, it is one file with the templates and every company of the actor's.
-        """
-        return self._export_all() if all_companies else catalog.export(self._company)
-
-    def _export_all(self) -> jobfile.Export:
-        rows = [row for row in companies.every() if self.actor.grant_in(row.pk)]
-        export = TemplateExport(rows, with_unused=self.actor.superuser)
-        entries = {row.slug: export.entry(row, catalog.export(row, OWN_JOBS).as_data()) for row in rows}
-        if entries.get(companies.DEFAULT) == {}:  # It exists whether or not anyone has a use for it.
-            del entries[companies.DEFAULT]
-        shared = self._export_shared().as_data() if self.actor.superuser else {}
-        sections = {"shared": shared, "templates": export.templates()}
-        return jobfile.Export({key: one for key, one in sections.items() if one} | {"companies": entries})
+    def export(self) -> Document:
+        """All that is not declared in code, with secrets by name only. See `triggers.jobfile.dump`."""
+        return catalog.export(self._company)
 
     def _apply_file(
         self,

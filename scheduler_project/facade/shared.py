@@ -30,9 +30,10 @@ class Shared(Limits):
         """After the companies: deletes what no job uses any more, and changes rows that gates lock."""
         shared_semaphores.finish(spec.semaphores, applied, prune=prune)
 
-    def _export_shared(self) -> SharedSpec:
-        return SharedSpec.model_construct(
-            semaphores={name: row.capacity for name, row in shared_semaphores.stored().items()},
-            alerts=shared_alerts() or None,
-            members=stored_groups(None) or None,
-        )
+
+def stored_shared() -> SharedSpec:
+    return SharedSpec.model_construct(
+        semaphores={name: row.capacity for name, row in shared_semaphores.stored().items()},
+        alerts=shared_alerts() or None,
+        members=stored_groups(None) or None,
+    )

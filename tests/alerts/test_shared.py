@@ -212,7 +212,7 @@ def test_the_job_file_sets_them_and_only_prune_or_an_empty_list_removes_them(eng
     assert not scheduler.apply({"shared": {}}).changes
     assert not scheduler.apply({"jobs": []}, prune=True).changes
     assert len(scheduler.shared_alerts()) == 2
-    exported = jobfile.dump(scheduler.export(all_companies=True))
+    exported = jobfile.dump(scheduler.all_companies().export())
     assert "t0ken" not in exported
     assert not scheduler.apply(exported.encode(), prune=True).changes
     for read in (scheduler.apply, scheduler.check):

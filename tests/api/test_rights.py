@@ -24,7 +24,6 @@ READS = (
     *("/jobs/private-job/explain", "/placements?job=private-job", "/executions?job=private-job"),
     *("/executions", "/executions/{failed}", "/executions/{failed}/attempts", "/executions/{failed}/output"),
     "/executions/{failed}/steps",
-    "/export?all_companies=true",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/silences", "/hold", "/approvals"),
     *("/one-offs", "/one-offs?job=private-job&key=private"),

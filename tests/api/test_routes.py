@@ -2,6 +2,7 @@ import re
 from urllib.parse import quote
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import OperationalError
 
 from scheduler_project.api import access
@@ -67,6 +68,22 @@ def test_a_file_is_applied_as_it_was_saved_and_exported_again(api):
     api("POST", "/apply", content)
     for exported in (api("GET", "/export"), api("GET", "/export?format=yaml")):
         assert api("POST", "/apply?prune=true", exported.content).json()["changes"] == []
+
+
+def test_several_files_are_checked_and_applied_as_a_folder(db, client):
+    token = Scheduler().create_token("deploy", "admin").token
+    files = {
+        "t.yaml": b"templates: {t: {jobs: [{name: a, python: a}]}}",
+        "c.yaml": b"companies: {default: {use: t}}",
+    }
+
+    def post(path):
+        uploads = [SimpleUploadedFile(name, content) for name, content in files.items()]
+        return client.post(f"/api/v1{path}", {"files": uploads}, headers={"Authorization": f"Bearer {token}"})
+
+    assert post("/check").json() == {"companies": 1, "jobs": 1, "warnings": []}
+    assert post("/apply").status_code == 200
+    assert Scheduler().job("a").template == "t"
 
 
 def test_a_body_that_did_not_arrive_whole_prunes_nothing(api):

@@ -125,7 +125,7 @@ def test_it_takes_the_right_to_change_each_company(rights, more, refusal, words)
 
 def exported():
     """The export, once applying it in either format is seen to change no job."""
-    export = Scheduler().export(all_companies=True)
+    export = Scheduler().all_companies().export()
     for source in (jobfile.dump(export), json.dumps(export.as_data())):
         changes = Scheduler().apply(source, dry_run=True, prune=True).changes
         assert [change for change in changes if change.kind != "template"] == []
@@ -143,7 +143,7 @@ def test_the_export_gives_the_file_back():
     Scheduler("acme").pause("sync")
 
     assert exported() == yaml.safe_load(FILE.replace("companies:", spare).replace("00123", '"00123"'))
-    assert Scheduler().apply(Scheduler().export(all_companies=True), prune=True).changes == ()
+    assert Scheduler().apply(Scheduler().all_companies().export(), prune=True).changes == ()
 
 
 def test_what_was_changed_by_hand_is_exported_as_the_companys_own():
@@ -193,7 +193,7 @@ def test_a_company_that_a_file_leaves_out_keeps_its_version_of_the_template():
 def test_a_member_exports_only_their_own_companies():
     Scheduler().apply(FILE.replace("companies:", "  private: {}\ncompanies:"))
 
-    export = Scheduler("acme", actor=member("viewer", "acme")).export(all_companies=True).as_data()
+    export = Scheduler("acme", actor=member("viewer", "acme")).all_companies().export().as_data()
 
     assert (list(export["templates"]), list(export["companies"])) == (["erp"], ["acme"])
 
@@ -216,6 +216,45 @@ companies:
     assert "private" not in str([export, *AppliedTemplate.objects.values(), *AuditEntry.objects.values()])
     assert list(export["templates"]) == ["t", "unused"]
     assert Scheduler().apply(file).changes == ()
+
+
+def test_a_template_with_alert_urls_stays_one_whatever_secrets_its_companies_have():
+    file = """
+templates:
+  t:
+    vars: {hook: "json://127.0.0.1/usual"}
+    alerts: [{var: hook}]
+    jobs: [{name: a, python: a, alerts: ["json://127.0.0.1/old"]}]
+companies:
+  acme: {use: t, vars: {hook: "json://127.0.0.1/acme"}}
+  globex: {use: t}
+"""
+    Scheduler().apply(file)
+    file = file.replace("/old", "/new") + "  initech: {use: t}"
+
+    [change] = (
+        one
+        for one in Scheduler().apply(file, diff=True).changes
+        if one.differences and one.keys and one.company == "acme"
+    )
+
+    [rule] = exported()["templates"]["t"]["jobs"][0]["alerts"]
+    assert [one.after for one in change.differences] == [rule["secret"]]
+    assert AuditEntry.objects.get(action="job.updated", company__slug="acme").after["alerts"] == [
+        {"to": [rule]}
+    ]
+    assert list(exported()["templates"]) == ["t"]
+    assert Scheduler().apply(file).changes == ()
+    assert Scheduler().apply(exported(), prune=True).changes == ()
+
+
+def test_a_company_whose_use_was_taken_out_is_warned_of():
+    Scheduler().apply(FILE)
+
+    result = Scheduler().apply(FILE.replace("use: [erp], vars: {cnpj: 00123}", ""))
+
+    assert result.changes == ()
+    assert any("has no `use` for acme, whose jobs stay" in warning for warning in result.warnings)
 
 
 SWITCHED = """

@@ -139,7 +139,7 @@ def test_a_file_gives_roles_in_one_company_and_in_all(acme):
     assert listed(acme) == [("leads", "admin", False, False), ("oncall", "operator", False, True)]
     assert as_person("ana", "oncall", "leads", company="globex").grant == Grant("operator")
     assert [one.details for one in vendor.audit() if one.subject == "oncall"] == [{"all_companies": True}]
-    exported = jobfile.dump(vendor.export(all_companies=True))
+    exported = jobfile.dump(vendor.all_companies().export())
     assert vendor.apply(file, prune=True).changes == vendor.apply(exported, prune=True).changes == ()
     assert "oncall" in exported
     with pytest.raises(Forbidden):

@@ -65,7 +65,7 @@ def test_what_the_file_leaves_out_goes_only_with_prune_and_only_if_unused(root):
 
 
 def test_an_export_gives_both_back(root):
-    text = jobfile.dump(root.export(all_companies=True))
+    text = jobfile.dump(root.all_companies().export())
     root.save_semaphore("sefaz", 1, shared=True)
     Scheduler("acme").set_concurrency(None)
     root.apply(text)

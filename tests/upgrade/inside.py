@@ -85,7 +85,7 @@ def read(token):
     return {
         "token": {"text": token, "company": company, "role": Scheduler(company, actor=actor).grant.role},
         "export": jobfile.dump(scheduler.export()),
-        "export_of_all": jobfile.dump(scheduler.export(all_companies=True)),
+        "export_of_all": jobfile.dump(scheduler.all_companies().export()),
         "jobs": [job.name for job in scheduler.jobs()],
         "output": {str(execution.id): scheduler.logs(execution.id) for execution in history},
         "secrets": {secret.name: secrets.reveal(secret) for secret in Secret.objects.all()},

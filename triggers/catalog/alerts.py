@@ -1,6 +1,7 @@
 """Saving alert rules. A URL never reaches a rule's row: it is moved into a secret first."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -10,6 +11,7 @@ from executors import features, secrets
 from executors.errors import Refused, phrase
 from executors.models import Company, Secret
 from triggers.alert_urls import service_for
+from triggers.catalog.batches import batches
 from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
 from triggers.differences import Definition
@@ -52,10 +54,18 @@ def _flags_successes_after(spec: AlertSpec) -> float | None:
 class AlertEditor:
     """Gathers the rules that differ from the stored ones, until their jobs have ids and `save` is called.
 
-    With no company, it edits the shared rules.
+    With no company, it edits the shared rules. `url_secrets` reserves secrets' names for certain URLs.
     """
 
-    def __init__(self, company: Company | None, now: datetime, faults: Faults, applied: Applied) -> None:
+    def __init__(
+        self,
+        company: Company | None,
+        now: datetime,
+        faults: Faults,
+        applied: Applied,
+        url_secrets: Mapping[str, str] | None = None,
+    ) -> None:
+        self._reserved = url_secrets or {}
         self._company, self._now, self._faults, self._applied = company, now, faults, applied
         self._secrets = Secret.objects.filter(company=company)
         self._outdated: list[int] = []
@@ -125,7 +135,9 @@ class AlertEditor:
                 self._faults.add(Fault(path, str(error)))
             lock_names(self._company.id if self._company else 0, "alert URLs")
             taken = {name.lower() for name in self._secrets.values_list("name", flat=True)}
-            name = next(name for name in secret_names(url) if name not in taken)
+            name = self._reserved.get(url)
+            if name is None or name in taken:
+                name = free_secret_name(url, {*taken, *self._reserved.values()})
             self._secret_by_url[url] = secrets.store(self._company, name, url).name
             self._applied.new_alert_urls.append(name)
         return self._secret_by_url[url]
@@ -135,14 +147,31 @@ class AlertEditor:
         return secrets_by_url(self._company)
 
 
-def secret_names(url: str) -> Iterator[str]:
-    """Those that a new secret for this URL may get, in order."""
-    return (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
+def free_secret_name(url: str, taken: Collection[str]) -> str:
+    names = (f"{_PREFIX}{url.partition(':')[0].lower()}-{number}" for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def common_secret_names(urls: Collection[str], company_ids: Iterable[int]) -> dict[str, str]:
+    """For each URL, a name under which every one of the companies has either that URL or no secret."""
+    values: defaultdict[str, set[str | None]] = defaultdict(set)
+    for ids in batches(company_ids if urls else ()):
+        for secret in Secret.objects.filter(company__in=ids, name__istartswith=_PREFIX).order_by("id"):
+            values[secret.name.lower()].add(_value_of(secret))
+    names = {}
+    for url in urls:
+        in_use = (name for name, found in values.items() if found == {url})
+        names[url] = next(in_use, None) or free_secret_name(url, values)
+        values[names[url]].add(url)
+    return names
 
 
 def secrets_by_url(company: Company | None) -> dict[str, str]:
-    found = {}
-    for secret in Secret.objects.filter(company=company, name__startswith=_PREFIX):
-        with suppress(Refused):  # Stored under a key that is gone.
-            found[secrets.reveal(secret)] = secret.name
-    return found
+    stored = Secret.objects.filter(company=company, name__startswith=_PREFIX)
+    return {url: secret.name for secret in stored if (url := _value_of(secret))}
+
+
+def _value_of(secret: Secret) -> str | None:
+    with suppress(Refused):  # Stored under a key that is gone.
+        return secrets.reveal(secret)
+    return None

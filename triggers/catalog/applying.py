@@ -1,6 +1,6 @@
 """Making a company's definitions what a document says: all of it, or nothing."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
 from django.conf import settings
@@ -36,16 +36,18 @@ def apply(
     prune: bool = False,
     awaited: Collection[str] = (),
     declared_in_code: bool = False,
+    url_secrets: Mapping[str, str] | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     """Raises Invalid. Unless it prunes, it reads only the jobs that the document names.
 
     The caller has locked the company or, for a document of nothing but jobs, them and those that they follow.
     `awaited` names the jobs that one-offs are waiting for, which are not pruned.
+    `url_secrets` says which secrets certain alert URLs are to be moved into.
     """
     applied, chains = Applied(), Chains(company)
     references = _save_what_jobs_refer_to(company, document, now, prune, applied)
-    alerts = AlertEditor(company, now, references.faults, applied)
+    alerts = AlertEditor(company, now, references.faults, applied, url_secrets)
     if document.alerts is not None or prune:
         alerts.edit_company(document.alerts or ())
     if document.members is not None or prune:

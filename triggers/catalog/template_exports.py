@@ -13,19 +13,33 @@ from typing import Any
 from django.db.models import Q
 
 from executors.models import Company
+from executors.slugs import DEFAULT
 from triggers.catalog import company_limits
+from triggers.catalog.exporting import export
 from triggers.catalog.templates import TemplateRecords, jobs_in
+from triggers.jobfile import Export
 from triggers.jobfile.expanding import BY_NAME
 from triggers.models import AppliedTemplate
 from triggers.specs import Document, Invalid, folded
+from triggers.specs.companies import SharedSpec
 from triggers.specs.document import name_of
 from triggers.specs.text import LONGEST_NAME
 
 # The jobs that a company's entry must spell out.
-OWN_JOBS = Q(template="") | Q(edited_by_hand=True)
+_OWN_JOBS = Q(template="") | Q(edited_by_hand=True)
 
 
-class TemplateExport:
+def export_companies(companies: Collection[Company], shared: SharedSpec | None) -> Export:
+    """With `shared`, which is a superuser's to see, it also has the templates that no company uses."""
+    source = _TemplateExport(companies, with_unused=shared is not None)
+    entries = {company.slug: source.entry(company) for company in companies}
+    if entries.get(DEFAULT) == {}:  # It exists whether or not anyone has a use for it.
+        del entries[DEFAULT]
+    sections = {"shared": shared.as_data() if shared else {}, "templates": source.templates()}
+    return Export({key: one for key, one in sections.items() if one} | {"companies": entries})
+
+
+class _TemplateExport:
     def __init__(self, companies: Collection[Company], *, with_unused: bool) -> None:
         self._records = TemplateRecords()
         self._limits = company_limits.stored()
@@ -37,8 +51,8 @@ class TemplateExport:
     def templates(self) -> dict[str, Any]:
         return dict(sorted((name, self._records.tree(source)) for (_, source), name in self._names.items()))
 
-    def entry(self, company: Company, own: Mapping[str, Any]) -> dict[str, Any]:
-        """`own` is the company's one-company export, with only OWN_JOBS."""
+    def entry(self, company: Company) -> dict[str, Any]:
+        own = export(company, _OWN_JOBS).as_data()
         rows = self._records.of(company)
         given = list(map(self._records.keys_from, rows))
         present = set(company.jobs.values_list("name", flat=True)) if rows else set()

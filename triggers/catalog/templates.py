@@ -8,12 +8,12 @@ from typing import Any
 
 from executors.errors import phrase
 from executors.models import Company
-from triggers.catalog.alerts import secret_names, secrets_by_url
+from triggers.catalog.alerts import common_secret_names, free_secret_name, secrets_by_url
 from triggers.catalog.batches import batches
 from triggers.catalog.outcomes import Applied, Change
 from triggers.jobfile import CompanyPart
 from triggers.jobfile.reading import parse
-from triggers.jobfile.sealing import Sealer
+from triggers.jobfile.sealing import Sealer, alert_urls_in
 from triggers.jobfile.templates import Template
 from triggers.jobfile.tree import member_of
 from triggers.models import AppliedTemplate
@@ -29,8 +29,8 @@ class TemplateRecords:
     def __init__(self) -> None:
         self._tree = cache(lambda source: parse(source).tree)
         self._template = cache(lambda name, source: Template(name, self.tree(source)))
-        # The secret that each alert URL went into in the last company that uses it.
-        self._secret_by_url: dict[str, str] = {}
+        # The secret's name for each alert URL that is written in a template.
+        self.url_secrets: dict[str, str] = {}
         self._sources_without_urls: dict[Template, str] = {}
         self._stored: defaultdict[int | None, list[AppliedTemplate]] = defaultdict(list)
 
@@ -38,6 +38,11 @@ class TemplateRecords:
         for ids in batches(company_ids):
             for row in AppliedTemplate.objects.filter(company__in=ids):
                 self._stored[row.company_id].append(row)
+
+    def name_url_secrets(self, templates: Iterable[Template], company_ids: Iterable[int]) -> None:
+        """With the same names in all companies, each keeps the same text, and the export has one template."""
+        urls = dict.fromkeys(url for template in templates for url in alert_urls_in(template))
+        self.url_secrets = common_secret_names(urls, company_ids)
 
     def of(self, company: Company) -> list[AppliedTemplate]:
         """As `read` found them, in the order of its `use`."""
@@ -99,11 +104,9 @@ class TemplateRecords:
 
         def secret_for(url: str) -> str:
             urls.append(url)
-            if url in known():
-                self._secret_by_url[url] = known()[url]
-            # No rule of the company has it, so there is no such secret.
-            unused = (name for name in secret_names(url) if name not in self._secret_by_url.values())
-            return self._secret_by_url.get(url) or self._secret_by_url.setdefault(url, next(unused))
+            names = {**self.url_secrets, **known()}
+            # If no rule of the company has the URL, there is no such secret.
+            return names.get(url) or free_secret_name(url, {*self.url_secrets.values(), *names.values()})
 
         sealer = Sealer(template, secret_for)
         source = self._sources_without_urls.get(template) or sealer.source()

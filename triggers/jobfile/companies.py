@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from executors.errors import phrase
 from triggers.jobfile.expanding import Expansion
 from triggers.jobfile.reading import LARGEST_FILE, as_warnings, located
-from triggers.jobfile.templates import Template, size_of
-from triggers.jobfile.tree import Map
+from triggers.jobfile.templates import Template, is_variable, size_of
+from triggers.jobfile.tree import Map, member_of
 from triggers.specs import Document, Fault, Invalid, KeyPath, folded
 from triggers.specs.companies import CompanySpec, SharedSpec
 from triggers.specs.document import MOST_JOBS
@@ -64,6 +65,8 @@ class CompaniesFile:
     def warnings(self, usual_zone: str) -> list[str]:
         """Values that may not mean what their author thinks. One of a template is told once."""
         found = _below(("shared",), surprises(self.shared, usual_zone)) if self.shared else []
+        for template in self.templates:
+            found += _below(("templates", template.name), template.surprises())
         for part in self.companies:
             found += _of_company(part.expansion, surprises(part.document, usual_zone))
         return as_warnings(located(self._tree, [*self._surprises_of_yaml, *_grouped(found)]))
@@ -126,7 +129,12 @@ def _part(expansion: Expansion) -> CompanyPart:
     try:
         return CompanyPart(expansion.slug, CompanySpec.parse(data), expansion)
     except Invalid as invalid:
-        raise Invalid(_of_company(expansion, invalid.faults)) from None
+        misplaced = phrase("A variable is replaced only in a template. Here, write its value.")
+        faults = (
+            replace(fault, message=misplaced) if is_variable(reduce(member_of, fault.path, data)) else fault
+            for fault in invalid.faults
+        )
+        raise Invalid(_of_company(expansion, faults)) from None
 
 
 def _faults_of_unused(template: Template) -> list[Fault]:

@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from executors.errors import phrase, suggestion
-from triggers.jobfile.templates import KEYS, Template, size_of, takes_a_prefix
+from triggers.jobfile.templates import KEYS, Template, is_in_alerts, size_of, takes_a_prefix
 from triggers.jobfile.tree import Map, key_in
 from triggers.specs import Fault, Invalid, KeyPath, folded
+from triggers.specs.alert import is_url
 from triggers.specs.companies import CompanySpec
 from triggers.specs.document import name_of
 from triggers.specs.text import meant, normalised
@@ -122,8 +123,18 @@ class Expansion:
                 )
                 yield Fault((*self._path, "vars", name), message)
         for path, variable in template.uses:
-            if variable.prefix and not takes_a_prefix(values.get(folded(variable.name), "")):
+            if not variable.prefix:
+                continue
+            value = values.get(folded(variable.name), "")
+            if not takes_a_prefix(value):
                 message = phrase("With a `prefix`, {name!r} must be text or a secret.", name=variable.name)
+                yield Fault(("templates", template.name, *path), message)
+            elif is_in_alerts(path) and is_url(f"{variable.prefix}{value}"):
+                # The variable's part of it would be kept and exported as plain text.
+                message = phrase(
+                    "An alert's URL is kept as a secret, so it takes no `prefix`. Put all of it in {name!r}.",
+                    name=variable.name,
+                )
                 yield Fault(("templates", template.name, *path), message)
 
     def _joined(self, key: str, given: list[tuple[Template | None, Any]]) -> object:

@@ -9,14 +9,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from triggers.jobfile.templates import Template
+from triggers.jobfile.templates import Template, is_in_alerts
 from triggers.jobfile.writing import as_yaml
 from triggers.specs import Bare, KeyPath, Spec, folded
 from triggers.specs.alert import is_url
-from triggers.specs.values import keyword
-
-# Below these keys, an `alerts` is the user's own data.
-_DATA = ("params", "args", "body", "env", "headers")
 
 
 class Sealer:
@@ -56,6 +52,13 @@ class Sealer:
         return node if isinstance(node, Bare) else to_jsonable_python(node, serialize_unknown=True)
 
 
-def is_in_alerts(path: KeyPath) -> bool:
-    keys = (keyword(step) for step in path if isinstance(step, str))
-    return next((key for key in keys if key == "alerts" or key in _DATA), None) == "alerts"
+def alert_urls_in(template: Template) -> list[str]:
+    """Those of its rules, and of its variables' defaults."""
+    urls: list[str] = []
+
+    def note(url: str) -> str:
+        urls.append(url)
+        return ""
+
+    Sealer(template, note).source()
+    return urls

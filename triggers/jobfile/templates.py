@@ -1,5 +1,6 @@
 """One template, and what it becomes with one company's variables."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -9,9 +10,13 @@ from triggers.references import Variable, variable_in
 from triggers.specs import Bare, Fault, Invalid, KeyPath, folded
 from triggers.specs.companies import TemplateSpec
 from triggers.specs.text import meant, text
+from triggers.specs.values import keyword
 
 # The keys of a one-company file that a template may have.
 KEYS = tuple(key for key in TemplateSpec.model_fields if key != "vars")
+# Below these keys, an `alerts` is the user's own data.
+_DATA = ("params", "args", "body", "env", "headers")
+_VARIABLE_IN_TEXT = re.compile(r"\{ ?var: ?([\w.-]{1,200}) ?\}|\{\{ ?([\w.-]{1,200}) ?\}\}")
 
 
 class Template:
@@ -29,7 +34,8 @@ class Template:
 
     @cached_property
     def uses(self) -> list[tuple[KeyPath, Variable]]:
-        return list(_uses(self.body, ()))
+        found = ((path, variable_in(node, _as_text)) for path, node in _nodes(self.body, ()))
+        return [(path, variable) for path, variable in found if variable]
 
     def faults(self) -> Iterator[Fault]:
         """Those of its references, whatever the company."""
@@ -43,6 +49,23 @@ class Template:
                     advice=advice or " " + phrase("Declare it under its `vars`."),
                 )
                 yield Fault(path, message)
+        for path, node in _nodes(self.body, ()):
+            named = _as_text(node.get("var")) if isinstance(node, Mapping) else None
+            if named and folded(named) in self.spellings and not is_variable(node):
+                yield Fault(path, phrase("Beside `var` there may only be a `prefix`, which is text."))
+
+    def surprises(self) -> Iterator[Fault]:
+        """A warning for each text that names one of its variables as if it were replaced there."""
+        for path, node in _nodes(self.body, ()):
+            for found in _VARIABLE_IN_TEXT.finditer(node if isinstance(node, str) else ""):
+                if folded(name := found[1] or found[2]) in self.spellings:
+                    message = phrase(
+                        "The letters {text} are passed on as they are. A variable replaces a whole value, "
+                        "with no quotes around it. To use it in a command, give the job {example}.",
+                        text=found[0],
+                        example=f"env: {{{name.upper()}: {{var: {name}}}}}",
+                    )
+                    yield Fault(path, message)
 
     def filled(self, values: Mapping[str, object]) -> dict[str, object]:
         """Its keys, with the value of each variable in its place. A value is not looked into."""
@@ -69,12 +92,20 @@ def size_of(node: object) -> int:
     return len(node) + 1 if isinstance(node, str) else 2
 
 
-def _uses(node: object, path: KeyPath) -> Iterator[tuple[KeyPath, Variable]]:
-    if variable := variable_in(node, _as_text):
-        yield path, variable
-    elif isinstance(node, Mapping | list):
+def is_in_alerts(path: KeyPath) -> bool:
+    keys = (keyword(step) for step in path if isinstance(step, str))
+    return next((key for key in keys if key == "alerts" or key in _DATA), None) == "alerts"
+
+
+def is_variable(node: object) -> bool:
+    return variable_in(node, _as_text) is not None
+
+
+def _nodes(node: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
+    yield path, node
+    if isinstance(node, Mapping | list):
         for step, member in node.items() if isinstance(node, Mapping) else enumerate(node):
-            yield from _uses(member, (*path, step))
+            yield from _nodes(member, (*path, step))
 
 
 def _filled(node: object, values: Mapping[str, object]) -> object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from ninja import Query
 from pydantic import BaseModel
@@ -85,10 +85,10 @@ def resume_job_in_all_companies(request: Request, name: str, trigger: str | None
     return request.auth.all_companies().resume(name, trigger=trigger)
 
 
-@routes.get("/export", response=dict[str, Any])
-def export_all_companies(request: Request, format: Literal["json", "yaml"] = "json") -> object:
+@routes.get("/export", response=dict[str, Any], openapi_extra=files.ALSO_YAML)
+def export_all_companies(request: Request, format: files.Format = "json") -> object:
     """One job file with the templates and every company."""
-    return files.export_file(request, format, all_companies=True)
+    return files.exported(request.auth.all_companies().export(), format)
 
 
 @routes.get("/grid", response=Grid)

@@ -13,6 +13,10 @@ from scheduler_project.uploads import job_files_in
 from triggers import jobfile
 from triggers.importers import decoding
 from triggers.jobfile import reading
+from triggers.specs import Document
+
+Format = Literal["json", "yaml"]
+ALSO_YAML: dict[str, Any] = {"responses": {200: {"content": {"application/yaml": {}}}}}
 
 routes = Routes(tags=["files"])
 
@@ -28,30 +32,19 @@ def apply_file(
     The files of a `multipart/form-data` body are read as a folder. `diff` adds values before and after, and
     next fires. With `dry_run` too, a viewer may ask for it.
     """
-    content: jobfile.Source
-    if request.content_type == "multipart/form-data":
-        content = job_files_in(upload for _, uploads in request.FILES.lists() for upload in uploads)
-    else:
-        content = file_in(request, reading.LARGEST_FILE)
     is_confined = COMPANY_HEADER in request.headers
     return request.auth.apply(
-        content, dry_run=dry_run, diff=diff, prune=prune, other_companies=not is_confined
+        _job_files(request), dry_run=dry_run, diff=diff, prune=prune, other_companies=not is_confined
     )
 
 
-@routes.get(
-    "/export",
-    response=dict[str, Any],
-    openapi_extra={"responses": {200: {"content": {"application/yaml": {}}}}},
-)
-def export_file(
-    request: Request, format: Literal["json", "yaml"] = "json", all_companies: bool = False
-) -> dict[str, Any] | HttpResponse:
-    """A job file of all that is not declared in code. Secrets appear by name only.
+@routes.get("/export", response=dict[str, Any], openapi_extra=ALSO_YAML)
+def export_file(request: Request, format: Format = "json") -> dict[str, Any] | HttpResponse:
+    """A job file of all that is not declared in code. Secrets appear by name only."""
+    return exported(request.auth.export(), format)
 
-    With `all_companies`, it has the templates and every company that the token reaches.
-    """
-    document = request.auth.export(all_companies=all_companies)
+
+def exported(document: Document | jobfile.Export, format: Format) -> dict[str, Any] | HttpResponse:
     if format == "yaml":
         return HttpResponse(jobfile.dump(document), "application/yaml; charset=utf-8")
     return document.as_data()
@@ -87,11 +80,17 @@ def import_jobs(
     "/check", response=CheckResult, openapi_extra=takes_file("text/plain", "jobs: [{name: a, python: a}]")
 )
 def check_file(request: Request) -> CheckResult:
-    """Find the faults of a job file that show without what is stored."""
-    return request.auth.check(file_in(request, reading.LARGEST_FILE))
+    """Find the faults of a job file, or of several as for `/apply`, that show without what is stored."""
+    return request.auth.check(_job_files(request))
 
 
 @routes.get("/schema", response=dict[str, Any])
 def get_schema(request: Request) -> dict[str, Any]:
     """The job file's JSON Schema."""
     return request.auth.schema()
+
+
+def _job_files(request: Request) -> jobfile.Source:
+    if request.content_type == "multipart/form-data":
+        return job_files_in(upload for _, uploads in request.FILES.lists() for upload in uploads)
+    return file_in(request, reading.LARGEST_FILE)

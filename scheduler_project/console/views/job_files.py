@@ -56,7 +56,7 @@ def apply(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 def export(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     of_all = "all_companies" in request.GET
-    text = jobfile.dump(scheduler.export(all_companies=of_all))
+    text = jobfile.dump(scheduler.all_companies().export() if of_all else scheduler.export())
     disposition = f'attachment; filename="{"companies" if of_all else scheduler.company}.yaml"'
     return HttpResponse(text, "application/yaml; charset=utf-8", headers={"Content-Disposition": disposition})
 

@@ -14,8 +14,10 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.holds import HoldView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import check_page_size, matching
+from scheduler_project.facade.shared import stored_shared
 from scheduler_project.facade.silences import SilenceView, silence_views
 from triggers.catalog import handler_rows
+from triggers.catalog.template_exports import export_companies
 from triggers.jobfile import Export
 from triggers.models import Job
 from triggers.specs import normalised
@@ -47,7 +49,8 @@ class Listings(Scope, Audit):
 
     def export(self) -> Export:
         """One file with the templates and every company."""
-        return self._scheduler.export(all_companies=True)
+        shared = stored_shared() if self.actor.superuser else None
+        return export_companies(list(self._own_companies()), shared)
 
     def hold_state(self) -> list[HoldView]:
         in_force = {hold.pk: hold for hold in holds.in_force(database_now()).filter(self._own())}

@@ -210,3 +210,28 @@ def test_a_fault_in_a_folder_names_its_file(folder, text, start):
 
 def test_an_empty_folder_is_refused(tmp_path):
     assert "has no .yaml" in faults(tmp_path)[0].message
+
+
+@pytest.mark.parametrize("letters", ["{var: cnpj}", "{{ cnpj }}", "{{CNPJ}}"])
+def test_a_variable_inside_text_is_warned_of_once(letters):
+    text = TEMPLATE.replace("./sync.sh", f"'./sync.sh {letters} {{{{ other }}}}'")
+    text += "  a: {use: erp, vars: {cnpj: a}}\n  b: {use: erp, vars: {cnpj: b}}"
+
+    [warning] = jobfile.load(text).warnings("UTC")
+
+    assert warning.startswith(f"line 8, templates.erp.jobs[0].command: The letters {letters} are passed on")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "words"),
+    [
+        ("[{var: cnpj}]", "[{var: cnpj, suffix: x}]", 11, "Beside `var` there may only be a `prefix`"),
+        ("ops@example.com", "{var: cnpj, prefix: 'json://example.com/'}", 5, "so it takes no `prefix`"),
+        ("use: erp", "jobs: [{name: b, command: {var: cnpj}}], use: erp", FIRST, "only in a template"),
+    ],
+)
+def test_a_variable_that_cannot_work_there_is_refused_with_the_cause(old, new, line, words):
+    [fault] = faults((TEMPLATE + "  acme: {use: erp, vars: {cnpj: a}}").replace(old, new))
+
+    assert fault.line == line
+    assert words in fault.message
