@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import click
 
+from executors.slugs import DEFAULT
 from scheduler_project.cli.caller import aware, local_time
 from scheduler_project.cli.options import Instant, duration_with_warnings, json_option
 from scheduler_project.cli.output import counted, print_json, say
@@ -56,7 +57,8 @@ def hold(
 def _state_in_words(view: HoldView) -> str:
     if not view.on:
         return f"{view.company} is not on hold."
-    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else "`agenda hold off`"
+    option = "" if view.company == DEFAULT else f" --company {view.company}"
+    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else f"`agenda hold off{option}`"
     return f"{view.company} is on hold, by {view.by}. Nothing starts until {until}."
 
 

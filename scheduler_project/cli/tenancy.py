@@ -50,7 +50,7 @@ def add(slug: str, name: str) -> None:
 def delete_company(slug: str, yes: bool, timeout: float | None, as_json: bool) -> None:
     """Put a company on hold, wait for its runs, and remove it with all that it has. There is no way back.
 
-    If it is cut short, run it again. While it still waits, `agenda hold off` keeps the company.
+    If it is cut short, run it again. While it still waits, `agenda hold off --company SLUG` keeps it.
     """
     told: list[CompanyDeletion] = []
 
@@ -69,6 +69,8 @@ def delete_company(slug: str, yes: bool, timeout: float | None, as_json: bool) -
         print_json(state)
     if not yes:
         _tell_contents(state)
+        if state.runs_left:
+            remark(f"It would first wait for {counted(state.runs_left, 'run')} to end.")
         raise click.ClickException("Nothing has changed. Add --yes to delete it.")
     if not as_json:
         say(f"Deleted {state.company}.")

@@ -75,6 +75,7 @@ def test_several_files_are_checked_and_applied_as_a_folder(db, client):
     files = {
         "t.yaml": b"templates: {t: {jobs: [{name: a, python: a}]}}",
         "c.yaml": b"companies: {default: {use: t}}",
+        "agenda.schema.json": b'{"type": "object"}',
     }
 
     def post(path):

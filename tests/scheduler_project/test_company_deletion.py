@@ -128,10 +128,14 @@ def test_it_starts_nothing_and_loses_nothing_until_its_runs_have_ended(engine, a
     acme.run("sync")
     run = engine.claim()
     acme.run("other")
+    assert "first wait for 1 run to end" in CliRunner().invoke(main, ["companies", "delete", "acme"]).stderr
     state = engine.scheduler.delete_company("acme", wait=False)
     assert (state.runs_left, state.deleted, engine.claim()) == (1, False, None)
     with pytest.raises(TimeoutError, match="stays on hold"):
         engine.scheduler.delete_company("acme", timeout=0)
+    assert (
+        "`agenda hold off --company acme`" in CliRunner().invoke(main, ["hold", "--company", "acme"]).stdout
+    )
     assert len(acme.jobs()) == len(acme.history()) == 2
 
     told = []

@@ -205,3 +205,8 @@ def test_check_and_diff_know_of_shared_semaphores_and_a_companys_limit(vendor):
     shown = agenda("apply", "-", "--dry-run", "--diff", stdin=text).stdout
     assert "+ semaphore sefaz\n    limit: 2\n" in shown
     assert "    concurrency: (not set) -> 5\n" in shown
+
+
+def test_check_refuses_a_companys_semaphore_that_the_file_also_shares():
+    with pytest.raises(Invalid, match=r"line 2, companies\.a\.semaphores\.ERP: 'ERP' is a shared semaphore"):
+        Scheduler().check("shared: {semaphores: {erp: 2}}\ncompanies: {a: {semaphores: {ERP: 1}}}")

@@ -10,6 +10,7 @@ from triggers.alert_urls import service_for
 from triggers.catalog.columns import schedule_columns
 from triggers.catalog.links import refuse_cycle
 from triggers.catalog.names import Names
+from triggers.catalog.semaphores import clashes_with_shared
 from triggers.jobfile import CompaniesFile, JobFile, PartlyValid, Source, load
 from triggers.jobfile.reading import as_warnings
 from triggers.models import Calendar, Trigger
@@ -61,6 +62,7 @@ def _findings(document: Document, shared: Collection[str], usual_zone: str, now:
     semaphores = Names("semaphore", [*document.semaphores, *shared])
     calendars, jobs = Names("calendar", document.calendars), Names("job", (job.name for job in document.jobs))
     rows = {name: Calendar(definition=spec.as_data()) for name, spec in document.calendars.items()}
+    yield from clashes_with_shared(document.semaphores, shared)
     yield from _unusable_urls(document, ())
     for index, job in enumerate(document.jobs):
         path = ("jobs", index)

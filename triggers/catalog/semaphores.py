@@ -1,6 +1,6 @@
 """Saving a document's semaphores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from django.db import connection
 from django.db.models import Q, QuerySet
@@ -40,7 +40,10 @@ def add_semaphores(
     stored = {semaphore.name: semaphore for semaphore in usable_by(company)}
     names = [name for name in wanted if name not in stored or not stored[name].company_id]
     if names:
-        _refuse_shared_names(names, faults)
+        lock_new_names(names)
+        shared = Semaphore.objects.filter(company=None).values_list("name", flat=True)
+        for fault in clashes_with_shared(names, shared):
+            faults.add(fault)
     new = [Semaphore(company=company, name=name, capacity=wanted[name]) for name in names]
     Semaphore.objects.bulk_create(new, BATCH)
     applied.changes.extend(
@@ -61,14 +64,13 @@ def set_limits(stored: Mapping[str, Semaphore], wanted: Mapping[str, int], appli
             )
 
 
-def _refuse_shared_names(names: list[str], faults: Faults) -> None:
-    lock_new_names(names)
-    shared = {folded(name) for name in Semaphore.objects.filter(company=None).values_list("name", flat=True)}
+def clashes_with_shared(names: Iterable[str], shared: Iterable[str]) -> Iterator[Fault]:
+    taken = set(map(folded, shared))
     for name in names:
-        if folded(name) in shared:
+        if folded(name) in taken:
             message = phrase(
                 "{name!r} is a shared semaphore, whose limit a superuser sets. Jobs can name it as it is. "
                 "For one of this company's own, choose another name.",
                 name=name,
             )
-            faults.add(Fault(("semaphores", name), message))
+            yield Fault(("semaphores", name), message)

@@ -68,6 +68,9 @@ def _parsed_files(folder: Folder) -> dict[str, Parsed]:
     files: dict[str, Parsed] = {}
     faults: list[Fault] = []
     for name, content in folder.files.items():
+        # Editors are pointed at the output of `agenda schema`, which is often kept beside the files.
+        if name.lower().endswith("schema.json"):
+            continue
         try:
             if (parsed := parse(content)).tree is not None:
                 files[name] = parsed
@@ -104,8 +107,7 @@ def _job_files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if _is_folder(path):
             seen.add(real)
             yield from _job_files_in(path, seen)
-        # Editors are pointed at the output of `agenda schema`, which is often kept beside the files.
-        elif path.suffix.lower() in _SUFFIXES and not path.name.lower().endswith("schema.json"):
+        elif path.suffix.lower() in _SUFFIXES:
             seen.add(real)
             yield path
 
