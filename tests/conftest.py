@@ -2,13 +2,16 @@
 
 import gc
 import os
+import shutil
 from contextlib import ExitStack
 
 import pytest
 from django.conf import settings as django_settings
+from django.contrib.auth.models import User
 from django.db import connection
 
 from tests.support import fork_server
+from tests.support.migrated import postgres_template, sqlite_template
 from tests.support.selection import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
@@ -46,18 +49,27 @@ def own_redis():
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(request):
-    """Points pytest-django at the private server, once a test needs the database."""
-    if connection.vendor == "postgresql":
+    """Points pytest-django at a database that is migrated already, once a test needs one."""
+    if connection.vendor == "sqlite":
+        shutil.copy(sqlite_template().database, connection.settings_dict["NAME"])
+    else:
         server = request.getfixturevalue("postgres")
         for database in (django_settings.DATABASES["default"], connection.settings_dict):
             database.update(HOST="127.0.0.1", PORT=server.port)
-        os.environ["DATABASE_URL"] = url = server.url_of("test_agenda")
+        url = server.new_database(postgres_template(server).database, name="test_agenda")
+        os.environ["DATABASE_URL"] = url
         django_settings.AGENDA = django_settings.AGENDA.model_copy(update={"database_url": url})
 
 
 @pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        User.objects.all().delete()  # The admin that `agenda migrate` has made.
+
+
+@pytest.fixture(scope="session")
 def django_db_keepdb():
-    """The server is thrown away whole, so a connection that a thread left open cannot fail a DROP."""
+    """Keeps that copy. Nor can a connection that a thread left open then fail a DROP at the end."""
     return True
 
 

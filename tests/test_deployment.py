@@ -14,9 +14,10 @@ import yaml
 
 from scheduler_project.processes.supervisor import longest_stop
 from tests.support.environment import clean_environment
+from tests.support.migrated import admin_password_in
 from tests.support.ports import free_port
 from tests.support.servers import Redis, postgres_programs
-from tests.support.site import PROGRAMS, admin_password_in
+from tests.support.site import PROGRAMS
 from tests.support.waiting import wait_until
 from triggers.schedules import parse_duration
 

@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.support.site import admin_password_in
+from tests.support.migrated import admin_password_in
 from tests.support.waiting import wait_until
 
 JOB_MODULE = """

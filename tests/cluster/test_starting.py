@@ -6,7 +6,7 @@ import pytest
 
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, function
 from tests.cluster.rig import HARDLY_PINGING, QUICK
-from tests.support.site import admin_password_in
+from tests.support.migrated import admin_password_in
 from tests.support.waiting import wait_until
 
 DECLARING = """

@@ -3,8 +3,8 @@ import pytest
 from django.contrib.auth.models import User
 
 from scheduler_project.processes.migration import ADVISORY_LOCK, migrate_database
+from tests.support.migrated import admin_password_in
 from tests.support.proxy import Proxy
-from tests.support.site import admin_password_in
 
 
 def assert_one_did_the_work(site, servers):

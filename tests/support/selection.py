@@ -2,12 +2,13 @@
 
 `--quick` is for the tests that start no Agenda process and no browser. Nobody keeps a list of those. A test
 is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it makes a `Site`, by
-whatever way: every installation that a test runs is one.
+whatever way: every installation that a test runs is one. A property test tries a fifth of its examples.
 """
 
 from collections import Counter
 
 import pytest
+from hypothesis import is_hypothesis_test, settings
 
 from tests.support.site import Site
 
@@ -24,12 +25,19 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
         items[:] = [item for item in items if not _is_slow(item)]
+        _try_fewer_examples(items)
     if hasattr(config, "workerinput"):
         _put_long_files_first(items)
 
 
 def _is_slow(item):
     return not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+
+
+def _try_fewer_examples(items):
+    for test in {item.function for item in items if is_hypothesis_test(item.function)}:
+        usual = test._hypothesis_internal_use_settings
+        test._hypothesis_internal_use_settings = settings(usual, max_examples=max(usual.max_examples // 5, 1))
 
 
 def _put_long_files_first(items):

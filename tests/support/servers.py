@@ -15,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from tests.support.janitor import temporary_folder
+from tests.support.once import made_once
 from tests.support.ports import free_port
 from tests.support.processes import Process
 
@@ -99,9 +100,9 @@ class Postgres(Server):
     def url_of(self, database):
         return f"postgres://agenda@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self, template=None):
+    def new_database(self, template=None, *, name=None):
         """The URL of a new database: empty, or a copy of the one whose URL is `template`."""
-        name = f"agenda_{next(self._numbers)}"
+        name = name or f"agenda_{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name} TEMPLATE {_database_name(template or 'template0')}")
         return self.url_of(name)
 
@@ -132,7 +133,9 @@ class Postgres(Server):
         programs, data = postgres_programs(), self.folder / "data"
         options = {"cwd": self.folder, "env": {"LC_ALL": "C"}, **self._account}
         if not data.exists():
-            _run("initdb", data, "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync", **options)
+            shutil.copytree(made_once("initdb", _initdb) / "data", data)
+            for path in (data, *data.rglob("*")) if self._account else ():
+                os.chown(path, self._account["user"], self._account["group"])
         # A killed postmaster that nobody has reaped yet would pass for a living one.
         (data / "postmaster.pid").unlink(missing_ok=True)
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
@@ -220,6 +223,11 @@ def postgres_programs():
     initdb = shutil.which("initdb") or (in_debian and in_debian[-1])
     assert initdb, "PostgreSQL is not installed. `make test` installs it, or says how."
     return Path(initdb).resolve().parent
+
+
+def _initdb(folder):
+    options = {"cwd": folder, "env": {"LC_ALL": "C"}, **unprivileged_account(folder)}
+    _run("initdb", folder / "data", "-U", "agenda", "-A", "trust", "-E", "UTF8", "--no-sync", **options)
 
 
 def _run(program, *words, **options):

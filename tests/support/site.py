@@ -1,7 +1,6 @@
 """An installation of Agenda in a temporary folder, driven as an operator would: by its command line."""
 
 import json
-import re
 import shutil
 import sqlite3
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import textwrap
 import uuid
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -19,7 +18,7 @@ from psycopg.rows import dict_row
 from scheduler_project.config.loading import DATABASE_FILE
 from tests.support.environment import SECRET_KEY, clean_environment
 from tests.support.janitor import temporary_folder
-from tests.support.once import made_once
+from tests.support.migrated import postgres_template, sqlite_template
 from tests.support.ports import free_port
 from tests.support.processes import Process
 from tests.support.servers import Redis
@@ -41,7 +40,9 @@ class Site:
         self._prepare("server-a", temporary_folder("site"))
         self._cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
         self.postgres, self.redis = postgres, redis
-        template, self.admin_password = _template(postgres) if migrated else (None, None)
+        template = self.admin_password = None
+        if migrated:
+            template, self.admin_password = postgres_template(postgres) if postgres else sqlite_template()
         self.database_url = self.broker_url = None
         if postgres:
             self.redis = redis or self._cleanup.enter_context(Redis())
@@ -179,41 +180,6 @@ class Site:
         if self.postgres.process.running:
             self.postgres.thaw()
             self.postgres.drop_database(self.database_url)
-
-
-def admin_password_in(output):
-    found = re.search(r"^ *Password: +(\S+)$", output, re.MULTILINE)
-    return found and found[1]
-
-
-@cache
-def _template(postgres):
-    """A database that `agenda migrate` has prepared, to copy, and its admin's password."""
-    if postgres:
-        folder = made_once("postgres-template", partial(_dump_migrated, postgres))
-        database = postgres.restore(folder / "dump")
-    else:
-        folder = made_once("sqlite-template", _make_migrated_file)
-        database = folder / DATABASE_FILE
-    return database, (folder / "password").read_text()
-
-
-def _dump_migrated(postgres, folder):
-    url = postgres.new_database()
-    _migrate(url, folder)
-    postgres.dump(url, folder / "dump")
-    postgres.drop_database(url)
-
-
-def _make_migrated_file(folder):
-    _migrate(f"sqlite:///{folder / DATABASE_FILE}", folder)
-    with closing(sqlite3.connect(folder / DATABASE_FILE)) as connection:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-def _migrate(url, folder):
-    with Site(migrated=False, DATABASE_URL=url) as site:
-        (folder / "password").write_text(admin_password_in(site.cli("migrate").stdout))
 
 
 def _merged(*environments):
