@@ -14,12 +14,12 @@ from executors.clock import database_now
 from orchestration.housekeeping import activity, expiry, recovery
 from orchestration.metrics import reading
 from orchestration.models import Execution
-from orchestration.runtime import live_rows, sql
+from orchestration.runtime import live_rows
 from orchestration.scheduling import rerouting
 from orchestration.scheduling.firing import Firer
 from tests.cluster.evidence import EACH_SECOND, command
 from tests.operations.test_gauges import read as read_gauges
-from tests.orchestration.test_plans import rows_read
+from tests.orchestration.test_plans import plan_as_a_dispatcher, rows_read
 from tests.support.engine import Engine, job
 from tests.support.waiting import wait_until
 from triggers.models import Trigger
@@ -110,9 +110,7 @@ def test_firing_claiming_and_the_chores_read_few_index_entries(engine, holder, t
         make_due(database_now())
         engine.run("gated"), engine.run("gated")
         with transaction.atomic():
-            sql.run(
-                "; ".join(f"SET LOCAL {key} = {sql.KEPT_PLANS[key]}" for key in sql.KEPT_PLANS), prepare=False
-            )
+            plan_as_a_dispatcher()
             before = rows_read()
             firer.step()
             now = activity.look().now

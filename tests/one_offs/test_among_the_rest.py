@@ -10,13 +10,13 @@ from orchestration.claiming.backlog import Room
 from orchestration.claiming.claimer import Claimer
 from orchestration.housekeeping import activity, expiry, retention
 from orchestration.models import Execution
-from orchestration.runtime import live_rows, sql
+from orchestration.runtime import live_rows
 from orchestration.scheduling import edits
 from orchestration.scheduling.firing import Firer
 from scheduler_project import Scheduler
 from scheduler_project.console.scheduler import ConsoleScheduler
 from tests.one_offs.conftest import known, make_due, tomorrow
-from tests.orchestration.test_plans import execute, rows_read
+from tests.orchestration.test_plans import execute, plan_as_a_dispatcher, rows_read
 from tests.support.engine import FAILURE, claim_for, job
 from tests.support.waiting import wait_until
 from triggers.models import Job
@@ -201,7 +201,7 @@ def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
         "history": lambda: (scheduler.history("a", limit=5), screens.search_history(limit=5)),
         "list": lambda: scheduler.one_offs("a", limit=5),
         "search": lambda: scheduler.one_offs("a", key="2999"),
-        "plans": lambda: execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items())),
+        "plans": plan_as_a_dispatcher,
         "run": lambda: (engine.run("a"), engine.work()),
         "one-off": lambda: (due(engine, "a", "now"), engine.work()),
     }
@@ -217,7 +217,7 @@ def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
 def test_a_claim_in_a_burst_of_one_job_reads_few_of_them(engine):
     engine.apply(job("a"))
     due(engine, "a", *range(3000))
-    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    plan_as_a_dispatcher()
     claimer = Claimer(engine.boot)
     before = rows_read()
     assert len(claimer.claim(Room(10, 10, 10))) == 10

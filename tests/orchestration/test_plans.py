@@ -46,7 +46,7 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
 
 
 def test_a_success_reads_none_of_the_other_jobs_alert_rules(engine):
-    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    plan_as_a_dispatcher()
     asks = {"to": "ops@example.com", "events": "succeeded"}
     engine.apply(job("plain"), *(job(f"j{n}", alerts=asks) for n in range(JOBS)))
     engine.run("plain")
@@ -76,7 +76,7 @@ def test_the_search_for_overdue_rows_is_never_compiled(committing_engine, monkey
 @pytest.mark.parametrize("planned_on", ["nothing", "an empty table", "history", "a burst"])
 @pytest.mark.parametrize("way", ["in a batch", "one by one", "from a line"])
 def test_a_claim_and_its_result_read_few_rows(engine, planned_on, way):
-    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    plan_as_a_dispatcher()
     execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
     gated = {} if way == "in a batch" else {"semaphores": ["s"], "when_full": "wait"}
     engine.apply(*(job(f"j{n}", **gated) for n in range(JOBS)), semaphores={"s": 1})
@@ -131,6 +131,11 @@ def rows_read():
     """By table and index, in this transaction."""
     counted = f"SELECT relname, pg_stat_get_xact_tuples_returned(oid) FROM pg_class WHERE {OURS}"
     return Counter(dict(sql.run(counted, prepare=False)))
+
+
+def plan_as_a_dispatcher():
+    """For the rest of this transaction. With these costs and `jit` on, each search would take seconds."""
+    execute(*(f"SET LOCAL {name} = {value}" for name, value in (sql.KEPT_PLANS | {"jit": "off"}).items()))
 
 
 def execute(*statements):

@@ -20,7 +20,7 @@ from orchestration.models import Execution
 from orchestration.runtime import sql
 from orchestration.scheduling import rerouting
 from scheduler_project.console.scheduler import ConsoleScheduler
-from tests.orchestration.test_plans import execute
+from tests.orchestration.test_plans import plan_as_a_dispatcher
 from tests.support.engine import FAILURE, HANDLERS, ONE_PLACE, claim_for, job
 
 APPROVAL, FILE, CHECK = {"approval": "operator"}, {"file": "/in/*.txt"}, {"check": "false"}
@@ -191,7 +191,7 @@ def test_its_wait_moves_with_its_route_and_holds_up_no_maintenance(engine, confi
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's statistics")
 def test_a_claim_reads_none_of_them(engine):
-    execute(*(f"SET LOCAL {name} = {value}" for name, value in sql.KEPT_PLANS.items()))
+    plan_as_a_dispatcher()
     engine.apply(job("a", wait_for=APPROVAL, overlap="allow"), job("b", overlap="allow"))
     for _ in range(200):
         engine.run("a")
