@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from celery import Celery
@@ -26,6 +27,8 @@ TASK = "agenda.wake"
 _SEND_TIMEOUT = 1
 _QUIET_SPELL = 2.0
 _TIMEOUTS = ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout")
+# With a project's `task_send_sent_event`, Flower would list each wake as a task that never starts.
+_NO_EVENTS = SimpleNamespace(publish=lambda *args, **options: None)
 
 
 class Wake(NamedTuple):
@@ -149,6 +152,7 @@ class _Sender:
                     ignore_result=True,
                     serializer="json",
                     chosen_queue=queue,
+                    event_dispatcher=_NO_EVENTS,
                 )
 
     def _disconnect(self) -> None:
