@@ -119,9 +119,11 @@ _WAITS_FOR_IT = f"""
 """
 # Also a row that would abort, or the companies that are claimed first would always get the places.
 _HAS_A_TURN_AT_IT = f"{_NAMES_IT} AND (SELECT {_IS_PAST_ITS_WAIT} FROM triggers_job WHERE id = w.job_id)"
-_TAKES_A_COMPANYS_PLACE = (
-    f"(SELECT kind <> 'steps' AND {_IS_PAST_ITS_WAIT} FROM triggers_job WHERE id = w.job_id)"
-)
+# Not from a semaphore's line: between two of its holders, a long one would keep all of the company's places.
+_TAKES_A_COMPANYS_PLACE = f"""
+w.gate NOT LIKE 'semaphore:%%'
+AND (SELECT kind <> 'steps' AND {_IS_PAST_ITS_WAIT} FROM triggers_job WHERE id = w.job_id)
+"""
 
 
 def _wants_it(needs_it: str) -> str:

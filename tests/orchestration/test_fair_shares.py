@@ -231,6 +231,34 @@ def test_a_claimer_that_has_shut_a_line_follows_a_limit_that_is_changed_or_remov
     assert sorted(companies_of(started_at_its_next_survey())) == ["acme"] * 3 + ["globex"] * 3
 
 
+def test_a_long_line_at_a_semaphore_keeps_none_of_its_companys_places(cluster):
+    acme = Scheduler("acme")
+    acme.set_concurrency(3)
+    cluster.apply(job("acme-post", semaphores=["erp"], **WAITS), semaphores={"erp": 1}, scheduler=acme)
+    _, *line = ask("acme-post", 6)
+    [holder] = start_all(cluster)
+    move_to_another_executor(*line)
+    cluster.finish(holder)  # The other executor has yet to hear of it.
+    plain = ask("acme-plain", 2)
+    assert [run.id for run in start_all(cluster)] == plain
+
+
+def test_a_semaphores_waiter_is_not_overtaken_for_ever_at_its_companys_limit(cluster):
+    acme = Scheduler("acme")
+    cluster.apply(job("acme-post", semaphores=["erp"], **WAITS), semaphores={"erp": 1}, scheduler=acme)
+    _, waiter = ask("acme-post", 2)
+    [running] = start_all(cluster)
+    acme.set_concurrency(1)
+    ask("acme-plain", 5)
+    started = []
+    for _ in range(2):
+        assert not start_all(cluster)
+        cluster.finish(running)
+        [running] = start_all(cluster)
+        started.append(running.id)
+    assert waiter in started
+
+
 def test_a_company_at_its_limit_keeps_no_shared_place_idle(cluster):
     Scheduler("acme").set_concurrency(1)
     ask("globex-sync", 2)
