@@ -1,14 +1,16 @@
 """A short chaos run, and the proof that its checker can fail. `make chaos` is the long run."""
 
-from itertools import pairwise
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import pairwise, product
 
 import pytest
 
 from tests.cluster.chaos import faults
-from tests.cluster.chaos.checker import SECOND, with_steps
+from tests.cluster.chaos.checker import check, with_steps
 from tests.cluster.chaos.storm import Storm
-from tests.cluster.chaos.trial import conclude, working_cluster
-from tests.cluster.chaos.workload import CLIENTS_JOBS, COMPANIES, due_every
+from tests.cluster.chaos.trial import conclude, record_of, working_cluster
+from tests.cluster.chaos.workload import COMPANIES, due_every
 from tests.cluster.conftest import show_logs_of
 from tests.cluster.evidence import EACH_SECOND, UNTIL_RELEASED, command, function, task
 from tests.cluster.evidence import request as http_job
@@ -77,18 +79,38 @@ def test_the_checker_fails_without_the_gates():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_checker_fails_without_holds_waits_and_tickets():
-    with working_cluster(["holds", "waits", "tickets"], CLIENTS_JOBS) as cluster:
+    often = {"overlap": "allow", "triggers": [{"every": "2s"}]}
+    gated = [
+        command("on-hold", company="branch", **often),
+        command("no-file", wait_for={"file": "flag"}, **often),
+        command("unapproved", wait_for={"approval": "operator"}, **often),
+    ]
+    jobs = [*gated, *(function(f"quick-{number}", **often) for number in range(5))]
+    with working_cluster(["holds", "waits", "tickets"], jobs, size=1) as cluster:
         evidence = cluster.evidence
 
-        def outlasted_a_slot():
-            return {one.gate for one in evidence.closures() if one.at_least[1] - one.at_least[0] > 2 * SECOND}
+        def mark(*events):
+            for event, gate in product(events, ("hold:branch", "file:flag")):
+                evidence.mark(event, gate)
 
-        wait_until(lambda: len(outlasted_a_slot()) == 3 and evidence.notes("offer"), 180, interval=0.5)
-        _, violations = conclude(cluster, CLIENTS_JOBS)
-    assert {rule for rule, _ in violations} >= {"held", "waits", "started twice"}
-    ends = {detail.split()[-1] for rule, detail in violations if rule in ("held", "waits")}
-    assert ends >= {"hold:branch", "file:flag", "approval"}
+        def has_started_since(moment, job):
+            return any(trace.slot > moment for trace in evidence.traces(job["name"]))
+
+        cluster.site.cli("hold", "on", "--company", "branch")
+        mark("shutting", "shut")
+        shut = datetime.now(UTC)
+        wait_until(lambda: all(has_started_since(shut, job) for job in gated), 180)
+        mark("opening", "opened")
+        wait_until(lambda: max(Counter(one.execution for one in evidence.traces()).values()) > 1, 180)
+        violations = check(record_of(cluster, jobs, slots={}))
+    assert {(rule, detail.split()[-1]) for rule, detail in violations} >= {
+        ("held", "hold:branch"),
+        ("waits", "file:flag"),
+        ("waits", "approval"),
+        ("started twice", "times"),
+    }
 
 
 @pytest.mark.slow

@@ -101,11 +101,16 @@ def conclude(cluster, jobs=JOBS, patience=180):
     # The triggers stay off, and the rows that the pause would hold go on.
     cluster.site.query("UPDATE triggers_job SET paused = false")
     _let_it_finish(cluster, patience)
-    record = Record(
+    record = record_of(cluster, jobs, {row["name"]: (row["anchor"], until) for row in anchors})
+    return record, [*check(record), *(Violation("stuck", f"{name} runs nothing any more") for name in idle)]
+
+
+def record_of(cluster, jobs, slots):
+    return Record(
         jobs={job["name"]: job for job in jobs} | {BARE_HANDLER: {}},
         semaphores=SEMAPHORES | SHARED_SEMAPHORES,
         companies={slug: limit for slug, limit in COMPANIES.items() if limit},
-        slots={row["name"]: (row["anchor"], until) for row in anchors},
+        slots=slots,
         traces=cluster.evidence.traces(),
         freezes=cluster.evidence.freezes(),
         closures=cluster.evidence.closures(),
@@ -113,7 +118,6 @@ def conclude(cluster, jobs=JOBS, patience=180):
         approvals=cluster.evidence.approvals(),
         rows={row["id"]: row for row in cluster.history()},
     )
-    return record, [*check(record), *(Violation("stuck", f"{name} runs nothing any more") for name in idle)]
 
 
 def _let_it_finish(cluster, patience):
