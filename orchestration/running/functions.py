@@ -88,4 +88,4 @@ def _failure(scope: RunScope, error: BaseException) -> Outcome:
     scope.output.write("".join(traceback.format_exception(type(error), error, _the_jobs_frames(error))))
     # A SyntaxError has its source before the message, indented, and any error may have notes after.
     message = next(line for line in traceback.format_exception_only(error) if not line[0].isspace())
-    return scope.failure(Reason.RAISED, message.strip())
+    return scope.failure(Reason.RAISED, message.strip().removeprefix(f"{Refused.__module__}."))

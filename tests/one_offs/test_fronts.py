@@ -60,6 +60,7 @@ def test_a_jobs_page_lists_them_with_a_search_and_cancels_only_what_has_not_begu
     first, second = (engine.run("a", at=tomorrow(), key=key) for key in ("<b>user:1", "order:2"))
     page = screens.get(f"{SCREENS}/job/?name=a")
     assert ("&lt;b&gt;user:1" in page.text, page.context["executions"]) == (True, [])
+    assert page.context["next_run"] == engine.row(first).due_at
     found = screens.get(f"{SCREENS}/history/to-come/?job=a&key=order")
     assert [one.id for one in found.context["one_offs"]] == [second]
 

@@ -100,7 +100,7 @@ def test_a_name_is_checked_again_at_the_run(agenda, remind):
     handlers.registered().clear()
     job("remind")(lambda ctx, user_id, days: None)
     [ended] = agenda.run_due()
-    assert "remind has no parameter 'day'. Did you mean 'days'?" in ended.reason
+    assert ended.reason == "Raised Refused: remind has no parameter 'day'. Did you mean 'days'?"
 
 
 def test_a_renamed_handlers_one_offs_can_be_replayed_once_its_old_name_is_back(agenda, remind):

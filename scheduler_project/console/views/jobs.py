@@ -68,6 +68,8 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     results, steps = scheduler.recent_results([job.id])[job.id], job.spec.steps or ()
     explanations = scheduler.explain(job.name)
     of_steps = {one.job: one for one in explanations if one.job != job.name}
+    one_offs = scheduler.one_offs(job.name, limit=10)
+    next_runs = [job.next_run, one_offs[0].due_at if one_offs and not job.paused else None]
     return page(
         request,
         "job",
@@ -76,7 +78,8 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         results=results,
         usual=usual_duration(results),
         executions=[one for one in scheduler.history(job.name, limit=12) if not one.is_to_come],
-        one_offs=scheduler.one_offs(job.name, limit=10),
+        one_offs=one_offs,
+        next_run=min(filter(None, next_runs), default=None),
         upcoming=scheduler.upcoming(job.name),
         explanations=[one for one in explanations if one.job == job.name],
         steps=[(step, of_steps.get(f"{job.name}/{step.name}")) for step in steps],
