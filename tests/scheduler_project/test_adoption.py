@@ -57,6 +57,7 @@ book(1, "ana@shop.example", timezone.now() + timedelta(days=1))
 """
 MORE_SETTINGS = """
 EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"
+LOGGING = {"version": 1, "disable_existing_loggers": False, "loggers": {"orchestration": {"level": "INFO"}}}
 if "SHOP_SENTRY" in os.environ:
     import sentry_sdk
 
