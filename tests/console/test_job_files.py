@@ -42,6 +42,15 @@ def test_a_fault_is_shown_with_its_file_line_and_company_in_the_viewers_language
     assert "<i>erp" not in page
 
 
+def test_a_warning_is_shown_with_its_line_in_the_viewers_language(signed_in):
+    text = TEMPLATES.replace("[{var: code}]", "['{var: code}']") + COMPANIES
+
+    page = signed_in("superuser", language="pt-br").post(url("jobs/apply/"), {"text": text}).text
+
+    assert "linha 1, templates." in page
+    assert "As letras {var: code} são repassadas" in page
+
+
 def test_an_admin_of_one_company_reaches_no_other(signed_in):
     Scheduler().apply(TEMPLATES + COMPANIES)
     client = signed_in("admin")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
+from executors.errors import phrase
 from triggers.jobfile.odd_spaces import odd_spaces
 from triggers.jobfile.salvage import salvaged
 from triggers.jobfile.syntax_faults import refuse_character, refuse_syntax
@@ -144,5 +145,7 @@ def located(tree: object, faults: Iterable[Fault]) -> list[Fault]:
 
 
 def as_warnings(found: Sequence[Fault]) -> list[str]:
-    more = [f"There are more warnings than these {MOST_FAULTS}."] if found[MOST_FAULTS:] else []
-    return [*map(str, found[:MOST_FAULTS]), *more]
+    warnings = list(map(str, found[:MOST_FAULTS]))
+    if found[MOST_FAULTS:]:
+        warnings.append(phrase("There are more warnings than these {count}.", count=MOST_FAULTS))
+    return warnings

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails, InitErrorDetails
 
 from executors.errors import Refused, phrase
-from health.phrases import in_language
+from health import phrases
 from triggers.schedules import ScheduleError
 
 KeyPath = tuple[str | int, ...]
@@ -48,13 +48,15 @@ class Fault:
         return "".join(map(_step, self.path)).removeprefix(".")
 
     def worded(self, language: str) -> str:
-        return in_language(self.message, language)
+        return phrases.in_language(self.message, language)
 
     def __str__(self) -> str:
-        place = ", ".join(part for part in (self.file, self.line and f"line {self.line}", self.key) if part)
+        """With its translations, since a screen shows a warning as this text."""
+        parts = [self.file, self.line and phrase("line {number}", number=self.line), self.key]
         if self.companies and self.path[:1] != ("companies",):
-            place += f", for {some_of(self.companies)}"
-        return f"{place}: {self.message}" if place else self.message
+            parts.append(phrase("for {companies}", companies=some_of(self.companies)))
+        place = phrases.joined(", ", filter(None, parts))
+        return phrases.joined(": ", (place, self.message)) if place else self.message
 
 
 class Invalid(Refused, ValueError):

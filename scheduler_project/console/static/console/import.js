@@ -3,7 +3,7 @@ document.getElementById("import").addEventListener("submit", async (event) => {
   event.preventDefault();
   const body = new FormData(event.target, event.submitter);
   const [verdicts, stale] = ["verdicts", "stale"].map((id) => document.getElementById(id));
-  verdicts.replaceChildren();
+  verdicts.replaceChildren(document.createElement("progress"));
   event.target.inert = true;
   try {
     const response = await fetch(location.href, { method: "POST", body, redirect: "manual" });
@@ -14,6 +14,7 @@ document.getElementById("import").addEventListener("submit", async (event) => {
     stale.hidden = true;
     if (verdicts.querySelector(".banner.good")) event.target.dispatchEvent(new Event("saved", { bubbles: true }));
   } catch {
+    verdicts.replaceChildren();
     stale.hidden = false;
   } finally {
     event.target.inert = false;
