@@ -26,7 +26,11 @@ _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 @path_argument
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--diff", is_flag=True, help="Show the values before and after, and each job's next fires.")
-@click.option("--prune", is_flag=True, help="Delete the jobs, semaphores and calendars that PATH leaves out.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Delete the jobs, semaphores, calendars, alert rules and groups' roles that PATH leaves out.",
+)
 @company_option
 @json_option
 def apply(scheduler: Scheduler, path: str, dry_run: bool, diff: bool, prune: bool, as_json: bool) -> None:

@@ -27,8 +27,9 @@ class JobFiles(CompanyFiles):
     ) -> ApplyResult:
         """Make the definitions what a job file says: all of it, or nothing. Text is the file's content.
 
-        `prune` deletes the jobs, semaphores and calendars that it leaves out. `on_progress` is called with
-        the number of jobs done and the number in all. A fault raises `Invalid`, with its line and key.
+        `prune` deletes the jobs, semaphores, calendars, alert rules and groups' roles that it leaves out.
+        `on_progress` is called with the number of jobs done and the number in all. A fault raises `Invalid`,
+        with its line and key.
 
         `diff` adds each change's values before and after, and its job's next fires. Any member may ask for
         that in a dry run.

@@ -24,7 +24,9 @@ class _Files(forms.Field):
 class ApplyForm(Form):
     text = Text(_("Paste it"), example="jobs: [{name: nightly, command: ./nightly.sh}]", rows=12)
     uploads = _Files(label=_("Or choose a file, or all the files of a folder"), required=False)
-    prune = flag(_("Delete the jobs, semaphores and calendars that it leaves out"))
+    prune = flag(
+        _("Delete the jobs, semaphores, calendars, alert rules and groups' roles that it leaves out")
+    )
 
     def clean(self) -> None:
         if not self.errors and bool(self.cleaned_data["uploads"]) == bool(self.cleaned_data["text"].strip()):
