@@ -14,7 +14,7 @@ from orchestration.metrics import gauges, reading
 from orchestration.metrics.gauges import BacklogGauges, ClusterGauges
 from orchestration.metrics.last_success import LastSuccessGauges
 from orchestration.models import Execution
-from orchestration.runtime import tallies
+from orchestration.runtime import sql, tallies
 from tests.support.engine import FAILURE, Engine, job
 from triggers.models import Trigger
 
@@ -111,7 +111,8 @@ def test_a_dead_letter_counts_until_it_is_replayed_or_dismissed(engine):
 def test_no_gauge_reads_all_of_history(engine):
     now, company = database_now(), engine.scheduler._company
     times = dict.fromkeys(["scheduled_at", "due_at", "prepared_at", "finished_at"], now)
-    Execution.objects.bulk_create(Execution(company=company, status="SUCCESS", **times) for _ in range(3000))
+    row = {"company_id": company.pk, "job_name": "gone", "status": "SUCCESS", **times}
+    sql.insert("orchestration_execution", [row] * 3000)
     with CaptureQueriesContext(connection) as captured:
         BacklogGauges().collect()
     plans = ""

@@ -122,9 +122,12 @@ def add_rows(engine, jobs, *, ended):
     waiting = (
         set() if ended else set(Execution.objects.filter(finished_at=None).values_list("job", flat=True))
     )
-    Execution.objects.bulk_create(
-        Execution(company_id=one.company_id, job=one, **shared) for one in jobs if one.pk not in waiting
-    )
+    rows = [
+        {"company_id": one.company_id, "job_id": one.pk, "job_name": one.name, **shared}
+        for one in jobs
+        if one.pk not in waiting
+    ]
+    sql.insert("orchestration_execution", rows)
 
 
 def rows_read():

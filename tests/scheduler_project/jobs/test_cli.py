@@ -285,7 +285,8 @@ def test_each_company_has_its_own(agenda, configure):
     assert [company["slug"] for company in agenda("companies", "--json")] == ["acme", "default"]
     agenda("apply", EXAMPLE, "--company", "acme")
     assert agenda("semaphores", "--json") == []
-    assert agenda("semaphores", "--company", "acme").stdout.split()[-5:] == ["disk", "1", "0", "1", "-"]
+    row = agenda("semaphores", "--company", "acme").stdout.splitlines()[-1]
+    assert row.split() == ["disk", "1", "0", "1", "-", "-"]
     assert agenda("export", "--company", "acme").stdout.startswith("company: acme\n")
 
 
