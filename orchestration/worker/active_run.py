@@ -58,6 +58,8 @@ class Stopping:
     ordered_at: float
     # When SIGKILL follows SIGTERM.
     force_at: float
+    # Its `stop_grace` begins again once its processes have been searched for.
+    awaits_first_look: bool = False
     # The event loop has received the order.
     acknowledged: bool = False
     # Its processes as last seen, and whether they have had their SIGTERM.

@@ -81,7 +81,8 @@ class Watchdog:
                 fields = {"execution": active.run.id, "reason": outcome.reason.value}
                 log.info("execution.stopping", extra=fields)
             now = time.monotonic()
-            active.stopping = Stopping(outcome, ordered_at=now, force_at=now + settings.AGENDA.stop_grace)
+            force_at = now + settings.AGENDA.stop_grace
+            active.stopping = Stopping(outcome, ordered_at=now, force_at=force_at, awaits_first_look=True)
             self._runners.pool.send(active.runner, messages.Stop(active.key, outcome.reason))
             if active.runner.in_pool:
                 active.runner.signal(STOP_SIGNAL)
@@ -147,6 +148,9 @@ class Watchdog:
             [mark], sessions, stopping.processes, spare=None if runner.lost else runner.process
         )
         stopping.processes = found
+        # On a busy machine the search may outlast the grace, and SIGKILL would come with no SIGTERM first.
+        if stopping.awaits_first_look:
+            stopping.awaits_first_look, stopping.force_at = False, now + settings.AGENDA.stop_grace
         force_at = (
             min(stopping.force_at, self._lease.kill_processes_at) if active.run.guarded else stopping.force_at
         )

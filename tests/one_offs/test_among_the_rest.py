@@ -215,6 +215,7 @@ def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
 
 @on_postgres
 def test_a_claim_in_a_burst_of_one_job_reads_few_of_them(engine):
+    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
     engine.apply(job("a"))
     due(engine, "a", *range(3000))
     plan_as_a_dispatcher()

@@ -1,6 +1,7 @@
 """The dispatcher and its neighbours, stepped by hand. The runners are sockets that the test answers on."""
 
 import math
+import signal
 import socket
 import time
 import uuid
@@ -223,6 +224,24 @@ def test_a_process_that_cannot_be_killed_keeps_the_gates_shut_and_is_named(
         child.close()
     rig.step_until(lambda: rig.watchdog.step() and engine.state(following)[0] == "RUNNING")
     assert engine.state(key) == ("INTERRUPTED", "stopped")
+
+
+def test_a_slow_search_for_its_processes_costs_a_run_none_of_its_grace(engine, rig, tmp_path, configure):
+    configure(stop_grace=600)
+    engine.apply(job("a"))
+    engine.run("a")
+    [start] = rig.settle()
+    child = Process(["sleep", "600"], tmp_path / "log")
+    try:
+        rig.say(messages.Began(start.key, child.pid))
+        active = rig.runners.active[start.key]
+        rig.watchdog.stop(active, Outcome(Status.INTERRUPTED, Reason.STOPPED))
+        active.stopping.force_at -= 601  # As if the search were to take that long.
+        active.stopping.acknowledged = True
+        rig.watchdog.step()
+        assert child.wait() == -signal.SIGTERM
+    finally:
+        child.close()
 
 
 def test_what_the_database_can_never_store_is_stored_in_a_plainer_form(engine, rig, monkeypatch):
