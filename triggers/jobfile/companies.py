@@ -125,7 +125,7 @@ def _companies(
 
 
 def _part(expansion: Expansion) -> CompanyPart:
-    data = expansion.data()
+    data: object = expansion.data()
     try:
         return CompanyPart(expansion.slug, CompanySpec.parse(data), expansion)
     except Invalid as invalid:

@@ -245,7 +245,7 @@ def test_the_command_line_acts_and_lists_in_every_company(everyone, agenda):  # 
 
 def test_waiting_for_a_run_in_every_company_fails_if_one_does(everyone, agenda, monkeypatch):  # noqa: F811
     def worker(seconds):
-        Execution.objects.update(status="SUCCESS", reason="completed")
+        Execution.objects.update(status="SUCCESS", reason="completed", finished_at=timezone.now())
         Execution.objects.filter(company__slug="hooli").update(status="FAIL")
 
     monkeypatch.setattr("scheduler_project.facade.history.time.sleep", worker)
