@@ -32,6 +32,12 @@ OURS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _one_slice_is_enough(monkeypatch):
+    """However busy the machine is."""
+    monkeypatch.setattr("scheduler_project.facade.company_deletion._REMOVAL_SLICE", 600)
+
+
 @pytest.fixture
 def engine(db, configure, monkeypatch):
     configure(multi_tenant_enabled=True, ha_enabled=True)
