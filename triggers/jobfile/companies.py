@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from executors.errors import phrase
@@ -131,10 +130,16 @@ def _part(expansion: Expansion) -> CompanyPart:
     except Invalid as invalid:
         misplaced = phrase("A variable is replaced only in a template. Here, write its value.")
         faults = (
-            replace(fault, message=misplaced) if is_variable(reduce(member_of, fault.path, data)) else fault
+            replace(fault, message=misplaced) if is_variable(_value_at(data, fault.path)) else fault
             for fault in invalid.faults
         )
         raise Invalid(_of_company(expansion, faults)) from None
+
+
+def _value_at(node: object, path: KeyPath) -> object:
+    for step in path:
+        node = member_of(node, step)
+    return node
 
 
 def _faults_of_unused(template: Template) -> list[Fault]:
