@@ -124,5 +124,5 @@ def _message(alerts: list[UngroupedAlert], slugs: dict[int, str], still_broken: 
         Message(Event(first.event), headline, body),
         [(slugs[alert.company_id], alert.execution_id) for alert in alerts],
         still_broken,
-        of_executor=first.trouble == Event.EXECUTOR_OFFLINE,
+        job=None if first.trouble == Event.EXECUTOR_OFFLINE else first.subject,
     )

@@ -6,6 +6,7 @@ Where the company is None, the message is for a shared rule.
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from urllib.parse import urlencode
 
 from django.conf import settings
 
@@ -121,17 +122,17 @@ def grouped(
     alerts: Sequence[tuple[str, int | None]],
     still_broken: Collection[str],
     *,
-    of_executor: bool,
+    job: str | None,
 ) -> Message:
     """One message for the same news of several companies. `alerts` are each one's company and execution.
 
     `first` is the first alert, with its headline for a title. `still_broken` are the companies that have the
-    trouble now, whenever they were told of.
+    trouble now, whenever they were told of. With no `job`, it is about an executor.
     """
     companies, example = sorted({company for company, _ in alerts}), alerts[0][0]
     title, lines = first.title, []
     if companies[1:]:
-        if not of_executor:
+        if job:
             title = phrase("{news} in {count:,} companies", news=title, count=len(companies))
         lines.append(phrase("Companies: {names}.", names=_some_of(companies)))
     if first.event == Event.RECOVERED and still_broken:
@@ -142,11 +143,13 @@ def grouped(
         lines += [_link(company, execution_id) for company, execution_id in alerts[:_LISTED]]
         lines.append(phrase("All of them: {command}", command="agenda approvals --all-companies"))
     else:
-        if companies[1:] and not of_executor:
+        if companies[1:] and job:
             lines.append(phrase("In {company}, for example:", company=example))
         elif alerts[1:] and first.event == Event.SUCCEEDED:
             lines.append(phrase("This is the first of {count:,} successes.", count=len(alerts)))
         lines.append(first.body)
+        if companies[1:] and job:
+            lines.append(phrase("All of them: {command}", command=_grid_link(job)))
     return Message(first.event, _label(None if companies[1:] else example) + title, joined("\n", lines))
 
 
@@ -165,6 +168,10 @@ def _label(company: str | None) -> str:
 
 def _link(company: str, execution_id: int | None) -> str:
     return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/c/{company}/executions/{execution_id}/"
+
+
+def _grid_link(job: str) -> str:
+    return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/all-companies/grid/?{urlencode({'job': job})}"
 
 
 def _some_of(companies: Sequence[str]) -> str:

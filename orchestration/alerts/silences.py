@@ -45,6 +45,14 @@ def begin(
     company: Company, job: Job | None, now: datetime, duration: timedelta, reason: str, by: str
 ) -> Silence:
     """Call in a transaction. It takes the place of an earlier silence of the same job or company."""
+    reason = checked_terms(duration, reason)
+    features.require(1, phrase("A silence"))
+    values = {"began_at": now, "ends_at": now + duration, "reason": reason, "begun_by": by}
+    return Silence.objects.update_or_create(values, company=company, job=job)[0]
+
+
+def checked_terms(duration: timedelta, reason: str) -> str:
+    """Refuses a duration or a reason that no silence may have. Returns the reason, on one line."""
     if not timedelta(0) < duration <= LONGEST:
         raise Refused(phrase("A silence lasts more than 0s and at most {days}d.", days=LONGEST.days))
     reason = " ".join(reason.split())
@@ -52,9 +60,7 @@ def begin(
         raise Refused(
             phrase("Give a reason for the silence, of up to {most} characters.", most=LONGEST_REASON)
         )
-    features.require(1, phrase("A silence"))
-    values = {"began_at": now, "ends_at": now + duration, "reason": reason, "begun_by": by}
-    return Silence.objects.update_or_create(values, company=company, job=job)[0]
+    return reason
 
 
 def end(company: Company, job: Job | None, now: datetime) -> bool:

@@ -5,7 +5,7 @@ import click
 from scheduler_project.cli.caller import company_option, local_scheduler, local_time, shared_option
 from scheduler_project.cli.options import Listing, json_option
 from scheduler_project.cli.output import print_json, print_table, remark
-from scheduler_project.cli.scope import Scope, print_of_each, scope_option
+from scheduler_project.cli.scope import Scope, counted_companies, print_of_each, scope_option, scope_words
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import LONGEST_PAGE
 from triggers.schedules import format_duration
@@ -46,7 +46,7 @@ def list_alerts(scheduler: Scope, job: str | None, shared: bool, as_json: bool) 
         if local_scheduler().shared_alerts():
             remark("Shared rules also apply: `agenda alerts --shared` lists them.")
         if scheduler.silences(job):
-            remark("A silence is on: `agenda silence` lists it.")
+            remark(f"A silence is on: `agenda silence{scope_words(scheduler)}` lists it.")
     for problem in dict.fromkeys(problem for view in views for problem in view.problems):
         remark(f"Warning: {problem}")
 
@@ -75,6 +75,8 @@ def deliveries(scheduler: Scope, status: str | None, limit: int, shared: bool, a
         ),
         "There are no deliveries.",
     )
+    if not as_json and not shared and local_scheduler().shared_deliveries(limit=1):
+        remark("The shared rules have their own: `agenda alerts deliveries --shared` lists them.")
 
 
 @alerts.command()
@@ -94,7 +96,7 @@ def test(scheduler: Scheduler, destination: str | None, shared: bool, as_json: b
 
 
 def _where(companies: list[str]) -> str:
-    return f"{len(companies):,} companies" if companies[1:] else companies[0]
+    return counted_companies(companies) if companies[1:] else companies[0]
 
 
 def _to(destination: str, service: str | None) -> str:

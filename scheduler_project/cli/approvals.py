@@ -2,11 +2,10 @@
 
 import click
 
-from scheduler_project.cli.caller import company_option, local_time
+from scheduler_project.cli.caller import local_time
 from scheduler_project.cli.options import json_option
 from scheduler_project.cli.output import print_json, say
 from scheduler_project.cli.scope import Scope, print_listing, scope_option
-from scheduler_project.facade import Scheduler
 from scheduler_project.facade.execution_views import ExecutionView
 
 _comment_option = click.option(
@@ -38,9 +37,9 @@ def approvals(scheduler: Scope, limit: int, as_json: bool) -> None:
 @click.command()
 @click.argument("execution", metavar="ID", type=int)
 @_comment_option
-@company_option
+@scope_option
 @json_option
-def approve(scheduler: Scheduler, execution: int, comment: str, as_json: bool) -> None:
+def approve(scheduler: Scope, execution: int, comment: str, as_json: bool) -> None:
     """Let an execution that waits for an approval go on."""
     _report(scheduler.approve(execution, comment), as_json)
 
@@ -48,9 +47,9 @@ def approve(scheduler: Scheduler, execution: int, comment: str, as_json: bool) -
 @click.command()
 @click.argument("execution", metavar="ID", type=int)
 @_comment_option
-@company_option
+@scope_option
 @json_option
-def reject(scheduler: Scheduler, execution: int, comment: str, as_json: bool) -> None:
+def reject(scheduler: Scope, execution: int, comment: str, as_json: bool) -> None:
     """Skip an execution that waits for an approval."""
     _report(scheduler.reject(execution, comment), as_json)
 

@@ -35,15 +35,18 @@ company_option = click.option(
 )
 
 
+def names_a_company() -> bool:
+    """Whether the running command was given `--company`."""
+    return click.get_current_context().get_parameter_source("scheduler") != click.core.ParameterSource.DEFAULT
+
+
 def shared_option(help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """`--shared`, for what belongs to no company. Put it below the options that choose one."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def checked(shared: bool, **arguments: Any) -> None:
-            context = click.get_current_context()
-            names_one = context.get_parameter_source("scheduler") != click.core.ParameterSource.DEFAULT
-            if shared and (names_one or context.params.get("all_companies")):
+            if shared and (names_a_company() or click.get_current_context().params.get("all_companies")):
                 raise click.UsageError("What is --shared belongs to no company, so choose none.")
             command(shared=shared, **arguments)
 

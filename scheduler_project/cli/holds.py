@@ -1,6 +1,7 @@
 """`hold`: keeping all of a company's work from starting."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 import click
@@ -9,7 +10,7 @@ from executors.slugs import DEFAULT
 from scheduler_project.cli.caller import aware, local_time
 from scheduler_project.cli.options import Instant, duration_with_warnings, json_option
 from scheduler_project.cli.output import counted, print_json, say
-from scheduler_project.cli.scope import Scope, scope_option
+from scheduler_project.cli.scope import Scope, scope_option, scope_words, some
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.holds import HoldEnded, HoldView
 
@@ -50,20 +51,32 @@ def hold(
     if as_json:
         print_json(views)
         return
-    for view in views if isinstance(views, Sequence) else [views]:
-        say(_state_in_words(view) if isinstance(view, HoldView) else _end_in_words(view))
+    each = views if isinstance(views, Sequence) else [views]
+    for line in _in_words(each, scope_words(scheduler), is_listing=switch is None):
+        say(line)
 
 
-def _state_in_words(view: HoldView) -> str:
+def _in_words(views: Sequence[HoldView | HoldEnded], scope: str, *, is_listing: bool) -> Iterator[str]:
+    """A listing has a line for each company that is on hold. All others are summed up."""
+    alike = defaultdict(list)
+    for view in views:
+        is_on = isinstance(view, HoldView) and view.on
+        was_on = isinstance(view, HoldEnded) and view.was_on
+        alike[view.company if is_on and is_listing else was_on].append(view)
+    for group in alike.values():
+        slugs, first = [view.company for view in group], group[0]
+        state = _state_in_words(first, scope) if isinstance(first, HoldView) else _end_in_words(first)
+        yield f"{some(slugs)} {'are' if slugs[1:] else 'is'} {state}"
+    if skipped := sum(view.skipped for view in views if isinstance(view, HoldEnded)):
+        yield f"Skipped {counted(skipped, 'execution')}."
+
+
+def _state_in_words(view: HoldView, scope: str) -> str:
     if not view.on:
-        return f"{view.company} is not on hold."
-    option = "" if view.company == DEFAULT else f" --company {view.company}"
-    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else f"`agenda hold off{option}`"
-    return f"{view.company} is on hold, by {view.by}. Nothing starts until {until}."
+        return "not on hold."
+    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else f"`agenda hold off{scope}`"
+    return f"on hold, by {view.by}. Nothing starts until {until}."
 
 
 def _end_in_words(view: HoldEnded) -> str:
-    if not view.was_on:
-        return f"{view.company} was not on hold."
-    skipped = f" Skipped {counted(view.skipped, 'execution')}." if view.skipped else ""
-    return f"{view.company} is no longer on hold.{skipped}"
+    return "no longer on hold." if view.was_on else "not on hold."

@@ -1,15 +1,16 @@
 """`members` and `sign-in-link`: who has which role, and the way in that needs only the server's shell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
 import click
 from django.conf import settings
 
 from executors.access import Actor
-from scheduler_project.cli.caller import company_option
+from scheduler_project.cli.caller import company_option, names_a_company
 from scheduler_project.cli.options import Listing, json_option
-from scheduler_project.cli.output import print_json, print_table, remark, say
+from scheduler_project.cli.output import remark, say
+from scheduler_project.cli.scope import Scope, print_of_each, scope_option
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.groups import GroupView
 from scheduler_project.facade.sign_in import LINK_LIFE, SignIn
@@ -35,23 +36,18 @@ def _whom_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @members.command("list")
-@company_option
+@scope_option
 @json_option
-def list_members(scheduler: Scheduler, as_json: bool) -> None:
+def list_members(scheduler: Scope, as_json: bool) -> None:
     """List the accounts and the groups that have a role in the company."""
-    users, groups = scheduler.members(), scheduler.groups()
-    if as_json:
-        print_json([*users, *groups])
-        return
-    rows = [
-        *(("user", one.user, _rights(one), scheduler.company, None) for one in users),
-        *(
-            ("group", one.group, _rights(one), _where(scheduler, one.all_companies), one.users)
-            for one in groups
-        ),
-    ]
-    columns = ("kind", "name", "role", "in", "users")
-    print_table(columns, rows, "Only superusers can enter. Give a role with `agenda members set`.")
+    print_of_each(
+        scheduler,
+        _members_and_groups,
+        as_json,
+        ("kind", "name", "role", "in", "users"),
+        _row,
+        "Only superusers can enter. Give a role with `agenda members set`.",
+    )
 
 
 @members.command("set")
@@ -108,14 +104,20 @@ def _one_of(user: str | None, group: str | None, all_companies: bool) -> str:
         raise click.UsageError("Give either --user or --group.")
     if all_companies and group is None:
         raise click.UsageError("Only a group can have a role in all companies.")
-    source = click.get_current_context().get_parameter_source("scheduler")
-    if all_companies and source is click.core.ParameterSource.COMMANDLINE:
+    if all_companies and names_a_company():
         raise click.UsageError("Give either --company or --all-companies.")
     return user or group or ""
 
 
-def _rights(view: MemberView | GroupView) -> str:
-    return view.role + (", server access" if view.server_access else "")
+def _members_and_groups(scheduler: Scheduler) -> list[MemberView | GroupView]:
+    return [*scheduler.members(), *scheduler.groups()]
+
+
+def _row(view: MemberView | GroupView) -> Sequence[object]:
+    rights = view.role + (", server access" if view.server_access else "")
+    if isinstance(view, MemberView):
+        return "user", view.user, rights, "this company", None
+    return "group", view.group, rights, "all companies" if view.all_companies else "this company", view.users
 
 
 def _where(scheduler: Scheduler, all_companies: bool) -> str:

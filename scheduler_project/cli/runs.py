@@ -108,8 +108,8 @@ def run(
 
 @click.command()
 @click.argument("execution", metavar="ID", type=int)
-@company_option
-def stop(scheduler: Scheduler, execution: int) -> None:
+@scope_option
+def stop(scheduler: Scope, execution: int) -> None:
     """Interrupt a running execution, or skip one that is waiting."""
     stopped = scheduler.stop(execution)
     say(f"Stopping execution {stopped.id} of {stopped.job}." if stopped.live else _standing(stopped))

@@ -7,8 +7,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import click
 from pydantic import BaseModel
 
+from executors.companies import DEFAULT
 from executors.errors import NotFound
-from scheduler_project.cli.caller import company_option
+from scheduler_project.cli.caller import company_option, names_a_company
 from scheduler_project.cli.output import print_json, print_table, remark
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.all_companies import AllCompanies
@@ -33,12 +34,18 @@ def scope_option(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def in_scope(scheduler: Scheduler, all_companies: bool, **arguments: Any) -> None:
-        source = click.get_current_context().get_parameter_source("scheduler")
-        if all_companies and source != click.core.ParameterSource.DEFAULT:
+        if all_companies and names_a_company():
             raise click.UsageError("Give either --company or --all-companies.")
         command(scheduler=scheduler.all_companies() if all_companies else scheduler, **arguments)
 
     return company_option(click.option("--all-companies", is_flag=True, help="In every company.")(in_scope))
+
+
+def scope_words(scope: Scope) -> str:
+    """What to add to a suggested command, so that it is about the same companies."""
+    if isinstance(scope, AllCompanies):
+        return " --all-companies"
+    return "" if scope.company == DEFAULT else f" --company {scope.company}"
 
 
 def print_listing(
@@ -55,7 +62,7 @@ def print_listing(
     elif isinstance(scope, AllCompanies):
         print_table(("company", *columns), ((view.company, *row(view)) for view in views), when_empty)
     else:
-        print_table(columns, map(row, views), when_empty)
+        _print_of_one(scope, columns, [row(view) for view in views], when_empty)
 
 
 def print_of_each(
@@ -72,7 +79,7 @@ def print_of_each(
         if as_json:
             print_json(views)
         else:
-            print_table(columns, map(row, views), when_empty)
+            _print_of_one(scope, columns, [row(view) for view in views], when_empty)
         return views
     found = _of_each(scope, read)
     if as_json:
@@ -80,6 +87,16 @@ def print_of_each(
     else:
         print_table(("company", *columns), ((slug, *row(view)) for slug, view in found), when_empty)
     return [view for _, view in found]
+
+
+def _print_of_one(
+    scheduler: Scheduler, columns: Sequence[str], rows: Sequence[Sequence[object]], when_empty: str
+) -> None:
+    """Whoever chose no company could take the default one's empty list for that of all."""
+    print_table(columns, rows, when_empty)
+    is_chosen = names_a_company() or click.get_current_context().params.get("shared")
+    if not rows and not is_chosen and scheduler.all_companies().each(limit=2)[1:]:
+        remark(f"That is in the company {DEFAULT} alone. Add --all-companies, or --company SLUG.")
 
 
 def _of_each(scope: AllCompanies, read: Callable[[Scheduler], Iterable[V]]) -> list[tuple[str, V]]:

@@ -13,6 +13,8 @@ from scheduler_project.cli.scope import (
     counted_companies,
     print_listing,
     scope_option,
+    scope_words,
+    some,
     tell_passed_over,
 )
 from scheduler_project.facade.all_companies.actions import Done
@@ -63,8 +65,13 @@ def _begin(scope: Scope, job: str | None, duration: timedelta, reason: str, as_j
     if as_json:
         print_json(views if isinstance(done, Done) else done)
     else:
-        until = f"{local_time(views[0].until):%Y-%m-%d %H:%M:%S %Z}"
-        say(f"Silenced {_what(views)} until {until}. What is still broken then will be told.")
+        say(f"Silenced {_what(views)} until {_until(views[0])}. Afterwards, what is still broken is told.")
+    if longer := [view.cut_short for view in views if view.cut_short]:
+        where, first = some([one.company for one in longer]), longer[0]
+        remark(
+            f"Warning: It has replaced a longer silence in {where}. In {first.company}, that was by "
+            f"{first.by} until {_until(first)}: {first.reason}"
+        )
     if isinstance(done, Done):
         tell_passed_over(done)
 
@@ -79,7 +86,11 @@ def _end(scope: Scope, job: str | None, as_json: bool) -> None:
     else:
         say(f"There was no silence of {_what(views)}.")
     if scope.silences(job):
-        remark("Another silence is still on. `agenda silence` lists it.")
+        remark(f"Another silence is still on. `agenda silence{scope_words(scope)}` lists it.")
+
+
+def _until(view: SilenceView) -> str:
+    return f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _what(views: Sequence[SilenceView | SilenceEnded]) -> str:

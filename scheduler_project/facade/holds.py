@@ -45,11 +45,14 @@ class Holds(Core):
 
     def hold(self, duration: timedelta | None = None, *, if_revision: str | None = None) -> HoldView:
         """Nothing of the company starts, for that long or until `end_hold`. What is running goes on."""
-        with self._changing(Role.OPERATOR) as now:
+        return self._hold(database_now(), duration, if_revision)
+
+    def _hold(self, since: datetime, duration: timedelta | None, if_revision: str | None = None) -> HoldView:
+        with self._changing(Role.OPERATOR):
             lock_names(self._company.pk, "hold")
             what = phrase("The hold of {company}", company=self.company)
             require_revision(if_revision, self.hold_state().definition(), what)
-            hold = holds.begin(self._company, now, duration, self.actor.name[:200])
+            hold = holds.begin(self._company, since, duration, self.actor.name[:200])
             self._audit("company.hold_on", self.company, until=hold.ends_at and hold.ends_at.isoformat())
         return HoldView.of(self.company, hold)
 

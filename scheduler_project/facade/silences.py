@@ -1,7 +1,6 @@
 """Muting a company's alerts, or one job's, for a time."""
 
 from datetime import datetime, timedelta
-from typing import Self
 
 from django.db.models import F, Q
 
@@ -23,16 +22,11 @@ class SilenceView(View):
     reason: str
     by: str
 
-    @classmethod
-    def of(cls, row: Silence, company: str, job: str | None) -> Self:
-        return cls(
-            company=company,
-            job=job,
-            since=row.began_at,
-            until=row.ends_at,
-            reason=row.reason,
-            by=row.begun_by,
-        )
+
+class SilenceBegun(SilenceView):
+    """`cut_short` is the silence that this one has replaced, if that would have lasted longer."""
+
+    cut_short: SilenceView | None
 
 
 class SilenceEnded(View):
@@ -47,21 +41,26 @@ class Silences(Core):
         of_job = Q(job=None) | Q(job=catalog.find_job(self._company, job)) if job else Q()
         return silence_views(Q(company=self._company) & of_job)
 
-    def silence(self, job: str | None = None, *, duration: timedelta, reason: str) -> SilenceView:
+    def silence(self, job: str | None = None, *, duration: timedelta, reason: str) -> SilenceBegun:
         """Mutes the job's alerts or, with none, the company's, also for the shared rules.
 
         Afterwards, what is still broken is told. It replaces an earlier silence of the same job or company.
         """
-        with self._changing(Role.OPERATOR) as now:
+        return self._silence(job, database_now(), duration, reason)
+
+    def _silence(self, job: str | None, since: datetime, duration: timedelta, reason: str) -> SilenceBegun:
+        with self._changing(Role.OPERATOR):
             found = None if job is None else catalog.find_job(self._company, job)
-            row = silences.begin(self._company, found, now, duration, reason, self.actor.name[:200])
+            earlier = silence_views(Q(company=self._company, job=found))
+            row = silences.begin(self._company, found, since, duration, reason, self.actor.name[:200])
             self._audit(
                 "job.silenced" if found else "company.silenced",
                 found.name if found else self.company,
                 until=row.ends_at.isoformat(timespec="seconds"),
                 reason=row.reason,
             )
-        return SilenceView.of(row, self.company, found.name if found else None)
+        longer = next((one for one in earlier if one.until > row.ends_at), None)
+        return SilenceBegun(**dict(_view(row, self.company, found.name if found else None)), cut_short=longer)
 
     def end_silence(self, job: str | None = None) -> SilenceEnded:
         """Ends the job's silence early or, with none, the company's. Neither ends the other."""
@@ -77,4 +76,10 @@ def silence_views(wanted: Q) -> list[SilenceView]:
     rows = silences.in_force(database_now()).filter(wanted)
     named = rows.annotate(slug=F("company__slug"), job_name=F("job__name"))
     in_order = named.order_by("slug", F("job_name").asc(nulls_first=True))
-    return [SilenceView.of(row, row.slug, row.job_name) for row in in_order]
+    return [_view(row, row.slug, row.job_name) for row in in_order]
+
+
+def _view(row: Silence, company: str, job: str | None) -> SilenceView:
+    return SilenceView(
+        company=company, job=job, since=row.began_at, until=row.ends_at, reason=row.reason, by=row.begun_by
+    )

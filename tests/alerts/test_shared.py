@@ -44,6 +44,7 @@ def test_one_job_in_many_companies_is_one_message_and_so_is_its_recovery(engine)
     assert first.companies == SLUGS
     assert first.body.startswith("Companies: acme, globex, initech.\nIn acme, for example:")
     assert "exited with code 3" in first.body
+    assert first.body.endswith("/admin/all-companies/grid/?job=sync")
 
     play(engine, "sync", SUCCESS, SLUGS[:2])
     assert told(minutes=3) + told(minutes=4) == ["[Agenda] sync recovered in 2 companies"]
@@ -303,6 +304,7 @@ def test_the_command_line(engine, webhook):
     assert webhook.titles == ["[Agenda] Test alert"]
     assert "SENT" in agenda(cli_alerts, "deliveries").output
     assert Scheduler().secrets() == Scheduler().deliveries() == []
+    assert "deliveries --shared" in CliRunner().invoke(cli_alerts, ["deliveries", "--all-companies"]).output
     for words in (["--company", "default"], ["--all-companies"], ["list", "sync"]):
         assert agenda(cli_alerts, *words).exit_code == 2
     assert agenda(cli_secrets, "delete", "pager").exit_code == 0

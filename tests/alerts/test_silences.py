@@ -162,6 +162,10 @@ def test_the_command_line(engine, multi_tenant):
     begun = agenda("sync", "--for", "2h", "--reason", "Migração", "--all-companies").output
     assert "Silenced sync in 3 companies until" in begun
     assert "Migração" in agenda("--company", "acme").output
-    assert "Another silence is still on" in agenda("--end", "--company", "acme").output
+    shorter = agenda("sync", "--for", "1h", "--reason", "Other", "--company", "acme").output
+    assert "replaced a longer silence in acme" in shorter
+    assert "Migração" in shorter
+    assert "longer" not in agenda("sync", "--for", "3h", "--reason", "Other", "--all-companies").output
+    assert "on. `agenda silence --company acme` lists" in agenda("--end", "--company", "acme").output
     assert agenda("sync", "--end", "--all-companies").output == "Ended the silence of sync in 3 companies.\n"
     assert agenda("--all-companies", "--json").output == "[]\n"

@@ -26,12 +26,13 @@ READS = (
     "/executions/{failed}/steps",
     *("/dead-letters", "/audit", "/semaphores", "/calendars", "/secrets", "/alerts", "/alerts/deliveries"),
     *("/executors", "/executors/server-a/moves", "/tags", "/forecast", "/silences", "/hold", "/approvals"),
-    *("/one-offs", "/one-offs?job=private-job&key=private"),
+    *("/silences?job=private-job", "/one-offs", "/one-offs?job=private-job&key=private"),
 )
 READS_ACROSS = (
     "export",
     *("jobs", "executions", "executions?job=private-job", "dead-letters", "approvals", "audit", "grid"),
-    *("hold", "silences", "semaphores", "alerts", "alerts/deliveries", "secrets"),
+    *("hold", "silences", "semaphores", "alerts", "alerts/deliveries", "secrets", "one-offs"),
+    *("silences?job=private-job", "grid?job=private", "audit?job=private-job"),
 )
 # The least rank that may make each call. All that the company has is named private-something.
 CALLS = [
@@ -78,7 +79,8 @@ CALLS = [
     ("operator", "DELETE", "/all-companies/hold", None),
     ("operator", "POST", "/all-companies/silences", {"duration": "2h", "reason": "Upgrade"}),
     ("operator", "DELETE", "/all-companies/silences?job=private-job", None),
-    ("admin", "GET", "/all-companies/tokens", None),
+    ("operator", "POST", "/all-companies/one-offs/cancel", {"job": "private-job", "key": "private-key"}),
+    *(("admin", "GET", f"/all-companies/{path}", None) for path in ("tokens", "members", "groups")),
     ("admin", "POST", "/jobs", {**PYTHON, "name": "new"}),
     ("admin", "PUT", "/jobs/private-job", PYTHON),
     ("admin", "POST", "/jobs/private-job/clone", {"name": "copy"}),
@@ -138,6 +140,10 @@ CALLS = [
     ("superuser", "PUT", "/company/concurrency", {"limit": 5}),
     ("superuser", "PUT", "/semaphores/for-all?shared=true", {"limit": 5}),
     ("superuser", "DELETE", "/semaphores/for-all?shared=true", None),
+    ("superuser", "POST", "/apply", {"shared": {"semaphores": {"for-all": 5}}}),
+    ("superuser", "POST", "/apply", {"shared": {"alerts": ["ana@example.com"]}}),
+    ("superuser", "POST", "/apply", {"shared": {"members": [{"group": "new", "role": "viewer"}]}}),
+    ("superuser", "POST", "/apply", {"companies": {"default": {"concurrency": 5}}}),
     ("superuser", "POST", "/companies", {"slug": "new"}),
     ("superuser", "DELETE", "/companies/other?dry_run=true", None),
     ("superuser", "DELETE", "/companies/other", None),
@@ -259,6 +265,25 @@ def test_another_companys_token_is_shown_nothing_and_changes_nothing(calls, call
         if request[0] == "GET" and re.search(r"/private-job|/\d", request[1]):
             assert response.status_code == 404, request
     nothing_changed()
+
+
+def test_a_shared_semaphore_shows_another_company_nothing_of_its_holder(calls, caller):
+    engine, other = Engine(), Scheduler("other")
+    engine.work()
+    for one, name in ((engine.scheduler, "private-holder"), (other, "own")):
+        one.save_job(job(name, python="known", semaphores=["for-all"], when_full="wait"))
+    holder = engine.run("private-holder")
+    engine.claim()
+    waiter = other.run("own").id
+    engine.claim()
+    call = as_rank(caller, "server", of="other")
+
+    [seen] = call("GET", "/semaphores").json()["items"]
+    assert (seen["in_use"], seen["holders"]) == (1, [])
+    assert Scheduler().execution(holder).status == "RUNNING"
+    assert "for-all" in call("GET", f"/executions/{waiter}").json()["reason"]
+    for path in (f"/executions/{waiter}", "/jobs/own", "/forecast", "/all-companies/semaphores", "/audit"):
+        assert b"private" not in call("GET", path).content, path
 
 
 def test_a_job_file_cannot_name_another_company(calls, caller):

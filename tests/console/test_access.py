@@ -10,7 +10,7 @@ from django.test import Client
 
 from executors.models import Executor, FeatureFloor
 from scheduler_project import Scheduler
-from scheduler_project.console.routes import ROUTES
+from scheduler_project.console.routes import ALL_COMPANIES_ROUTES, ROUTES
 from tests.console.conftest import an_execution, url
 from triggers.models import Job, Semaphore
 
@@ -41,7 +41,18 @@ def things(things):
     approval = {"approval": "operator"}
     Job.objects.filter(company__slug="acme", name="backup").update(wait_for=approval)
     things.to_approve = an_execution("backup", "PREPARING", gate="wait:approval", wait_for=approval).pk
-    things.to_come = an_execution("report", "PREPARING", one_off_key="k").pk
+    things.to_come = an_execution("report", "PREPARING", one_off_key="acme's key").pk
+    FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
+    acme = Scheduler("acme")
+    acme.hold(timedelta(hours=1))
+    acme.silence(duration=timedelta(hours=1), reason="For acme's upgrade")
+    acme.save_shared_alerts(["oncall@example.com"])
+    acme.set_shared_secret("HOOK", "the-value-of-the-secret")
+    for name in ("sefaz", "unused"):
+        acme.save_semaphore(name, 1, shared=True)
+    acme.save_job({"name": "backup-taxes", "python": "taxes", "semaphores": ["sefaz"]})
+    acme.set_group("staff", "viewer", all_companies=True)
+    an_execution("report", "NO_JOBINFO", dead_letter=True)
     return things
 
 
@@ -118,6 +129,21 @@ def changes(things):
     }
 
 
+def posts(things):
+    """Each of `changes`, and the same routes with a form that asks for what is shared by all companies."""
+    shared = [
+        ("save_semaphore", {"name": "sefaz", "limit": 3, "shared": "on"}),
+        ("delete_semaphore", {"name": "unused", "shared": "on"}),
+        ("set_group", {"group": "staff", "role": "operator", "all_companies": "on"}),
+        ("remove_group", {"group": "staff", "all_companies": "on"}),
+    ]
+    routes = {route.name: route for route in ROUTES}
+    return [
+        *((routes[name], needed, form) for name, (needed, form) in changes(things).items()),
+        *((routes[name], "superuser", form) for name, form in shared),
+    ]
+
+
 def address(route, things, company="acme"):
     keys = {"stop": things.running, "approve": things.to_approve, "reject": things.to_approve}
     keys["cancel_one_off"] = things.to_come
@@ -134,6 +160,17 @@ def stored():
         for label in ours
         for model in apps.get_app_config(label).get_models()
     }
+
+
+def outside(slug):
+    """What belongs to another company than that one, or to none."""
+    found = {}
+    for model in stored():
+        paths = {"company": "company__slug", "job": "job__company__slug", "slug": "slug"}
+        fields = {field.name for field in model._meta.concrete_fields}
+        own = next(({path: slug} for name, path in paths.items() if name in fields), {})
+        found[model] = list(model.objects.exclude(**own).order_by("pk").values_list())
+    return found
 
 
 def client_of(rank, signed_in, **options):
@@ -163,15 +200,8 @@ def test_a_role_sees_its_pages_and_no_get_changes_anything(rank, signed_in, thin
 @pytest.mark.parametrize("rank", RANKS)
 def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
-    FeatureFloor.objects.get_or_create(level=1)  # The fixture's executors pass for version 0.1.0.
-    Scheduler("acme").hold(timedelta(hours=1))
-    Scheduler("acme").silence(duration=timedelta(hours=1), reason="Upgrade")
-    Scheduler("acme").save_shared_alerts(["oncall@example.com"])
-    Scheduler("acme").set_shared_secret("HOOK", "the-value-of-the-secret")
-    an_execution("report", "NO_JOBINFO", dead_letter=True)
-    before, forms = stored(), changes(things)
-    for route in (route for route in ROUTES if route.name in forms):
-        needed, form = forms[route.name]
+    before = stored()
+    for route, needed, form in posts(things):
         with transaction.atomic():
             status = client.post(address(route, things), form).status_code
             may = RANKS.index(rank) >= RANKS.index(needed)
@@ -193,27 +223,31 @@ def test_to_another_companys_admin_it_does_not_exist(signed_in, things):
 
 def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, things):
     outsider = signed_in("admin", "globex", server_access=True)
-    before, forms = stored(), changes(things)
-    for route in ROUTES:
-        if route.name in PAGES:
-            page = outsider.get(address(route, things, "globex")).text
-            for word in (
-                "acme",
-                "backup",
-                "colleague",
-                "deployer",
-                "oncall",
-                "FAST",
-                "ops@example.com<",
-                "reports.daily<",
-            ):
-                assert word not in page.replace('placeholder="./backup', "").replace("/opt/backup", ""), (
-                    route.name
-                )
-    for route in ROUTES:
-        if route.name in ("run", "pause", "stop", "run_again", "replay", "dismiss", "clone", "delete_jobs"):
-            outsider.post(address(route, things, "globex"), forms[route.name][1])
-    assert stored() == before
+    words = (
+        "acme",
+        "backup",
+        "colleague",
+        "deployer",
+        "oncall",
+        "FAST",
+        "ops@example.com<",
+        "reports.daily<",
+    )
+    pages = [address(route, things, "globex") for route in ROUTES if route.name in PAGES]
+    pages += [f"/admin/all-companies/{route.path}" for route in ALL_COMPANIES_ROUTES if route.name in PAGES]
+    for path in (*pages, url("history/to-come/?key=key", "globex")):
+        page = outsider.get(path).text.replace('placeholder="./backup', "").replace("/opt/backup", "")
+        assert [word for word in words if word in page] == [], path
+
+    before, across = outside("globex"), {route.name for route in ALL_COMPANIES_ROUTES}
+    for route, _, form in posts(things):
+        paths = [address(route, things, "globex")]
+        paths += [f"/admin/all-companies/{route.path}"] if route.name in across else []
+        for path in paths:
+            with transaction.atomic():
+                assert outsider.post(path, form).status_code < 500, path
+                assert outside("globex") == before, path
+                transaction.set_rollback(True)
 
 
 def test_no_page_tells_who_else_holds_a_shared_semaphore_or_waits_for_it(signed_in, things):

@@ -89,7 +89,7 @@ def test_whoever_has_several_companies_lands_on_all_of_them(dead, signed_in):
     assert ALL not in alone.text
 
 
-@pytest.mark.parametrize("role", ["viewer", "operator"])
+@pytest.mark.parametrize("role", ["viewer", "operator", "admin"])
 def test_the_pages_show_only_ones_own_companies_and_change_nothing(dead, role):
     client = member("pt-br", acme=role, globex="viewer")
     Scheduler("initech").hold()

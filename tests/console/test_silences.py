@@ -1,8 +1,12 @@
 """Silences and shared rules, on the screens."""
 
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 
 from executors.models import FeatureFloor
+from orchestration.models import Silence
 from scheduler_project import Scheduler
 from tests.console.conftest import url
 from tests.console.test_portuguese import english_in
@@ -31,6 +35,22 @@ def test_a_silence_shows_wherever_its_job_does_until_it_is_ended(signed_in):
     assert "1 silence ended." in told[0]
     assert "had already ended" in told[1]
     assert "Migração" not in viewer.get(url("jobs/")).text
+
+
+def test_silences_share_a_line_only_if_they_were_made_together(signed_in):
+    superuser, address = signed_in("superuser"), "/admin/all-companies/alerts/silences/"
+    form = {"duration": "2h", "reason": "Upgrade"}
+    superuser.post(address + "new/", form)
+    hour = timedelta(hours=1)
+    Silence.objects.filter(company__slug="acme").update(
+        began_at=F("began_at") - hour, ends_at=F("ends_at") - hour
+    )
+
+    lines = superuser.get(address).context["silences"]
+
+    assert [slugs for _, slugs in lines] == [["acme"], ["default", "globex"]]
+    told = superuser.post(address + "new/", form | {"duration": "90m"}, follow=True)
+    assert "It has replaced a longer silence in default, globex." in told.text
 
 
 def test_a_superuser_edits_the_shared_rules_and_a_member_sees_nothing_of_them(signed_in):

@@ -8,7 +8,7 @@ from ninja import Query
 from pydantic import BaseModel
 
 from scheduler_project.api.access import Request
-from scheduler_project.api.routes import executions, files, holds, jobs, silences
+from scheduler_project.api.routes import executions, files, holds, jobs, one_offs, silences
 from scheduler_project.api.shapes import USUAL_PAGE, Cursor, Instant, Limit, Page, Routes, key_in, page, whole
 from scheduler_project.facade import Scheduler
 from scheduler_project.facade.alerts import AlertView, DeliveryView
@@ -16,11 +16,12 @@ from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.all_companies.grid import Grid
 from scheduler_project.facade.audit import AuditView
 from scheduler_project.facade.execution_views import ExecutionView
+from scheduler_project.facade.groups import GroupView
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from scheduler_project.facade.job_views import JobView, SemaphoreView
 from scheduler_project.facade.runs import Replayed
-from scheduler_project.facade.silences import SilenceEnded, SilenceView
-from scheduler_project.facade.tenancy import SecretView
+from scheduler_project.facade.silences import SilenceBegun, SilenceEnded, SilenceView
+from scheduler_project.facade.tenancy import MemberView, SecretView
 from scheduler_project.facade.tokens import TokenView
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ routes.post("/batch/replay", response={202: Page[ExecutionView]})(_across(execut
 routes.post("/batch/dismiss", response=executions.Dismissed)(_across(executions.dismiss_dead_letters))
 routes.post("/jobs/{path:name}/run", response={202: Done[ExecutionView]})(_across(jobs.run_job))
 routes.get("/silences", response=Page[SilenceView])(_across(silences.list_silences))
-routes.post("/silences", response=Done[SilenceView])(_across(silences.begin_silence))
+routes.post("/silences", response=Done[SilenceBegun])(_across(silences.begin_silence))
 routes.delete("/silences", response=Done[SilenceEnded])(_across(silences.end_silence))
 
 
@@ -83,6 +84,12 @@ def pause_job_in_all_companies(request: Request, name: str, trigger: str | None 
 @routes.post("/jobs/{path:name}/resume", response=Done[list[str]])
 def resume_job_in_all_companies(request: Request, name: str, trigger: str | None = None) -> Done[list[str]]:
     return request.auth.all_companies().resume(name, trigger=trigger)
+
+
+@routes.post("/one-offs/cancel", response=Done[bool])
+def cancel_one_off_in_all_companies(request: Request, body: one_offs.CancelRequest) -> Done[bool]:
+    """A company's result is false if no one-off of that key was waiting there."""
+    return request.auth.all_companies().cancel(body.job, key=body.key)
 
 
 @routes.get("/export", response=dict[str, Any], openapi_extra=files.ALSO_YAML)
@@ -127,12 +134,15 @@ def _of_each(name: str, view: Any, read: Callable[[Scheduler], Iterable[Any]]) -
         found: list[OfCompany[Any]] = [OfCompany(company=one.company, items=list(read(one))) for one in each]
         return page(found, limit, lambda one: one.company)
 
-    listing.__name__ = f"list_{name.rpartition('/')[2]}_in_all_companies"
+    listing.__name__ = f"list_{name.rpartition('/')[2].replace('-', '_')}_in_all_companies"
     routes.get(f"/{name}", response=Page[OfCompany[view]])(listing)
 
 
 _of_each("semaphores", SemaphoreView, Scheduler.semaphores)
 _of_each("alerts", AlertView, Scheduler.alerts)
 _of_each("alerts/deliveries", DeliveryView, Scheduler.deliveries)
+_of_each("one-offs", ExecutionView, Scheduler.one_offs)
+_of_each("members", MemberView, Scheduler.members)
+_of_each("groups", GroupView, Scheduler.groups)
 _of_each("secrets", SecretView, Scheduler.secrets)
 _of_each("tokens", TokenView, Scheduler.tokens)

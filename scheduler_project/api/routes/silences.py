@@ -2,7 +2,7 @@
 
 from scheduler_project.api.access import Request
 from scheduler_project.api.shapes import Body, Page, Routes, whole
-from scheduler_project.facade.silences import SilenceEnded, SilenceView
+from scheduler_project.facade.silences import SilenceBegun, SilenceEnded, SilenceView
 from triggers.specs.times import Duration
 
 routes = Routes(tags=["alerts"])
@@ -20,8 +20,8 @@ def list_silences(request: Request, job: str | None = None) -> Page[SilenceView]
     return whole(request.auth.silences(job))
 
 
-@routes.post("/silences", response=SilenceView)
-def begin_silence(request: Request, body: SilenceRequest) -> SilenceView:
+@routes.post("/silences", response=SilenceBegun)
+def begin_silence(request: Request, body: SilenceRequest) -> SilenceBegun:
     """Mute the job's alerts or, with none, the company's. Afterwards, what is still broken is told."""
     return request.auth.silence(body.job, duration=body.duration, reason=body.reason)
 

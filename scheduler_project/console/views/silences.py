@@ -9,6 +9,7 @@ from executors.models import Role
 from scheduler_project.console.forms.silences import SilenceForm
 from scheduler_project.console.pages import action, go_to, page, typed
 from scheduler_project.console.scheduler import ConsoleScope
+from scheduler_project.console.templatetags.companies import some
 from scheduler_project.console.views.all_companies import noting_the_barred
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.silences import SilenceView
@@ -18,8 +19,8 @@ def listing(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
     """Those that were made together, in many companies, are one line."""
     alike: dict[object, tuple[SilenceView, list[str]]] = {}
     for one in scheduler.silences():
-        key = (one.job, one.reason, one.by, round((one.until - one.since).total_seconds()))
-        alike.setdefault(key, (one, []))[1].append(one.company)
+        terms = (one.job, one.reason, one.by, one.since, one.until)
+        alike.setdefault(terms, (one, []))[1].append(one.company)
     return page(request, "silences", _("Alerts"), silences=alike.values())
 
 
@@ -35,6 +36,10 @@ def begin(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
                 count = len(noting_the_barred(request, done).results)
                 told = ngettext("Silenced in %(count)s company.", "Silenced in %(count)s companies.", count)
                 messages.success(request, told % {"count": count})
+            begun = done.results.values() if isinstance(done, Done) else [done]
+            if shortened := [one.company for one in begun if one.cut_short]:
+                told = _("It has replaced a longer silence in %(companies)s.")
+                messages.warning(request, told % {"companies": some(shortened)})
             return go_to(scheduler, "silences")
     return page(request, "silence", _("Silence alerts"), form=form)
 

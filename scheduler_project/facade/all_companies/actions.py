@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from django.db.models import Count, QuerySet
 
+from executors.clock import database_now
 from executors.errors import Forbidden, NotFound, Refused, phrase
 from executors.labels import code_or_label
 from executors.models import Company, Role
+from orchestration.alerts import silences
 from orchestration.models import Execution
 from orchestration.states import StatusName
 from scheduler_project.facade.all_companies.scope import Scope
@@ -19,7 +21,7 @@ from scheduler_project.facade.execution_views import ExecutionView
 from scheduler_project.facade.history import with_status
 from scheduler_project.facade.holds import HoldEnded, HoldView
 from scheduler_project.facade.runs import Replayed
-from scheduler_project.facade.silences import SilenceEnded, SilenceView
+from scheduler_project.facade.silences import SilenceBegun, SilenceEnded
 from triggers.specs import Invalid
 
 if TYPE_CHECKING:
@@ -51,19 +53,25 @@ class Actions(Scope, Approvals):
         """Takes the arguments of `Scheduler.run`."""
         return self._with_jobs(job, lambda one, names: one.run(names[0], params, **options))
 
+    def cancel(self, job: str, *, key: str) -> Done[bool]:
+        """A company's result is False if no one-off of that key was waiting there."""
+        return self._in_each(lambda one: one.cancel(job, key=key))
+
     def hold(self, duration: timedelta | None = None) -> Done[HoldView]:
-        return self._in_each(lambda one: one.hold(duration))
+        """All end at the same instant."""
+        since = database_now()
+        return self._in_each(lambda one: one._hold(since, duration))  # noqa: SLF001
 
     def end_hold(self, *, skip_until: datetime | None = None) -> Done[HoldEnded]:
         """With `skip_until` it is refused unless every company is on hold."""
         return self._in_each(lambda one: one.end_hold(skip_until=skip_until))
 
-    def silence(self, job: str | None = None, *, duration: timedelta, reason: str) -> Done[SilenceView]:
+    def silence(self, job: str | None = None, *, duration: timedelta, reason: str) -> Done[SilenceBegun]:
+        """All end at the same instant, so that what is still broken then is one message."""
+        terms = (database_now(), duration, silences.checked_terms(duration, reason))
         if job is None:
-            return self._in_each(lambda one: one.silence(duration=duration, reason=reason))
-        return self._with_jobs(
-            job, lambda one, names: one.silence(names[0], duration=duration, reason=reason)
-        )
+            return self._in_each(lambda one: one._silence(None, *terms))  # noqa: SLF001
+        return self._with_jobs(job, lambda one, names: one._silence(names[0], *terms))  # noqa: SLF001
 
     def end_silence(self, job: str | None = None) -> Done[SilenceEnded]:
         if job is None:
@@ -105,6 +113,10 @@ class Actions(Scope, Approvals):
                 remaining += done.remaining
         return Replayed(replayed=replayed, passed_over=passed_over, remaining=remaining)
 
+    def stop(self, execution_id: int) -> ExecutionView:
+        [(one, _)] = self._owners([execution_id])
+        return one.stop(execution_id)
+
     def approve(self, execution_id: int, comment: str = "") -> ExecutionView:
         [(one, _)] = self._owners([execution_id])
         return one.approve(execution_id, comment)
@@ -121,13 +133,7 @@ class Actions(Scope, Approvals):
                 names[slug].append(name)
         return self._in_each(lambda one: act(one, names[one.company]), among=names)
 
-    def _in_each(
-        self,
-        act: Callable[["Scheduler"], T],
-        *,
-        among: Collection[str] | None = None,
-        role: Role = Role.OPERATOR,
-    ) -> Done[T]:
+    def _in_each(self, act: Callable[["Scheduler"], T], *, among: Collection[str] | None = None) -> Done[T]:
         """In one transaction. `among` has the slugs of the companies with the job, if it is about one."""
         companies = list(self._own_companies())
         concerned = [company for company in companies if among is None or company.slug in among]
@@ -135,7 +141,7 @@ class Actions(Scope, Approvals):
         missing: list[NotFound] = []
         with self._changing():
             # By id, as whoever else locks several companies does.
-            for company in sorted(self._allowed(concerned, role), key=lambda company: company.pk):
+            for company in sorted(self._allowed(concerned, Role.OPERATOR), key=lambda company: company.pk):
                 try:
                     results[company.slug] = act(self._scheduler_of(company))
                 except NotFound as refusal:
@@ -151,7 +157,7 @@ class Actions(Scope, Approvals):
                     raise type(refusal)(told) from None
         if missing and not results:
             raise missing[0]
-        barred = {company.slug for company in concerned if not self._has(role, company.pk)}
+        barred = {company.slug for company in concerned if not self._has(Role.OPERATOR, company.pk)}
         return Done.model_construct(
             results=dict(sorted(results.items())),
             without_job=[one.slug for one in companies if one.slug not in results and one.slug not in barred],

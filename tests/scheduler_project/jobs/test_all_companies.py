@@ -229,18 +229,65 @@ def test_the_command_line_acts_and_lists_in_every_company(everyone, agenda):  # 
     assert [one["company"] for one in runs] == ["acme", "hooli", "initech"]
     Scheduler("hooli").set_secret("KEY", "value")
     Scheduler("hooli").save_alerts(["ops@example.com"], job="bill")
+    Scheduler("hooli").set_group("oncall", "viewer")
+    agenda("run", "bill", "--all-companies", "--at", "2100-01-01T00:00Z", "--key", "k")
     agenda("alerts", "list", "nothing", "--all-companies", code=1)
     for listing in (
         ["jobs", "bill"],
         ["history"],
         ["audit", "bill"],
         ["secrets"],
+        ["members"],
+        ["one-offs", "bill"],
         ["alerts", "list", "bill"],
     ):
         heading, *lines = agenda(*listing, "--all-companies").stdout.splitlines()
         assert heading.startswith("COMPANY")
         assert any(line.startswith("hooli ") for line in lines), listing
         assert "hooli" in {one["company"] for one in agenda(*listing, "--all-companies", "--json")}
+
+
+def test_what_was_begun_in_every_company_can_be_ended_so(everyone, agenda):  # noqa: F811
+    agenda("run", "bill", "--all-companies", "--at", "2100-01-01T00:00Z", "--key", "k")
+    Scheduler("acme").cancel("bill", key="k")
+    cancel = ("cancel", "bill", "--key", "k", "--all-companies")
+    assert agenda(*cancel).stdout.endswith("with the key k in 2 companies.\n")
+    agenda(*cancel, code=1)
+
+    waiting = Scheduler("hooli").run("bill").id
+    assert "SKIPPED" in agenda("stop", waiting, "--all-companies").stdout
+
+
+def test_what_lasts_a_time_ends_at_one_instant_in_all(everyone):
+    hour = timedelta(hours=1)
+    for done in (everyone.hold(hour), everyone.silence("bill", duration=hour, reason="Upgrade")):
+        assert len({one.until for one in done.results.values()}) == 1
+    with pytest.raises(Refused, match=r"characters\.$"):
+        everyone.silence(duration=hour, reason=" ")
+
+
+def test_holds_are_summed_up_and_listed_one_by_one(everyone, agenda):  # noqa: F811
+    def told(*words):
+        return agenda("hold", *words, "--all-companies").stdout.splitlines()
+
+    [begun] = told("on")
+    assert begun.startswith("acme, default, globex and 2 more are on hold")
+    assert begun.endswith("until `agenda hold off --all-companies`.")
+    for slug in ("default", "hooli", "initech"):
+        Scheduler(slug).end_hold()
+    assert [line.partition(" on hold")[0] for line in told()] == [
+        "acme is",
+        "default, hooli, initech are not",
+        "globex is",
+    ]
+    assert told("off") == ["acme, globex are no longer on hold.", "default, hooli, initech are not on hold."]
+
+
+@pytest.mark.parametrize("listing", ["jobs", "dead-letters", "silence", "secrets"])
+def test_an_empty_list_of_the_default_company_does_not_pass_for_that_of_all(everyone, agenda, listing):  # noqa: F811
+    assert "Add --all-companies" in agenda(listing).stderr
+    for chosen in (["--company", "default"], ["--all-companies"]):
+        assert "Add --all-companies" not in agenda(listing, *chosen).stderr
 
 
 def test_waiting_for_a_run_in_every_company_fails_if_one_does(everyone, agenda, monkeypatch):  # noqa: F811
