@@ -165,9 +165,9 @@ _SHARED = (
     "replay",
     "replay_no_handler",
     "dismiss",
-    "silences",
-    "silence",
-    "end_silence",
+    *("silences", "silence", "end_silence"),
+    *("shared_alerts", "shared_deliveries", "edit_shared_alerts", "test_shared_alert"),
+    *("set_shared_secret", "delete_shared_secret"),
     "audit",
 )
 # Each has the name of the route that does the like in one company. Django knows it as all_NAME.

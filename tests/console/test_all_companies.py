@@ -19,7 +19,9 @@ from tests.console.test_portuguese import english_in
 from tests.console.test_saving import words
 
 ALL = "/admin/all-companies/"
-PAGES = [route for route in ALL_COMPANIES_ROUTES if "GET" in route.methods]
+SUPERUSERS = [route for route in ALL_COMPANIES_ROUTES if "/shared/" in route.path]
+MEMBERS = [route for route in ALL_COMPANIES_ROUTES if route not in SUPERUSERS]
+PAGES = [route for route in MEMBERS if "GET" in route.methods]
 
 
 @pytest.fixture
@@ -116,7 +118,7 @@ def test_a_button_changes_only_the_companies_where_one_is_an_operator(dead):
     Scheduler().all_companies().hold()
     Scheduler().all_companies().silence(duration=timedelta(hours=1), reason="Upgrade")
     before, filled = stored(), forms(dead["acme"])
-    posts = [route for route in ALL_COMPANIES_ROUTES if "POST" in route.methods]
+    posts = [route for route in MEMBERS if "POST" in route.methods]
     assert {route.name for route in posts} == filled.keys()
     forged = Client(enforce_csrf_checks=True)
     forged.cookies = operator.cookies
@@ -135,6 +137,23 @@ def test_a_button_changes_only_the_companies_where_one_is_an_operator(dead):
         for path in ("history/replay/", "history/dismiss/"):
             operator.post(ALL + path, {"execution": dead[slug]})
     assert stored() == before
+
+
+def test_the_shared_rules_are_for_a_superuser_alone(dead, signed_in):
+    admin, superuser = member(default="admin", acme="admin"), signed_in("superuser")
+    Scheduler().save_shared_alerts(["oncall@example.com"])
+    Scheduler().set_shared_secret("HOOK", "value")
+    before, form = stored(), {"name": "HOOK", "value": "other"}
+
+    for route in SUPERUSERS:
+        method = "get" if "GET" in route.methods else "post"
+        assert getattr(admin, method)(ALL + route.path, form).status_code == 403, route.name
+        assert admin.post(ALL + route.path, form).status_code in (403, 405), route.name
+    assert stored() == before
+    for route in SUPERUSERS:
+        method = "get" if "GET" in route.methods else "post"
+        assert getattr(superuser, method)(ALL + route.path, form, follow=True).status_code == 200, route.name
+    assert Scheduler().shared_secrets() == []
 
 
 def test_a_page_says_what_was_passed_over_and_offers_only_what_may_be_done(dead):

@@ -1,5 +1,6 @@
 """Silences and shared rules, on the screens."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -46,24 +47,28 @@ def test_silences_share_a_line_only_if_they_were_made_together(signed_in):
         began_at=F("began_at") - hour, ends_at=F("ends_at") - hour
     )
 
-    lines = superuser.get(address).context["silences"]
+    lines = re.findall(r"“Upgrade” \((.*?)\)", superuser.get("/admin/").text)
 
-    assert [slugs for _, slugs in lines] == [["acme"], ["default", "globex"]]
+    assert lines == ["acme", "default, globex"]
+    ends = re.findall(r'action="(.*?)alerts/silences/end/"', superuser.get(address).text)
+    assert ends == [url(""), "/admin/all-companies/"]
     told = superuser.post(address + "new/", form | {"duration": "90m"}, follow=True)
     assert "It has replaced a longer silence in default, globex." in told.text
 
 
-def test_a_superuser_edits_the_shared_rules_and_a_member_sees_nothing_of_them(signed_in):
+@pytest.mark.parametrize("scope", [url(""), "/admin/all-companies/"])
+def test_a_superuser_edits_the_shared_rules_and_a_member_sees_nothing_of_them(signed_in, scope):
     superuser = signed_in("superuser", language="pt-br")
     form = {"form-TOTAL_FORMS": 1, "form-INITIAL_FORMS": 0, "form-0-events": "failed"}
-    refused = superuser.post(url("alerts/shared/edit/"), form | {"form-0-to": "nosuchservice://x"})
+    refused = superuser.post(scope + "alerts/shared/edit/", form | {"form-0-to": "nosuchservice://x"})
     assert "to" in refused.context["rules"][0].errors
 
     saved = superuser.post(
-        url("alerts/shared/edit/"), form | {"form-0-to": "json://127.0.0.9/t0k"}, follow=True
+        scope + "alerts/shared/edit/", form | {"form-0-to": "json://127.0.0.9/t0k"}, follow=True
     )
 
     assert [rule.destinations for rule in Scheduler().shared_alerts()] == [["alert-json-1"]]
+    assert saved.redirect_chain == [(scope + "alerts/shared/", 302)]
     assert "127.0.0.9" in saved.text
     assert "/t0k" not in saved.text
     assert english_in(words(saved)) == []

@@ -13,6 +13,7 @@ from scheduler_project.console.pages import address
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.all_companies.grid import LATE, Cell, Grid
 from scheduler_project.facade.cluster import ExecutorView
+from scheduler_project.facade.silences import SilenceView
 from triggers.models import TriggerState
 
 register = template.Library()
@@ -30,6 +31,16 @@ def some(names: Sequence[str]) -> str:
         return ", ".join(names)
     first = ", ".join(names[:_MOST_NAMED])
     return _("%(names)s and %(count)s more") % {"names": first, "count": len(names) - _MOST_NAMED}
+
+
+@register.filter
+def made_together(silences: Sequence[SilenceView]) -> list[tuple[SilenceView, list[str]]]:
+    """One for each request that made them, with the slugs of its companies."""
+    alike: dict[object, tuple[SilenceView, list[str]]] = {}
+    for one in silences:
+        terms = (one.job, one.reason, one.by, one.since, one.until)
+        alike.setdefault(terms, (one, []))[1].append(one.company)
+    return list(alike.values())
 
 
 @register.simple_tag

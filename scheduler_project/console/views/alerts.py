@@ -16,7 +16,7 @@ from scheduler_project.console.editing import conflict_of, job_of, opened_with, 
 from scheduler_project.console.forms.alerts import RuleForm, RuleForms
 from scheduler_project.console.pages import action, go_to, number, page, tell_saved, typed
 from scheduler_project.console.refusals import fault_in_words, in_words, translated
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleScheduler, ConsoleScope
 from scheduler_project.facade.alerts import DeliveryView
 from scheduler_project.facade.job_views import ApplyResult, JobView
 from scheduler_project.facade.revisions import revision_of
@@ -62,7 +62,7 @@ def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
 
 def rules_form(
     request: HttpRequest,
-    scheduler: ConsoleScheduler,
+    scheduler: ConsoleScope,
     owner: Owner,
     specs: Sequence[AlertSpec],
     services: Mapping[str, str],

@@ -42,7 +42,6 @@ def now(request: HttpRequest, scheduler: ConsoleAllCompanies) -> HttpResponse:
         latest=[one for one in latest if one.finished_at and one.finished_at >= a_day_ago],
         service=scheduler.service(),
         on_hold=scheduler.on_hold(),
-        silenced=scheduler.silenced(),
         stalled_since=scheduler.stalled_since(),
         approvals=scheduler.to_approve(ROWS),
         runs=scheduler.running(ROWS),

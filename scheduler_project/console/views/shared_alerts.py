@@ -5,39 +5,46 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
 
 from scheduler_project.console.pages import action, page, typed
-from scheduler_project.console.scheduler import ConsoleScheduler
+from scheduler_project.console.scheduler import ConsoleScheduler, ConsoleScope
 from scheduler_project.console.views import alerts
 
 
-def listing(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def listing(request: HttpRequest, scope: ConsoleScope) -> HttpResponse:
+    scheduler = _scheduler(scope)
     rules, secrets = scheduler.shared_alerts(), scheduler.shared_secrets()
     return page(request, "shared_alerts", _("Alerts"), rules=rules, secrets=secrets)
 
 
-def deliveries(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
-    return alerts.deliveries_page(request, scheduler.shared_deliveries)
+def deliveries(request: HttpRequest, scope: ConsoleScope) -> HttpResponse:
+    return alerts.deliveries_page(request, _scheduler(scope).shared_deliveries)
 
 
-def edit(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
+def edit(request: HttpRequest, scope: ConsoleScope) -> HttpResponse:
+    scheduler = _scheduler(scope)
     rules = scheduler.shared_alerts()
     services = {name: service for rule in rules for name, service in rule.services.items()}
     owner = alerts.Owner(_("Shared rules"), "shared_alerts", scheduler.save_shared_alerts)
-    return alerts.rules_form(request, scheduler, owner, [rule.spec for rule in rules], services)
+    return alerts.rules_form(request, scope, owner, [rule.spec for rule in rules], services)
 
 
 @action
-def test(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    return alerts.outcome_of_test(scheduler.test_shared_alert(typed(request, "destination") or None))
+def test(request: HttpRequest, scope: ConsoleScope) -> str:
+    return alerts.outcome_of_test(_scheduler(scope).test_shared_alert(typed(request, "destination") or None))
 
 
 @sensitive_post_parameters("value")
 @action
-def set_secret(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.set_shared_secret(typed(request, "name"), request.POST.get("value", ""))
+def set_secret(request: HttpRequest, scope: ConsoleScope) -> str:
+    _scheduler(scope).set_shared_secret(typed(request, "name"), request.POST.get("value", ""))
     return _("Saved. Its value cannot be shown again.")
 
 
 @action
-def delete_secret(request: HttpRequest, scheduler: ConsoleScheduler) -> str:
-    scheduler.delete_shared_secret(typed(request, "name"))
+def delete_secret(request: HttpRequest, scope: ConsoleScope) -> str:
+    _scheduler(scope).delete_shared_secret(typed(request, "name"))
     return _("Removed.")
+
+
+def _scheduler(scope: ConsoleScope) -> ConsoleScheduler:
+    """What is shared belongs to no company, so the default one serves on the screens of all."""
+    return scope if isinstance(scope, ConsoleScheduler) else ConsoleScheduler(actor=scope.actor)

@@ -12,16 +12,10 @@ from scheduler_project.console.scheduler import ConsoleScope
 from scheduler_project.console.templatetags.companies import some
 from scheduler_project.console.views.all_companies import noting_the_barred
 from scheduler_project.facade.all_companies.actions import Done
-from scheduler_project.facade.silences import SilenceView
 
 
 def listing(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:
-    """Those that were made together, in many companies, are one line."""
-    alike: dict[object, tuple[SilenceView, list[str]]] = {}
-    for one in scheduler.silences():
-        terms = (one.job, one.reason, one.by, one.since, one.until)
-        alike.setdefault(terms, (one, []))[1].append(one.company)
-    return page(request, "silences", _("Alerts"), silences=alike.values())
+    return page(request, "silences", _("Alerts"))
 
 
 def begin(request: HttpRequest, scheduler: ConsoleScope) -> HttpResponse:

@@ -8,7 +8,6 @@ from django.db.models import Q
 from executors.clock import database_now
 from executors.errors import NotFound
 from executors.models import Executor, ExecutorStatus
-from orchestration.alerts import silences
 from orchestration.models import Execution
 from orchestration.scheduling import holds
 from scheduler_project.facade.all_companies import AllCompanies
@@ -39,11 +38,6 @@ class OverviewOfAll(AllCompanies, Overview):
 
     def executor_names(self) -> list[str]:
         return [name for name, _ in self.service().executors]
-
-    def silenced(self) -> list[str]:
-        """The slugs of the companies in which a silence is on."""
-        in_force = silences.in_force(database_now()).values("company")
-        return list(self._own_companies().filter(pk__in=in_force).values_list("slug", flat=True))
 
     def on_hold(self) -> list[str]:
         in_force = holds.in_force(database_now()).filter(self._own())
