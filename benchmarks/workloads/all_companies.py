@@ -19,7 +19,7 @@ _NAME_ALIKE = "UPDATE triggers_job SET name = split_part(name, '@', 1)"
 def all_companies(bench):
     with bench.installed(MULTI_TENANT_ENABLED="true") as agenda:
         bench.warm_up(agenda)
-        ids = [agenda.add_company(f"company-{number}") for number in range(COMPANIES)]
+        ids = [agenda.add_company(f"company-{number}") for number in range(bench.size(COMPANIES))]
         # `define` tells jobs apart by their names alone.
         agenda.owners = {f"job-{number}@{key}": key for key in ids for number in range(JOBS_EACH)}
         agenda.define(agenda.owners)

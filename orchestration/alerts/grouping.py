@@ -4,7 +4,7 @@ Whoever calls `release` holds the watchers' turn, and its transaction both makes
 the alerts that they stand for. So each is told once, however many Beats there are.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
@@ -20,6 +20,8 @@ from triggers.catalog.batches import batches
 
 # From a group's first alert to its message. With the time to notice and to send, that is under a minute.
 WINDOW = timedelta(seconds=40)
+# A job with a `spread` fails company by company. After so many messages of one event, its groups wait longer.
+MOST_PROMPT, COUNTED_WITHIN, LONG_WINDOW = 5, timedelta(minutes=30), timedelta(minutes=5)
 _BATCH = 500
 
 
@@ -59,7 +61,10 @@ def release(now: datetime) -> int:
     waiting = defaultdict(list)
     for alert in UngroupedAlert.objects.filter(subject__in=subjects).order_by("id"):
         waiting[alert.subject].append(alert)
-    groups = [group for alerts in waiting.values() for group in _due_groups(alerts, now)]
+    frequent = _told_often(subjects, now)
+    groups = [group for alerts in waiting.values() for group in _due_groups(alerts, frequent, now)]
+    if not groups:
+        return 0
     groups.sort(key=lambda group: group[0].pk)
     Delivery.objects.bulk_create(_deliveries(groups, subjects, now), _BATCH)
     keys = [alert.pk for group in groups for alert in group]
@@ -68,9 +73,23 @@ def release(now: datetime) -> int:
     return len(keys)
 
 
-def _due_groups(alerts: list[UngroupedAlert], now: datetime) -> Iterator[list[UngroupedAlert]]:
+def _told_often(subjects: Collection[str], now: datetime) -> set[tuple[str, str]]:
+    """Each subject and event that has had MOST_PROMPT messages lately, to however many destinations."""
+    recent = Delivery.objects.filter(company=None, subject__in=subjects, created_at__gt=now - COUNTED_WITHIN)
+    sent = set(recent.values_list("subject", "event", "created_at"))
+    counts = Counter((subject, event) for subject, event, _ in sent)
+    return {news for news, count in counts.items() if count >= MOST_PROMPT}
+
+
+def _due_groups(
+    alerts: list[UngroupedAlert], frequent: Collection[tuple[str, str]], now: datetime
+) -> Iterator[list[UngroupedAlert]]:
     """Of one subject's alerts, oldest first. None overtakes another of its incident, as a recovery might."""
-    while any(alert.created_at <= now - WINDOW for alert in alerts):
+
+    def is_due(alert: UngroupedAlert) -> bool:
+        return alert.created_at <= now - (LONG_WINDOW if (alert.subject, alert.event) in frequent else WINDOW)
+
+    while any(map(is_due, alerts)):
         headline, group, left, behind = alerts[0].headline, [], [], set()
         for alert in alerts:
             incident = (alert.company_id, alert.trouble, alert.threshold)

@@ -63,6 +63,26 @@ def test_a_later_company_is_covered_and_its_message_names_the_earlier_ones(engin
     assert "also has this trouble in: acme, globex, initech." in Scheduler().shared_deliveries()[0].body
 
 
+def test_a_job_that_fails_company_by_company_does_not_flood(engine):
+    share(ONCALL, "boss@example.com")
+    slugs = [f"company-{number}" for number in range(8)]
+    add(engine, job("sync"), slugs=slugs)
+
+    def messages_after(outcome, slug, minute):
+        play(engine, "sync", outcome, [slug])
+        return (told(minutes=minute) + told(minutes=minute, seconds=41))[::2]
+
+    counts = [len(messages_after(FAILURE, slug, minute)) for minute, slug in enumerate(slugs[:7])]
+    assert counts == [1, 1, 1, 1, 1, 0, 0]
+    assert told(minutes=10, seconds=1)[::2] == ["[Agenda] sync failed in 2 companies"]
+
+    assert messages_after(FAILURE, slugs[7], 11) == []
+    assert messages_after(SUCCESS, slugs[0], 12) == [
+        "[Agenda, company-7] sync failed",
+        "[Agenda, company-0] sync recovered",
+    ]
+
+
 def miss(engine):
     long_ago = database_now() - timedelta(hours=5, minutes=30)
     add(engine, job("sync", {"every": "1h", "misfire": "skip"}), now=long_ago)
