@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.migrated import admin_password_in
 from tests.support.ports import free_port
-from tests.support.site import PROGRAMS, admin_password_in
+from tests.support.site import PROGRAMS
 from tests.support.waiting import wait_until
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"

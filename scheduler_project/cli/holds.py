@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 
 import click
 
-from executors.slugs import DEFAULT
 from scheduler_project.cli.caller import aware, local_time
 from scheduler_project.cli.options import Instant, duration_with_warnings, json_option
 from scheduler_project.cli.output import counted, print_json, say
-from scheduler_project.cli.scope import Scope, scope_option, scope_words, some
+from scheduler_project.cli.scope import Scope, company_words, scope_option, some
 from scheduler_project.facade.all_companies.actions import Done
 from scheduler_project.facade.holds import HoldEnded, HoldView
 
@@ -52,11 +51,11 @@ def hold(
         print_json(views)
         return
     each = views if isinstance(views, Sequence) else [views]
-    for line in _in_words(each, scope_words(scheduler), is_listing=switch is None):
+    for line in _in_words(each, is_listing=switch is None):
         say(line)
 
 
-def _in_words(views: Sequence[HoldView | HoldEnded], scope: str, *, is_listing: bool) -> Iterator[str]:
+def _in_words(views: Sequence[HoldView | HoldEnded], *, is_listing: bool) -> Iterator[str]:
     """A listing has a line for each company that is on hold. All others are summed up."""
     alike = defaultdict(list)
     for view in views:
@@ -65,16 +64,17 @@ def _in_words(views: Sequence[HoldView | HoldEnded], scope: str, *, is_listing: 
         alike[view.company if is_on and is_listing else was_on].append(view)
     for group in alike.values():
         slugs, first = [view.company for view in group], group[0]
-        state = _state_in_words(first, scope) if isinstance(first, HoldView) else _end_in_words(first)
+        option = " --all-companies" if slugs[1:] else company_words(first.company)
+        state = _state_in_words(first, option) if isinstance(first, HoldView) else _end_in_words(first)
         yield f"{some(slugs)} {'are' if slugs[1:] else 'is'} {state}"
     if skipped := sum(view.skipped for view in views if isinstance(view, HoldEnded)):
         yield f"Skipped {counted(skipped, 'execution')}."
 
 
-def _state_in_words(view: HoldView, scope: str) -> str:
+def _state_in_words(view: HoldView, option: str) -> str:
     if not view.on:
         return "not on hold."
-    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else f"`agenda hold off{scope}`"
+    until = f"{local_time(view.until):%Y-%m-%d %H:%M:%S %Z}" if view.until else f"`agenda hold off{option}`"
     return f"on hold, by {view.by}. Nothing starts until {until}."
 
 

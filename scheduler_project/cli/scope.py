@@ -43,9 +43,11 @@ def scope_option(command: Callable[..., None]) -> Callable[..., None]:
 
 def scope_words(scope: Scope) -> str:
     """What to add to a suggested command, so that it is about the same companies."""
-    if isinstance(scope, AllCompanies):
-        return " --all-companies"
-    return "" if scope.company == DEFAULT else f" --company {scope.company}"
+    return " --all-companies" if isinstance(scope, AllCompanies) else company_words(scope.company)
+
+
+def company_words(slug: str) -> str:
+    return "" if slug == DEFAULT else f" --company {slug}"
 
 
 def print_listing(
