@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import click
 from pydantic import BaseModel
 
-from executors.companies import DEFAULT
 from executors.errors import NotFound
+from executors.slugs import DEFAULT
 from scheduler_project.cli.caller import company_option, names_a_company
 from scheduler_project.cli.output import print_json, print_table, remark
 from scheduler_project.facade import Scheduler

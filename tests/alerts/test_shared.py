@@ -12,7 +12,7 @@ from executors.errors import Forbidden, NotFound, Refused, Stale
 from executors.models import Company, Executor, FeatureFloor
 from orchestration.alerts.sending import Sender
 from orchestration.alerts.watching import watch
-from orchestration.models import Delivery, Incident, UngroupedAlert
+from orchestration.models import Delivery, Execution, Incident, UngroupedAlert
 from scheduler_project.cli.alerts import alerts as cli_alerts
 from scheduler_project.cli.tenancy import secrets as cli_secrets
 from scheduler_project.facade import Scheduler
@@ -70,6 +70,9 @@ def test_a_job_that_fails_company_by_company_does_not_flood(engine):
 
     def messages_after(outcome, slug, minute):
         play(engine, "sync", outcome, [slug])
+        Execution.objects.filter(status="SUCCESS").update(
+            prepared_at=database_now() + timedelta(minutes=minute)
+        )
         return (told(minutes=minute) + told(minutes=minute, seconds=41))[::2]
 
     counts = [len(messages_after(FAILURE, slug, minute)) for minute, slug in enumerate(slugs[:7])]

@@ -164,9 +164,13 @@ NO_ROUTE = {
 
 
 @pytest.fixture
-def calls(db, configure):
+def engine(db, configure):
     configure(ha_enabled=True, multi_tenant_enabled=True)
-    engine = Engine()
+    return Engine()
+
+
+@pytest.fixture
+def calls(engine):
     scheduler = engine.scheduler
     Executor.objects.update(name="server-a")
     gone = Executor.objects.get()
@@ -267,8 +271,9 @@ def test_another_companys_token_is_shown_nothing_and_changes_nothing(calls, call
     nothing_changed()
 
 
-def test_a_shared_semaphore_shows_another_company_nothing_of_its_holder(calls, caller):
-    engine, other = Engine(), Scheduler("other")
+def test_a_shared_semaphore_shows_another_company_nothing_of_its_holder(calls, engine, caller):
+    other = Scheduler("other")
+    other.make_primary("server-a")
     engine.work()
     for one, name in ((engine.scheduler, "private-holder"), (other, "own")):
         one.save_job(job(name, python="known", semaphores=["for-all"], when_full="wait"))
