@@ -187,7 +187,7 @@ def test_the_command_line_gives_lists_and_takes_roles(acme, configure):
     agenda("set --group staff --role viewer --all-companies")
 
     assert [line.split() for line in agenda("--company acme").stdout.splitlines()[1:]] == [
-        ["user", "ana", "admin,", "server", "access", "acme", "-"],
+        ["user", "ana", "admin,", "server", "access", "this", "company", "-"],
         ["group", "staff", "viewer", "all", "companies", "ana"],
     ]
     for wrong in (
