@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from celery import Celery
+from django.db import connections
 
 from executors.limits import Limits
 from orchestration.running.launching import Inheritance
@@ -100,6 +101,7 @@ class Rig:
 def rig(tmp_path, monkeypatch):
     monkeypatch.setitem(handlers.registered(), "act", handlers.Handler("act", act, None, None))
     monkeypatch.setattr(offers, "_CORES", 1)
+    connections.close_all()  # Or the pool would inherit one that an earlier test has left open.
     rig = Rig(tmp_path)
     yield rig
     (tmp_path / "go").touch()
