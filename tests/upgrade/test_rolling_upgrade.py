@@ -148,6 +148,8 @@ def test_a_cluster_of_the_last_release_is_upgraded_one_server_at_a_time_under_lo
     for request in NEEDS_THE_NEW_VERSION:
         answer = new_api(*request)
         assert answer.is_success, (request, answer.text)
+    # A slot that waits at this limit is never late, so a slow machine would not shed what has piled up.
+    assert new_api("PUT", "/company/concurrency", {"limit": None}).is_success
 
     # From now on the database itself keeps the release out.
     returning = last.site.start("worker")
