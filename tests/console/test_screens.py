@@ -205,7 +205,7 @@ def test_a_bulk_run_is_all_or_nothing_and_its_refusal_is_translated(acme, signed
 
     page = client.post(url("jobs/run/"), {"job": ["report", "gone"]}, follow=True).text
 
-    assert "Não existe job com o nome &#x27;gone&#x27;." in page
+    assert "Não existe job nem função com o nome &#x27;gone&#x27;." in page
     assert acme.history() == []
 
 
