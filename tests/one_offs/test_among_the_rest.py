@@ -215,6 +215,9 @@ def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
 
 @on_postgres
 def test_a_claim_in_a_burst_of_one_job_reads_few_of_them(engine):
+    # By the statistics that these leave, hardly any row has a job.
+    engine.scheduler.run_many(known, [{"at": tomorrow()}] * 300)
+    execute("ANALYZE orchestration_execution")
     execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
     engine.apply(job("a"))
     due(engine, "a", *range(3000))

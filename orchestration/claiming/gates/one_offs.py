@@ -41,7 +41,7 @@ _AMONG_THE_OTHERS = either(f"= ANY(ARRAY({_OTHERS}))", f"IN ({_OTHERS})")
 _WAITS_ELSEWHERE = f"w.status = 'PREPARING' AND w.executor_id {_AMONG_THE_OTHERS}"
 
 # For a one-off `e`. None of these searches reads its job's other one-offs, of which a burst has thousands,
-# except the few that are older.
+# except the few that are older. `+ 0` keeps the last one off the index that has every job's history.
 HAS_NOTHING_IN_ITS_WAY = f"""
 NOT ({SHARES_ITS_KEY})
 AND (j.overlap = 'allow' OR
@@ -49,7 +49,7 @@ AND (j.overlap = 'allow' OR
   AND (SELECT 1 FROM {LIVE} o WHERE o.job_id = e.job_id AND o.finished_at IS NULL AND o.due_at < e.due_at
        AND o.one_off_key IS NULL ORDER BY o.due_at LIMIT 1) IS NULL
   AND e.job_id NOT IN (SELECT w.job_id FROM {LIVE} w
-                       WHERE {_WAITS_ELSEWHERE} AND w.one_off_key IS NULL AND w.job_id IS NOT NULL))
+                       WHERE {_WAITS_ELSEWHERE} AND w.one_off_key IS NULL AND w.job_id + 0 IS NOT NULL))
 """
 
 _OF_THE_OTHER_SORT = "(w.one_off_key IS NULL) = %(is_one_off)s"
