@@ -30,6 +30,7 @@ from tests.support.waiting import wait_until
 CLOSED = [str(date.today() + timedelta(days)) for days in range(-2, 3)]  # noqa: DTZ011
 # tests/database/test_old_snapshots.py reads these.
 ONLY_ON_POSTGRES = {"agenda_oldest_snapshot_seconds", "agenda_oldest_snapshot_transactions"}
+OPTIONAL = {"agenda_job_last_success_timestamp_seconds", "agenda_job_last_success_omitted"}
 JOBS = {
     "semaphores": {"erp": 1},
     "calendars": {"shut": {"closed": CLOSED}},
@@ -176,6 +177,6 @@ def test_the_manual_lists_every_metric_and_alert(running):
     served = re.findall(
         r"^# TYPE (agenda_\w+)", running.site.get("/metrics", running.site.health_port).text, re.M
     )
-    assert {*served, *ONLY_ON_POSTGRES} == set(re.findall(r"^\| `(agenda_\w+)", manual, re.M))
+    assert {*served, *ONLY_ON_POSTGRES, *OPTIONAL} == set(re.findall(r"^\| `(agenda_\w+)", manual, re.M))
     alerts = re.findall(r"alert: (\w+)", (DEPLOY / "prometheus/alerts.yml").read_text())
     assert set(alerts) == set(re.findall(r"^\| `(Agenda\w+)`", manual, re.M))

@@ -18,4 +18,5 @@ def is_foreign(name):
 def clean_environment():
     environment = {name: value for name, value in os.environ.items() if not is_foreign(name)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Every process would compile the project again.
+    environment.pop("PYTEST_ADDOPTS", None)  # They are for this run, and not for one that a test starts.
     return environment

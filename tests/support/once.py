@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from tests.support.janitor import temporary_folder
 
-_VARIABLE = "AGENDA_TEST_SHARED_FOLDER"
+_VARIABLE = "TEST_RUN_SHARED_FOLDER"
 
 
 def shared_folder():
