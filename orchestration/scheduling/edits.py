@@ -24,6 +24,7 @@ def apply(
     prune: bool = False,
     declared_in_code: bool = False,
     url_secrets: Mapping[str, str] | None = None,
+    made_by: Mapping[str, str] | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     handler_access.check(company.slug, document.jobs)
@@ -36,6 +37,7 @@ def apply(
         awaited=list(one_offs.awaited_jobs(company.pk).values_list("name", flat=True)) if prune else (),
         declared_in_code=declared_in_code,
         url_secrets=url_secrets,
+        made_by=made_by,
         on_progress=on_progress,
     )
     _record(applied.overtaken, now)

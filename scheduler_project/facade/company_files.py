@@ -120,6 +120,7 @@ class CompanyFiles(Shared):
                 diff=diff,
                 prune=prune,
                 url_secrets=records.url_secrets,
+                made_by=part.made_by,
             )
         except Refused as refusal:
             if isinstance(refusal, Invalid):

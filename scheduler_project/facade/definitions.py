@@ -12,11 +12,14 @@ from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.alerts import destinations, outbox
 from orchestration.models import AuditEntry
+from orchestration.runtime import sql
 from orchestration.scheduling import edits
 from scheduler_project.facade.core import Core
 from scheduler_project.facade.diffs import change_views, with_next_fires
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import catalog, handlers, references, secret_uses
+from triggers.catalog.batches import batches
+from triggers.differences import Definition
 from triggers.specs import Document, Invalid, JobSpec, MemberSpec, Spec, folded
 from triggers.specs.surprises import surprises
 
@@ -51,10 +54,17 @@ class Definitions(Core):
         diff: bool = False,
         prune: bool = False,
         url_secrets: Mapping[str, str] | None = None,
+        made_by: Mapping[str, str] | None = None,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
         applied = edits.apply(
-            self._company, document, now, prune=prune, url_secrets=url_secrets, on_progress=on_progress
+            self._company,
+            document,
+            now,
+            prune=prune,
+            url_secrets=url_secrets,
+            made_by=made_by,
+            on_progress=on_progress,
         )
         for change in applied.changes:
             if change.reaches_server:
@@ -111,13 +121,7 @@ class Definitions(Core):
 
     def _audit_changes(self, changes: Iterable[catalog.Change]) -> None:
         self._add_to_audit(
-            AuditEntry(
-                action=f"{change.kind}.{change.action}",
-                subject=change.name,
-                details={"keys": change.keys} if change.keys else {},
-                before=change.before,
-                after=change.after,
-            )
+            (f"{change.kind}.{change.action}", change.name, change.keys, change.before, change.after)
             for change in changes
         )
 
@@ -138,16 +142,26 @@ class Definitions(Core):
 
     def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
         """Takes the action, the subject and the keys that it concerned."""
-        self._add_to_audit(
-            AuditEntry(action=action, subject=subject, details={"keys": keys} if keys else {})
-            for action, subject, keys in entries
-        )
+        self._add_to_audit((*entry, None, None) for entry in entries)
 
-    def _add_to_audit(self, entries: Iterable[AuditEntry]) -> None:
-        rows = list(entries)
-        for row in rows:
-            row.company_id, row.actor, row.via = self._company.pk, self.actor.name[:200], self.actor.via
-        AuditEntry.objects.bulk_create(rows, batch_size=1000)
+    def _add_to_audit(
+        self, entries: Iterable[tuple[str, str, tuple[str, ...], Definition | None, Definition | None]]
+    ) -> None:
+        """Past the ORM, which takes several times as long over the thousands of a large file."""
+        who = {"company_id": self._company.pk, "actor": self.actor.name[:200], "via": self.actor.via}
+        rows = (
+            {
+                **who,
+                "action": action,
+                "subject": subject,
+                "details": {"keys": keys} if keys else {},
+                "before": before,
+                "after": after,
+            }
+            for action, subject, keys, before, after in entries
+        )
+        for batch in batches(rows):
+            sql.insert(AuditEntry._meta.db_table, batch)
 
     def _undeliverable(self, document: Document) -> list[str]:
         rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]

@@ -37,6 +37,7 @@ def apply(
     awaited: Collection[str] = (),
     declared_in_code: bool = False,
     url_secrets: Mapping[str, str] | None = None,
+    made_by: Mapping[str, str] | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     """Raises Invalid. Unless it prunes, it reads only the jobs that the document names.
@@ -44,6 +45,7 @@ def apply(
     The caller has locked the company or, for a document of nothing but jobs, them and those that they follow.
     `awaited` names the jobs that one-offs are waiting for, which are not pruned.
     `url_secrets` says which secrets certain alert URLs are to be moved into.
+    `made_by` has the template's name for each job that comes from one.
     """
     applied, chains = Applied(), Chains(company)
     references = _save_what_jobs_refer_to(company, document, now, prune, applied)
@@ -53,7 +55,8 @@ def apply(
     if document.members is not None or prune:
         applied.changes.extend(save_groups(company.pk, document.members or ()))
     for batch in batches(enumerate(document.jobs)):
-        JobBatch(company, now, declared_in_code, references, chains, alerts).apply(batch, applied)
+        jobs = JobBatch(company, now, declared_in_code, made_by or {}, references, chains, alerts)
+        jobs.apply(batch, applied)
         if on_progress:
             on_progress(batch[-1][0] + 1, len(document.jobs))
     references.faults.refuse()

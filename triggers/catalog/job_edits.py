@@ -1,5 +1,6 @@
 """Bringing a batch of jobs in line with their specs. Each `StoredJob` is kept as it will be stored."""
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -32,11 +33,12 @@ class JobBatch:
         company: Company,
         now: datetime,
         declared_in_code: bool,
+        made_by: Mapping[str, str],
         references: References,
         chains: Chains,
         alerts: AlertEditor,
     ) -> None:
-        self._company, self._declared_in_code = company, declared_in_code
+        self._company, self._declared_in_code, self._made_by = company, declared_in_code, made_by
         self._references, self._chains, self._alerts = references, chains, alerts
         self._writes = TriggerWrites(now)
         self._editor = TriggerEditor(company.slug, now, declared_in_code, references, self._writes)
@@ -73,6 +75,7 @@ class JobBatch:
             name=spec.name,
             paused=bool(spec.paused),
             declared_in_code=self._declared_in_code,
+            template=self._made_by.get(spec.name, ""),
             **job_columns(spec, self._references.tag_names(spec.tags)),
         )
         self._new.append((job, path))
@@ -96,9 +99,11 @@ class JobBatch:
             return None
         if not self._declared_in_code and keys != ["paused"]:
             job.declared_in_code = False
-        if job.template and not self._declared_in_code and not {"paused", "triggers.paused"}.issuperset(keys):
+        by_hand = not self._declared_in_code and job.name not in self._made_by
+        if job.template and by_hand and not {"paused", "triggers.paused"}.issuperset(keys):
             job.edited_by_hand = True
-        self._changed.append(job)
+        if differing(former.job, {name: getattr(job, name) for name in _COLUMNS}):
+            self._changed.append(job)
         reaches_server = not _WHAT_RUNS.isdisjoint(keys) and (
             spec_from(former).reaches_server or spec_from(stored).reaches_server
         )
@@ -152,8 +157,8 @@ class JobBatch:
         )
         self._alerts.save()
         use = Job.semaphores.through
-        if self._changed and self._semaphores:
-            use.objects.filter(job_id__in=[job.id for job, _ in self._semaphores]).delete()
+        if revised := {job.id for job, _ in self._semaphores} - {job.id for job, _ in self._new}:
+            use.objects.filter(job_id__in=revised).delete()
         use.objects.bulk_create(
             use(job_id=job.id, semaphore_id=self._references.semaphores[name].id)
             for job, names in self._semaphores
