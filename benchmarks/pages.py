@@ -13,6 +13,7 @@ from benchmarks.visitors import CONSOLE, sidebar, signed_in
 _API = "/api/v1/"
 # The first is a whole job file, and the others cannot be asked without naming jobs.
 _NOT_PLAIN_LISTS = ("/export", "/placements", "/versions")
+_NOT_OF_A_COMPANY = (f"{_API}all-companies/", f"{_API}shared/")
 
 
 def time_all(bench, agenda, rows):
@@ -68,7 +69,9 @@ def _api_lists(client, agenda, execution):
         *(
             path.format(**names)
             for path, methods in described.items()
-            if "get" in methods and not path.endswith(_NOT_PLAIN_LISTS) and "/all-companies/" not in path
+            if "get" in methods
+            and not path.endswith(_NOT_PLAIN_LISTS)
+            and not path.startswith(_NOT_OF_A_COMPANY)
         ),
         f"{_API}jobs?search=job-77",
         f"{_API}placements?job=job-77",

@@ -4,22 +4,28 @@ The gates know a job by its id, so they would otherwise let the same work start 
 """
 
 from django.db import IntegrityError, transaction
-from django.db.models import Exists, OuterRef
 
 from executors.models import Company
 from orchestration.models import AuditEntry, Execution
+from orchestration.runtime import sql
 from orchestration.states import Status
 from triggers.models import Job, Semaphore
+
+# The order is that of the index of running rows.
+_ORPHANS = """
+SELECT id FROM orchestration_execution e
+WHERE status = 'RUNNING' AND company_id = %(company)s
+  AND NOT EXISTS (SELECT 1 FROM triggers_job WHERE id = e.job_id)
+ORDER BY job_id
+"""
 
 
 def adopt(company: Company) -> None:
     """Call in the transaction that makes or renames the company's jobs."""
-    running = Execution.objects.filter(status=Status.RUNNING)
-    orphans = running.filter(~Exists(Job.with_steps.filter(pk=OuterRef("job_id"))), company=company)
-    # The order is that of the index of running rows.
-    runs = list(orphans.order_by("job_id").only("job_name", "prepared_at", "held"))
-    if not runs:
+    ids = [row.id for row in sql.run(_ORPHANS, prepare=False, company=company.pk)]
+    if not (runs := ids and list(Execution.objects.filter(pk__in=ids).order_by("id"))):
         return
+    running = Execution.objects.filter(status=Status.RUNNING)
     since = min(run.prepared_at for run in runs)
     renames = list(
         AuditEntry.objects.filter(company=company, action="job.renamed", at__gte=since).order_by("id")

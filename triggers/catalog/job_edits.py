@@ -76,6 +76,7 @@ class JobBatch:
             paused=bool(spec.paused),
             declared_in_code=self._declared_in_code,
             template=self._made_by.get(spec.name, ""),
+            for_handler=False,  # Left to the database's default, it would slow the whole INSERT.
             **job_columns(spec, self._references.tag_names(spec.tags)),
         )
         self._new.append((job, path))
