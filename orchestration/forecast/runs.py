@@ -81,9 +81,9 @@ def play(
             room -= len(times) * each_slot
     streams = sum(work.size for own in dense.values() for work in own)
     slices = max(1, min(slices, _MOST_COUNTS // max(streams, 1)))
-    return _one_by_one(starts, works, span), list(
-        _streams(dense, start, (now - start).total_seconds(), span, slices)
-    )
+    past = (now - start).total_seconds()
+    edges = [past, *(edge for index in range(1, slices + 1) if (edge := span * index / slices) > past)]
+    return _one_by_one(starts, works, span), list(_streams(dense, start, edges))
 
 
 def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: float) -> list[Run]:
@@ -134,10 +134,7 @@ def _steps_of(run: Run) -> Iterator[Run]:
             yield Run(start, min(start + step.duration, run.end), step)
 
 
-def _streams(
-    dense: Mapping[Timetable, list[Work]], since: datetime, past: float, span: float, slices: int
-) -> Iterator[Stream]:
-    edges = [past, *(edge for index in range(1, slices + 1) if (edge := span * index / slices) > past)]
+def _streams(dense: Mapping[Timetable, list[Work]], since: datetime, edges: list[float]) -> Iterator[Stream]:
     for timetable, works in dense.items():
         for start, end in pairwise(edges):
             after = since + timedelta(seconds=start)
