@@ -19,7 +19,6 @@ from scheduler_project.facade.diffs import change_views, with_next_fires
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import catalog, handlers, references, secret_uses
 from triggers.catalog.batches import batches
-from triggers.differences import Definition
 from triggers.specs import Document, Invalid, JobSpec, MemberSpec, Spec, folded
 from triggers.specs.surprises import surprises
 
@@ -120,48 +119,24 @@ class Definitions(Core):
                 )
 
     def _audit_changes(self, changes: Iterable[catalog.Change]) -> None:
-        self._add_to_audit(
-            (f"{change.kind}.{change.action}", change.name, change.keys, change.before, change.after)
-            for change in changes
-        )
+        self._add_to_audit(self._company.pk, map(_entry_of, changes))
 
     def _audit_shared(self, changes: Iterable[catalog.Change]) -> None:
-        AuditEntry.objects.bulk_create(
-            AuditEntry(
-                actor=self.actor.name[:200],
-                via=self.actor.via,
-                action=f"{change.kind}.{change.action}",
-                subject=change.name,
-                details=({"keys": change.keys} if change.keys else {})
-                | ({"all_companies": True} if change.kind == "group" else {}),
-                before=change.before,
-                after=change.after,
-            )
+        entries = (
+            _entry_of(change, all_companies=True) if change.kind == "group" else _entry_of(change)
             for change in changes
         )
+        self._add_to_audit(None, entries)
 
     def _audit_each(self, entries: Iterable[tuple[str, str, tuple[str, ...]]]) -> None:
         """Takes the action, the subject and the keys that it concerned."""
-        self._add_to_audit((*entry, None, None) for entry in entries)
+        self._add_to_audit(self._company.pk, (_entry(*entry) for entry in entries))
 
-    def _add_to_audit(
-        self, entries: Iterable[tuple[str, str, tuple[str, ...], Definition | None, Definition | None]]
-    ) -> None:
-        """Past the ORM, which takes several times as long over the thousands of a large file."""
-        who = {"company_id": self._company.pk, "actor": self.actor.name[:200], "via": self.actor.via}
-        rows = (
-            {
-                **who,
-                "action": action,
-                "subject": subject,
-                "details": {"keys": keys} if keys else {},
-                "before": before,
-                "after": after,
-            }
-            for action, subject, keys, before, after in entries
-        )
-        for batch in batches(rows):
-            sql.insert(AuditEntry._meta.db_table, batch)
+    def _add_to_audit(self, company_id: int | None, entries: Iterable[dict[str, object]]) -> None:
+        """Past the ORM, since a large file makes thousands."""
+        who = {"company_id": company_id, "actor": self.actor.name[:200], "via": self.actor.via}
+        for batch in batches(entries):
+            sql.insert(AuditEntry._meta.db_table, [{**who, **entry} for entry in batch])
 
     def _undeliverable(self, document: Document) -> list[str]:
         rules = [*(document.alerts or ()), *(rule for job in document.jobs for rule in job.alerts)]
@@ -202,6 +177,16 @@ def warnings_about_groups(members: Collection[MemberSpec] | None) -> list[str]:
     if members and not settings.AGENDA.oidc_issuer:
         return [phrase("A group's role counts only where oidc_issuer is set, and here it is not.")]
     return []
+
+
+def _entry(action: str, subject: str, keys: tuple[str, ...], **details: object) -> dict[str, object]:
+    details = {"keys": keys, **details} if keys else details
+    return {"action": action, "subject": subject, "details": details, "before": None, "after": None}
+
+
+def _entry_of(change: catalog.Change, **details: object) -> dict[str, object]:
+    entry = _entry(f"{change.kind}.{change.action}", change.name, change.keys, **details)
+    return {**entry, "before": change.before, "after": change.after}
 
 
 def _unknown_handlers(document: Document) -> list[str]:
