@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.db import connection
@@ -53,15 +54,7 @@ RETURNING id, CAST(started_at AS text) AS started_text, {_LATENESS} AS lateness
 
 _OUT_OF_ITS_WAIT = {"gate": "", "watcher_id": None, "reason": "", "reason_values": None, "unreported": False}
 
-_ENDED = table_from(
-    "ended",
-    execution="bigint",
-    token="bigint",
-    seconds="float8",
-    code="int",
-    result="text",
-    sealed_result="text",
-)
+_ended = partial(sql.field_from, "ended", "orchestration_execution.id || ' ' || claim_token")
 # Whether a rule of the row's job, of its company or of all wants to hear of a success that took `{seconds}`.
 # It is one look at the index `alert_rule_for_successes`, which is empty unless there are such rules.
 _A_RULE_ASKS = """
@@ -70,17 +63,20 @@ _A_RULE_ASKS = """
        IN (orchestration_execution.job_id, orchestration_execution.company_id * -1, 0)
    AND r.flags_successes_after <= {seconds} LIMIT 1) IS NOT NULL
 """
-_ENDED_AT = sql.seconds_after("started_at", "ended.seconds")
+# Asked once for a whole statement.
+_THERE_ARE_SUCH_RULES = """
+(SELECT 1 FROM triggers_alertrule WHERE flags_successes_after IS NOT NULL LIMIT 1) IS NOT NULL
+"""
+_ENDED_AT = sql.seconds_after("started_at", _ended("seconds", "float8"))
 _SINCE_DUE = f"{GREATEST}({seconds_between('due_at', _ENDED_AT)}, 0)"
 _ANY_RULE_ASKS = RawSQL(_A_RULE_ASKS.format(seconds="r.flags_successes_after"), (), BooleanField())
 _SUCCEED = f"""
 UPDATE orchestration_execution
-SET status = 'SUCCESS', reason = 'completed', exit_code = ended.code,
-    result = ended.result, sealed_result = ended.sealed_result,
-    unreported = parent_id IS NULL AND {_A_RULE_ASKS.format(seconds=_SINCE_DUE)},
+SET status = 'SUCCESS', reason = 'completed', exit_code = {_ended("code", "int")},
+    result = {_ended("result", "text")}, sealed_result = {_ended("sealed_result", "text")},
+    unreported = {_THERE_ARE_SUCH_RULES} AND parent_id IS NULL AND {_A_RULE_ASKS.format(seconds=_SINCE_DUE)},
     finished_at = {LEAST}({_ENDED_AT}, {CLOCK})
-FROM {_ENDED}
-WHERE id {one_of("ids")} AND id = ended.execution AND claim_token = ended.token AND status || '' = 'RUNNING'
+WHERE id {one_of("ids")} AND {_ended("seconds", "float8")} IS NOT NULL AND status || '' = 'RUNNING'
   AND (SELECT 1 FROM triggers_link WHERE after_id = orchestration_execution.job_id LIMIT 1) IS NULL
 RETURNING id, claim_token
 """
@@ -177,10 +173,10 @@ def start_steps(execution_id: int, graph: Mapping[str, Any], ends_at: datetime |
     )
 
 
-def succeed(ended: Sequence[Mapping[str, Any]]) -> set[tuple[int, int]]:
-    """RUNNING to SUCCESS, for those of the runs that no other job follows. Gives their ids and tokens."""
-    rows = sql.run(_SUCCEED, ended=sql.records(ended), ids=sql.numbers(one["execution"] for one in ended))
-    return {(row.id, row.claim_token) for row in rows}
+def succeed(ended: Mapping[tuple[int, int], Mapping[str, Any]]) -> set[tuple[int, int]]:
+    """RUNNING to SUCCESS, for those of the runs that no other job follows. Each goes by its id and token."""
+    entries = json.dumps({f"{key} {token}": fields for (key, token), fields in ended.items()})
+    return set(sql.run(_SUCCEED, ended=entries, ids=sql.numbers(key for key, _ in ended)))
 
 
 def end_run(claimed: QuerySet[Execution], outcome: Outcome, at: datetime, *, retried: bool) -> bool:

@@ -47,7 +47,7 @@ class Lane:
     def __init__(self) -> None:
         self.may_have_rows = True
         # Finding that it has none means reading past all the rows of the other lane.
-        self.pace = Pace(factor=4, longest_rest=0.5)
+        self.pace = Pace(factor=25, longest_rest=0.5)
 
     @property
     def is_worth_a_look(self) -> bool:
@@ -71,7 +71,10 @@ class Backlog:
         self._survey_at = self._retry_shut_at = 0.0
         # When a row that is not due yet will be, by the monotonic clock.
         self._next_due_at = math.inf
-        self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY)
+        self._survey_pace = Pace(factor=25, longest_rest=SURVEY_EVERY)
+
+    def lane_of(self, run: Run) -> Lane:
+        return self.pool if run.needs_a_process else self.loop
 
     def woken(self) -> None:
         self.pool.may_have_rows = self.loop.may_have_rows = True
@@ -87,8 +90,12 @@ class Backlog:
     def held_in(self, line: str) -> None:
         self._lines.add(line)
 
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._lines)
+
     def has_rows_in(self, lines: Iterable[str]) -> bool:
-        return not self._lines.isdisjoint(lines)
+        return self.has_lines and not self._lines.isdisjoint(lines)
 
     def reopen(self, lines: Iterable[str]) -> None:
         for line in self._lines.intersection(lines):

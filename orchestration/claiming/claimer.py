@@ -5,7 +5,7 @@ judged by the gates one by one: see `judge`.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import IntegrityError, OperationalError
@@ -43,7 +43,7 @@ class Claimer:
         self.backlog = Backlog(boot.executor_id, gates)
         self._last_company = 0
         self._to_judge: dict[int, Run] = {}
-        self._lines_go_first = True
+        self._lines_go_first = self._last_batch_was_usual = True
         # The lane whose rows filled the last batch and had no place. The next batch looks past them.
         self._crowding: Lane | None = None
         self._passed_over: dict[int, float] = {}
@@ -54,6 +54,31 @@ class Claimer:
 
     def claim(self, room: Room) -> list[Run] | None:
         """One transaction. Gives the runs that it started, or None if there was nowhere to look."""
+        try:
+            return self._claim(room)
+        except (IntegrityError, LockedOut):  # If the index held non-overlap, the next look sees who won.
+            return []
+
+    def is_waiting_for(self, runs: Sequence[Run]) -> bool:
+        """Whether rows of this executor seem to wait for the places or the gates that those runs hold."""
+        lanes = {self.backlog.lane_of(run) for run in runs}
+        return any(lane.is_worth_a_look for lane in lanes) or self.backlog.has_rows_in(
+            line for run in runs for line in _lines_of(run)
+        )
+
+    def claim_freed_places(self, room: Room) -> list[Run]:
+        """Within the transaction that has `released` them. After any error, that must be rolled back."""
+        return self._claim(room) or []
+
+    def released(self, run: Run) -> None:
+        """The run's row is closed, so what waits for its gates may go on."""
+        if self.backlog.has_lines:
+            self.backlog.reopen(_lines_of(run))
+        self.backlog.full_companies.discard(run.company_id)
+        if run.parent_id:  # Its whole run may have ended with it.
+            self.backlog.woken()
+
+    def _claim(self, room: Room) -> list[Run] | None:
         self.processes_wanted = 0
         if not room.total:
             return None
@@ -62,32 +87,10 @@ class Claimer:
         # Lines that have opened and new rows take turns, so that neither starves the other.
         sources = [self._claim_from_a_line, self._claim_new_rows]
         for source in sources if self._lines_go_first else reversed(sources):
-            try:
-                runs = source(room)
-            except IntegrityError:  # The index held non-overlap. The next look sees who won.
-                return []
-            except LockedOut:
-                return []
-            if runs is not None:
+            if (runs := source(room)) is not None:
                 self._lines_go_first = source != self._claim_from_a_line
                 return runs
         return None
-
-    def is_waiting_for(self, runs: Iterable[Run]) -> bool:
-        """Whether rows of this executor stand in a line that the end of one of those would open."""
-        return self.backlog.has_rows_in(line for run in runs for line in _lines_of(run))
-
-    def claim_freed_places(self, room: Room) -> list[Run]:
-        """Within the transaction that has `released` them. After any error, that must be rolled back."""
-        self._lines_go_first = False
-        return self._claim_from_a_line(room) or []
-
-    def released(self, run: Run) -> None:
-        """The run's row is closed, so what waits for its gates may go on."""
-        self.backlog.reopen(_lines_of(run))
-        self.backlog.full_companies.discard(run.company_id)
-        if run.parent_id:  # Its whole run may have ended with it.
-            self.backlog.woken()
 
     def _claim_new_rows(self, room: Room) -> list[Run] | None:
         self._to_judge = {key: run for key, run in self._to_judge.items() if room.fits(run)}
@@ -126,7 +129,7 @@ class Claimer:
         lanes = {"pool": pool in sought, "loop": loop in sought}
         with sql.planned():
             began = time.monotonic()
-            rows = self._lock(self._queries.batch, line="", company=self._last_company, limit=limit, **lanes)
+            rows = self._lock_a_batch(line="", company=self._last_company, limit=limit, **lanes)
             search_time = time.monotonic() - began
             clear, gated, left = _share_out(rows, room)
             runs = transitions.start(clear, self._boot)
@@ -136,12 +139,21 @@ class Claimer:
         if served := [*clear, *gated[:_MOST_JUDGED_IN_A_ROW]]:
             self._last_company = max(served, key=self._turn_of).company_id
         crowded_out = left and len(sought) > 1 and len(rows) == limit
-        self._crowding = (pool if left[0].needs_a_process else loop) if crowded_out else None
+        self._crowding = self.backlog.lane_of(left[0]) if crowded_out else None
         if len(rows) < limit:
-            for lane in sought.keys() - {pool if run.needs_a_process else loop for run in (*gated, *left)}:
+            for lane in sought.keys() - set(map(self.backlog.lane_of, (*gated, *left))):
                 lane.may_have_rows = False
                 lane.pace.rest_after(search_time)
         return runs
+
+    def _lock_a_batch(self, **search: Any) -> list[Any]:
+        if self._last_batch_was_usual:
+            rows = self._lock(self._queries.usual_batch, **search)
+            if all(row.is_usual for row in rows):
+                return rows
+        if rows := self._lock(self._queries.batch, **search):
+            self._last_batch_was_usual = all(row.is_usual for row in rows)
+        return rows
 
     def _turn_of(self, run: Run) -> tuple[bool, int]:
         return run.company_id <= self._last_company, run.company_id
@@ -188,11 +200,12 @@ def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], l
     clear: list[Run] = []
     gated: list[Run] = []
     left = []
+    total, places = room.total, {True: room.pool, False: room.loop}
     for row in rows:
         run = Run(*row[:RUN_COLUMNS])
-        if room.fits(run):
+        if total and places[in_pool := run.needs_a_process]:
             (clear if row.nothing_to_decide else gated).append(run)
-            room = room.after(run)
+            total, places[in_pool] = total - 1, places[in_pool] - 1
         else:
             left.append(run)
     return clear, gated, left

@@ -1,5 +1,6 @@
 """The statements that find an executor's candidates. Those that concern gates are built from their list."""
 
+import re
 from collections.abc import Sequence
 
 from orchestration.claiming.gates.gate import Gate
@@ -38,10 +39,12 @@ WHERE status = 'PREPARING' AND executor_id = %(executor)s AND due_at <= {NOW} AN
 _OLDEST = f"ORDER BY company_id, due_at, id LIMIT %(limit)s {either('FOR UPDATE SKIP LOCKED')}"
 
 # Companies take turns: those after the one that was served last come first.
+# The outer SELECT lets PostgreSQL leave out the columns that nothing reads, which it does not do for a UNION.
 _IN_TURN = f"""
-SELECT * FROM ({_WAITING} AND company_id > %(company)s {_OLDEST}) later
-UNION ALL
-SELECT * FROM ({_WAITING} AND company_id <= %(company)s {_OLDEST}) earlier
+SELECT * FROM (
+  SELECT * FROM ({_WAITING} AND company_id > %(company)s {_OLDEST}) later
+  UNION ALL
+  SELECT * FROM ({_WAITING} AND company_id <= %(company)s {_OLDEST}) earlier) in_turn
 LIMIT %(limit)s
 """
 
@@ -75,6 +78,13 @@ SELECT gate AS line, MIN(due_at) <= {NOW} AS has_due, {NOW} AS now,
 FROM {LIVE} WHERE status = 'PREPARING' AND executor_id = %(executor)s GROUP BY gate
 """
 
+# Most rows are no one-offs and are on time. To the gates, such a row is as if it had NULL in these columns.
+# Told so, PostgreSQL drops a third of the statement's searches. It sets up each one at every claim.
+_IS_USUAL = f"""
+e.one_off_key IS NULL AND COALESCE(e.late_at > {NOW}, TRUE) AND COALESCE(e.expires_at > {NOW}, TRUE)
+"""
+_NULL_IF_USUAL = re.compile(r"\be\.(one_off_key|late_at|expires_at)\b")
+
 
 class CandidateQueries:
     """Each locks rows, and gives the fields of `Run` and then what is needed to judge them."""
@@ -82,7 +92,10 @@ class CandidateQueries:
     def __init__(self, gates: Sequence[Gate]) -> None:
         tests = " AND ".join(f"({gate.nothing_to_decide or 'FALSE'})" for gate in gates)
         facts = ", ".join(f"({sql}) AS {name}" for gate in gates for name, sql in gate.facts.items())
-        self.batch = _select(f"{tests} AS nothing_to_decide", _IN_TURN)
+        columns = f"{_IS_USUAL} AS is_usual, {{}} AS nothing_to_decide"
+        self.batch = _select(columns.format(tests), _IN_TURN)
+        # Its `nothing_to_decide` is right only where `is_usual`.
+        self.usual_batch = _select(columns.format(_NULL_IF_USUAL.sub("NULL", tests)), _IN_TURN)
         self.by_id = _select(f"e.cause, e.gate, {facts}", _BY_ID)
         self._heads = {kind: _select(f"e.cause, e.gate, {facts}", rows) for kind, rows in _HEADS.items()}
 

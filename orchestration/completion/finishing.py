@@ -31,16 +31,14 @@ def report_successes(results: Sequence[Result]) -> list[Result]:
     successes = [result for result in results if result.outcome.status == Status.SUCCESS]
     if not successes:
         return []
-    ended = [
-        {
-            "execution": run.id,
-            "token": run.token,
-            "seconds": max(at - run.claimed_at, 0),
+    ended = {
+        (run.id, run.token): {
+            "seconds": round(max(at - run.claimed_at, 0), 6),
             "code": outcome.exit_code,
+            **transitions.result_columns(outcome),
         }
-        | transitions.result_columns(outcome)
         for run, outcome, at in successes
-    ]
+    }
     parents = {result.run.parent_id for result in successes if result.run.parent_id}
     with sql.planned(one_statement=not parents):
         stored = transitions.succeed(ended)

@@ -71,9 +71,8 @@ class Run(NamedTuple):
     @property
     def files(self) -> tuple[str, ...]:
         """Those that its `wait_for` matched or, for a step with none, the whole run's."""
-        return matched_files.decoded(
-            self.wait_state.get("files") or _parsed(self.run_wait_json).get("files", ())
-        )
+        stored = self.wait_state.get("files") or _parsed(self.run_wait_json).get("files")
+        return matched_files.decoded(stored) if stored else ()
 
     @property
     def options(self) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class RunScope:
 
     def with_secrets(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Each reference among the values gives way to what it names."""
+        if not values:
+            return {}
         names = references.secret_names(values)
         return references.resolved(values, self._secrets(names) if names else {})
 

@@ -90,7 +90,18 @@ def table_from(parameter: str, **columns: str) -> str:
     )
 
 
-def records(rows: Sequence[Mapping[str, Any]]) -> str:
+def field_from(parameter: str, key: str, name: str, kind: str) -> str:
+    """A field of the entry that a JSON object has under the SQL expression `key`, or NULL.
+
+    A join with `table_from` may compare each row with each record. This finds the entry at once.
+    """
+    return either(
+        f"CAST(%({parameter})s::jsonb -> ({key}) ->> '{name}' AS {kind})",
+        f"""json_extract(%({parameter})s, '$."' || {key} || '".{name}')""",
+    )
+
+
+def records(rows: Sequence[Mapping[str, Any]] | Mapping[str, Any]) -> str:
     as_text = datetime.isoformat if POSTGRES else connection.ops.adapt_datetimefield_value
     return json.dumps(rows, default=cache(as_text), check_circular=False)
 
@@ -111,8 +122,15 @@ def insert(table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         return
     columns = ", ".join(rows[0])
     if POSTGRES:
-        source = f"SELECT {columns} FROM json_populate_recordset(NULL::{table}, %(rows)s)"
-        run(f"INSERT INTO {table} ({columns}) {source} ON CONFLICT DO NOTHING", rows=records(rows))
+        # The rows of a burst differ in few columns. The others are sent and parsed once, with the first row.
+        varying = [name for name, value in rows[0].items() if any(row[name] is not value for row in rows)]
+        first = f"json_populate_record(NULL::{table}, %(first)s)"
+        source = f"SELECT {columns} FROM json_populate_recordset({first}, %(rows)s)"
+        run(
+            f"INSERT INTO {table} ({columns}) {source} ON CONFLICT DO NOTHING",
+            first=records(rows[0]),
+            rows=records([{name: row[name] for name in varying} for row in rows]),
+        )
         return
     with connection.cursor() as cursor:
         values = ", ".join(f"%({name})s" for name in rows[0])

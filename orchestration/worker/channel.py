@@ -37,12 +37,11 @@ class Channel:
     def send(self, message: object) -> None:
         """What does not fit in the socket is kept for `flush`."""
         data = encode(message)
-        with self._sending:
-            self._unsent += len(data).to_bytes(_LENGTH_BYTES) + data
-        self.flush()
+        self.flush(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    def flush(self) -> None:
+    def flush(self, more: bytes = b"") -> None:
         with self._sending:
+            self._unsent += more
             try:
                 while self._unsent:
                     del self._unsent[: self._socket.send(self._unsent, _WITHOUT_WAITING)]

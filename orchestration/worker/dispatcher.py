@@ -82,15 +82,16 @@ class Dispatcher:
     def _report_successes(self, results: Sequence[Result]) -> list[Result]:
         """If rows wait for what those runs held, one commit stores the results and starts the next runs."""
         successes = [result for result in results if result.outcome.status == Status.SUCCESS]
-        if not (self._may_claim() and self._claimer.is_waiting_for(result.run for result in successes)):
+        if not (self._may_claim() and self._claimer.is_waiting_for([one.run for one in successes])):
             return finishing.report_successes(successes)
         lease_at_the_claim = self._lease.until
         try:
             with sql.planned():
                 stored = finishing.report_successes(successes)
-                for result in stored:
-                    self._claimer.released(result.run)
-                runs = self._claimer.claim_freed_places(self._runners.room()) if stored else []
+                freed = [result.run for result in stored]
+                for run in freed:
+                    self._claimer.released(run)
+                runs = self._claimer.claim_freed_places(self._runners.room(freed)) if freed else []
         except Exception:  # The recorder then stores each result by itself.
             self._reconciler.look_soon()  # It may have been committed after all.
             raise

@@ -59,11 +59,16 @@ class Runners:
 
     # For the dispatcher
 
-    def room(self) -> Room:
-        """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too."""
+    def room(self, freed: Sequence[Run] = ()) -> Room:
+        """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too.
+
+        `freed` are runs whose results the caller's transaction has stored.
+        """
         with self.lock:
-            total = max(self._limits.concurrency - len(self.active) + self._checks - self._others, 0)
-            for_python = max(min(self._limits.processes - self._in_pool - self._others_in_pool, total), 0)
+            taken = len(self.active) - self._checks + self._others - len(freed)
+            in_pool = self._in_pool + self._others_in_pool - sum(run.needs_a_process for run in freed)
+            total = max(self._limits.concurrency - taken, 0)
+            for_python = max(min(self._limits.processes - in_pool, total), 0)
             pool = min(self.pool.idle, for_python)
             loop = min(MOST_BEGINNING - len(self._beginning), total) if self.pool.event_loop.is_usable else 0
             return Room(total, pool, loop, min(self.pool.possible_growth(), for_python - pool))

@@ -12,13 +12,13 @@ from types import SimpleNamespace
 import psutil
 import psycopg
 import pytest
-from django.db import DataError, OperationalError, connection
+from django.db import DataError, IntegrityError, OperationalError, connection
 from django.db.models.functions import Now
 
 from executors import primaries
 from executors.boot_lock import EarlierBoots
 from executors.limits import Limits
-from orchestration import wakes
+from orchestration import transitions, wakes
 from orchestration.claiming.backlog import SURVEY_EVERY
 from orchestration.completion import chains, finishing, output
 from orchestration.housekeeping import recovery
@@ -306,6 +306,42 @@ def test_one_commit_stores_a_success_and_starts_the_next_holder(engine, rig):
     assert [start.run.id for start in rig.settle()] == [second]
     assert statuses(engine) == ["SUCCESS", "RUNNING"]
     assert len(sql.run("SELECT DISTINCT xmin::text FROM orchestration_execution", prepare=False)) == 1
+
+
+def more_than_there_are_places(engine, rig):
+    """The starts of those that have a place."""
+    rig.runners._limits = Limits(3, 3)
+    engine.apply(job("a", overlap="allow"))
+    for _ in range(5):
+        engine.run("a")
+    return rig.settle()
+
+
+@on_postgres
+def test_one_commit_stores_successes_and_fills_their_places(engine, rig):
+    first, second, _ = more_than_there_are_places(engine, rig)
+    rig.end(first)
+    rig.end(second, FAILURE)
+    seen = []
+    rig.runners.start = lambda runs, **_: seen.append(statuses(engine))
+    rig.dispatcher.step()
+    assert seen[0] == ["SUCCESS", "RUNNING", "RUNNING", "RUNNING", "PREPARING"]
+    commits = sql.run("SELECT xmin::text FROM orchestration_execution ORDER BY id", prepare=False)
+    assert commits[0] == commits[3]
+
+
+def test_successes_are_stored_although_the_claim_beside_them_fails(engine, rig, monkeypatch):
+    def start(*_):
+        raise IntegrityError
+
+    starts = more_than_there_are_places(engine, rig)
+    with monkeypatch.context() as patch:
+        patch.setattr(transitions, "start", start)
+        for one in starts:
+            rig.end(one)
+        assert not rig.settle()
+    assert statuses(engine) == ["SUCCESS"] * 3 + ["PREPARING"] * 2
+    assert len(rig.settle()) == 2
 
 
 @on_postgres
