@@ -10,14 +10,16 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from celery import Celery
 from django.db import transaction
-from kombu import Connection, Exchange, Producer, Queue
 
 from executors.models import executor_queue
 from executors.roster import ExecutorState
 
+# Celery and kombu are imported at the first wake, which a command that only reads never sends.
 if TYPE_CHECKING:
+    from celery import Celery
+    from kombu import Connection, Producer, Queue
+
     from orchestration.scheduling.routing import Route
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,9 @@ class Wake(NamedTuple):
     messages: int
 
 
-def queue_named(name: str) -> Queue:
+def queue_named(name: str) -> "Queue":
+    from kombu import Exchange, Queue
+
     return Queue(name, Exchange(name), routing_key=name)
 
 
@@ -99,14 +103,14 @@ def warm_up() -> None:
         _sender.send({})
 
 
-def use_app(app: Callable[[], Celery]) -> None:
+def use_app(app: Callable[[], "Celery"]) -> None:
     """Say how to get the Celery app that sends. It is asked for at the first wake."""
     global _sender
     _sender = _Sender(app)
 
 
 class _Sender:
-    def __init__(self, app: Callable[[], Celery] | None) -> None:
+    def __init__(self, app: Callable[[], "Celery"] | None) -> None:
         self.app = app
         self._lock = threading.Lock()
         self._connection: Connection | None = None
@@ -136,8 +140,10 @@ class _Sender:
             self._quiet_until, self.has_failed = time.monotonic() + _QUIET_SPELL, True
             return False
 
-    def _publish(self, app: Celery, queues: Mapping[str, int]) -> None:
+    def _publish(self, app: "Celery", queues: Mapping[str, int]) -> None:
         if self._producer is None:
+            from kombu import Producer
+
             options = {"max_retries": 0, **dict.fromkeys(_TIMEOUTS, _SEND_TIMEOUT)}
             self._connection = app.connection_for_write(
                 connect_timeout=_SEND_TIMEOUT, heartbeat=0, transport_options=options

@@ -8,7 +8,6 @@ from runpy import run_module
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import django_stubs_ext
 from django.conf import global_settings, settings
 
 from health.redaction import keep_secret
@@ -63,7 +62,6 @@ def adopt(project: dict[str, Any]) -> None:
     config = load_config({**os.environ, **{VARIABLES[key]: str(value) for key, value in shared.items()}})
     for secret in config.secrets:
         keep_secret(secret)
-    django_stubs_ext.monkeypatch()
     put_fields_in_messages()
 
     usual = usual_options(config, database)

@@ -4,8 +4,6 @@ import re
 from datetime import timedelta
 from urllib.parse import quote
 
-import django_stubs_ext
-
 from health.redaction import keep_secret
 from scheduler_project.config import Config, hosts, load_config
 from scheduler_project.config.backends import authentication_backends
@@ -13,9 +11,6 @@ from scheduler_project.config.database import database_settings
 from scheduler_project.config.zone import wanted_tz, zone_for_django
 from scheduler_project.console.theme import unfold_settings
 from scheduler_project.logs import logging_settings
-
-# Lets annotations such as ModelAdmin[Job] be evaluated at run time.
-django_stubs_ext.monkeypatch()
 
 # A project that has adopted Agenda runs this module with its own, to get the screens.
 AGENDA: Config = globals().get("AGENDA") or load_config()

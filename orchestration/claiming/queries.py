@@ -94,8 +94,8 @@ class CandidateQueries:
         facts = ", ".join(f"({sql}) AS {name}" for gate in gates for name, sql in gate.facts.items())
         columns = f"{_IS_USUAL} AS is_usual, {{}} AS nothing_to_decide"
         self.batch = _select(columns.format(tests), _IN_TURN)
-        # Its `nothing_to_decide` is right only where `is_usual`.
-        self.usual_batch = _select(columns.format(_NULL_IF_USUAL.sub("NULL", tests)), _IN_TURN)
+        if_usual = f"CASE WHEN {_IS_USUAL} THEN {_NULL_IF_USUAL.sub('NULL', tests)} END"
+        self.usual_batch = _select(columns.format(if_usual), _IN_TURN)
         self.by_id = _select(f"e.cause, e.gate, {facts}", _BY_ID)
         self._heads = {kind: _select(f"e.cause, e.gate, {facts}", rows) for kind, rows in _HEADS.items()}
 

@@ -12,6 +12,7 @@ from orchestration.scheduling import drafts, misfires, one_offs, orphans, spans
 from orchestration.states import Reason
 from triggers import catalog, feature_levels, handler_access
 from triggers.catalog import Applied, Overtaken, Progress
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.models import Job, Trigger
 from triggers.specs import Document
 
@@ -25,6 +26,7 @@ def apply(
     declared_in_code: bool = False,
     url_secrets: Mapping[str, str] | None = None,
     made_by: Mapping[str, str] | None = None,
+    stored: StoredCompany | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     handler_access.check(company.slug, document.jobs)
@@ -38,6 +40,7 @@ def apply(
         declared_in_code=declared_in_code,
         url_secrets=url_secrets,
         made_by=made_by,
+        stored=stored,
         on_progress=on_progress,
     )
     _record(applied.overtaken, now)

@@ -86,7 +86,7 @@ class PasswordForm(forms.AdminPasswordChangeForm):  # type: ignore[misc]
             _keep_a_superuser_besides(self.user, "password1")
 
 
-class AccountAdmin(auth_admin.UserAdmin[User], SuperuserAdmin):  # type: ignore[misc]
+class AccountAdmin(auth_admin.UserAdmin, SuperuserAdmin):  # type: ignore[misc, type-arg]
     form = AccountForm
     add_form = forms.UserCreationForm
     change_password_form = PasswordForm

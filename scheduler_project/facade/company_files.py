@@ -15,6 +15,7 @@ from scheduler_project.facade.shared import Shared
 from triggers import catalog
 from triggers.catalog import Applied, Change, company_limits
 from triggers.catalog.batches import batches
+from triggers.catalog.stored_companies import StoredCompany, read_ahead
 from triggers.catalog.templates import TemplateRecords, other_users
 from triggers.jobfile import CompaniesFile, CompanyPart
 from triggers.models import Semaphore
@@ -49,11 +50,14 @@ class CompanyFiles(Shared):
                     self._apply_shared(file.shared, database_now(), shared, prune=prune)
             limits = _changing_limits(file, rows)
             done, total = 0, sum(len(part.document.jobs) for part in file.companies)
-            for part in file.companies:
+            each_stored = read_ahead([(rows[part.slug], part.document) for part in file.companies])
+            for part, stored in zip(file.companies, each_stored, strict=True):
                 with file.locating_faults(part):
-                    target = self._acting_in(rows[part.slug])
+                    target = self._acting_in(stored.company)
                     results.append(
-                        target._apply_part(part, records, limits[part.slug], part.slug in made, prune, diff)
+                        target._apply_part(
+                            part, stored, records, limits[part.slug], part.slug in made, prune, diff
+                        )
                     )
                 done += len(part.document.jobs)
                 if on_progress:
@@ -101,6 +105,7 @@ class CompanyFiles(Shared):
     def _apply_part(
         self,
         part: CompanyPart,
+        stored: StoredCompany,
         records: TemplateRecords,
         limits: Mapping[str, int],
         is_new: bool,
@@ -121,6 +126,7 @@ class CompanyFiles(Shared):
                 prune=prune,
                 url_secrets=records.url_secrets,
                 made_by=part.made_by,
+                stored=stored,
             )
         except Refused as refusal:
             if isinstance(refusal, Invalid):

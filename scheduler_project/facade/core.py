@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Self
 
 from django.db.models import Q, QuerySet
@@ -21,10 +22,10 @@ from executors.models import Company, Role
 from orchestration import wakes
 from orchestration.models import AuditEntry
 from orchestration.reason_wording import in_the_settings_zone
-from scheduler_project.attachment import sending_app
 from triggers.differences import Definition
 
-wakes.use_app(sending_app)
+# Imported at the first wake, since it loads Celery.
+wakes.use_app(lambda: import_module("scheduler_project.attachment").sending_app())
 
 # Applying a large file computes for a while between its statements.
 _IDLE_TIMEOUT = 60

@@ -19,6 +19,7 @@ from scheduler_project.facade.diffs import change_views, with_next_fires
 from scheduler_project.facade.job_views import ApplyResult
 from triggers import catalog, handlers, references, secret_uses
 from triggers.catalog.batches import batches
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.specs import Document, Invalid, JobSpec, MemberSpec, Spec, folded
 from triggers.specs.surprises import surprises
 
@@ -54,6 +55,7 @@ class Definitions(Core):
         prune: bool = False,
         url_secrets: Mapping[str, str] | None = None,
         made_by: Mapping[str, str] | None = None,
+        stored: StoredCompany | None = None,
         on_progress: catalog.Progress | None = None,
     ) -> ApplyResult:
         applied = edits.apply(
@@ -63,6 +65,7 @@ class Definitions(Core):
             prune=prune,
             url_secrets=url_secrets,
             made_by=made_by,
+            stored=stored,
             on_progress=on_progress,
         )
         for change in applied.changes:
@@ -71,7 +74,8 @@ class Definitions(Core):
         if applied.new_alert_urls:
             self._require_server_access(phrase("An alert to a URL"))
         self._require_right_to_change_groups(applied.changes)
-        outbox.drop_for_removed_destinations(self._company, now)
+        if any(map(_may_remove_a_destination, applied.changes)):
+            outbox.drop_for_removed_destinations(self._company, now)
         self._audit_changes(applied.changes)
         changes = change_views(applied.changes, diff)
         # Not validated, which would turn each warning's phrase into plain text.
@@ -177,6 +181,10 @@ def warnings_about_groups(members: Collection[MemberSpec] | None) -> list[str]:
     if members and not settings.AGENDA.oidc_issuer:
         return [phrase("A group's role counts only where oidc_issuer is set, and here it is not.")]
     return []
+
+
+def _may_remove_a_destination(change: catalog.Change) -> bool:
+    return "alerts" in (change.before or ()) or change.action == "deleted"
 
 
 def _entry(action: str, subject: str, keys: tuple[str, ...], **details: object) -> dict[str, object]:

@@ -17,8 +17,8 @@ from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.zone import set_process_zone
 
 OWN_SETTINGS = "scheduler_project.settings"
-# Loading these takes an eighth of a short command's time.
-_SLOW_APPS = ("ninja", "django_celery_beat")
+# Loading the others takes a fifth of a short command's time.
+_LEAN_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "executors", "triggers", "orchestration"]
 
 
 def load_settings() -> Config:
@@ -43,14 +43,14 @@ def load_settings() -> Config:
 def start_django(*, screens: bool = False, lean: bool = False) -> Config:
     """`screens` is for a process that serves Agenda's site, or makes its tables.
 
-    `lean` is for a command that needs neither the API nor django-celery-beat's models.
+    `lean` is for a command that needs nothing of the screens, the API or django-celery-beat.
     """
     config = load_settings()
     set_process_zone(settings.AGENDA_TZ, config)
     if screens:
         use_agendas_screens()
     elif lean and not apps.ready and settings.SETTINGS_MODULE == OWN_SETTINGS:
-        settings.INSTALLED_APPS = [app for app in settings.INSTALLED_APPS if app not in _SLOW_APPS]
+        settings.INSTALLED_APPS = _LEAN_APPS
     django.setup()
     return config
 

@@ -302,7 +302,7 @@ def test_limits_change_after_every_companys_jobs():
         Scheduler().apply(FILE.replace("db: 2", "db: 3").replace("0 3 *", "0 4 *"))
 
     tables = re.findall(
-        r'^(?:UPDATE|INSERT INTO) "triggers_(semaphore|trigger)"', "\n".join(q["sql"] for q in queries), re.M
+        r'^(?:UPDATE|INSERT INTO) "?triggers_(semaphore|trigger)\b', "\n".join(q["sql"] for q in queries), re.M
     )
     assert tables == ["trigger", "trigger", "semaphore", "semaphore"]
     assert Scheduler("globex").semaphores()[0].limit == 3

@@ -22,7 +22,7 @@ from tempfile import TemporaryFile
 LIBRARIES = (
     *("click", "cronsim", "cryptography.fernet", "psycopg", "rich.console", "rich.table", "yaml"),
     *("celery.app.base", "celery.schedules", "celery.signals", "kombu.connection"),
-    *("django.contrib.admin", "django.db.migrations", "django.test", "django_stubs_ext"),
+    *("django.contrib.admin", "django.db.migrations", "django.test"),
     *("pydantic.fields", "pydantic.main", "pydantic.type_adapter"),
 )
 # Python reads these when it starts, so each set of values has a server of its own.

@@ -11,6 +11,7 @@ from executors import features, secrets
 from executors.errors import Refused, phrase
 from executors.models import Company, Secret
 from triggers.alert_urls import service_for
+from triggers.catalog import bulk
 from triggers.catalog.batches import batches
 from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
@@ -35,7 +36,7 @@ def apply_shared_alerts(wanted: Sequence[AlertSpec], now: datetime, applied: App
     if wanted:
         features.require(1, phrase("A shared alert rule"))
     faults = Faults()
-    AlertEditor(None, now, faults, applied).edit_company(wanted)
+    AlertEditor(None, now, faults, applied).edit_company(list(AlertRule.objects.filter(company=None)), wanted)
     faults.refuse()
 
 
@@ -67,7 +68,6 @@ class AlertEditor:
     ) -> None:
         self._reserved = url_secrets or {}
         self._company, self._now, self._faults, self._applied = company, now, faults, applied
-        self._secrets = Secret.objects.filter(company=company)
         self._outdated: list[int] = []
         self._new: list[AlertRule] = []
 
@@ -100,8 +100,7 @@ class AlertEditor:
         self._new += rules
         return rules
 
-    def edit_company(self, wanted: Sequence[AlertSpec]) -> None:
-        stored = list(AlertRule.objects.filter(company=self._company, job=None))
+    def edit_company(self, stored: Sequence[AlertRule], wanted: Sequence[AlertSpec]) -> None:
         if (rules := self.edit(None, stored, wanted, ())) is not None:
             self._applied.changes.append(
                 Change(
@@ -117,7 +116,7 @@ class AlertEditor:
     def save(self) -> None:
         if self._outdated:
             AlertRule.objects.filter(pk__in=self._outdated).delete()
-        AlertRule.objects.bulk_create(self._new)
+        bulk.insert(self._new)
         self._outdated, self._new = [], []
 
     def _sealed(self, spec: AlertSpec, path: KeyPath) -> AlertSpec:
@@ -134,7 +133,8 @@ class AlertEditor:
             except ValueError as error:
                 self._faults.add(Fault(path, str(error)))
             lock_names(self._company.id if self._company else 0, "alert URLs")
-            taken = {name.lower() for name in self._secrets.values_list("name", flat=True)}
+            names = Secret.objects.filter(company=self._company).values_list("name", flat=True)
+            taken = {name.lower() for name in names}
             name = self._reserved.get(url)
             if name is None or name in taken:
                 name = free_secret_name(url, {*taken, *self._reserved.values()})

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from executors.errors import phrase
 from executors.models import Company
+from triggers.catalog import stored_companies
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.batches import batches
 from triggers.catalog.calendars import save_calendars
@@ -20,6 +21,7 @@ from triggers.catalog.pruning import held_by_code, remove_the_rest
 from triggers.catalog.references import References, where_to_define
 from triggers.catalog.semaphore_cycles import refuse_cycles
 from triggers.catalog.semaphores import add_semaphores, set_limits
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.catalog.tags import bind_tags
 from triggers.specs import Document
 
@@ -38,6 +40,7 @@ def apply(
     declared_in_code: bool = False,
     url_secrets: Mapping[str, str] | None = None,
     made_by: Mapping[str, str] | None = None,
+    stored: StoredCompany | None = None,
     on_progress: Progress | None = None,
 ) -> Applied:
     """Raises Invalid. Unless it prunes, it reads only the jobs that the document names.
@@ -46,17 +49,19 @@ def apply(
     `awaited` names the jobs that one-offs are waiting for, which are not pruned.
     `url_secrets` says which secrets certain alert URLs are to be moved into.
     `made_by` has the template's name for each job that comes from one.
+    `stored` is from `stored_companies.read_ahead`.
     """
     applied, chains = Applied(), Chains(company)
-    references = _save_what_jobs_refer_to(company, document, now, prune, applied)
+    stored = stored or stored_companies.read([company])[0]
+    references = _save_what_jobs_refer_to(stored, document, now, prune, applied)
     alerts = AlertEditor(company, now, references.faults, applied, url_secrets)
     if document.alerts is not None or prune:
-        alerts.edit_company(document.alerts or ())
+        alerts.edit_company(stored.alerts, document.alerts or ())
     if document.members is not None or prune:
         applied.changes.extend(save_groups(company.pk, document.members or ()))
     for batch in batches(enumerate(document.jobs)):
         jobs = JobBatch(company, now, declared_in_code, made_by or {}, references, chains, alerts)
-        jobs.apply(batch, applied)
+        jobs.apply(batch, stored.jobs_named([spec.name for _, spec in batch]), applied)
         if on_progress:
             on_progress(batch[-1][0] + 1, len(document.jobs))
     references.faults.refuse()
@@ -74,12 +79,12 @@ def apply(
 
 
 def _save_what_jobs_refer_to(
-    company: Company, document: Document, now: datetime, prune: bool, applied: Applied
+    stored: StoredCompany, document: Document, now: datetime, prune: bool, applied: Applied
 ) -> References:
-    faults = Faults()
-    tags = bind_tags(company, document.tags, faults, applied)
-    semaphores = add_semaphores(company, document.semaphores, faults, applied)
-    calendars = save_calendars(company, document.calendars, now, applied)
+    company, faults = stored.company, Faults()
+    tags = bind_tags(stored, document.tags, faults, applied)
+    semaphores = add_semaphores(stored, document.semaphores, faults, applied)
+    calendars = save_calendars(stored, document.calendars, now, applied)
     jobs = company.jobs.all()
     if prune:
         semaphores = {

@@ -5,9 +5,10 @@ from datetime import datetime
 
 from executors import features
 from executors.errors import phrase
-from executors.models import Company
-from triggers.catalog.batches import BATCH, batches
+from triggers.catalog import bulk
+from triggers.catalog.batches import batches
 from triggers.catalog.outcomes import Applied, Change, Overtaken
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Calendar, Trigger
 from triggers.specs import CalendarSpec
@@ -15,10 +16,10 @@ from triggers.timetables import schedule_of
 
 
 def save_calendars(
-    company: Company, wanted: Mapping[str, CalendarSpec], now: datetime, applied: Applied
+    owner: StoredCompany, wanted: Mapping[str, CalendarSpec], now: datetime, applied: Applied
 ) -> dict[str, Calendar]:
     """Returns all of the company's, by name."""
-    stored = {calendar.name: calendar for calendar in company.calendars.all()}
+    company, stored = owner.company, owner.calendars
     new = []
     for name, spec in wanted.items():
         definition = spec.as_data()
@@ -33,7 +34,8 @@ def save_calendars(
             keys = tuple(key for key in old | definition if old.get(key) != definition.get(key))
             applied.changes.append(Change("updated", "calendar", name, keys, before=old, after=definition))
             applied.overtaken.extend(_redefine(stored[name], definition, now))
-    Calendar.objects.bulk_create(new, BATCH)
+            owner.jobs = None  # Their triggers were read with the calendar as it was.
+    bulk.insert(new)
     return stored
 
 

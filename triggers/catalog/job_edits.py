@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from executors.models import Company
+from triggers.catalog import bulk
 from triggers.catalog.alerts import AlertEditor
 from triggers.catalog.columns import KEYS, assign, differing, job_columns, same
 from triggers.catalog.exporting import definition_of, spec_from
@@ -13,7 +14,7 @@ from triggers.catalog.links import Chains
 from triggers.catalog.outcomes import Applied, Change
 from triggers.catalog.references import References
 from triggers.catalog.step_rows import StepRows
-from triggers.catalog.stored import StoredJob, load
+from triggers.catalog.stored import StoredJob
 from triggers.catalog.trigger_edits import TriggerEditor
 from triggers.catalog.trigger_writes import TriggerWrites
 from triggers.models import Job, Kind
@@ -47,10 +48,10 @@ class JobBatch:
         self._changed: list[Job] = []
         self._semaphores: list[tuple[Job, list[str]]] = []
 
-    def apply(self, specs: list[tuple[int, JobSpec]], applied: Applied) -> None:
-        """`specs` come with their places in the document."""
-        named = Job.objects.filter(company=self._company, name__in=[spec.name for _, spec in specs])
-        found = {stored.job.name: stored for stored in load(named)}
+    def apply(
+        self, specs: list[tuple[int, JobSpec]], found: Mapping[str, StoredJob], applied: Applied
+    ) -> None:
+        """`specs` come with their places in the document. `found` has those that are stored, by name."""
         changes = []
         for index, spec in specs:
             if stored := found.get(spec.name):
@@ -76,7 +77,7 @@ class JobBatch:
             paused=bool(spec.paused),
             declared_in_code=self._declared_in_code,
             template=self._made_by.get(spec.name, ""),
-            for_handler=False,  # Left to the database's default, it would slow the whole INSERT.
+            for_handler=False,
             **job_columns(spec, self._references.tag_names(spec.tags)),
         )
         self._new.append((job, path))
@@ -151,16 +152,14 @@ class JobBatch:
     def _save(self) -> None:
         self._steps.retire_outdated()
         self._steps.refuse_taken({job.name: (*path, "name") for job, path in self._new})
-        Job.objects.bulk_create(job for job, _ in self._new)
+        bulk.insert(job for job, _ in self._new)
         self._steps.save()
-        Job.objects.bulk_create(
-            self._changed, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS
-        )
+        bulk.update(self._changed, _COLUMNS)
         self._alerts.save()
         use = Job.semaphores.through
         if revised := {job.id for job, _ in self._semaphores} - {job.id for job, _ in self._new}:
             use.objects.filter(job_id__in=revised).delete()
-        use.objects.bulk_create(
+        bulk.insert(
             use(job_id=job.id, semaphore_id=self._references.semaphores[name].id)
             for job, names in self._semaphores
             for name in names

@@ -7,9 +7,10 @@ from django.db.models import Q, QuerySet
 
 from executors.models import Company
 from health.phrases import phrase
-from triggers.catalog.batches import BATCH
+from triggers.catalog import bulk
 from triggers.catalog.locking import lock_names
 from triggers.catalog.outcomes import Applied, Change, Faults
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.models import Semaphore
 from triggers.specs import Fault, folded
 
@@ -34,10 +35,10 @@ def keep_from_deletion(shared: Semaphore) -> bool:
 
 
 def add_semaphores(
-    company: Company, wanted: Mapping[str, int], faults: Faults, applied: Applied
+    owner: StoredCompany, wanted: Mapping[str, int], faults: Faults, applied: Applied
 ) -> dict[str, Semaphore]:
     """Returns all that the company's jobs may name, by name."""
-    stored = {semaphore.name: semaphore for semaphore in usable_by(company)}
+    company, stored = owner.company, owner.semaphores
     names = [name for name in wanted if name not in stored or not stored[name].company_id]
     if names:
         lock_new_names(names)
@@ -45,7 +46,7 @@ def add_semaphores(
         for fault in clashes_with_shared(names, shared):
             faults.add(fault)
     new = [Semaphore(company=company, name=name, capacity=wanted[name]) for name in names]
-    Semaphore.objects.bulk_create(new, BATCH)
+    bulk.insert(new)
     applied.changes.extend(
         Change("created", "semaphore", one.name, after={"limit": one.capacity}) for one in new
     )

@@ -6,15 +6,16 @@ from uuid import UUID
 from django.conf import settings
 
 from executors.errors import NotFound, phrase
-from executors.models import Company, Executor, Tag
+from executors.models import Executor, Tag
 from triggers.catalog.names import Names
 from triggers.catalog.outcomes import Applied, Change, Faults
+from triggers.catalog.stored_companies import StoredCompany
 from triggers.specs import Fault
 
 
-def bind_tags(company: Company, wanted: Mapping[str, str], faults: Faults, applied: Applied) -> Names:
+def bind_tags(owner: StoredCompany, wanted: Mapping[str, str], faults: Faults, applied: Applied) -> Names:
     """Returns the names of all the company's bound tags."""
-    stored = {tag.name: tag for tag in company.tags.all()}
+    company, stored = owner.company, owner.tags
     if wanted and not settings.AGENDA.ha_enabled:
         applied.warnings.append(
             phrase("The bindings under `tags` were ignored: with HA off, one server runs every job.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from executors.errors import phrase
 from executors.models import Company
+from triggers.catalog import bulk
 from triggers.catalog.alerts import common_secret_names, free_secret_name, secrets_by_url
 from triggers.catalog.batches import batches
 from triggers.catalog.outcomes import Applied, Change
@@ -16,7 +17,7 @@ from triggers.jobfile.reading import parse
 from triggers.jobfile.sealing import Sealer, alert_urls_in
 from triggers.jobfile.templates import Template
 from triggers.jobfile.tree import member_of
-from triggers.models import AppliedTemplate
+from triggers.models import AppliedTemplate, Job
 from triggers.specs import JobSpec, folded
 from triggers.specs.companies import CompanySpec
 from triggers.specs.document import name_of
@@ -123,7 +124,7 @@ class TemplateRecords:
             return
         if stored:
             AppliedTemplate.objects.filter(pk__in=[row.pk for row in stored]).delete()
-        AppliedTemplate.objects.bulk_create(wanted)
+        bulk.insert(wanted)
         former = {row.name: row for row in stored}
         for row in wanted:
             if (old := former.pop(row.name, None)) is None:
@@ -151,8 +152,8 @@ def _content(row: AppliedTemplate) -> tuple[str, str, str]:
 
 def _mark_jobs(company: Company, part: CompanyPart, applied: Applied) -> None:
     made_by, defined = part.made_by, {job.name for job in part.document.jobs}
-    marked = company.jobs.exclude(template="").values_list("name", "template", "edited_by_hand")
-    stored = {name: (template, edited) for name, template, edited in marked}
+    jobs = Job.with_steps.filter(company=company).values_list("name", "template", "edited_by_hand")
+    stored = {name: (template, edited) for name, template, edited in jobs if template}
     outdated = defaultdict(list)
     for name in sorted(made_by.keys() | stored.keys()):
         if stored.get(name) != (made_by.get(name), False):

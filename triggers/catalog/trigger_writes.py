@@ -8,7 +8,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from triggers.catalog.batches import BATCH, batches
+from triggers.catalog import bulk
+from triggers.catalog.batches import batches
 from triggers.catalog.outcomes import Overtaken
 from triggers.models import Trigger, TriggerState
 from triggers.timetables import Schedule, schedule_of, timetable_for
@@ -49,7 +50,7 @@ class TriggerWrites:
     def save(self) -> list[Overtaken]:
         for trigger in self._new:
             self._plan(trigger)
-        Trigger.objects.bulk_create(self._new, BATCH)
+        bulk.insert(self._new)
         return [overtaken for ids in batches(sorted(self._edits)) for overtaken in self._save_edits(ids)]
 
     def _save_edits(self, ids: list[int]) -> list[Overtaken]:
@@ -68,8 +69,7 @@ class TriggerWrites:
             kept.append(trigger)
         if removed:
             Trigger.objects.filter(id__in=removed).delete()
-        # An upsert, because bulk_update's CASE for every column is ten times as slow.
-        Trigger.objects.bulk_create(kept, update_conflicts=True, unique_fields=["id"], update_fields=_COLUMNS)
+        bulk.update(kept, _COLUMNS)
         return overtaken
 
     def _overtaken(self, trigger: Trigger, abandoned: Schedule) -> list[Overtaken]:
