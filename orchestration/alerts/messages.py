@@ -167,11 +167,15 @@ def _label(company: str | None) -> str:
 
 
 def _link(company: str, execution_id: int | None) -> str:
-    return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/c/{company}/executions/{execution_id}/"
+    return _screen(f"c/{company}/executions/{execution_id}/")
 
 
 def _grid_link(job: str) -> str:
-    return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/all-companies/grid/?{urlencode({'job': job})}"
+    return _screen(f"all-companies/grid/?{urlencode({'job': job})}")
+
+
+def _screen(path: str) -> str:
+    return f"{settings.AGENDA.browser_url.rstrip('/')}/admin/{path}"
 
 
 def _some_of(companies: Sequence[str]) -> str:

@@ -5,7 +5,6 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Set
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from orchestration.running.output import Output
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 # What these log during a run is about the worker, not the job.
 _NOT_THE_JOBS = ("orchestration.", "executors.", "health.", "celery.app.", "celery.worker", "opentelemetry")
 
-_Write = Callable[[str], None]
-
 
 class Capture(logging.Handler):
     """One for a pool process. `bystanders` are threads from before its first run, and belong to none."""
@@ -26,7 +23,7 @@ class Capture(logging.Handler):
         super().__init__()
         self._bystanders = bystanders
         self._output: Output | None = None
-        self._stream = _Text(self._write, self._writer_for_this_run)
+        self._stream = _Text(self._write)
         self._streams = sys.stdout, sys.stderr
         self.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
         self.addFilter(lambda record: not record.name.startswith(_NOT_THE_JOBS))
@@ -38,7 +35,8 @@ class Capture(logging.Handler):
 
     def begin(self, output: Output) -> None:
         self._output = output
-        vars(self._stream).pop("buffer", None)
+        # The run's own, since a wrapper around it may be flushed during a later run.
+        self._stream.buffer = _Bytes(lambda text: self._write(text) if self._output is output else None)
         sys.stdout = sys.stderr = self._stream
 
     def end(self) -> None:
@@ -52,10 +50,6 @@ class Capture(logging.Handler):
             except Exception:
                 self.handleError(record)
 
-    def _writer_for_this_run(self) -> _Write:
-        output = self._output
-        return lambda text: self._write(text) if self._output is output else None
-
     def _write(self, text: str) -> None:
         if (output := self._output) and threading.get_ident() not in self._bystanders:
             output.write(text)
@@ -63,14 +57,10 @@ class Capture(logging.Handler):
 
 class _Text(io.TextIOBase):
     encoding = "utf-8"
+    buffer: "_Bytes"
 
-    def __init__(self, write: _Write, writer_for_this_run: Callable[[], _Write]) -> None:
-        self._write, self._writer_for_this_run = write, writer_for_this_run
-
-    @cached_property
-    def buffer(self) -> "_Bytes":
-        """Each run gets its own, since a wrapper around it may be flushed during a later run."""
-        return _Bytes(self._writer_for_this_run())
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
 
     def write(self, text: str, /) -> int:
         if not isinstance(text, str):
@@ -87,7 +77,7 @@ class _Text(io.TextIOBase):
 
 
 class _Bytes(io.RawIOBase):
-    def __init__(self, write: _Write) -> None:
+    def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
 
     def writable(self) -> bool:

@@ -10,6 +10,7 @@ from scheduler_project.facade.groups import Groups
 from scheduler_project.facade.holds import Holds
 from scheduler_project.facade.imports import Imports
 from scheduler_project.facade.maintenance import Maintenance
+from scheduler_project.facade.outputs import Outputs
 from scheduler_project.facade.review import Review
 from scheduler_project.facade.runs import Runs
 from scheduler_project.facade.shared_alerts import SharedAlerts
@@ -36,6 +37,7 @@ class Scheduler(
     Silences,
     Forecasting,
     Tokens,
+    Outputs,
 ):
     """One company's jobs and history, as one actor may see and change them.
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from django.db import connection
+from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
 from executors.access import Actor, Grant
@@ -16,7 +17,8 @@ from orchestration.models import AuditEntry
 from scheduler_project.cli import main
 from scheduler_project.facade import Scheduler
 from triggers import jobfile
-from triggers.models import AppliedTemplate, Job
+from triggers.catalog import stored_companies
+from triggers.models import AppliedTemplate, Job, Trigger
 from triggers.specs import Invalid
 
 FILE = """\
@@ -295,6 +297,41 @@ def test_only_prune_deletes_what_a_template_no_longer_gives():
     assert jobs() == ["acme/sync", "globex/sync"]
 
 
+def companies_with(count, job, **keys):
+    template = {"jobs": [{"name": "sync", "command": "true", **job}], **keys}
+    return {"templates": {"erp": template}, "companies": {f"c{n}": {"use": "erp"} for n in range(count)}}
+
+
+def test_companies_are_read_many_at_a_time_and_each_gets_its_own(monkeypatch):
+    monkeypatch.setattr(stored_companies, "_MOST_COMPANIES", 3)
+    file = companies_with(
+        7, {"semaphores": ["db"], "triggers": [{"cron": "0 3 * * *"}]}, semaphores={"db": 1}
+    )
+    Scheduler().apply(file)
+    Scheduler("c4").save_job({"name": "sync", "command": "false"})
+
+    with CaptureQueriesContext(connection) as queries:
+        changes = Scheduler().apply(file).changes
+
+    assert [(change.company, change.name) for change in changes] == [("c4", "sync")]
+    assert sum('FROM "triggers_link"' in query["sql"] for query in queries) == 3
+    assert Job.objects.filter(semaphores__company=F("company")).count() == 7
+
+
+def test_a_job_that_is_resumed_follows_the_calendar_that_the_same_file_changes():
+    def file(paused, workweek):
+        job = {
+            "paused": paused,
+            "triggers": [{"cron": "0 12 * * *", "calendar": "open", "on_closed_day": "next"}],
+        }
+        return companies_with(2, job, calendars={"open": {"workweek": [workweek]}})
+
+    Scheduler().apply(file(True, "mon"))
+    Scheduler().apply(file(False, "thu"))
+
+    assert [trigger.next_fire_at.strftime("%a") for trigger in Trigger.objects.all()] == ["Thu", "Thu"]
+
+
 def test_limits_change_after_every_companys_jobs():
     Scheduler().apply(FILE)
 
@@ -302,7 +339,9 @@ def test_limits_change_after_every_companys_jobs():
         Scheduler().apply(FILE.replace("db: 2", "db: 3").replace("0 3 *", "0 4 *"))
 
     tables = re.findall(
-        r'^(?:UPDATE|INSERT INTO) "?triggers_(semaphore|trigger)\b', "\n".join(q["sql"] for q in queries), re.M
+        r'^(?:UPDATE|INSERT INTO) "?triggers_(semaphore|trigger)\b',
+        "\n".join(q["sql"] for q in queries),
+        re.M,
     )
     assert tables == ["trigger", "trigger", "semaphore", "semaphore"]
     assert Scheduler("globex").semaphores()[0].limit == 3

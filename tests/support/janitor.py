@@ -101,8 +101,8 @@ def forget(family):
     _tell(["forget", family.leader.pid])
 
 
-def temporary_folder(purpose):
-    folder = Path(tempfile.mkdtemp(prefix=f"agenda-{purpose}-")).resolve()
+def temporary_folder(purpose, parent=None):
+    folder = Path(tempfile.mkdtemp(prefix=f"agenda-{purpose}-", dir=parent)).resolve()
     _tell(["remove", str(folder)])
     return folder
 

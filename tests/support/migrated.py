@@ -1,4 +1,4 @@
-"""Databases as `agenda migrate` leaves them. A test run migrates once for each storage, and copies that."""
+"""Databases as `agenda migrate` leaves them. Tests copy them, and migrate only after a change."""
 
 import os
 import re
@@ -7,11 +7,19 @@ import subprocess
 import sys
 from contextlib import closing
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 from scheduler_project.config.loading import DATABASE_FILE
 from tests.support.environment import SECRET_KEY, clean_environment
 from tests.support.once import made_once
+from tests.support.servers import postgres_programs
+
+_MADE_FROM = (
+    *("*/migrations/*.py", "requirements.txt", "tests/support/migrated.py"),
+    *("scheduler_project/settings.py", "scheduler_project/processes/migration.py"),
+)
 
 
 class Template(NamedTuple):
@@ -34,7 +42,7 @@ def postgres_template(postgres):
         postgres.dump(url, folder / "dump")
         postgres.drop_database(url)
 
-    folder = made_once("postgres-template", make)
+    folder = made_once(f"postgres-{_digest(postgres_programs())}", make, kept=True)
     return Template(postgres.restore(folder / "dump"), (folder / "password").read_text())
 
 
@@ -47,8 +55,16 @@ def sqlite_template():
         with closing(sqlite3.connect(folder / DATABASE_FILE)) as connection:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    folder = made_once("sqlite-template", make)
+    folder = made_once(f"sqlite-{_digest(sqlite3.sqlite_version)}", make, kept=True)
     return Template(str(folder / DATABASE_FILE), (folder / "password").read_text())
+
+
+def _digest(version):
+    """Of all that decides what migrating leaves."""
+    root, digest = Path(__file__).parents[2], sha256(str(version).encode())
+    for path in sorted(path for pattern in _MADE_FROM for path in root.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def _migrate(url, folder):

@@ -8,6 +8,7 @@ from filelock import FileLock
 from tests.support.janitor import temporary_folder
 
 _VARIABLE = "TEST_RUN_SHARED_FOLDER"
+_KEPT = Path(__file__).parents[2] / ".tests_cache"
 
 
 def shared_folder():
@@ -17,12 +18,17 @@ def shared_folder():
     return Path(os.environ[_VARIABLE])
 
 
-def made_once(name, make):
-    """The folder that `make(folder)` has filled. Others who ask meanwhile wait for it."""
-    folder = shared_folder() / name
+def made_once(name, make, *, kept=False):
+    """The folder that `make(folder)` has filled. Others who ask meanwhile wait for it.
+
+    One that is `kept` serves later test runs too, so its name must change with whatever it is made from.
+    """
+    parent = _KEPT if kept else shared_folder()
+    parent.mkdir(exist_ok=True)
+    folder = parent / name
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            draft = temporary_folder(name)
+            draft = temporary_folder(name, parent if kept else None)
             make(draft)
             draft.rename(folder)
     return folder

@@ -2,10 +2,11 @@
 
 `--quick` is for the tests that start no Agenda process and no browser. Nobody keeps a list of those. A test
 is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it makes a `Site`, by
-whatever way: every installation that a test runs is one. A property test tries a fifth of its examples.
+whatever way: every installation that a test runs is one. A property test tries a fifth of its examples,
+and a test on the database the first of every five of its cases.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import is_hypothesis_test, settings
@@ -23,8 +24,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        config.hook.pytest_deselected(items=list(filter(_is_slow, items)))
-        items[:] = [item for item in items if not _is_slow(item)]
+        left_out = {*filter(_is_slow, items), *_further_cases(items)}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
         _try_fewer_examples(items)
     if hasattr(config, "workerinput"):
         _put_long_files_first(items)
@@ -32,6 +34,14 @@ def pytest_collection_modifyitems(config, items):
 
 def _is_slow(item):
     return not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+
+
+def _further_cases(items):
+    cases = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("database"):
+            cases[item.parent, item.originalname].append(item)
+    return [item for own in cases.values() for place, item in enumerate(own) if place % 5]
 
 
 def _try_fewer_examples(items):

@@ -18,7 +18,7 @@ def insert(rows: Iterable[Model]) -> None:
     for batch in batches(rows):
         model = type(batch[0])
         if connection.vendor != "postgresql":
-            QuerySet(model).bulk_create(batch)
+            QuerySet[Model](model).bulk_create(batch)
             continue
         for row in batch:
             _take_ids_of_related(row)
@@ -39,7 +39,7 @@ def update(rows: Sequence[Model], names: Sequence[str]) -> None:
     if connection.vendor != "postgresql":
         # An upsert, because bulk_update's CASE for every column is ten times as slow.
         upsert: dict[str, Any] = {"update_conflicts": True, "unique_fields": ["id"], "update_fields": names}
-        QuerySet(model).bulk_create(rows, BATCH, **upsert)
+        QuerySet[Model](model).bulk_create(rows, BATCH, **upsert)
         return
     fields = [field for field in model._meta.concrete_fields if field.primary_key or field.name in names]
     assigned = ", ".join(f'"{one.column}" = given."{one.column}"' for one in fields if not one.primary_key)

@@ -12,7 +12,7 @@ from executors.errors import NotFound, Refused, phrase, suggestion
 from executors.models import Company, Role
 from orchestration.models import Execution
 from scheduler_project.facade.core import id_list
-from scheduler_project.facade.history import History
+from scheduler_project.facade.outputs import Outputs
 from triggers.catalog import Names
 from triggers.models import Job
 from triggers.specs import folded
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MOST_SUGGESTED_FROM = 2000
 
 
-class Scope(History):
+class Scope(Outputs):
     """Widens what `Core` and `History` read. It keeps no list of companies, so it sees later ones too."""
 
     def __init__(self, scheduler: "Scheduler") -> None:
