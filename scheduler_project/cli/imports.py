@@ -36,7 +36,9 @@ def import_(scheduler: Scheduler, kind: str, file: BinaryIO | None, as_json: boo
     """
     data = file.read(LARGEST_FILE + 1) if file else None
     if file is None and kind != "celery-beat" and not sys.stdin.isatty():
-        data = sys.stdin.buffer.read(LARGEST_FILE + 1) or None
+        data = sys.stdin.buffer.read(LARGEST_FILE + 1)
+        if not data:
+            raise click.ClickException(f"Standard input is empty. Give the {kind} file to import.")
     # A pipe's name, such as /dev/fd/63, does not tell one source from another.
     path = Path(str(getattr(file, "name", "")))
     filename = str(path.resolve()) if path.is_file() else ""

@@ -56,7 +56,8 @@ def test_a_file_is_known_again_by_its_path(tmp_path, monkeypatch):
 
 def test_no_file_and_an_empty_pipe_is_a_mistake():
     done = agenda_import("crontab", input="")
-    assert (done.exit_code, done.stderr) == (1, "Error: Give the crontab file to import.\n")
+    assert done.exit_code == 1
+    assert done.stderr == "Error: Standard input is empty. Give the crontab file to import.\n"
 
 
 def test_a_dry_run_shows_how_each_entry_is_read():
