@@ -43,7 +43,9 @@ class Claimer:
         self.backlog = Backlog(boot.executor_id, gates)
         self._last_company = 0
         self._to_judge: dict[int, Run] = {}
-        self._lines_go_first = self._last_batch_was_usual = True
+        self._last_batch_was_usual = True
+        # By whether the pool and the event loop have room.
+        self._lines_go_first: dict[tuple[bool, bool], bool] = {}
         # The lane whose rows filled the last batch and had no place. The next batch looks past them.
         self._crowding: Lane | None = None
         self._passed_over: dict[int, float] = {}
@@ -84,11 +86,12 @@ class Claimer:
             return None
         self.backlog.note_room(room)
         self.processes_wanted = int(self.backlog.wants_a_process)
-        # Lines that have opened and new rows take turns, so that neither starves the other.
-        sources = [self._claim_from_a_line, self._claim_new_rows]
-        for source in sources if self._lines_go_first else reversed(sources):
+        # Lines that have opened and new rows take turns, so that neither starves the other. A turn while the
+        # pool is full does not count as one at a free process, and likewise for the event loop.
+        sources, places = [self._claim_from_a_line, self._claim_new_rows], (room.pool > 0, room.loop > 0)
+        for source in sources if self._lines_go_first.get(places, True) else reversed(sources):
             if (runs := source(room)) is not None:
-                self._lines_go_first = source != self._claim_from_a_line
+                self._lines_go_first[places] = source != self._claim_from_a_line
                 return runs
         return None
 

@@ -24,6 +24,32 @@ AMPLE = Room(50, 50, 50)
 WAITS = {"overlap": "allow", "when_full": "wait"}
 
 
+@pytest.mark.parametrize(
+    ("work", "one_place", "only_the_other_kind"),
+    [({"python": "known"}, Room(9, 1, 8), Room(8, 0, 8)), ({}, Room(9, 8, 1), Room(8, 8, 0))],
+)
+def test_a_line_and_a_burst_take_turns_at_the_one_free_place(engine, work, one_place, only_the_other_kind):
+    gated = job("gated", semaphores=["s"], **WAITS, **work)
+    engine.apply(gated, job("plain", overlap="allow", **work), semaphores={"s": 1})
+    for name in ["gated"] * 4 + ["plain"] * 20:
+        engine.run(name)
+    claimer, started = Claimer(engine.boot), []
+
+    def claim_until_there_is_a_run(room):
+        return next(runs[0] for runs in iter(lambda: claimer.claim(room), None) if runs)
+
+    holder = claim_until_there_is_a_run(one_place)
+    for _ in range(8):
+        run = claim_until_there_is_a_run(one_place)
+        started.append(run.job_name)
+        for ended in filter(None, [holder, run]):
+            engine.finish(ended)
+            claimer.released(ended)
+        holder = None
+        assert not claimer.claim(only_the_other_kind)
+    assert started.count("gated") == 3
+
+
 def with_companies(engine, configure):
     """Each has a job at `sefaz` that waits, one that aborts, and a plain one."""
     configure(multi_tenant_enabled=True)

@@ -60,7 +60,7 @@ def sqlite_template():
 
 
 def _digest(version):
-    """Of all that decides what migrating leaves."""
+    """A model cannot change without a migration, and a newer PostgreSQL reads an older one's dump."""
     root, digest = Path(__file__).parents[2], sha256(str(version).encode())
     for path in sorted(path for pattern in _MADE_FROM for path in root.glob(pattern)):
         digest.update(path.read_bytes())
