@@ -11,7 +11,8 @@ MASK = "***"
 _SHORTEST_INSIDE_A_WORD = 4
 
 _SECRET_NAME = r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|secret)[_-]?key)"
-_QUOTED = r"""'(?>(?:\\.|[^'\\])*)'|"(?>(?:\\.|[^"\\])*)\""""
+# `|(?!)` never matches. Without it, Python before 3.11.5 may end a possessive repeat in the wrong place.
+_QUOTED = r"""'(?:\\.|[^'\\]|(?!))*+'|"(?:\\.|[^"\\]|(?!))*+\""""
 _NAMED_SECRETS = re.compile(
     rf"""
       [?&](?:[\w.-]{{0,64}}?{_SECRET_NAME}|key|sig|pass)=({_QUOTED}|[^\s&]+)  # ?password=...&

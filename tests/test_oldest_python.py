@@ -7,8 +7,7 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("executors", "health", "orchestration", "scheduler_project", "triggers")
 
 
-def test_no_pattern_repeats_a_group_possessively():
-    """Before 3.11.5, as on Debian 12, `(?:a|bc)*+` may match wrongly. Write `(?>(?:a|bc)*)`."""
-    sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
-    assert sources
-    assert [path.name for path in sources if re.search(r"\(\?:.*\)[*+?]\+", path.read_text())] == []
+def test_a_group_that_is_repeated_possessively_ends_in_a_branch_that_fails():
+    """Before 3.11.5, as on Debian 12, `(?:a|bc)*+` may keep a `b`, and `(?:a|bc|(?!))*+` does not."""
+    source = "".join(path.read_text() for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
+    assert set(re.findall(r"(.{5})\)[*+]\+", source)) == {"|(?!)"}

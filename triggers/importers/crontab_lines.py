@@ -19,11 +19,14 @@ _MACROS = {
 }
 _FIELDS = (MINUTES, HOURS, DAYS, MONTHS, UNIX_WEEKDAYS)
 _NAME = "(?:{})[a-z]*".format("|".join(name[:3] for name in (*MONTHS.names, *UNIX_WEEKDAYS.names)))
-_FIELD = re.compile(rf"(?:[0-9*?~]|{_NAME}|L(?![a-z])|LW)(?>(?:{_NAME}|[0-9*?~,/#LW\u2010-\u2013-])*)", re.I)
+# `|(?!)` never matches. Without it, Python before 3.11.5 may end a possessive repeat in the wrong place.
+_FIELD = re.compile(
+    rf"(?:[0-9*?~]|{_NAME}|L(?![a-z])|LW)(?:{_NAME}|[0-9*?~,/#LW\u2010-\u2013-]|(?!))*+", re.I
+)
 _SIXTH_FIELD = re.compile(r"[*?]|[0-9*][0-9,/#L-]*|(?:(?:SUN|MON|TUE|WED|THU|FRI|SAT)[,-]?)+")
 _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?P<step>/[0-9]+)?")
 _SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s="'#]+)\s*=\s*(.*)""", re.DOTALL)
-_UP_TO_PERCENT = re.compile(r"((?>(?:[^\\%]|\\.?)*))(%?)", re.DOTALL)
+_UP_TO_PERCENT = re.compile(r"((?:[^\\%]|\\.?|(?!))*+)(%?)", re.DOTALL)
 
 
 class Line(NamedTuple):

@@ -31,7 +31,8 @@ _NODE = 10
 _COMMENT = re.compile(r"[ \t]+#")
 _COLON = re.compile(r"\s*:")
 # An apostrophe inside a word opens nothing.
-_OPEN_QUOTE = re.compile(r"""(?>(?:[^"']|(?<=\w)'|"[^"]*+"|'[^']*+')*)["']""")
+# `|(?!)` never matches. Without it, Python before 3.11.5 may end a possessive repeat in the wrong place.
+_OPEN_QUOTE = re.compile(r"""(?:[^"']|(?<=\w)'|"[^"]*+"|'[^']*+'|(?!))*+["']""")
 _NOTHING = Bare("", None)
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float", "map", "seq")}
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
