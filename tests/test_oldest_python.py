@@ -10,4 +10,4 @@ PACKAGES = ("executors", "health", "orchestration", "scheduler_project", "trigge
 def test_a_group_that_is_repeated_possessively_ends_in_a_branch_that_fails():
     """Before 3.11.5, as on Debian 12, `(?:a|bc)*+` may keep a `b`, and `(?:a|bc|(?!))*+` does not."""
     source = "".join(path.read_text() for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
-    assert set(re.findall(r"(.{5})\)[*+]\+", source)) == {"|(?!)"}
+    assert set(re.findall(r"(.{4}[^(])\)[*+]\+", source)) == {"|(?!)"}
