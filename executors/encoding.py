@@ -27,6 +27,11 @@ def of_the_database() -> str:
         return connection.connection.info.parameter_status("server_encoding") or UTF8
 
 
+def takes_rows_as_json() -> bool:
+    """SQLite has no use for that, and SQL_ASCII would refuse in JSON what it takes as text."""
+    return connection.vendor == "postgresql" and of_the_database() != "SQL_ASCII"
+
+
 def storable(text: str, *, in_json: bool = False) -> str:
     """The length stays as it is."""
     if text.isascii():

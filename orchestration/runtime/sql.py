@@ -20,7 +20,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from psycopg.rows import namedtuple_row
 
-from executors import clock
+from executors import clock, encoding
 from executors.locking import engine_settings, locking
 
 POSTGRES = connection.vendor == "postgresql"
@@ -111,7 +111,7 @@ def run(statement: str, *, prepare: bool = True, **parameters: Any) -> list[Any]
     if POSTGRES:
         return _on_postgres(statement, parameters, prepare)
     with connection.cursor() as cursor:
-        cursor.execute(statement, _for_sqlite(parameters))
+        cursor.execute(statement, _as_plain_values(parameters))
         row_type = _row_type(tuple(column[0] for column in cursor.description or ()))
         return [row_type._make(map(_aware, row)) for row in cursor.fetchall()]
 
@@ -121,7 +121,7 @@ def insert(table: str, rows: Sequence[Mapping[str, Any]]) -> None:
     if not rows:
         return
     columns = ", ".join(rows[0])
-    if POSTGRES:
+    if encoding.takes_rows_as_json():
         # The rows of a burst differ in few columns. The others are sent and parsed once, with the first row.
         varying = [name for name, value in rows[0].items() if any(row[name] is not value for row in rows)]
         first = f"json_populate_record(NULL::{table}, %(first)s)"
@@ -135,7 +135,7 @@ def insert(table: str, rows: Sequence[Mapping[str, Any]]) -> None:
     with connection.cursor() as cursor:
         values = ", ".join(f"%({name})s" for name in rows[0])
         statement = f"INSERT INTO {table} ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING"
-        cursor.executemany(statement, list(map(_for_sqlite, rows)))
+        cursor.executemany(statement, list(map(_as_plain_values, rows)))
 
 
 def planned(*, one_statement: bool = False) -> AbstractContextManager[object]:
@@ -195,7 +195,7 @@ def _row_type(columns: tuple[str, ...]) -> Any:
     return namedtuple("Row", columns, rename=True)
 
 
-def _for_sqlite(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _as_plain_values(parameters: Mapping[str, Any]) -> dict[str, Any]:
     def adapted(value: Any) -> Any:
         if isinstance(value, datetime):
             return connection.ops.adapt_datetimefield_value(value)

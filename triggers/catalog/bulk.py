@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.models import Field, Model, QuerySet
 from django.utils.duration import duration_iso_string
 
+from executors import encoding
 from triggers.catalog.batches import BATCH, batches
 
 
@@ -17,7 +18,7 @@ def insert(rows: Iterable[Model]) -> None:
     """Of one model. Each gets its id. A column that the database would fill must be set too."""
     for batch in batches(rows):
         model = type(batch[0])
-        if connection.vendor != "postgresql":
+        if not encoding.takes_rows_as_json():
             QuerySet[Model](model).bulk_create(batch)
             continue
         for row in batch:
@@ -36,7 +37,7 @@ def update(rows: Sequence[Model], names: Sequence[str]) -> None:
     if not rows:
         return
     model = type(rows[0])
-    if connection.vendor != "postgresql":
+    if not encoding.takes_rows_as_json():
         # An upsert, because bulk_update's CASE for every column is ten times as slow.
         upsert: dict[str, Any] = {"update_conflicts": True, "unique_fields": ["id"], "update_fields": names}
         QuerySet[Model](model).bulk_create(rows, BATCH, **upsert)
@@ -69,7 +70,7 @@ def _references(model: type[Model]) -> list["Field[Any, Any]"]:
 
 def _as_json(rows: Sequence[Model], fields: Sequence["Field[Any, Any]"], *, is_new: bool) -> str:
     values = [{field.column: field.pre_save(row, is_new) for field in fields} for row in rows]
-    return json.dumps(values, ensure_ascii=False, default=_as_text)
+    return json.dumps(values, default=_as_text)
 
 
 def _as_text(value: Any) -> str:
