@@ -21,6 +21,9 @@ SURVEY_EVERY = 1.0
 # At each survey, this many of the lines that look shut are tried anyway, in turn. A job may have been edited
 # so that it no longer needs what its row is waiting for.
 _SHUT_LINES_TRIED = 2
+# A search that takes longer has read past a long backlog, and must seldom do so. The rest after a quicker one
+# must end within Beat's `LEAD`, or a lone row would start late.
+_SLOW_SEARCH = 0.002
 
 
 class Room(NamedTuple):
@@ -47,7 +50,7 @@ class Lane:
     def __init__(self) -> None:
         self.may_have_rows = True
         # Finding that it has none means reading past all the rows of the other lane.
-        self.pace = Pace(factor=25, longest_rest=0.5)
+        self.pace = Pace(factor=4, longest_rest=0.5, steeper_from=_SLOW_SEARCH)
 
     @property
     def is_worth_a_look(self) -> bool:
@@ -71,7 +74,7 @@ class Backlog:
         self._survey_at = self._retry_shut_at = 0.0
         # When a row that is not due yet will be, by the monotonic clock.
         self._next_due_at = math.inf
-        self._survey_pace = Pace(factor=25, longest_rest=SURVEY_EVERY)
+        self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY, steeper_from=_SLOW_SEARCH)
 
     def lane_of(self, run: Run) -> Lane:
         return self.pool if run.needs_a_process else self.loop

@@ -153,6 +153,18 @@ def test_it_finds_work_with_no_wake_and_sets_its_timer_for_a_delayed_retry(engin
     assert engine.rows()[1].started_at >= engine.rows()[1].due_at
 
 
+def test_a_quick_search_rests_for_less_than_a_row_is_made_ahead_and_a_slow_one_for_long(rig):
+    backlog = rig.dispatcher._claimer.backlog
+    for pace in (backlog.pool.pace, backlog.loop.pace, backlog._survey_pace):
+        pace.rest_after(0.002)
+        assert pace.rested_at < time.monotonic() + LEAD
+        pace.rest_after(0.012)  # Once may be the machine's doing.
+        assert pace.rested_at < time.monotonic() + 11 * 0.012
+        before = time.monotonic()
+        pace.rest_after(0.012)
+        assert pace.rested_at > before + 20 * 0.012
+
+
 def test_a_row_that_was_made_ahead_starts_when_due_while_the_survey_rests(engine, rig):
     engine.apply(job("a"))
     rig.settle()
