@@ -21,9 +21,10 @@ SURVEY_EVERY = 1.0
 # At each survey, this many of the lines that look shut are tried anyway, in turn. A job may have been edited
 # so that it no longer needs what its row is waiting for.
 _SHUT_LINES_TRIED = 2
-# A search that takes longer has read past a long backlog, and must seldom do so. The rest after a quicker one
-# must end within Beat's `LEAD`, or a lone row would start late.
-_SLOW_SEARCH = 0.002
+# A search that reads the whole backlog then rests for so many times as long as it took. Only a long backlog
+# is worth the longer rest: on a busy machine, that could make a new row half a second late.
+_LANE_REST, _SURVEY_REST, _LONGER_REST = 4, 10, 25
+LONG_BACKLOG = 1000
 
 
 class Room(NamedTuple):
@@ -50,7 +51,7 @@ class Lane:
     def __init__(self) -> None:
         self.may_have_rows = True
         # Finding that it has none means reading past all the rows of the other lane.
-        self.pace = Pace(factor=4, longest_rest=0.5, steeper_from=_SLOW_SEARCH)
+        self.pace = Pace(_LANE_REST, longest_rest=0.5)
 
     @property
     def is_worth_a_look(self) -> bool:
@@ -74,7 +75,7 @@ class Backlog:
         self._survey_at = self._retry_shut_at = 0.0
         # When a row that is not due yet will be, by the monotonic clock.
         self._next_due_at = math.inf
-        self._survey_pace = Pace(factor=10, longest_rest=SURVEY_EVERY, steeper_from=_SLOW_SEARCH)
+        self._survey_pace = Pace(_SURVEY_REST, longest_rest=SURVEY_EVERY)
 
     def lane_of(self, run: Run) -> Lane:
         return self.pool if run.needs_a_process else self.loop
@@ -135,6 +136,9 @@ class Backlog:
             surveyed_at = time.monotonic()
             self._lines = {row.line for row in rows if row.line}
             shut = {line for gate in self._gates for line in gate.still_shut(self._lines)}
+        is_long = sum(row.waiting for row in rows) > LONG_BACKLOG
+        self.pool.pace.factor = self.loop.pace.factor = _LONGER_REST if is_long else _LANE_REST
+        self._survey_pace.factor = _LONGER_REST if is_long else _SURVEY_REST
         self.full_companies.clear()
         if any(row.has_due for row in rows if not row.line):
             self.pool.may_have_rows = self.loop.may_have_rows = True

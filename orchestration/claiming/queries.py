@@ -71,9 +71,9 @@ _HEADS = {
     Scope.COMPANY: f"{_WAITING} AND company_id = %(subject)s {_OLDEST}",
 }
 
-# Each of the executor's lines: whether a row in it is due, and when the next one will be.
+# Each of the executor's lines: its length, whether a row in it is due, and when the next one will be.
 SURVEY = f"""
-SELECT gate AS line, MIN(due_at) <= {NOW} AS has_due, {NOW} AS now,
+SELECT gate AS line, COUNT(*) AS waiting, MIN(due_at) <= {NOW} AS has_due, {NOW} AS now,
        MIN(CASE WHEN due_at > {NOW} THEN due_at END) AS next_due
 FROM {LIVE} WHERE status = 'PREPARING' AND executor_id = %(executor)s GROUP BY gate
 """

@@ -153,16 +153,21 @@ def test_it_finds_work_with_no_wake_and_sets_its_timer_for_a_delayed_retry(engin
     assert engine.rows()[1].started_at >= engine.rows()[1].due_at
 
 
-def test_a_quick_search_rests_for_less_than_a_row_is_made_ahead_and_a_slow_one_for_long(rig):
+def test_searches_rest_longer_only_while_the_backlog_is_long(engine, rig, monkeypatch):
+    def factors_after_a_survey():
+        backlog._survey_at = backlog._survey_pace.rested_at = 0
+        assert backlog.survey_if_due()
+        return [pace.factor for pace in (backlog.pool.pace, backlog.loop.pace, backlog._survey_pace)]
+
     backlog = rig.dispatcher._claimer.backlog
-    for pace in (backlog.pool.pace, backlog.loop.pace, backlog._survey_pace):
-        pace.rest_after(0.002)
-        assert pace.rested_at < time.monotonic() + LEAD
-        pace.rest_after(0.012)  # Once may be the machine's doing.
-        assert pace.rested_at < time.monotonic() + 11 * 0.012
-        before = time.monotonic()
-        pace.rest_after(0.012)
-        assert pace.rested_at > before + 20 * 0.012
+    monkeypatch.setattr("orchestration.claiming.backlog.LONG_BACKLOG", 1)
+    engine.apply(job("a", overlap="allow"))
+    engine.run("a")
+    usual = factors_after_a_survey()
+    engine.run("a")
+    assert min(factors_after_a_survey()) > max(usual)
+    engine.claim()
+    assert factors_after_a_survey() == usual
 
 
 def test_a_row_that_was_made_ahead_starts_when_due_while_the_survey_rests(engine, rig):
