@@ -17,7 +17,7 @@ from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.zone import set_process_zone
 
 OWN_SETTINGS = "scheduler_project.settings"
-# Loading the others takes a fifth of a short command's time.
+# A short command spends most of its time importing, so it leaves out the others.
 _LEAN_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "executors", "triggers", "orchestration"]
 
 
