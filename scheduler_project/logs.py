@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import filterfalse
 from typing import Any
 
 from health.redaction import redact
@@ -150,8 +149,7 @@ def _harmless(line: str) -> str:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    values = vars(record)
-    return {name: _safe(name, values[name]) for name in filterfalse(_NOT_FIELDS.__contains__, values)}
+    return {name: _safe(name, value) for name, value in vars(record).items() if name not in _NOT_FIELDS}
 
 
 def _safe(name: str, value: object, depth: int = 0) -> object:

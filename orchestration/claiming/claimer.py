@@ -203,12 +203,11 @@ def _share_out(rows: Sequence[Any], room: Room) -> tuple[list[Run], list[Run], l
     clear: list[Run] = []
     gated: list[Run] = []
     left = []
-    total, places = room.total, {True: room.pool, False: room.loop}
     for row in rows:
         run = Run(*row[:RUN_COLUMNS])
-        if total and places[in_pool := run.needs_a_process]:
+        if room.fits(run):
             (clear if row.nothing_to_decide else gated).append(run)
-            total, places[in_pool] = total - 1, places[in_pool] - 1
+            room = room.after(run)
         else:
             left.append(run)
     return clear, gated, left

@@ -37,11 +37,12 @@ class Channel:
     def send(self, message: object) -> None:
         """What does not fit in the socket is kept for `flush`."""
         data = encode(message)
-        self.flush(len(data).to_bytes(_LENGTH_BYTES) + data)
-
-    def flush(self, more: bytes = b"") -> None:
         with self._sending:
-            self._unsent += more
+            self._unsent += len(data).to_bytes(_LENGTH_BYTES) + data
+        self.flush()
+
+    def flush(self) -> None:
+        with self._sending:
             try:
                 while self._unsent:
                     del self._unsent[: self._socket.send(self._unsent, _WITHOUT_WAITING)]
