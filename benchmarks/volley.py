@@ -52,7 +52,7 @@ def fire(system, offsets, cap):
 
 def watch(system, offsets, first, cap):
     """Wait for the starts of a volley that `arm` has made due at `first`."""
-    time.sleep(max(first - _CALM / 2 - time.time(), 0))
+    time.sleep(max(first - system.lead(len(offsets)) - _CALM / 2 - time.time(), 0))
     before = Usage.of(system)
     system.stamps.wait_for(offsets, first + max(offsets.values()) + cap)
     usage = Usage.of(system) - before

@@ -10,7 +10,6 @@ from django.conf import settings as django_settings
 from django.contrib.auth.models import User
 from django.db import connection
 
-from tests.support import fork_server
 from tests.support.migrated import postgres_template, sqlite_template
 from tests.support.selection import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
 from tests.support.servers import Postgres, Redis
@@ -21,7 +20,7 @@ SITES = pytest.StashKey[list]()
 
 
 def pytest_configure():
-    Site.run_command = staticmethod(fork_server.run)
+    Site.forks = True
 
 
 def pytest_collection_finish():

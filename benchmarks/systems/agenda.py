@@ -109,7 +109,10 @@ class Agenda(System):
         )
 
     def notice(self, jobs):
-        return 0.5 + jobs / 10_000
+        return 0.5 + jobs / 10_000 + self.lead(jobs)
+
+    def lead(self, jobs):
+        return min(jobs / 10_000, 1)
 
     def history_bytes(self):
         [(size,)] = self.sql("SELECT pg_total_relation_size('orchestration_execution')")

@@ -88,6 +88,10 @@ class System:
         """A first guess at the seconds that it needs to store and see that many jobs."""
         raise NotImplementedError
 
+    def lead(self, jobs):
+        """For how many seconds before they are due it works on that many jobs. That counts as their cost."""
+        return 0
+
     def stop(self, *roles):
         for role in roles or list(self.processes):
             if process := self.processes.pop(role, None):

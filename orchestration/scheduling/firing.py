@@ -34,6 +34,8 @@ BATCH = 500
 LONGEST_SLEEP = 0.1
 # A slot's row is made this long before it is due. Its executor then starts it by its own timer.
 LEAD = 0.03
+# Each trigger of that instant adds about what its row takes to make, so that a burst's are ready on time.
+_LEAD_FOR_EACH, _LONGEST_LEAD = 0.0001, 1.0
 # After an outage one trigger may make many rows. A batch ends early, so as to hold its locks briefly.
 _MOST_ROWS = 2000
 _LONGEST_BATCH = 0.5
@@ -71,6 +73,8 @@ class Firer:
         self._one_offs = OneOffFirer()
         # No trigger or one-off is known to be due before this.
         self._since = _EVER
+        # The instant whose triggers were last counted, and its lead.
+        self._counted, self._lead = _EVER, LEAD
 
     def step(self) -> float:
         """Fire a batch of triggers and one of one-offs, and say how long to sleep."""
@@ -87,8 +91,9 @@ class Firer:
         if earliest is None:
             return LONGEST_SLEEP
         ahead = (earliest - now).total_seconds()
-        if ahead > LEAD:
-            return min(ahead - LEAD, LONGEST_SLEEP)
+        lead = self._lead_for(earliest) if LEAD < ahead <= _LONGEST_LEAD else LEAD
+        if ahead > lead:
+            return min(ahead - lead, LONGEST_SLEEP)
         now, due_at = max(now, earliest), time.monotonic() + ahead
         fired = fire_due(now, self._failures, since=self._since, due_at=due_at)
         if fired.total() == BATCH and time.monotonic() >= self._fair_turn_at:
@@ -97,6 +102,13 @@ class Firer:
             fire_due(now, self._failures, since=self._since, passed=served, due_at=due_at)
             self._fair_turn_at = time.monotonic() + _FAIR_TURN_EVERY
         return 0 if fired else 0.01  # Another Beat holds what is due.
+
+    def _lead_for(self, due: datetime) -> float:
+        if due != self._counted:
+            most = round(_LONGEST_LEAD / _LEAD_FOR_EACH)
+            [(count,)] = sql.run(queries.COUNT_DUE_AT, prepare=False, due=due, limit=most)
+            self._counted, self._lead = due, LEAD + count * _LEAD_FOR_EACH
+        return self._lead
 
     def _next_fire(self) -> tuple[datetime, datetime | None, datetime | None]:
         """The database's time, and when the first trigger and the first one-off are due.

@@ -13,6 +13,10 @@ FROM triggers_trigger
 WHERE next_fire_at >= %(since)s AND NOT id {one_of("failing")}
 """
 
+COUNT_DUE_AT = """
+SELECT COUNT(*) FROM (SELECT 1 FROM triggers_trigger WHERE next_fire_at = %(due)s LIMIT %(limit)s) due
+"""
+
 # The fields of `firing.Due`, and then those of its `Schedule`.
 LOCK_DUE = f"""
 SELECT t.id AS trigger_id, t.next_fire_at, t.misfire, t.tags AS trigger_tags, t.params,

@@ -157,6 +157,23 @@ def test_a_row_that_was_made_ahead_does_not_start_before_it_is_due(engine, monke
     assert engine.claim() is None
 
 
+def test_the_more_are_due_together_the_sooner_their_rows_are_made(engine, monkeypatch):
+    monkeypatch.setattr(firing, "_LEAD_FOR_EACH", 100)
+    monkeypatch.setattr(firing, "_LONGEST_LEAD", 600)
+    now = database_now()
+
+    def made_ahead(count, seconds):
+        due = now + timedelta(seconds=seconds)
+        engine.apply(*(job(f"j{n}", {"at": due}) for n in range(count)), now=now)
+        firing.Firer().step()
+        return len(engine.rows())
+
+    assert made_ahead(3, seconds=450) == 0
+    assert made_ahead(10, seconds=750) == 0
+    assert made_ahead(10, seconds=450) == 10
+    assert engine.claim() is None
+
+
 def test_a_row_for_an_older_worker_is_not_let_go_before_it_is_due(engine, monkeypatch):
     Executor.objects.update(processes=None)
     assert fire_ahead(engine, monkeypatch, 0.5).due_at <= database_now()

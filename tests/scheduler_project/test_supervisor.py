@@ -68,6 +68,7 @@ def test_a_role_that_refuses_to_run_stops_the_others(sqlite_site):
 
 
 def test_the_supervisor_loads_neither_django_nor_the_settings(sqlite_site):
+    sqlite_site.forks = False
     up = sqlite_site.start("up", "--no-web")
     up.wait_for_log("role.started")
 

@@ -13,21 +13,19 @@ from tests.support.waiting import wait_until
 
 
 class Process:
-    def __init__(self, command, log_path, *, farewell=None, piped=False, **popen_options):
+    def __init__(self, command, log_path, *, farewell=None, piped=False, popen=subprocess.Popen, **options):
         """With `piped`, it writes its log to `log_pipe`, and not straight to the file."""
         self.command = [str(word) for word in command]
         self.log_path = Path(log_path)
         self._farewell = farewell
         self.log_path.touch()
         self.log_pipe = LogPipe(self.log_path) if piped else None
-        with os.fdopen(self.log_pipe.inlet, "wb") if piped else self.log_path.open("ab") as log:
-            self._popen = subprocess.Popen(
-                self.command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **popen_options,
+        with (
+            Path(os.devnull).open() as nothing,
+            os.fdopen(self.log_pipe.inlet, "wb") if piped else self.log_path.open("ab") as log,
+        ):
+            self._popen = popen(
+                self.command, stdin=nothing, stdout=log, stderr=log, start_new_session=True, **options
             )
         self.pid = self._popen.pid
         self._family = janitor.Family(self.pid)

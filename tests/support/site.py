@@ -16,6 +16,7 @@ import psycopg
 from psycopg.rows import dict_row
 
 from scheduler_project.config.loading import DATABASE_FILE
+from tests.support import fork_server
 from tests.support.environment import SECRET_KEY, clean_environment
 from tests.support.janitor import temporary_folder
 from tests.support.migrated import postgres_template, sqlite_template
@@ -33,8 +34,8 @@ class Site:
     `env` is the environment of all that it starts; change it freely. As a keyword, None unsets a variable.
     """
 
-    # The tests put `fork_server.run` here. The benchmarks time a command's start, and must not.
-    run_command = staticmethod(_run_afresh)
+    # Whether `agenda` comes from the `fork_server`. The tests turn it on. The benchmarks time a real start.
+    forks = False
 
     def __init__(self, postgres=None, *, redis=None, migrated=True, **env):
         self._prepare("server-a", temporary_folder("site"))
@@ -84,7 +85,7 @@ class Site:
 
     def cli(self, *args, check=True, input="", timeout=120, **env):
         """Run `agenda ARGS` to its end. With `check`, a status other than 0 fails the test."""
-        run = self.run_command if self.program == PROGRAMS / "agenda" else _run_afresh
+        run = fork_server.run if self._is_forked(self.program) else _run_afresh
         command = [self.program, *map(str, args)]
         done = run(command, cwd=self.folder, env=_merged(self.env, env), input=input, timeout=timeout)
         assert not check or done.returncode == 0, (
@@ -103,7 +104,8 @@ class Site:
         log = self.folder / "logs" / f"{self.name}-{len(self.processes) + 1}.log"
         log.parent.mkdir(exist_ok=True)
         command = [PROGRAMS / program if program else self.program, *args]
-        process = Process(command, log, piped=piped, cwd=self.folder, env=_merged(self.env, env))
+        popen = fork_server.Forked if self._is_forked(command[0]) else subprocess.Popen
+        process = Process(command, log, piped=piped, popen=popen, cwd=self.folder, env=_merged(self.env, env))
         self.processes.append(process)
         self._cleanup.callback(process.close)
         return process
@@ -158,6 +160,9 @@ class Site:
 
     def __exit__(self, *exception):
         self.close()
+
+    def _is_forked(self, program):
+        return self.forks and program == PROGRAMS / "agenda"
 
     def _prepare(self, name, folder):
         self.name, self.folder, self.home = name, folder, folder / ".agenda"
