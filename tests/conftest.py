@@ -11,7 +11,11 @@ from django.contrib.auth.models import User
 from django.db import connection
 
 from tests.support.migrated import postgres_template, sqlite_template
-from tests.support.selection import no_sites_when_quick, pytest_addoption, pytest_collection_modifyitems  # noqa: F401
+from tests.support.selection import (  # noqa: F401
+    only_in_process_when_quick,
+    pytest_addoption,
+    pytest_collection_modifyitems,
+)
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site
 from tests.support.wheel import installed, project_tools, wheel  # noqa: F401

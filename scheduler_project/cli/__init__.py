@@ -1,6 +1,5 @@
 """The `agenda` command. A command's module is imported only when that command is asked for."""
 
-import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -81,6 +80,8 @@ COMMANDS = {
 
 
 class Agenda(click.Group):
+    _has_loaded = False
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, _config_first(args))
 
@@ -98,7 +99,8 @@ class Agenda(click.Group):
             ctx.fail(f"No such command {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
         entry = COMMANDS[name]
         # Only once: a process that runs many commands would keep the garbage of each.
-        with nullcontext() if gc.get_freeze_count() else without_collecting():
+        with nullcontext() if self._has_loaded else without_collecting():
+            self._has_loaded = True
             return name, self._load(ctx, name, entry, rest), rest
 
     def _load(self, ctx: click.Context, name: str, entry: Entry, rest: list[str]) -> click.Command:

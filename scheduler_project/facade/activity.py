@@ -88,15 +88,22 @@ class Activity(Core):
             for value in (self._company.pk, *map(_stored, (*preparation_range(*span), *span)))
         ]
         [near] = _fetch(f"SELECT {', '.join([total] * len(spans))}", values)
-        far = Counter(dict(_counts_by_period(own.filter(PREPARED, FarFromSlot()), edges)))
-        prepared = preparation_range(edges[0], edges[-1])
-        wrong: Counter[int] = Counter()
-        for part in (Q(~Q(FarFromSlot()), prepared_at__range=prepared), Q(FarFromSlot())):
-            wrong.update(dict(_counts_by_period(own.filter(WENT_WRONG, part), edges)))
+        near_slots = own.filter(~Q(FarFromSlot()), prepared_at__range=preparation_range(edges[0], edges[-1]))
+        wrong = Counter(dict(_counts_by_period(near_slots.filter(WENT_WRONG), edges)))
+        # As a condition, WENT_WRONG would lead the search of these few rows through all that ended badly.
+        far_rows = own.filter(PREPARED, FarFromSlot()).annotate(went_wrong=WENT_WRONG)
+        far: Counter[int] = Counter()
+        for index, went_wrong, count in _counts_by_period(far_rows, edges, "went_wrong"):
+            far[index] += count
+            wrong[index] += count if went_wrong else 0
         return [
             Period(*span, min(near[index] + far[index], MOST_COUNTED), min(wrong[index], MOST_COUNTED))
             for index, span in enumerate(spans)
         ]
+
+    def dead_letter_count(self, limit: int) -> int:
+        rows = Execution.objects.filter(company=self._company, dead_letter=True).order_by("prepared_at")
+        return rows[:limit].count()
 
     def time_grid(self, job_ids: Sequence[int], edges: Sequence[datetime]) -> dict[int, list[Counter[str]]]:
         """For each job and period, how many slots' executions are in each status.

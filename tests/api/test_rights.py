@@ -6,7 +6,6 @@ from datetime import timedelta
 from functools import wraps
 
 import pytest
-from django.apps import apps
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.urls import resolve
@@ -14,6 +13,7 @@ from django.urls import resolve
 from executors.models import Executor, FeatureFloor
 from scheduler_project.api.urls import api as ninja
 from scheduler_project.facade import Scheduler
+from tests.support.contents import stored
 from tests.support.engine import FAILURE, Engine, job
 
 RANKS = ("viewer", "operator", "admin", "server", "superuser")
@@ -227,14 +227,7 @@ def undone(call, method, *request, inspect=lambda: None):
 
 def everything():
     """All that the default company has. A token's last use is the only thing that reading changes."""
-    found = []
-    for label in ("executors", "triggers", "orchestration"):
-        for model in apps.get_app_config(label).get_models():
-            fields = [field.name for field in model._meta.concrete_fields if field.name != "last_used_at"]
-            paths = {"company": "company__slug", "job": "job__company__slug", "slug": "slug"}
-            own = next(({path: "default"} for name, path in paths.items() if name in fields), {})
-            found.append(list(model.objects.filter(**own).order_by("pk").values_list(*fields)))
-    return found
+    return stored(of="default", but="last_used_at")
 
 
 @pytest.mark.parametrize("rank", RANKS)

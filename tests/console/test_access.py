@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import pytest
-from django.apps import apps
 from django.contrib.auth.models import Permission, User
 from django.db import transaction
 from django.test import Client
@@ -12,6 +11,7 @@ from executors.models import Executor, FeatureFloor
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ALL_COMPANIES_ROUTES, ROUTES
 from tests.console.conftest import an_execution, url
+from tests.support.contents import stored
 from triggers.models import Job, Semaphore
 
 RANKS = ("viewer", "operator", "admin", "server", "superuser")
@@ -153,26 +153,6 @@ def address(route, things, company="acme"):
     return url(path, company) + ("?name=report" if path.startswith("job/") else "")
 
 
-def stored():
-    ours = ("executors", "triggers", "orchestration")
-    return {
-        model: list(model.objects.order_by("pk").values_list())
-        for label in ours
-        for model in apps.get_app_config(label).get_models()
-    }
-
-
-def outside(slug):
-    """What belongs to another company than that one, or to none."""
-    found = {}
-    for model in stored():
-        paths = {"company": "company__slug", "job": "job__company__slug", "slug": "slug"}
-        fields = {field.name for field in model._meta.concrete_fields}
-        own = next(({path: slug} for name, path in paths.items() if name in fields), {})
-        found[model] = list(model.objects.exclude(**own).order_by("pk").values_list())
-    return found
-
-
 def client_of(rank, signed_in, **options):
     return (
         signed_in("admin", server_access=True, **options) if rank == "server" else signed_in(rank, **options)
@@ -239,14 +219,14 @@ def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, thin
         page = outsider.get(path).text.replace('placeholder="./backup', "").replace("/opt/backup", "")
         assert [word for word in words if word in page] == [], path
 
-    before, across = outside("globex"), {route.name for route in ALL_COMPANIES_ROUTES}
+    before, across = stored(not_of="globex"), {route.name for route in ALL_COMPANIES_ROUTES}
     for route, _, form in posts(things):
         paths = [address(route, things, "globex")]
         paths += [f"/admin/all-companies/{route.path}"] if route.name in across else []
         for path in paths:
             with transaction.atomic():
                 assert outsider.post(path, form).status_code < 500, path
-                assert outside("globex") == before, path
+                assert stored(not_of="globex") == before, path
                 transaction.set_rollback(True)
 
 

@@ -14,9 +14,9 @@ from orchestration.models import Execution
 from scheduler_project import Scheduler
 from scheduler_project.console.routes import ALL_COMPANIES_ROUTES
 from tests.console.conftest import JOBS, an_execution, an_executor, url
-from tests.console.test_access import stored
 from tests.console.test_portuguese import english_in
 from tests.console.test_saving import words
+from tests.support.contents import stored
 
 ALL = "/admin/all-companies/"
 SUPERUSERS = [route for route in ALL_COMPANIES_ROUTES if "/shared/" in route.path]

@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from orchestration.models import OutputChunk
+from orchestration.models import Execution, OutputChunk
 from scheduler_project.console.routes import ROUTES
 from scheduler_project.facade import activity
 from tests.console.conftest import an_execution, an_executor, url
@@ -55,6 +55,17 @@ def test_now_tells_trouble_from_what_was_asked_for(signed_in):
     assert [one.first.id for one in now["late"].shown] == [late.pk]
     assert [(run.usual, run.overdue) for run in now["runs"].shown] == [(4, True)]
     assert (now["total"], now["went_wrong"]) == (7, 2)
+
+
+def test_now_counts_a_replay_by_its_slot_and_the_dead_letters(signed_in):
+    an_execution("report", "FAIL", dead_letter=True)
+    replayed = [an_execution("report", status).pk for status in ("FAIL", "SUCCESS", "SUCCESS")]
+    Execution.objects.filter(pk__in=replayed).update(scheduled_at=timezone.now() - timedelta(hours=5))
+
+    now = signed_in("viewer").get(url("")).context
+
+    assert [(one.total, one.went_wrong) for one, _ in now["periods"] if one.total] == [(3, 1), (1, 1)]
+    assert now["dead_letters"] == 1
 
 
 def test_the_strip_and_the_grid_read_only_a_jobs_newest(signed_in, monkeypatch):

@@ -3,12 +3,12 @@
 import os
 import re
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from subprocess import run  # By its own name, since `pytest --quick` replaces the module's.
 from typing import NamedTuple
 
 from scheduler_project.config.loading import DATABASE_FILE
@@ -76,8 +76,6 @@ def _migrate(url, folder):
         "DATABASE_URL": url,
     }
     command = [sys.executable, "-m", "scheduler_project", "migrate"]
-    done = subprocess.run(
-        command, cwd=folder, env=clean_environment() | settings, capture_output=True, text=True
-    )
+    done = run(command, cwd=folder, env=clean_environment() | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     (folder / "password").write_text(admin_password_in(done.stdout))

@@ -1,11 +1,13 @@
 """Which tests `pytest --quick` runs, and in what order xdist hands out the files.
 
-`--quick` is for the tests that start no Agenda process and no browser. Nobody keeps a list of those. A test
-is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it makes a `Site`, by
-whatever way: every installation that a test runs is one. A property test tries a fifth of its examples,
-and a test on the database the first of every five of its cases.
+`--quick` is for the tests that run within pytest's process, beside servers such as PostgreSQL. Nobody keeps a
+list of those. A test is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it
+makes a `Site`, or runs another Python. A property test tries a fifth of its examples, and a test on the
+database the first of every five of its cases.
 """
 
+import subprocess
+import sys
 from collections import Counter, defaultdict
 
 import pytest
@@ -13,7 +15,7 @@ from hypothesis import is_hypothesis_test, settings
 
 from tests.support.site import Site
 
-SLOW_FIXTURES = {"make_site", "make_cluster", "browser", "wheel"}
+SLOW_FIXTURES = {"make_site", "make_cluster", "rig", "browser", "wheel"}
 
 
 def pytest_addoption(parser):
@@ -61,15 +63,23 @@ def _put_long_files_first(items):
 def _weight(item):
     """Roughly, in tenths of a second."""
     if _is_slow(item):
-        return 100
+        return 10 if "rig" in item.fixturenames else 100
     if item.path.parent.name in ("cluster", "end_to_end", "operations"):  # These may share a running site.
         return 20
     return 10 if "transactional_db" in item.fixturenames else 1
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_sites_when_quick(pytestconfig):
+def only_in_process_when_quick(pytestconfig):
+    run = subprocess.run
+
+    def run_all_but_python(command, **options):
+        if command[0] == sys.executable:
+            pytest.skip("runs another Python")
+        return run(command, **options)
+
     with pytest.MonkeyPatch.context() as patch:
         if pytestconfig.getoption("quick"):
             patch.setattr(Site, "__init__", lambda *_, **__: pytest.skip("starts Agenda's processes"))
+            patch.setattr(subprocess, "run", run_all_but_python)
         yield

@@ -36,7 +36,7 @@ def now(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
         executors=serving,
         semaphores=[(one, queues.get(one.name)) for one in semaphores[:ROWS]],
         more_semaphores=len(semaphores[ROWS:]),
-        dead_letters=len(scheduler.dead_letters(limit=MOST_DEAD_LETTERS)),
+        dead_letters=scheduler.dead_letter_count(MOST_DEAD_LETTERS),
         most_dead_letters=MOST_DEAD_LETTERS,
         periods=[(period, history_bounds(period.start, period.end)) for period in periods],
         whole_day=history_bounds(edges[0], edges[-1]),
