@@ -16,7 +16,7 @@ from orchestration.scheduling.firing import Firer
 from scheduler_project import Scheduler
 from scheduler_project.console.scheduler import ConsoleScheduler
 from tests.one_offs.conftest import known, make_due, tomorrow
-from tests.orchestration.test_plans import execute, plan_as_a_dispatcher, rows_read
+from tests.orchestration.test_plans import drop_dead_rows, execute, plan_as_a_dispatcher, rows_read
 from tests.support.engine import FAILURE, claim_for, job
 from tests.support.waiting import wait_until
 from triggers.models import Job
@@ -185,7 +185,7 @@ def test_one_that_becomes_due_is_found_while_the_claim_goes_by_id(engine, monkey
 @on_postgres
 @pytest.mark.parametrize("statistics", ["stale", "fresh"])
 def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
-    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    drop_dead_rows()
     engine.apply(job("a"))
     scheduler, screens = engine.scheduler, ConsoleScheduler()
     scheduler.run_many("a", [{"at": tomorrow(), "key": n} for n in range(3000)])
@@ -218,7 +218,7 @@ def test_a_claim_in_a_burst_of_one_job_reads_few_of_them(engine):
     # By the statistics that these leave, hardly any row has a job.
     engine.scheduler.run_many(known, [{"at": tomorrow()}] * 300)
     execute("ANALYZE orchestration_execution")
-    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    drop_dead_rows()
     engine.apply(job("a"))
     due(engine, "a", *range(3000))
     plan_as_a_dispatcher()

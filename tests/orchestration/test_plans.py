@@ -30,7 +30,7 @@ def test_a_claim_leaves_the_planner_as_it_was_for_the_job(committing_engine):
 
 
 def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
-    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    drop_dead_rows()
     engine.apply(*(job(f"j{n}") for n in range(JOBS)))
     add_rows(engine, list(Job.objects.all()) * 30, ended=False)
     Execution.objects.update(unreported=True, late_at=database_now())
@@ -77,7 +77,7 @@ def test_the_search_for_overdue_rows_is_never_compiled(committing_engine, monkey
 @pytest.mark.parametrize("way", ["in a batch", "one by one", "from a line"])
 def test_a_claim_and_its_result_read_few_rows(engine, planned_on, way):
     plan_as_a_dispatcher()
-    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution")
+    drop_dead_rows()
     gated = {} if way == "in a batch" else {"semaphores": ["s"], "when_full": "wait"}
     engine.apply(*(job(f"j{n}", **gated) for n in range(JOBS)), semaphores={"s": 1})
     jobs, claimer = list(Job.objects.order_by("id")), Claimer(engine.boot)
@@ -128,6 +128,11 @@ def add_rows(engine, jobs, *, ended):
         if one.pk not in waiting
     ]
     sql.insert("orchestration_execution", rows)
+
+
+def drop_dead_rows():
+    """Those of earlier tests would be counted as read. No job, trigger or execution is left."""
+    execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution, triggers_job CASCADE")
 
 
 def rows_read():

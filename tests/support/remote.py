@@ -1,39 +1,31 @@
 """A site's `Scheduler` in a process that stays up, which spares a test many starts of the CLI."""
 
 import json
-import subprocess
+import signal
+import socket
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
+from tests.support.fork_server import Forked
 from tests.support.waiting import wait_until
-
-_SERVE = """
-import json, sys
-from pydantic_core import to_json
-from scheduler_project import Refused, Scheduler
-for line in sys.stdin:
-    method, args, keys = json.loads(line)
-    try:
-        answer = [getattr(Scheduler(), method)(*args, **keys), None]
-    except Refused as error:
-        answer = [None, str(error)]
-    print(to_json(answer).decode(), flush=True)
-"""
 
 
 class Remote:
     """`remote.history("a")` calls that method. Views come back with attributes, and times as text."""
 
     def __init__(self, site):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _SERVE], cwd=site.folder, env=site.env, **pipes
-        )
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self._lines = ours.makefile("rw", encoding="utf-8")
+            streams = {"stdin": theirs, "stdout": theirs, "stderr": sys.__stderr__}
+            script = Path(__file__).with_name("remote_main.py")
+            self._process = Forked([script], cwd=site.folder, env=site.env, **streams)
 
     def __getattr__(self, method):
         def call(*args, **keys):
-            print(json.dumps([method, args, keys]), file=self._process.stdin, flush=True)
-            line = self._process.stdout.readline()
+            print(json.dumps([method, args, keys]), file=self._lines, flush=True)
+            line = self._lines.readline()
             result, refusal = json.loads(line, object_hook=lambda fields: SimpleNamespace(**fields))
             assert refusal is None, refusal
             return result
@@ -53,5 +45,6 @@ class Remote:
         return self
 
     def __exit__(self, *exception):
-        self._process.kill()
-        self._process.communicate()
+        self._process.send_signal(signal.SIGKILL)
+        self._process.wait()
+        self._lines.close()

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import textwrap
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -40,7 +40,7 @@ class Site:
     def __init__(self, postgres=None, *, redis=None, migrated=True, **env):
         self._prepare("server-a", temporary_folder("site"))
         self._cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
-        self.postgres, self.redis = postgres, redis
+        self.postgres, self.redis, self._readers = postgres, redis, {}
         template = self.admin_password = None
         if migrated:
             template, self.admin_password = postgres_template(postgres) if postgres else sqlite_template()
@@ -144,7 +144,9 @@ class Site:
                 connection.row_factory = sqlite3.Row
                 rows = connection.execute(sql.replace("%s", "?") if parameters else sql, parameters)
                 return [dict(row) for row in rows]
-        with psycopg.connect(self.database_url, autocommit=True, row_factory=dict_row) as connection:
+        if sql.lstrip().startswith("SELECT"):
+            return self._read(sql, parameters or None)
+        with self._connect() as connection:
             cursor = connection.execute(sql, parameters or None)
             return cursor.fetchall() if cursor.description else []
 
@@ -160,6 +162,19 @@ class Site:
 
     def __exit__(self, *exception):
         self.close()
+
+    def _connect(self):
+        options = {"autocommit": True, "row_factory": dict_row, "prepare_threshold": None}
+        return psycopg.connect(self.database_url, **options)
+
+    def _read(self, sql, parameters):
+        """Tests poll, and a new connection costs the server ten times what such a query does."""
+        if reader := self._readers.get(self.database_url):
+            with suppress(psycopg.OperationalError):  # The test may have restarted the server.
+                return reader.execute(sql, parameters).fetchall()
+        reader = self._readers[self.database_url] = self._connect()
+        self._cleanup.callback(reader.close)
+        return reader.execute(sql, parameters).fetchall()
 
     def _is_forked(self, program):
         return self.forks and program == PROGRAMS / "agenda"

@@ -1,5 +1,6 @@
 """Agenda as users get it: a wheel, installed outside the checkout. Ask for the fixture `installed`."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,12 +12,14 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.support.janitor import temporary_folder
+from tests.support.once import made_once, shared_folder
 
 
 @pytest.fixture(scope="session")
 def wheel(pytestconfig):
     """The wheel's path."""
-    return build(pytestconfig.rootpath)
+    [built] = made_once("wheel", lambda folder: shutil.move(build(pytestconfig.rootpath), folder)).iterdir()
+    return built
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +28,9 @@ def installed(wheel):
 
     To run a site from it: `site.program = installed / "agenda"`.
     """
-    return install(wheel)
+    folder = shared_folder() / "environment"  # Its scripts name their folder, so it cannot be moved.
+    made_once("installed", lambda _: install(wheel, folder))
+    return folder / "bin"
 
 
 def build(source):
@@ -35,8 +40,7 @@ def build(source):
     return built
 
 
-def install(wheel):
-    folder = temporary_folder("installed")
+def install(wheel, folder):
     venv.create(folder, symlinks=True)
     python = folder / "bin/python"
     _python("-m", "uv", "pip", "install", "--offline", "--no-cache", "--no-deps", "--python", python, wheel)

@@ -16,7 +16,7 @@ def install_release():
     assert archive.returncode == 0, f"This needs a clone that has the commit {COMMIT}: {archive.stderr}"
     source = temporary_folder("release")
     subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
-    return install(build(source)) / "agenda"
+    return install(build(source), temporary_folder("installed")) / "agenda"
 
 
 def path_of_the_tests_alone():
