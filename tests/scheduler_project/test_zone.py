@@ -97,7 +97,7 @@ def test_a_zone_that_the_system_lacks_is_read_from_the_tzdata_package(configure,
     [(None, all_in(MANAUS)), (TOKYO, all_in(TOKYO) | {"django": OFFSETS[MANAUS]})],
 )
 def test_a_project_keeps_its_own_time_zone(make_site, postgres, pytestconfig, setting, expected):
-    site = make_site(postgres, TZ=SAO_PAULO, AGENDA_TIMEZONE=setting)
+    site = make_site(postgres, migrated=False, TZ=SAO_PAULO, AGENDA_TIMEZONE=setting)
     site.env |= {
         "SHOP_DATABASE": site.database_url,
         "SHOP_BROKER": site.broker_url,
