@@ -28,7 +28,7 @@ help: ## List these commands
 run: .venv/.runtime ## Set up and start Agenda, with example jobs the first time
 	@exec scripts/run
 
-quick: tools .venv/.dev ## Run the checks, and the tests that start no Agenda process and no browser
+quick: tools .venv/.dev ## Run the checks, and a sample of the in-process tests
 	@$(MAKE) $(IN_TWO_LANES) quick-tests lint
 
 test: tools .venv/.dev ## Install what is missing, then run every check and test

@@ -146,7 +146,9 @@ def fire_due(
         if not rows:
             return Counter()
         triggers = [Due._make([*row[:12], Schedule._make(row[12:])]) for row in rows]
-        batch = _Batch(now, Roster.load(now, {due.company_id for due in triggers}), failures)
+        # Who is online goes by the present: by `now`, the last ping of a healthy executor may have run out.
+        present = now - timedelta(seconds=max(due_at - time.monotonic(), 0))
+        batch = _Batch(now, Roster.load(present, {due.company_id for due in triggers}), failures)
         deadline = time.monotonic() + _LONGEST_BATCH
         for due in triggers:
             batch.add(due)

@@ -157,6 +157,11 @@ def test_a_row_that_was_made_ahead_does_not_start_before_it_is_due(engine, monke
     assert engine.claim() is None
 
 
+def test_a_row_that_is_made_ahead_goes_to_who_is_online_now(engine, monkeypatch):
+    Executor.objects.update(responsive_until=database_now() + timedelta(seconds=200))
+    assert fire_ahead(engine, monkeypatch, 300).executor_id == engine.boot.executor_id
+
+
 def test_the_more_are_due_together_the_sooner_their_rows_are_made(engine, monkeypatch):
     monkeypatch.setattr(firing, "_LEAD_FOR_EACH", 100)
     monkeypatch.setattr(firing, "_LONGEST_LEAD", 600)
