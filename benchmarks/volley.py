@@ -71,7 +71,8 @@ def arm(system, offsets):
         first = math.ceil(now + notice + _CALM)
         system.write({**{name: first + offset for name, offset in offsets.items()}, _CANARY: int(now) - 1})
         system.analyze()
-        if system.stamps.wait_for([_CANARY], first - _CALM) and time.time() < first - _CALM / 2:
+        begins = first - system.lead(len(offsets))
+        if system.stamps.wait_for([_CANARY], begins - _CALM) and time.time() < begins - _CALM / 2:
             return first
         logs = system.logs()
         print(f"  {system.title} was not ready after {notice:.1f} s, so it gets more notice", flush=True)

@@ -4,12 +4,18 @@ from datetime import UTC, datetime
 
 from django.db import connection
 
-# Both tick inside a transaction. SQLite's is padded to the six digits that Django stores.
-NOW = {"postgresql": "clock_timestamp()", "sqlite": "strftime('%%Y-%%m-%%d %%H:%%M:%%f000', 'now')"}
+
+def sqlite_time(arguments: str) -> str:
+    """SQL for a time as Django stores it, with six decimals or none, since SQLite compares the text."""
+    return f"replace(strftime('%%Y-%%m-%%d %%H:%%M:%%f000', {arguments}), '.000000', '')"
+
+
+# Both tick inside a transaction.
+NOW = {"postgresql": "clock_timestamp()", "sqlite": sqlite_time("'now'")}
 # That many seconds from the statement's start, given as a parameter.
 IN_SECONDS = {
     "postgresql": "statement_timestamp() + make_interval(secs => %s)",
-    "sqlite": "strftime('%%Y-%%m-%%d %%H:%%M:%%f000', 'now', %s || ' seconds')",
+    "sqlite": sqlite_time("'now', %s || ' seconds'"),
 }
 
 

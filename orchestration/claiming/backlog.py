@@ -73,8 +73,9 @@ class Backlog:
         self.full_companies: set[int] = set()
         self._shut_in_turn: deque[str] = deque()
         self._survey_at = self._retry_shut_at = 0.0
-        # When a row that is not due yet will be, by the monotonic clock.
-        self._next_due_at = math.inf
+        # When a row that is not due yet will be, by the monotonic clock: as the last survey found, and as a
+        # wake since then suggests.
+        self._next_due_at = self._guessed_due_at = math.inf
         self._survey_pace = Pace(_SURVEY_REST, longest_rest=SURVEY_EVERY)
 
     def lane_of(self, run: Run) -> Lane:
@@ -84,12 +85,16 @@ class Backlog:
         self.pool.may_have_rows = self.loop.may_have_rows = True
         self._survey_at = 0.0
         if not self._survey_pace.is_rested:  # The new rows may be due before a survey can tell when.
-            self._next_due_at = min(self._next_due_at, time.monotonic() + LEAD)
+            self._guessed_due_at = min(self._guessed_due_at, time.monotonic() + LEAD)
 
     def note_the_time(self) -> None:
-        if time.monotonic() >= self._next_due_at:
-            self._next_due_at = math.inf
+        now = time.monotonic()
+        if now >= min(self._next_due_at, self._guessed_due_at):
+            self._guessed_due_at = math.inf
             self.pool.may_have_rows = self.loop.may_have_rows = True
+        if now >= self._next_due_at:  # The searches that found nothing came too early.
+            self._next_due_at = math.inf
+            self.pool.pace.rested_at = self.loop.pace.rested_at = now
 
     def held_in(self, line: str) -> None:
         self._lines.add(line)
@@ -125,7 +130,8 @@ class Backlog:
         now = time.monotonic()
         resting = [lane.pace.rested_at for lane in (self.pool, self.loop) if lane.may_have_rows]
         survey_at = max(self._survey_at, self._survey_pace.rested_at)
-        return max(min([survey_at, self._next_due_at, *(at for at in resting if at > now)]) - now, 0)
+        due_at = min(self._next_due_at, self._guessed_due_at)
+        return max(min([survey_at, due_at, *(at for at in resting if at > now)]) - now, 0)
 
     def survey_if_due(self) -> bool:
         if time.monotonic() < self._survey_at or not self._survey_pace.is_rested:
@@ -153,4 +159,5 @@ class Backlog:
         delay = min(delays, default=math.inf)
         # A claim takes at least as long to reach the database as the survey did.
         self._next_due_at, self._survey_at = asked_at + delay, surveyed_at + min(delay, SURVEY_EVERY)
+        self._guessed_due_at = math.inf
         return True

@@ -63,7 +63,7 @@ def seconds_between(earlier: str, later: str) -> str:
 def seconds_after(moment: str, seconds: str) -> str:
     return either(
         f"({moment} + make_interval(secs => {seconds}))",
-        f"strftime('%%Y-%%m-%%d %%H:%%M:%%f000', {moment}, printf('%%f seconds', {seconds}))",
+        clock.sqlite_time(f"{moment}, printf('%%f seconds', {seconds})"),
     )
 
 

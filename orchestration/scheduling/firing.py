@@ -106,7 +106,7 @@ class Firer:
     def _lead_for(self, due: datetime) -> float:
         if due != self._counted:
             most = round(_LONGEST_LEAD / _LEAD_FOR_EACH)
-            [(count,)] = sql.run(queries.COUNT_DUE_AT, prepare=False, due=due, limit=most)
+            [(count,)] = sql.run(queries.COUNT_TO_MAKE_AHEAD, prepare=False, due=due, limit=most)
             self._counted, self._lead = due, LEAD + count * _LEAD_FOR_EACH
         return self._lead
 

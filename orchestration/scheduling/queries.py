@@ -13,8 +13,11 @@ FROM triggers_trigger
 WHERE next_fire_at >= %(since)s AND NOT id {one_of("failing")}
 """
 
-COUNT_DUE_AT = """
+# None while a worker of version 0.1.0 is online: Beat would have to wait out their lead in its transaction.
+COUNT_TO_MAKE_AHEAD = f"""
 SELECT COUNT(*) FROM (SELECT 1 FROM triggers_trigger WHERE next_fire_at = %(due)s LIMIT %(limit)s) due
+WHERE NOT EXISTS (SELECT 1 FROM executors_executor
+                  WHERE COALESCE(processes, 0) = 0 AND responsive_until > {NOW})
 """
 
 # The fields of `firing.Due`, and then those of its `Schedule`.

@@ -180,6 +180,23 @@ def test_a_row_that_was_made_ahead_starts_when_due_while_the_survey_rests(engine
     assert engine.rows()[0].started_at >= engine.rows()[0].due_at
 
 
+def test_a_later_wake_does_not_make_it_forget_when_a_row_is_due(engine, rig):
+    engine.apply(job("a"))
+    rig.settle()
+    backlog = rig.dispatcher._claimer.backlog
+    Execution.objects.filter(pk=engine.run("a")).update(due_at=Now() + timedelta(seconds=0.5))
+    backlog._survey_at = backlog._survey_pace.rested_at = 0
+    assert backlog.survey_if_due()
+    backlog._survey_pace.rested_at = math.inf
+    for lane in (backlog.pool, backlog.loop):
+        lane.pace.rested_at = time.monotonic() + 600
+
+    rig.dispatcher.wake()
+
+    rig.step_until(lambda: rig.sent)
+    assert engine.rows()[0].started_at >= engine.rows()[0].due_at
+
+
 def test_a_result_and_output_never_reach_a_row_that_was_given_the_same_id(engine, rig):
     engine.apply(job("a"))
     key = engine.run("a")

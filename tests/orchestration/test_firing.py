@@ -10,6 +10,7 @@ from executors.models import Executor
 from orchestration import wakes
 from orchestration.claiming.claimer import Claimer
 from orchestration.models import Execution
+from orchestration.runtime import sql
 from orchestration.scheduling import firing
 from scheduler_project import Scheduler
 from tests.support.engine import ONE_PLACE, job
@@ -33,6 +34,12 @@ def test_a_due_trigger_makes_a_preparing_row_and_moves_on(engine):
     assert (row.status, row.scheduled_at, row.attempt, row.params) == ("PREPARING", at("12:01"), 1, {"n": 1})
     assert (row.executor_id, row.tag, row.started_at) == (engine.boot.executor_id, "default", None)
     assert Trigger.objects.get().next_fire_at == at("12:02")
+
+
+@pytest.mark.parametrize("clock", ["12:00:11", "12:00:11.25"])
+def test_a_time_that_the_database_wrote_equals_the_same_time_from_python(db, clock):
+    [(is_equal,)] = sql.run(f"SELECT {sql.seconds_after('%(at)s', '0')} = %(at)s", at=at(clock))
+    assert is_equal
 
 
 def test_saving_one_job_just_before_the_minute_costs_no_other_its_slot(engine):
@@ -175,6 +182,9 @@ def test_the_more_are_due_together_the_sooner_their_rows_are_made(engine, monkey
 
     assert made_ahead(3, seconds=450) == 0
     assert made_ahead(10, seconds=750) == 0
+    Executor.objects.update(processes=None)  # As version 0.1.0 leaves it.
+    assert made_ahead(10, seconds=450) == 0
+    Executor.objects.update(processes=4)
     assert made_ahead(10, seconds=450) == 10
     assert engine.claim() is None
 

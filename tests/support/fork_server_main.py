@@ -104,6 +104,7 @@ class _ForkingRoles(_Popen):
 def _become(args, env, kept_descriptors):
     """Drops what an exec would have dropped of the supervisor, and ends as a Python program does."""
     subprocess.Popen = _Popen
+    _take_on(args, env)
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGTERM, signal.SIGCHLD, signal.SIGHUP):
         if callable(signal.getsignal(number)):
@@ -118,7 +119,6 @@ def _become(args, env, kept_descriptors):
     for name in [name for name in sys.modules if name.startswith(_OF_THE_SUPERVISOR)]:
         del sys.modules[name]
     sys.path_importer_cache.clear()
-    _take_on(args, env)
     sys.argv = args[3:]
     status = 0
     try:

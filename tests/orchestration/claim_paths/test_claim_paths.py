@@ -47,7 +47,7 @@ def row_by_row(engine, seed):
 def assert_same(steps, expected_steps, seed):
     for number, (step, expected) in enumerate(zip(steps, expected_steps, strict=True)):
         where = f"seed {seed}, step {number}: {expected['action']}"
-        assert step["changed"] == expected["changed"], where
+        assert step["changed"] == expected["changed"], f"{where}\n{step}\n{expected}"
         assert step["excesses"] == expected["excesses"] == [], where
 
 
