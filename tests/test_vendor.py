@@ -19,8 +19,8 @@ def test_three_customers_are_defined_run_mended_and_changed_as_one(postgres_site
     )
     agenda = site.start("up", "--no-web")
     site.cli("check", "jobs", "--strict")
-    assert not site.cli("apply", "jobs").stderr
     site.wait_for_worker(agenda)
+    assert not site.cli("apply", "jobs").stderr
 
     def invoiced():
         rows = site.query(

@@ -135,13 +135,17 @@ class Agenda(click.Group):
 
 @contextmanager
 def _without_the_engines_log() -> Iterator[None]:
-    """A command that ends an execution says so in its own words."""
-    log = logging.getLogger("orchestration.runtime.instrumentation")
-    log.disabled = True
+    """A command that ends an execution, or gives a company its primary, speaks in its own words."""
+    logs = [
+        logging.getLogger(name) for name in ("orchestration.runtime.instrumentation", "executors.primaries")
+    ]
+    for log in logs:
+        log.disabled = True
     try:
         yield
     finally:
-        log.disabled = False
+        for log in logs:
+            log.disabled = False
 
 
 def _config_first(args: list[str]) -> list[str]:

@@ -102,6 +102,7 @@ def sentry():
 def test_a_project_on_sqlite_tests_its_jobs(make_site, installed, project_tools, pytestconfig):
     site = make_site(migrated=False, PYTHONPATH=project_tools, DJANGO_SETTINGS_MODULE="shop.settings")
     site.env |= {"SHOP_DATABASE": "sqlite:///shop.db", "SHOP_BROKER": "redis://127.0.0.1:1/0"}
+    del site.env["AGENDA_TIMEZONE"]  # Its schedules then follow the project's own zone.
     site.program = installed / "agenda"
     shutil.copytree(Path(__file__).with_name("shop_project"), site.folder, dirs_exist_ok=True)
     adopt_agenda(site, pytestconfig.rootpath)
