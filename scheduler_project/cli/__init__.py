@@ -78,6 +78,13 @@ COMMANDS = {
     "companies": Entry("tenancy", "List, add or delete companies.", lean=True),
 }
 
+# The parts of the engine that a command can reach, and that log what they do.
+_ENGINE_LOGS = (
+    "executors.primaries",
+    "orchestration.housekeeping.company_removal",
+    "orchestration.runtime.instrumentation",
+)
+
 
 class Agenda(click.Group):
     _has_loaded = False
@@ -135,10 +142,8 @@ class Agenda(click.Group):
 
 @contextmanager
 def _without_the_engines_log() -> Iterator[None]:
-    """A command that ends an execution, or gives a company its primary, speaks in its own words."""
-    logs = [
-        logging.getLogger(name) for name in ("orchestration.runtime.instrumentation", "executors.primaries")
-    ]
+    """A command says what it did in its own words."""
+    logs = list(map(logging.getLogger, _ENGINE_LOGS))
     for log in logs:
         log.disabled = True
     try:
