@@ -184,9 +184,11 @@ def test_a_later_wake_does_not_make_it_forget_when_a_row_is_due(engine, rig):
     engine.apply(job("a"))
     rig.settle()
     backlog = rig.dispatcher._claimer.backlog
-    Execution.objects.filter(pk=engine.run("a")).update(due_at=Now() + timedelta(seconds=0.5))
-    backlog._survey_at = backlog._survey_pace.rested_at = 0
-    assert backlog.survey_if_due()
+    row = Execution.objects.filter(pk=engine.run("a"))
+    while backlog._next_due_at == math.inf:  # Again, if the row was due before the survey came to it.
+        row.update(due_at=Now() + timedelta(seconds=0.5))
+        backlog._survey_at = backlog._survey_pace.rested_at = 0
+        assert backlog.survey_if_due()
     backlog._survey_pace.rested_at = math.inf
     for lane in (backlog.pool, backlog.loop):
         lane.pace.rested_at = time.monotonic() + 600

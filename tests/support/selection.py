@@ -19,9 +19,7 @@ SLOW_FIXTURES = {"make_site", "make_cluster", "rig", "browser", "wheel"}
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--quick", action="store_true", help="only tests that start no Agenda process or browser"
-    )
+    parser.addoption("--quick", action="store_true", help="only a sample of the in-process tests")
 
 
 def pytest_collection_modifyitems(config, items):
