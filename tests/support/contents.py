@@ -23,7 +23,7 @@ def stored(*, of=None, not_of=None, but=None):
 
 @cache
 def _statements(of, not_of, but):
-    """Tests ask after each of hundreds of requests, and compiling takes longer than running."""
+    """Compiled once, since tests ask after each of hundreds of requests."""
     statements = {}
     for label in ("executors", "triggers", "orchestration"):
         for model in apps.get_app_config(label).get_models():

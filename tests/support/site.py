@@ -168,7 +168,7 @@ class Site:
         return psycopg.connect(self.database_url, **options)
 
     def _read(self, sql, parameters):
-        """Tests poll, and a new connection costs the server ten times what such a query does."""
+        """Over a kept connection, since tests poll, and the server starts a process for each new one."""
         if reader := self._readers.get(self.database_url):
             with suppress(psycopg.OperationalError):  # The test may have restarted the server.
                 return reader.execute(sql, parameters).fetchall()
