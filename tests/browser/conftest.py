@@ -14,6 +14,8 @@ from tests.browser.tls_proxy import TlsProxy
 from tests.support.site import Site
 
 TIMEOUT = 60_000
+# The first is Chromium without its window. It takes less than half of the processor time.
+_CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 BEHIND_TLS = {"": False, "tls": True}[os.environ.get("AGENDA_TEST_PROXY", "")]
 
 
@@ -52,7 +54,7 @@ def cluster(new_site):
 def browser():
     expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
-        program = shutil.which("chromium") or shutil.which("chromium-browser")
+        program = next(filter(None, map(shutil.which, _CHROMIUMS)), None)
         self_signed = ["--ignore-certificate-errors"] if BEHIND_TLS else []
         yield playwright.chromium.launch(executable_path=program, args=self_signed)
 
