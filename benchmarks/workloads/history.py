@@ -26,6 +26,13 @@ FROM triggers_job j JOIN triggers_trigger t ON t.job_id = j.id, executors_execut
 WHERE j.name LIKE 'job-%%' ORDER BY slot
 """
 
+# After a burst each job is next due in 24 hours, which would leave the forecast nothing to play.
+_OVER_THE_DAY = """
+UPDATE triggers_trigger SET every = NULL, anchor = NULL, (cron, next_fire_at) = (
+    SELECT to_char(at, 'FMMI FMHH24') || ' * * *', at
+    FROM (SELECT date_trunc('hour', now()) + (180 + mod(id, 240) * 5) * interval '1 min' AS at) due)
+"""
+
 
 def history(bench):
     jobs = all_at_once(bench.size(LARGE_BURST))
@@ -34,6 +41,8 @@ def history(bench):
         bench.warm_up(agenda)
         rows = write_history(agenda, len(jobs))
         bench.beside_plain("history", agenda, jobs)
+        agenda.sql(_OVER_THE_DAY)
+        agenda.settle("triggers_trigger")
         agenda.start_web()
         pages.time_all(bench, agenda, rows)
 

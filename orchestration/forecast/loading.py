@@ -14,6 +14,7 @@ from django.db.models.functions import Cast
 from executors.roster import Roster
 from orchestration.completion.step_graph import Node, node_of
 from orchestration.forecast.runs import Work
+from orchestration.runtime.times import instant
 from orchestration.scheduling.routing import route
 from orchestration.timing import durations
 from orchestration.timing.longest_path import lay_out
@@ -28,6 +29,7 @@ ASSUMED_DURATION = 1.0
 # From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
+_INSTANTS = ("at", "anchor", "start_at", "end_at")
 _COLUMNS = (
     *("id", "company_id", "name", "kind", "fallback_to_primary"),
     *("overlap", "when_full", "start_deadline"),
@@ -52,10 +54,12 @@ def load(roster: Roster, until: datetime) -> Plan:
     due = Trigger.objects.filter(job__company_id__in=companies, next_fire_at__lte=until).order_by(
         "next_fire_at"
     )
-    cut_at = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:].first()
     recent = durations.RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
     columns = _job_columns("job__", recent)
-    rows = list(due.values_list(*columns, _as_json("tags"), *Schedule._fields)[:MOST_TRIGGERS])
+    schedule = [_as_text(name) if name in _INSTANTS else name for name in Schedule._fields]
+    rows = list(due.values_list(*columns, _as_text("tags"), *schedule)[:MOST_TRIGGERS])
+    unread = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:]
+    cut_at = unread.first() if len(rows) == MOST_TRIGGERS else None
     has_chains = Link.objects.filter(after__company_id__in=companies).exists()
     chains = _chains_from({row[0] for row in rows}) if has_chains else {}
     calendars = Calendar.objects.filter(pk__in={row[-1] for row in rows if row[-1]})
@@ -74,6 +78,12 @@ def load(roster: Roster, until: datetime) -> Plan:
             roster, company_id, json.loads(own_tags) or json.loads(tags), fallback, handler
         ).executor
         return executor.id if executor else None
+
+    @cache
+    def timetable_of(stored: tuple[Any, ...]) -> Timetable:
+        fields = dict(zip(Schedule._fields, stored, strict=True))
+        fields |= {name: fields[name] and instant(fields[name]) for name in _INSTANTS}
+        return timetable_for(Schedule(**fields | {"calendar": definitions.get(fields["calendar"])}))
 
     def work(job: Sequence[Any], own_tags: str = "[]", timetable: Timetable | None = None) -> Work:
         key, company_id, name, kind, fallback, overlap, when_full, start_deadline, tags, handler, *took = job
@@ -103,11 +113,10 @@ def load(roster: Roster, until: datetime) -> Plan:
         for ids in batches(chains)
         for job in Job.objects.filter(pk__in=ids).values_list(*_job_columns("", recent))
     ]
+    width = len(columns)
     for row in rows:
-        own_tags, *schedule, calendar_id = row[len(columns) :]
         with suppress(ValueError):  # A broken row.
-            timetable = timetable_for(Schedule._make([*schedule, definitions.get(calendar_id)]))
-            works.append(work(row[: len(columns)], own_tags, timetable))
+            works.append(work(row[:width], row[width], timetable_of(row[width + 1 :])))
     earlier = durations.before_the_failures(untimed)
     works = [one._replace(duration=earlier[one.job]) if one.job in earlier else one for one in works]
     untimed -= earlier.keys()
@@ -127,11 +136,11 @@ def load(roster: Roster, until: datetime) -> Plan:
 def _job_columns(path: str, recent: int) -> list[Any]:
     """What `work` needs of a job, and the durations of its last few runs."""
     plain = [path + name for name in _COLUMNS]
-    return [*plain, _as_json(f"{path}tags"), handler_of(path), *durations.recent_columns(path, recent)]
+    return [*plain, _as_text(f"{path}tags"), handler_of(path), *durations.recent_columns(path, recent)]
 
 
-def _as_json(column: str) -> Cast:
-    """Most jobs have the same tags, and each different text is decoded once."""
+def _as_text(column: str) -> Cast:
+    """Django is slow to decode JSON and times. Many rows have the same, and each text is decoded once."""
     return Cast(column, TextField())
 
 

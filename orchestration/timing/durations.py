@@ -6,6 +6,9 @@ from datetime import timedelta
 from statistics import median
 
 from django.db.models import Case, F, OuterRef, Q, Subquery, When
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from orchestration.models import Execution
 from orchestration.models.one_offs import PREPARED
@@ -20,6 +23,7 @@ _FURTHEST_SUCCESS = 100
 _RAN_ITS_COURSE = Q(status=Status.SUCCESS) | Q(status=Status.INTERRUPTED, reason=Reason.TIMEOUT)
 _TOOK = F("finished_at") - F("started_at")
 _SHORTEST = 0.001
+_LATELY = timedelta(days=2)
 
 
 def of_jobs(job_ids: Collection[int]) -> dict[int, float]:
@@ -52,12 +56,16 @@ def of_steps(job_ids: Collection[int], recent: int = RECENT_RUNS) -> dict[tuple[
     }
 
 
-def recent_columns(path: str, recent: int) -> list[Subquery]:
+def recent_columns(path: str, recent: int) -> list[Combinable]:
     """For a query in which `path` leads to the job, as in "job__". Give their values to `usual`."""
     ended = Execution.objects.filter(
         PREPARED, job=OuterRef(f"{path}id"), status__in=(Status.SUCCESS, Status.FAIL, Status.INTERRUPTED)
     ).order_by("-prepared_at", "-id")
     durations = ended.values(took=Case(When(_RAN_ITS_COURSE, then=_TOOK)))
+    if recent == 1:
+        # With no bound, PostgreSQL reads a whole page of the job's index entries to give the first.
+        lately = durations.filter(prepared_at__gt=timezone.now() - _LATELY)
+        return [Coalesce(Subquery(lately[:1]), Subquery(durations[:1]))]
     return [Subquery(durations[index : index + 1]) for index in range(recent)]
 
 

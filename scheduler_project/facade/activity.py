@@ -9,13 +9,14 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import Case, Count, Q, QuerySet, When
+from django.db.models import Count, IntegerField, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from executors.models import Role
 from orchestration.models import Execution
 from orchestration.models.one_offs import PREPARED, UNPREPARED
 from orchestration.models.slot_search import FAR_FROM_SLOT, FarFromSlot, preparation_range
+from orchestration.runtime import sql
 from orchestration.states import MISSES, Reason, Status
 from scheduler_project.facade.core import Core
 
@@ -37,6 +38,18 @@ WENT_WRONG = (
 WHOLE_RUN = Q(parent_id__isnull=True)
 
 _TABLE = Execution._meta.db_table
+_FAR_FROM_SLOT = FAR_FROM_SLOT[connection.vendor].format(prepared="prepared_at", scheduled="scheduled_at")
+
+_SPAN = dict.fromkeys(("begins", "ends", "first_prepared", "last_prepared"), "timestamptz")
+_NEAR_BY_SPAN = f"""
+SELECT (SELECT COUNT(*) FROM (
+  SELECT 1 FROM {_TABLE}
+  WHERE company_id = %(company)s AND prepared_at BETWEEN span.first_prepared AND span.last_prepared
+    AND scheduled_at >= span.begins AND scheduled_at < span.ends AND parent_id IS NULL
+    AND NOT {_FAR_FROM_SLOT}
+  ORDER BY prepared_at LIMIT {MOST_COUNTED}) AS counted) AS total
+FROM {sql.table_from("span", **_SPAN)} ORDER BY span.begins
+"""
 
 
 class Result(NamedTuple):
@@ -77,17 +90,9 @@ class Activity(Core):
     def periods(self, edges: Sequence[datetime]) -> list[Period]:
         """Whole runs, by the time of the slot, as history shows it."""
         own, spans = Execution.objects.filter(WHOLE_RUN, company=self._company), list(pairwise(edges))
-        within = (
-            f"SELECT 1 FROM {_TABLE} WHERE company_id = %s AND prepared_at BETWEEN %s AND %s "
-            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()} AND parent_id IS NULL"
-        )
-        total = f"(SELECT COUNT(*) FROM ({within} ORDER BY prepared_at LIMIT {MOST_COUNTED}) AS counted)"
-        values = [
-            value
-            for span in spans
-            for value in (self._company.pk, *map(_stored, (*preparation_range(*span), *span)))
-        ]
-        [near] = _fetch(f"SELECT {', '.join([total] * len(spans))}", values)
+        bounds = [dict(zip(_SPAN, (*span, *preparation_range(*span)), strict=True)) for span in spans]
+        with without_jit():
+            near = sql.run(_NEAR_BY_SPAN, prepare=False, company=self._company.pk, span=sql.records(bounds))
         near_slots = own.filter(~Q(FarFromSlot()), prepared_at__range=preparation_range(edges[0], edges[-1]))
         wrong = Counter(dict(_counts_by_period(near_slots.filter(WENT_WRONG), edges)))
         # As a condition, WENT_WRONG would lead the search of these few rows through all that ended badly.
@@ -97,7 +102,7 @@ class Activity(Core):
             far[index] += count
             wrong[index] += count if went_wrong else 0
         return [
-            Period(*span, min(near[index] + far[index], MOST_COUNTED), min(wrong[index], MOST_COUNTED))
+            Period(*span, min(near[index].total + far[index], MOST_COUNTED), min(wrong[index], MOST_COUNTED))
             for index, span in enumerate(spans)
         ]
 
@@ -116,14 +121,14 @@ class Activity(Core):
         one = (
             f"SELECT company_id, job_id, status, scheduled_at FROM {_TABLE} "
             "WHERE job_id = %s AND prepared_at BETWEEN %s AND %s "
-            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_far_from_slot()} {_newest(MOST_IN_GRID)}"
+            f"AND scheduled_at >= %s AND scheduled_at < %s AND NOT {_FAR_FROM_SLOT} {_newest(MOST_IN_GRID)}"
         )
-        period = " ".join(f"WHEN scheduled_at < %s THEN {index}" for index in range(len(edges) - 1))
+        period = _period_of_the_slot(edges)
         bounds = list(map(_stored, (*preparation_range(edges[0], edges[-1]), edges[0], edges[-1])))
         for company, job, status, index, count in _fetch(
-            f"SELECT company_id, job_id, status, CASE {period} END, COUNT(*) "
+            f"SELECT company_id, job_id, status, {period.sql}, COUNT(*) "
             f"FROM ({_for_each(one, len(job_ids))}) AS newest GROUP BY 1, 2, 3, 4",
-            [*map(_stored, edges[1:]), *(value for key in job_ids for value in (key, *bounds))],
+            [*period.params, *(value for key in job_ids for value in (key, *bounds))],
         ):
             if company == self._company.pk:
                 grid[job][index][status] = count
@@ -140,13 +145,14 @@ def usual_duration(results: Sequence[Result]) -> float | None:
 
 def _counts_by_period(rows: QuerySet[Execution], edges: Sequence[datetime], *columns: str) -> list[Any]:
     """The index of the period that holds the slot, the columns, and the count."""
-    period = Case(*(When(scheduled_at__lt=end, then=index) for index, end in enumerate(edges[1:])))
+    period = _period_of_the_slot(edges)
     rows = rows.filter(scheduled_at__gte=edges[0], scheduled_at__lt=edges[-1])
     return list(rows.annotate(period=period).values_list("period", *columns).annotate(Count("id")))
 
 
-def _far_from_slot() -> str:
-    return FAR_FROM_SLOT[connection.vendor].format(prepared="prepared_at", scheduled="scheduled_at")
+def _period_of_the_slot(edges: Sequence[datetime]) -> RawSQL:
+    cases = " ".join(f"WHEN scheduled_at < %s THEN {index}" for index in range(len(edges) - 1))
+    return RawSQL(f"CASE {cases} END", list(map(_stored, edges[1:])), IntegerField())
 
 
 def _newest(limit: int) -> str:
@@ -173,7 +179,7 @@ def without_jit() -> Iterator[None]:
         yield
 
 
-def _fetch(sql: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+def _fetch(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor, without_jit():
-        cursor.execute(sql, values)
+        cursor.execute(statement, values)
         return list(cursor.fetchall())

@@ -1,9 +1,12 @@
 """Where jobs would run now, and where they would run without one of the servers."""
 
+import json
 from collections.abc import Sequence
 from functools import cache
 from typing import Self
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils.translation import gettext as _
 
 from executors.clock import database_now
@@ -100,23 +103,26 @@ class Explaining(Cluster):
         after = before.without(gone)
         jobs = Job.with_steps.filter(company_id__in=before.companies, retired_at=None, for_handler=False)
         triggers = Trigger.objects.filter(job__in=jobs).exclude(tags=[]).order_by()
-        routes = cache(lambda *facts: (route(before, *facts).executor, route(after, *facts)))
+        # As text, so that each different list is decoded once.
+        tags = Cast("tags", TextField())
+
+        @cache
+        def routes(company_id: int, tags: str, fallback: bool, handler: str) -> tuple[Route, Route]:
+            facts = (company_id, json.loads(tags), fallback, handler)
+            return route(before, *facts), route(after, *facts)
+
         moves = {}
-        for company_id, name, step_of, tags, fallback, handler in (
-            *jobs.values_list(
-                "company_id", "name", "parent__name", "tags", "fallback_to_primary", handler_of()
+        for name, step_of, company_id, *facts in (
+            *jobs.order_by().values_list(
+                "name", "parent__name", "company_id", tags, "fallback_to_primary", handler_of()
             ),
             *triggers.values_list(
-                "job__company_id",
-                "job__name",
-                "job__parent__name",
-                "tags",
-                "job__fallback_to_primary",
-                handler_of("job__"),
+                *("job__name", "job__parent__name", "job__company_id"),
+                *(tags, "job__fallback_to_primary", handler_of("job__")),
             ),
         ):
-            current, instead = routes(company_id, tuple(tags), fallback, handler)
-            if current and current.id == gone:
+            current, instead = routes(company_id, *facts)
+            if current.executor and current.executor.id == gone:
                 moves[company_id, name, instead.queue] = Move.of(
                     before.companies[company_id].slug, name, step_of, instead
                 )

@@ -4,6 +4,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# With Python's own 700, a migration or a long list spends a fifth of its time on looking for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
@@ -13,4 +16,5 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()

@@ -36,7 +36,7 @@ def check_ports(host: str, ports: dict[str, int]) -> None:
 def _bind(host: str, port: int, setting: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
@@ -46,3 +46,6 @@ def _bind(host: str, port: int, setting: str) -> socket.socket:
         else:
             message = f"Port {port} on {host} is in use. Is Agenda running already? If not, change {setting}."
         raise CannotStart(message) from None
+    # Gunicorn sets this too late for a client that connects early, whose every answer would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -196,6 +196,7 @@ def test_the_next_days_slot_is_told_of_again(engine):
         assert events(hours=hours, minutes=55) + events(hours=hours, minutes=61) == [AT_RISK, MISSED]
 
 
+@pytest.mark.exhaustive
 def test_many_slots_that_miss_are_one_trouble(engine):
     daily(engine, trigger={"every": "10m"}, alerts=rule("5m"), overlap="allow")
     took("closing", 120)

@@ -63,6 +63,7 @@ def test_a_later_company_is_covered_and_its_message_names_the_earlier_ones(engin
     assert "also has this trouble in: acme, globex, initech." in Scheduler().shared_deliveries()[0].body
 
 
+@pytest.mark.exhaustive
 def test_a_job_that_fails_company_by_company_does_not_flood(engine):
     share(ONCALL, "boss@example.com")
     slugs = [f"company-{number}" for number in range(8)]

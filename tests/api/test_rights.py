@@ -245,6 +245,7 @@ def test_each_rank_may_do_its_own_part_and_no_more(calls, caller, rank):
 
 
 @pytest.mark.parametrize("rank", ["viewer", "server"])
+@pytest.mark.exhaustive
 def test_another_companys_token_is_shown_nothing_and_changes_nothing(calls, caller, rank):
     call, before = as_rank(caller, rank, of="other"), everything()
 
@@ -292,6 +293,7 @@ def test_a_job_file_cannot_name_another_company(calls, caller):
     assert Scheduler().job("private-job").description == "private-text"
 
 
+@pytest.mark.exhaustive
 def test_no_route_answers_without_a_token_not_even_to_a_signed_in_superuser(calls, caller, client):
     client.force_login(User.objects.create(username="root", is_superuser=True, is_staff=True))
     call = caller(token="agenda_unknown")
@@ -308,6 +310,7 @@ def test_the_calls_above_cover_every_route():
     assert {(method, route(path)) for _, method, path, _ in CALLS} == offered
 
 
+@pytest.mark.exhaustive
 def test_the_routes_cover_the_facade(calls, caller, monkeypatch):
     call, reached = as_rank(caller, "superuser"), set()
     public = {

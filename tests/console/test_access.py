@@ -178,6 +178,7 @@ def test_a_role_sees_its_pages_and_no_get_changes_anything(rank, signed_in, thin
 
 
 @pytest.mark.parametrize("rank", RANKS)
+@pytest.mark.exhaustive
 def test_a_role_changes_only_what_it_may(rank, signed_in, things):
     client = client_of(rank, signed_in)
     before = stored()
@@ -190,6 +191,7 @@ def test_a_role_changes_only_what_it_may(rank, signed_in, things):
             transaction.set_rollback(True)
 
 
+@pytest.mark.exhaustive
 def test_to_another_companys_admin_it_does_not_exist(signed_in, things):
     outsider = signed_in("admin", "globex", server_access=True)
     before, forms = stored(), changes(things)
@@ -201,6 +203,7 @@ def test_to_another_companys_admin_it_does_not_exist(signed_in, things):
     assert stored() == before
 
 
+@pytest.mark.exhaustive
 def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, things):
     outsider = signed_in("admin", "globex", server_access=True)
     words = (
@@ -230,6 +233,7 @@ def test_a_companys_things_cannot_be_reached_from_anothers_pages(signed_in, thin
                 transaction.set_rollback(True)
 
 
+@pytest.mark.exhaustive
 def test_no_page_tells_who_else_holds_a_shared_semaphore_or_waits_for_it(signed_in, things):
     FeatureFloor.objects.get_or_create(level=1)
     Scheduler("acme").save_semaphore("sefaz", 2, shared=True)
@@ -249,6 +253,7 @@ def test_no_page_tells_who_else_holds_a_shared_semaphore_or_waits_for_it(signed_
     assert [name for name, page in pages.items() if "globex" in page.lower() or "payroll" in page] == []
 
 
+@pytest.mark.exhaustive
 def test_every_change_needs_a_session_and_a_csrf_token(signed_in, things):
     forged = signed_in("superuser", enforce_csrf_checks=True)
     for route in ROUTES:
@@ -257,6 +262,7 @@ def test_every_change_needs_a_session_and_a_csrf_token(signed_in, things):
             assert forged.post(address(route, things)).status_code == 403
 
 
+@pytest.mark.exhaustive
 def test_accounts_and_celery_beat_are_for_superusers_whatever_the_model_permissions(signed_in):
     member, superuser = signed_in("admin"), signed_in("superuser")
     user = User.objects.get(username__startswith="admin-")

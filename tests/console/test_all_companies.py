@@ -183,6 +183,7 @@ def test_a_jobs_name_stays_text(dead):
         assert "&amp;lt;" not in page
 
 
+@pytest.mark.exhaustive
 def test_the_number_of_queries_does_not_grow_with_the_companies(dead, signed_in):
     client = signed_in("superuser")
 

@@ -124,6 +124,7 @@ def test_the_export_holds_no_formula(acme, signed_in):
     }
 
 
+@pytest.mark.exhaustive
 def test_what_users_wrote_stays_text(acme, signed_in):
     markup, client = "\"'><img src=x>", signed_in("superuser")
     acme.apply({"semaphores": {markup: 1}, "calendars": {markup: {}}})
@@ -148,6 +149,7 @@ def test_what_users_wrote_stays_text(acme, signed_in):
 
 
 @pytest.mark.parametrize("typed", ["\0", "9" * 30, "-1", "0001-01-01T00:00"])
+@pytest.mark.exhaustive
 def test_no_query_breaks_a_page(typed, signed_in):
     client, row = signed_in("superuser"), an_execution("report")
     groups = ("name job q kind state without", "before after position hours", "since until executor")
@@ -158,6 +160,7 @@ def test_no_query_breaks_a_page(typed, signed_in):
                 assert client.get(path, dict.fromkeys(keys.split(), typed)).status_code in (200, 400, 404)
 
 
+@pytest.mark.exhaustive
 def test_no_lists_queries_grow_with_its_rows(acme, signed_in):
     client = signed_in("superuser")
     for _ in range(10):  # The forecast asks for one more of each job's last few runs while any job has one.

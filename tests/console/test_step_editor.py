@@ -166,6 +166,7 @@ def test_versions_word_a_change_of_a_step_and_bring_it_back(acme, client):
     assert steps_of(acme)["books"]["env"] == STEPS[2]["env"]
 
 
+@pytest.mark.exhaustive
 def test_two_hundred_steps_are_kept_and_one_more_is_refused(acme, client):
     acme.save_job(CLOSING | {"steps": [{"name": f"s{n}", "command": "true"} for n in range(200)]})
     editor = client.get(EDITOR)

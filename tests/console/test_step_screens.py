@@ -206,6 +206,7 @@ def test_history_lists_steps_only_when_asked_for_them(engine, client, failed):
     assert client.get(f"{address}&q=closing/b").json()["names"] == ["closing/bank", "closing/books"]
 
 
+@pytest.mark.exhaustive
 def test_every_link_on_the_screens_that_show_steps_leads_somewhere(engine, client):
     engine.apply(closing(*(step(name, semaphores=["erp"]) for name in "ab")), semaphores={"erp": 1})
     run = engine.run("closing")

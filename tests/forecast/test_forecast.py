@@ -4,11 +4,14 @@ from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from django.db.models import F
 
 from executors import companies
 from executors.access import Actor, Grant
 from executors.clock import database_now
 from executors.models import Executor, FeatureFloor
+from orchestration.forecast import loading
+from orchestration.models import Execution
 from scheduler_project.cli.forecast import forecast as command
 from scheduler_project.facade import Scheduler
 from tests.support.engine import job
@@ -42,6 +45,18 @@ def soon():
 
 def warned(forecast):
     return {(warning.kind, warning.name) for warning in forecast.warnings}
+
+
+@pytest.mark.parametrize("days_ago", [0, 10])
+def test_among_many_triggers_a_job_takes_as_long_as_its_last_run(scheduler, monkeypatch, days_ago):
+    monkeypatch.setattr(loading, "_MANY_TRIGGERS", 1)
+    scheduler.apply({"jobs": [job("a", soon())]})
+    took("a", 90, 90, 450)
+    Execution.objects.update(prepared_at=F("prepared_at") - timedelta(days=days_ago))
+    found = scheduler.forecast()
+    assert sum(load.average for load in found.lanes[0].timeline) * found.bucket_seconds == pytest.approx(
+        450, 0.01
+    )
 
 
 def test_it_warns_of_a_crowded_worker_and_a_full_semaphore(scheduler):

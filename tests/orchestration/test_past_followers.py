@@ -137,6 +137,7 @@ def test_a_follower_that_runs_keeps_its_retry_and_one_that_waits_is_not_doubled(
 
 @pytest.mark.parametrize("parents", [["b", "c"], ["a", "b"], ["b", "d"]])
 @pytest.mark.parametrize("slow", ["b", "c", "report"])
+@pytest.mark.exhaustive
 def test_branches_that_join_start_their_follower_once_a_slot(engine, parents, slow):
     branches = job("b", after=["a"]), job("c", after=["a"]), job("d", after=["c"])
     engine.apply(job("a", DAILY), *branches, job("report", after=parents))

@@ -106,6 +106,7 @@ def goes_with_its_company(model, seen=()):
     )
 
 
+@pytest.mark.exhaustive
 def test_nothing_of_it_is_left_in_any_table_and_nothing_of_another_is_touched(engine, monkeypatch):
     monkeypatch.setattr(company_removal, "BATCH", 2)
     declare("tidy", every="1h", all_companies=True)(print)

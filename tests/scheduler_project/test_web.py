@@ -4,8 +4,16 @@ import socket
 
 import pytest
 
+from scheduler_project.processes.listening import WEB_SETTING, listen
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
+
+
+def test_a_client_that_connects_before_the_server_runs_gets_its_answers_without_delay():
+    with listen("127.0.0.1", 0, WEB_SETTING) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_ctrl_c_drains_every_process_and_a_second_one_stops_at_once(sqlite_site):

@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,20 +32,16 @@ class Family:
         pid = self.leader.pid
         # A number that has passed to a stranger no longer names our session.
         session = pid if self.leader.is_running() or not psutil.pid_exists(pid) else None
-        # One pass over the machine's processes: one for each member can take seconds on a busy machine.
-        children = defaultdict(list)
         for candidate in psutil.pids():
             with suppress(OSError, psutil.Error):
-                process = psutil.Process(candidate)
-                children[process.ppid()].append(process)
                 if os.getsid(candidate) == session:
-                    found.add(process)
-        waiting = list(found)
-        while waiting:
-            parent = waiting.pop()
-            fresh = set(children[parent.pid]) - found if parent.is_running() else set()
-            found |= fresh
-            waiting += fresh
+                    found.add(psutil.Process(candidate))
+        # Each search for children reads all of the machine's processes, so only the topmost members have one.
+        pids = {process.pid for process in found}
+        for process in list(found):
+            with suppress(psutil.Error):
+                if process.ppid() not in pids:
+                    found.update(process.children(recursive=True))
         self._seen = found
         return sorted(filter(is_alive, found), key=lambda process: (process != self.leader, process.pid))
 
@@ -60,30 +55,35 @@ class Family:
             signalled.update(fresh)
 
     def thaw(self):
-        """Those that were frozen are known, so they go on at once, and not after a search."""
-        for process in self._seen:
-            with suppress(psutil.NoSuchProcess):
-                process.resume()
+        self._signal_those_seen(signal.SIGCONT)
 
     def kill(self):
         # Stopped first, so that none can react to another's death, as none could in a power cut.
         self.signal(signal.SIGSTOP)
-        self.signal(signal.SIGKILL)
-        self._wait_for_the_end(30)
+        self._signal_those_seen(signal.SIGKILL)
+        _wait_for_the_end(self._seen, 30)
 
     def end(self, farewell=None):
         """Kill, after a signal that lets a server return what outlives it, such as shared memory."""
         if farewell:
-            self.signal(signal.SIGCONT)
+            self.members()
+            self.thaw()
             with suppress(psutil.NoSuchProcess):
                 self.leader.send_signal(farewell)
-            self._wait_for_the_end(5)
+            _wait_for_the_end(self._seen, 5)
         self.kill()
 
-    def _wait_for_the_end(self, seconds):
-        deadline = time.monotonic() + seconds
-        while self.members() and time.monotonic() < deadline:
-            time.sleep(0.02)
+    def _signal_those_seen(self, number):
+        """With no search, which would find no more if they are frozen."""
+        for process in self._seen:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+
+def _wait_for_the_end(processes, seconds):
+    deadline = time.monotonic() + seconds
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def is_alive(process):

@@ -3,7 +3,7 @@
 `--quick` is for the tests that run within pytest's process, beside servers such as PostgreSQL. Nobody keeps a
 list of those. A test is left out if it asks for one of `SLOW_FIXTURES`, and skipped at the moment when it
 makes a `Site`, or runs another Python. A property test tries a fifth of its examples, and a test on the
-database the first of every five of its cases.
+database the first of every five of its cases. Those marked `exhaustive` are left out too.
 """
 
 import subprocess
@@ -24,7 +24,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        left_out = {*filter(_is_slow, items), *_further_cases(items)}
+        exhaustive = (item for item in items if item.get_closest_marker("exhaustive"))
+        left_out = {*filter(_is_slow, items), *exhaustive, *_further_cases(items)}
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
         _try_fewer_examples(items)

@@ -2,15 +2,16 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
 from django import template
-from django.middleware.csrf import get_token
 from django.template import RequestContext
-from django.utils.html import format_html, format_html_join
-from django.utils.safestring import SafeString
+from django.utils import timezone
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext
 
 from scheduler_project.console import display
@@ -41,7 +42,7 @@ def at(company: str, route: str, /, *arguments: object, **query: object) -> str:
 def posting(context: RequestContext) -> SafeString:
     """The hidden fields of a form that changes something."""
     return _hidden(
-        csrfmiddlewaretoken=get_token(context.request),
+        csrfmiddlewaretoken=context["csrf_token"],
         back=context.request.get_full_path(),
         submission=uuid4().hex,
     )
@@ -137,25 +138,18 @@ def without_password(target: str) -> str:
 @register.simple_tag(takes_context=True)
 def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
     # A page shows a thousand of these, so what they share is worked out once.
-    before, after = to(context, "execution", 0).rsplit("0", 1)
-    known = {code: display.style_of(code) for code in {one.status for one in results}}
-    labels = {code: str(style.label) for code, style in known.items()}
-    counts = (f"{label}: {sum(one.status == code for one in results)}" for code, label in labels.items())
-    marks = format_html_join(
-        "",
-        '<a class="mark {}" href="{}" title="{}" tabindex="-1">{}</a>',
-        (
-            (
-                known[one.status].tone,
-                f"{before}{one.id}{after}",
-                f"{labels[one.status]} · {clock(one.scheduled_at)}",
-                known[one.status].sign,
-            )
-            for one in results
-        ),
+    executions, zone = escape(to(context, "execution", 0).removesuffix("0/")), timezone.get_current_timezone()
+    times = Counter(one.status for one in results)
+    styles = {code: display.style_of(code) for code in times}
+    labels = {code: escape(style.label) for code, style in styles.items()}
+    marks = "".join(
+        f'<a class="mark {styles[one.status].tone}" href="{executions}{one.id}/" tabindex="-1" '
+        f'title="{labels[one.status]} · {clock(one.scheduled_at, zone)}">{styles[one.status].sign}</a>'
+        for one in results
     )
+    counts = (f"{styles[code].label}: {count}" for code, count in times.items())
     summary = ", ".join(sorted(counts)) or gettext("It has not run yet.")
-    return format_html('<span class="strip" role="img" aria-label="{}">{}</span>', summary, marks)
+    return format_html('<span class="strip" role="img" aria-label="{}">{}</span>', summary, mark_safe(marks))
 
 
 def _hidden(**fields: object) -> SafeString:

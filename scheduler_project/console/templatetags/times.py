@@ -1,6 +1,6 @@
 """Instants in the viewer's zone, and lengths of time, in few characters."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 from django import template
 from django.utils import dateformat, timezone
@@ -15,8 +15,9 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 gettext_noop("Sat")  # Into our catalogue, since Django's Portuguese lacks its accent.
 
 
-def clock(moment: datetime) -> str:
-    return timezone.localtime(moment).isoformat(" ", "seconds")[:19]
+def clock(moment: datetime, zone: tzinfo | None = None) -> str:
+    """Finding the viewer's `zone` takes longer than the rest."""
+    return timezone.localtime(moment, zone).isoformat(" ", "seconds")[:19]
 
 
 @register.filter

@@ -92,6 +92,7 @@ def test_both_paths_on_both_storages_give_the_same_rows(other_storage, engine):
 
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's snapshots")
+@pytest.mark.exhaustive
 def test_going_by_id_as_under_an_old_snapshot_gives_the_same_rows(engine, monkeypatch):
     def by_id(seed):
         for number, step in enumerate(play(engine, GATES, seed)):
@@ -110,6 +111,7 @@ def test_going_by_id_as_under_an_old_snapshot_gives_the_same_rows(engine, monkey
 @pytest.mark.parametrize(
     "gate", [gate for gate in GATES if gate.nothing_to_decide], ids=lambda gate: type(gate).__name__
 )
+@pytest.mark.exhaustive
 def test_the_comparison_fails_once_a_gates_sql_test_is_removed(engine, gate):
     mutated = [with_test(one, "TRUE") if one is gate else one for one in GATES]
     for seed in SEEDS:
@@ -122,6 +124,7 @@ def test_the_comparison_fails_once_a_gates_sql_test_is_removed(engine, gate):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.exhaustive
 def test_a_long_lived_claimer_passes_no_limit_and_at_rest_has_left_nothing(engine, clock, seed):
     claiming = LongLived(engine.boot, GATES, clock)
     wakes.deliver_with(claiming.wake)

@@ -190,6 +190,7 @@ def test_its_wait_moves_with_its_route_and_holds_up_no_maintenance(engine, confi
 
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's statistics")
+@pytest.mark.exhaustive
 def test_a_claim_reads_none_of_them(engine):
     plan_as_a_dispatcher()
     engine.apply(job("a", wait_for=APPROVAL, overlap="allow"), job("b", overlap="allow"))

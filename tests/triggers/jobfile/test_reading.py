@@ -227,6 +227,7 @@ def test_a_space_that_yaml_takes_for_text_is_named_first(content, line, space):
     ],
     ids=["jobs", "one list", "many lists"],
 )
+@pytest.mark.exhaustive
 def test_a_huge_file_is_refused_before_its_end_is_read(start, item, expected):
     # Its brackets are never closed, which would be the fault if it were all read.
     assert expected in refusal(start + item * (4_000_000 // len(item)))
