@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from scheduler_project.processes.importing import without_collecting
+from scheduler_project.processes.garbage_collection import without_collecting
 from scheduler_project.processes.supervision import reporting_failure
 
 

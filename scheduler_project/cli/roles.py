@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler_project.processes.importing import without_collecting
+from scheduler_project.processes.garbage_collection import without_collecting
 from scheduler_project.processes.listening import WEB_SETTING, listen
 from scheduler_project.processes.log_relay import relay_output
 from scheduler_project.processes.supervision import supervision

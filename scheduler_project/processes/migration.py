@@ -19,6 +19,7 @@ from filelock import FileLock
 from executors import encoding
 from scheduler_project.adoption import added_apps
 from scheduler_project.config import ConfigError
+from scheduler_project.processes.garbage_collection import collect_less_often
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,7 @@ class Admin(NamedTuple):
 
 def migrate_database(show_admin: Callable[[Admin], None]) -> int:
     """Returns how many migrations were applied. A new admin is shown as soon as it exists."""
+    collect_less_often()
     with _only_one_server():
         _check_encoding()
         executor = MigrationExecutor(connection)

@@ -14,7 +14,7 @@ from scheduler_project.cli.failures import failure_for
 from scheduler_project.cli.roles import show_admin
 from scheduler_project.config import Config, ConfigError
 from scheduler_project.processes import link
-from scheduler_project.processes.importing import without_collecting
+from scheduler_project.processes.garbage_collection import without_collecting
 from scheduler_project.processes.listening import HEALTH_SETTING, WEB_SETTING, check_ports
 from scheduler_project.processes.startup import start_django
 from scheduler_project.processes.supervision import reporting_failure, supervision

@@ -23,7 +23,7 @@ from scheduler_project.config import Config
 from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_web
 from scheduler_project.processes import link
-from scheduler_project.processes.importing import without_collecting
+from scheduler_project.processes.garbage_collection import collect_less_often, without_collecting
 from scheduler_project.processes.page_connections import with_pooled_connections
 from scheduler_project.processes.preparation import refusing_cleanly
 from scheduler_project.processes.supervision import supervision
@@ -48,6 +48,7 @@ def serve(listener: socket.socket, config: Config) -> None:
     application = health.wsgi(with_pooled_connections(get_wsgi_application()))
     with without_collecting():  # A full collection of all that was imported would also hold up a request.
         _ = get_resolver().url_patterns  # Imports every view once, before the fork.
+    collect_less_often()
     connections.close_all()
     server = _Server(
         application,

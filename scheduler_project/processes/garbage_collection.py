@@ -1,11 +1,8 @@
-"""Keeps the garbage collector out of a process's start."""
+"""Keeps the garbage collector out of a process's start, and of the making of many objects."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-# With Python's own 700, a migration or a long list spends a fifth of its time on looking for garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @contextmanager
@@ -16,5 +13,9 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
+
+
+def collect_less_often() -> None:
+    """With Python's own threshold, migrations and long lists spend a fifth of their time on collecting."""
+    gc.set_threshold(20_000)
