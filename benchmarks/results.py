@@ -75,7 +75,15 @@ class Results:
 
 def median(runs, figure):
     """Of an even number of runs, the worse of the middle two."""
-    return statistics.median_high(math.inf if run[figure] is None else run[figure] for run in runs)
+    return statistics.median_high(_values(runs, figure))
+
+
+def worst(runs, figure):
+    return max(_values(runs, figure))
+
+
+def _values(runs, figure):
+    return [math.inf if run[figure] is None else run[figure] for run in runs]
 
 
 def ratios(runs, base, figure):

@@ -4,8 +4,8 @@ import math
 import statistics
 
 from benchmarks.bench import LARGE_BURST
-from benchmarks.report.wording import duration, lateness, megabytes, times
-from benchmarks.results import median, ratios
+from benchmarks.report.wording import at_worst, duration, lateness, megabytes, times
+from benchmarks.results import median, ratios, worst
 from benchmarks.systems import SYSTEMS
 from benchmarks.workloads import history, idle, mix, one_offs, steps, templates, waiting
 
@@ -54,9 +54,9 @@ def flat(workload, figure, shown, factor, slack, results):
 def kill(results):
     runs = _ours(results, "kill")
     lost, doubled, in_flight = (sum(run[name] for run in runs) for name in ("lost", "doubled", "in_flight"))
-    worst = max(run["normal_after"] for run in runs)
+    longest = worst(runs, "normal_after")
     shown = f"{lost} lost, {doubled} doubled and {in_flight} in flight in {len(runs)} kills"
-    return f"{shown}; normal after {duration(worst)} at worst", not (lost or doubled) and worst <= 10
+    return f"{shown}; normal after {duration(longest)} at worst", not (lost or doubled) and longest <= 10
 
 
 def command_line(results):
@@ -66,7 +66,7 @@ def command_line(results):
 
 def at_most(case, figure, limit, results):
     runs = _ours(results, case)
-    return f"{lateness(runs, figure)} at worst", median(runs, figure) <= limit
+    return at_worst(runs, figure), worst(runs, figure) <= limit
 
 
 def applied(results):
@@ -87,7 +87,7 @@ def scheduled(results):
 
 def one_off_start(results):
     runs = _ours(results, "one-off-start")
-    return f"{lateness(runs, 'p50')}, and {lateness(runs, 'worst')} at worst", median(runs, "p50") <= 0.05
+    return f"{lateness(runs, 'p50')}, and {at_worst(runs, 'worst')}", median(runs, "p50") <= 0.05
 
 
 def resting_beside_one_offs(results):
@@ -133,10 +133,10 @@ def mix_starts(results):
 
 def mix_short_job(results):
     runs = _full_mix(results)
-    measured = f"{lateness(runs, 'short_worst')} at worst"
+    measured = at_worst(runs, "short_worst")
     if missed := sum(run["short_missed"] for run in runs):
         return f"{measured}; {missed} of its slots did not start", False
-    return measured, median(runs, "short_worst") <= 1
+    return measured, worst(runs, "short_worst") <= 1
 
 
 def mix_memory(results):

@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from benchmarks.results import median
+from benchmarks.results import median, worst
 
 
 def table(header, rows):
@@ -25,8 +25,15 @@ def lateness(runs, figure):
     """The median of the runs."""
     if not runs:
         return "not run"
-    value = median(runs, figure)
-    return duration(value) if math.isfinite(value) else f"over {runs[0]['cap']:g} s"
+    return _capped(median(runs, figure), runs)
+
+
+def at_worst(runs, figure):
+    return f"{_capped(worst(runs, figure), runs)} at worst"
+
+
+def _capped(seconds, runs):
+    return duration(seconds) if math.isfinite(seconds) else f"over {runs[0]['cap']:g} s"
 
 
 def times(ratios):

@@ -214,7 +214,9 @@ def test_what_cannot_be_deleted_is_refused_and_not_even_held(engine, acme):
     assert not acme.hold_state().on
 
 
-def test_the_command_says_what_will_go_and_needs_a_yes(acme):
+def test_the_command_says_what_will_go_and_needs_a_yes(acme, caplog, monkeypatch):
+    # Not on the root logger, whose handlers a command replaces.
+    monkeypatch.setattr(company_removal.log, "handlers", [caplog.handler])
     asked = CliRunner().invoke(main, ["companies", "delete", "acme"])
     assert asked.exit_code == 1
     assert "This removes acme (Acme) for good, with its\n  jobs: 2\n" in asked.stderr
@@ -222,6 +224,7 @@ def test_the_command_says_what_will_go_and_needs_a_yes(acme):
     done = CliRunner().invoke(main, ["companies", "delete", "acme", "--yes", "--json"])
     assert (done.exit_code, json.loads(done.stdout)["removed"]) == (0, True)
     assert "jobs: 2" in done.stderr
+    assert "company.removed" not in caplog.messages
 
 
 def test_the_screen_wants_the_slug_and_says_what_is_still_running(engine, acme, client):
