@@ -9,6 +9,11 @@ from benchmarks.stamps import percentile
 RATE, EVERY = 100, 10
 WINDOWS = 10
 
+_UNSUCCESSFUL = """
+SELECT status, reason, count(*) FROM orchestration_execution
+WHERE finished_at IS NOT NULL AND status <> 'SUCCESS' GROUP BY status, reason
+"""
+
 
 def soak(bench):
     window = max(round(bench.soak_minutes * 60 / WINDOWS), 1)
@@ -56,6 +61,8 @@ def _watch(bench, agenda, dues, seconds):
     used = meter.Usage.of(agenda) - before
     agenda.stamps.wait_for(slots, seconds.stop + bench.cap)
     lateness = [agenda.stamps.started.pop(name, math.inf) - second for name, second in slots.items()]
+    if not all(map(math.isfinite, lateness)):
+        print(f"  Some never began. What has not succeeded so far: {agenda.sql(_UNSUCCESSFUL)}", flush=True)
     return {
         "seconds": len(seconds),
         "p50": percentile(lateness, 0.5),

@@ -29,6 +29,8 @@ class Runner:
     process: psutil.Process | None = None
     made_at: float = field(default_factory=time.monotonic)
     heard_at: float = field(default_factory=time.monotonic)
+    # When a run was last claimed for it. Another process may have taken that run, from an offer.
+    needed_at: float = 0
     # It takes no further run, and is killed if it has not exited by then.
     kill_at: float = math.inf
     # Its channel has closed.

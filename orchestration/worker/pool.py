@@ -47,6 +47,8 @@ class Pool:
         self.runners: set[Runner] = set()
         # The process that was used last is taken first, so that the others can idle out.
         self._idle: list[Runner] = []
+        # So many of them are counted on by a claim that is under way. Its runs would be lost without them.
+        self.reserved = 0
         self._starting: set[Runner] = set()
         self._start_at = 0.0
         # Since when processes have been asked for, and none has become ready.
@@ -97,6 +99,12 @@ class Pool:
             tickets = Tickets.create()
             channel = self._fork_server.fork(index, tickets)
             self._starting.add(self._add(Runner(channel, index, tickets=tickets)))
+
+    def end_reservation(self, runs: int) -> None:
+        """The claim has brought so many runs for processes."""
+        self.reserved, now = 0, time.monotonic()
+        for runner in self._idle[-runs:] if runs else ():
+            runner.needed_at = now
 
     def take(self) -> Runner:
         """An idle process. If the last has died since it was counted, a runner that is lost already."""
@@ -178,8 +186,11 @@ class Pool:
                 self._start_event_loop()
             # One that cannot grow is sent no work, so no run would have it try again.
             self.grow(max(WARM - self._size(), int(self._asked_at < math.inf)))
-        while self._idle and self._size() > WARM and now - self._idle[0].heard_at > IDLE_TIMEOUT:
-            self.retire(self._idle[0])
+        while self.idle > self.reserved and self._size() > WARM:
+            oldest = self._idle[0]
+            if now - max(oldest.heard_at, oldest.needed_at) <= IDLE_TIMEOUT:
+                break
+            self.retire(oldest)
         return gone
 
     def replace_fork_server_if_dead(self) -> None:

@@ -62,14 +62,15 @@ class Runners:
     def room(self, freed: Sequence[Run] = ()) -> Room:
         """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too.
 
-        `freed` are runs whose results the caller's transaction has stored.
+        `freed` are runs whose results the caller's transaction has stored. The idle processes that are
+        counted here stay until the next `start`.
         """
         with self.lock:
             taken = len(self.active) - self._checks + self._others - len(freed)
             in_pool = self._in_pool + self._others_in_pool - sum(run.needs_a_process for run in freed)
             total = max(self._limits.concurrency - taken, 0)
             for_python = max(min(self._limits.processes - in_pool, total), 0)
-            pool = min(self.pool.idle, for_python)
+            pool = self.pool.reserved = min(self.pool.idle, for_python)
             loop = min(MOST_BEGINNING - len(self._beginning), total) if self.pool.event_loop.is_usable else 0
             return Room(total, pool, loop, min(self.pool.possible_growth(), for_python - pool))
 
@@ -87,7 +88,9 @@ class Runners:
             for start in starts:
                 if not start.run.needs_a_process:
                     self._start_in_event_loop(start)
-            offered, others = offers.make(self.pool, [one for one in starts if one.run.needs_a_process])
+            for_the_pool = [one for one in starts if one.run.needs_a_process]
+            self.pool.end_reservation(len(for_the_pool))
+            offered, others = offers.make(self.pool, for_the_pool)
             self._start_in_pool(others)
             try:
                 if offered:

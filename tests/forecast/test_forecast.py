@@ -50,6 +50,7 @@ def warned(forecast):
 @pytest.mark.parametrize("days_ago", [0, 10])
 def test_among_many_triggers_a_job_takes_as_long_as_its_last_run(scheduler, monkeypatch, days_ago):
     monkeypatch.setattr(loading, "_MANY_TRIGGERS", 1)
+    monkeypatch.setattr(loading.durations, "before_the_failures", lambda jobs: {})  # It would find that too.
     scheduler.apply({"jobs": [job("a", soon())]})
     took("a", 90, 90, 450)
     Execution.objects.update(prepared_at=F("prepared_at") - timedelta(days=days_ago))

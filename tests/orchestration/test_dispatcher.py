@@ -60,6 +60,7 @@ class Rig:
             possible_growth=lambda: 8,
             grow=self.wanted.append,
             send=lambda runner, message: self.sent.append(message),
+            end_reservation=lambda runs: None,
             give_back=lambda runner: None,
         )
         self.lease = Lease.create(margin=1)

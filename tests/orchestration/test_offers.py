@@ -18,10 +18,9 @@ from executors.limits import Limits
 from orchestration.running.launching import Inheritance
 from orchestration.running.run import RUN_COLUMNS, Run
 from orchestration.states import Reason
-from orchestration.worker import messages, offers
+from orchestration.worker import messages, offers, pool
 from orchestration.worker.fork_server import PoolSetup
 from orchestration.worker.lease import Lease
-from orchestration.worker.pool import Pool
 from orchestration.worker.runners import Runners
 from tests.support.waiting import wait_until
 from triggers import handlers
@@ -50,7 +49,7 @@ class Rig:
         lease.renew(math.inf)
         settings = messages.RunnerSettings(uuid.uuid4(), "server", 100, 1000, 1, (), ())
         setup = PoolSetup(Celery(set_as_current=False, fixups=[]), "server", lease, settings, ())
-        self.pool = Pool(setup, Inheritance(folder, {}, 1024), PROCESSES, 0)
+        self.pool = pool.Pool(setup, Inheritance(folder, {}, 1024), PROCESSES, 0)
         self.runners = Runners(self.pool, Limits(100, PROCESSES), lease, {})
         self._closed = False
         self._receiver = threading.Thread(target=self._receive)
@@ -70,6 +69,9 @@ class Rig:
 
     def start(self, *actions):
         self.fill()
+        return self.start_in_the_pool_as_it_is(*actions)
+
+    def start_in_the_pool_as_it_is(self, *actions):
         runs = [self._run(does) for does in actions]
         self.runners.start(runs, math.inf, meanwhile=lambda: None)
         by_id = {active.run.id: active for active in self.runners.active.values()}
@@ -84,6 +86,16 @@ class Rig:
             scheduled_text="2027-03-01 12:00",
             own_params_json=params,
         )
+
+    def idle_for_too_long(self):
+        with self.runners.lock:
+            for runner in self.pool.runners:
+                runner.heard_at -= 2 * pool.IDLE_TIMEOUT
+
+    def idle_after_maintenance(self):
+        with self.runners.lock:
+            self.pool.maintain()
+            return self.pool.idle
 
     def starts(self):
         return sorted(map(int, (self.folder / "starts").read_text().split()))
@@ -127,6 +139,24 @@ def test_quick_runs_share_a_process_and_each_keeps_its_own_output(rig, patient):
     await_successes(runs)
     assert len({active.runner for active in runs}) == 1
     assert len(set(rig.pool._idle)) == rig.pool.idle == PROCESSES
+
+
+def test_no_process_idles_out_between_the_claim_that_counts_it_and_the_start(rig):
+    rig.fill()
+    room = rig.runners.room()
+    rig.idle_for_too_long()
+    rig.idle_after_maintenance()
+    await_successes(rig.start_in_the_pool_as_it_is(*["nothing"] * room.pool))
+
+
+def test_processes_idle_out_only_if_no_run_was_claimed_for_them(rig, patient):
+    rig.fill()
+    with rig.runners.lock:
+        rig.runners.room()
+        rig.idle_for_too_long()
+        runs = rig.start_in_the_pool_as_it_is(*["nothing"] * 6)
+    await_successes(runs)
+    assert rig.idle_after_maintenance() == 6
 
 
 def test_a_run_that_waits_holds_up_none_of_the_others(rig):

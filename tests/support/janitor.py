@@ -61,6 +61,8 @@ class Family:
         # Stopped first, so that none can react to another's death, as none could in a power cut.
         self.signal(signal.SIGSTOP)
         self._signal_those_seen(signal.SIGKILL)
+        # The kernel wakes a frozen group whose parent has died, and one of those may have forked in time.
+        self.signal(signal.SIGKILL)
         _wait_for_the_end(self._seen, 30)
 
     def end(self, farewell=None):
@@ -74,7 +76,7 @@ class Family:
         self.kill()
 
     def _signal_those_seen(self, number):
-        """With no search, which would find no more if they are frozen."""
+        """At once, and not after a search."""
         for process in self._seen:
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)

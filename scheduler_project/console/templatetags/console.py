@@ -141,7 +141,7 @@ def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
     executions, zone = escape(to(context, "execution", 0).removesuffix("0/")), timezone.get_current_timezone()
     times = Counter(one.status for one in results)
     styles = {code: display.style_of(code) for code in times}
-    labels = {code: escape(style.label) for code, style in styles.items()}
+    labels = {code: escape(str(style.label)) for code, style in styles.items()}
     marks = "".join(
         f'<a class="mark {styles[one.status].tone}" href="{executions}{one.id}/" tabindex="-1" '
         f'title="{labels[one.status]} · {clock(one.scheduled_at, zone)}">{styles[one.status].sign}</a>'
