@@ -48,8 +48,6 @@ def bad_endings(flagged: Iterable[Execution], now: datetime) -> list[Trouble]:
 def running_long(now: datetime) -> Iterator[Trouble]:
     """Each job's oldest run that has passed a limit, unless that has been noted."""
     limited = AlertRule.objects.filter(definition__has_key="running_longer_than")
-    if not limited.exists():  # Much quicker to build than the search below, which an idle server repeats.
-        return
     rows = list(
         live_rows.with_status(Status.RUNNING)
         .filter(started_at__lt=now - timedelta(seconds=1), parent=None)

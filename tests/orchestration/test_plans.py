@@ -131,8 +131,12 @@ def add_rows(engine, jobs, *, ended):
 
 
 def drop_dead_rows():
-    """Those of earlier tests would be counted as read. No job, trigger or execution is left."""
+    """Those of earlier tests would be counted as read. No job, trigger or execution is left.
+
+    Nor are the statistics that autovacuum may have taken of them, which would choose the plans.
+    """
     execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution, triggers_job CASCADE")
+    execute(f"DELETE FROM pg_statistic WHERE starelid IN (SELECT oid FROM pg_class WHERE {OURS})")
 
 
 def rows_read():
