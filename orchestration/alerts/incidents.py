@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
 from executors.models import Company, Executor
@@ -75,10 +75,6 @@ def record(troubles: Sequence[Trouble], now: datetime) -> None:
     _save(list(touched.values()))
 
 
-def due(now: datetime) -> QuerySet[Incident]:
-    return Incident.objects.filter(check_at__lte=now)
-
-
 def review(now: datetime) -> int:
     """Tell of the incidents that are new and of those that have ended. Returns how many it looked at."""
     of_job = Execution.objects.filter(job_id=OuterRef("subject_id"))
@@ -94,7 +90,8 @@ def review(now: datetime) -> int:
     made_it = Execution.objects.filter(pk=OuterRef("execution_id"), status=Status.SUCCESS)
     begun_or_due = of_job.filter(finished_at__isnull=True, due_at__lte=now).exclude(status=SCHEDULED)
     live = begun_or_due.order_by("due_at").values("prepared_at")[:1]
-    keys = list(due(now).order_by("check_at").values_list("id", flat=True)[:BATCH])
+    due = Incident.objects.filter(check_at__lte=now).order_by("check_at")
+    keys = list(due.values_list("id", flat=True)[:BATCH])
     incidents = list(
         Incident.objects.filter(pk__in=keys)
         .annotate(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from health.phrases import joined, phrase
 from orchestration.alerts.incidents import BATCH, Trouble
@@ -69,13 +69,9 @@ class _Case(NamedTuple):
         return paused and not goes_on
 
 
-def due(now: datetime) -> QuerySet[WatchedSlot]:
-    return WatchedSlot.objects.filter(check_at__lte=now)
-
-
 def review(now: datetime) -> tuple[list[Trouble], int]:
     """Looks at a batch of the slots that are due, and sets the next look. Gives the batch's size too."""
-    slots = list(due(now).order_by("check_at")[:BATCH])
+    slots = list(WatchedSlot.objects.filter(check_at__lte=now).order_by("check_at")[:BATCH])
     if not slots:
         return [], 0
     cases = _with_stand_ins(list(_cases(slots)))

@@ -68,16 +68,13 @@ def end(company: Company, job: Job | None, now: datetime) -> bool:
     return bool(in_force(now).filter(company=company, job=job).update(ends_at=now))
 
 
-def over(now: datetime) -> QuerySet[Silence]:
-    return Silence.objects.filter(ends_at__lte=now)
-
-
 def lift(now: datetime) -> int:
     """Deletes a batch of those that are over, and has what they muted looked at again.
 
     Whoever calls it holds the watchers' turn.
     """
-    keys = list(over(now).select_for_update(skip_locked=True).values_list("id", flat=True)[:_BATCH])
+    over = Silence.objects.filter(ends_at__lte=now)
+    keys = list(over.select_for_update(skip_locked=True).values_list("id", flat=True)[:_BATCH])
     if not keys:
         return 0
     lifted = Silence.objects.filter(pk__in=keys)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, Subquery
 
 from executors.models import Company, Executor
 from health.phrases import phrase
@@ -29,14 +29,11 @@ _WHILE_PAUSED = timedelta(minutes=1)
 _LONGEST_BETWEEN_CHECKS = timedelta(hours=1)
 
 
-def flagged() -> QuerySet[Execution]:
-    """The order keeps it on its own index, whatever the statistics say."""
-    return Execution.objects.filter(FOR_ALERTING).order_by("id")
-
-
 def take_flagged() -> list[Execution]:
     """One batch of what the engine has flagged. The flags are cleared."""
-    rows = list(flagged().select_for_update(skip_locked=True)[:BATCH])
+    # The order keeps it on its own index, whatever the statistics say.
+    flagged = Execution.objects.filter(FOR_ALERTING).order_by("id")
+    rows = list(flagged.select_for_update(skip_locked=True)[:BATCH])
     Execution.objects.filter(pk__in=[row.pk for row in rows]).update(unreported=False)
     return rows
 
@@ -78,14 +75,10 @@ def running_long(now: datetime) -> Iterator[Trouble]:
                 yield Trouble(*key, row.job_name, began + limit, row.prepared_at, detail, row.pk)
 
 
-def awaiting_success(now: datetime) -> QuerySet[AlertRule]:
-    return AlertRule.objects.filter(check_at__lte=now)
-
-
 def without_success(now: datetime) -> tuple[list[Trouble], int]:
     """Looks at a batch of the rules that are due, and sets the next look. A paused job owes nothing."""
-    batch = awaiting_success(now).order_by("check_at").select_for_update(skip_locked=True, of=["self"])
-    rules = list(batch.select_related("job")[:BATCH])
+    due = AlertRule.objects.filter(check_at__lte=now).order_by("check_at")
+    rules = list(due.select_for_update(skip_locked=True, of=["self"]).select_related("job")[:BATCH])
     open_ = Incident.objects.filter(
         company_id__in={rule.company_id for rule in rules},
         subject_id__in={rule.job_id for rule in rules},

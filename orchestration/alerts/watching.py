@@ -10,9 +10,17 @@ from django.db import connection
 
 from executors.clock import database_now
 from executors.locking import locking
-from orchestration.alerts import grouping, incidents, late_slots, notices, open_slots, silences, troubles
+from orchestration.alerts import (
+    grouping,
+    incidents,
+    late_slots,
+    notices,
+    open_slots,
+    pending,
+    silences,
+    troubles,
+)
 from orchestration.alerts.incidents import BATCH, Trouble
-from orchestration.models import UngroupedAlert
 
 _FULL_CHECK_EVERY = 3.0
 _IDLE_TIMEOUT = 10
@@ -50,31 +58,28 @@ class Watcher:
 def watch(now: datetime, *, full_check: bool = True, judge_executors: bool = True) -> int:
     """One batch of each kind of work, and the size of the largest. With none, it only reads."""
 
-    def ongoing() -> list[Trouble]:
-        offline = troubles.executors_offline(now) if judge_executors else ()
-        return list(chain(troubles.running_long(now), offline))
+    found = pending.look(now, full_check=full_check)
 
-    flagged = bool(troubles.flagged().values_list("id")[:1])
-    awaited = full_check and troubles.awaiting_success(now).exists()
-    seen = full_check and bool(ongoing())
+    def ongoing() -> list[Trouble]:
+        offline = troubles.executors_offline(now) if judge_executors and found.offline_executors else ()
+        return list(chain(troubles.running_long(now) if found.running else (), offline))
+
+    seen = bool(ongoing())
     slots = open_slots.unnoted(now) if full_check else []
-    watched = full_check and late_slots.due(now).exists()
-    lifts = full_check and silences.over(now).exists()
-    groups = full_check and UngroupedAlert.objects.exists()
-    if not any((flagged, awaited, seen, slots, watched, lifts, groups)) and not incidents.due(now).exists():
+    if not (found.has_work or seen or slots):
         return 0
     with locking(_IDLE_TIMEOUT):
         if not _take_turn():
             return 0
-        rows = troubles.take_flagged() if flagged else []
+        rows = troubles.take_flagged() if found.flagged else []
         endings = troubles.bad_endings(rows, now)
         slots += open_slots.of_flagged(rows, now)
         open_slots.note(slots)
-        late, judged = late_slots.review(now) if slots or watched else ([], 0)
-        quiet, checked = troubles.without_success(now) if awaited else ([], 0)
+        late, judged = late_slots.review(now) if slots or found.watched_slots else ([], 0)
+        quiet, checked = troubles.without_success(now) if found.awaited_successes else ([], 0)
         # Read again: another Beat may have noted them before this one had the turn.
         incidents.record([*endings, *quiet, *late, *(ongoing() if seen else ())], now)
-        if groups:
+        if found.ungrouped:
             grouping.hasten_recoveries(now)
         reviewed = incidents.review(now)
         notices.announce(rows, now)

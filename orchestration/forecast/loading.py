@@ -80,7 +80,7 @@ def load(roster: Roster, until: datetime) -> Plan:
         return executor.id if executor else None
 
     @cache
-    def timetable_of(stored: tuple[Any, ...]) -> Timetable:
+    def timetable_from(stored: tuple[Any, ...]) -> Timetable:
         fields = dict(zip(Schedule._fields, stored, strict=True))
         fields |= {name: fields[name] and instant(fields[name]) for name in _INSTANTS}
         return timetable_for(Schedule(**fields | {"calendar": definitions.get(fields["calendar"])}))
@@ -116,7 +116,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     width = len(columns)
     for row in rows:
         with suppress(ValueError):  # A broken row.
-            works.append(work(row[:width], row[width], timetable_of(row[width + 1 :])))
+            works.append(work(row[:width], row[width], timetable_from(row[width + 1 :])))
     earlier = durations.before_the_failures(untimed)
     works = [one._replace(duration=earlier[one.job]) if one.job in earlier else one for one in works]
     untimed -= earlier.keys()

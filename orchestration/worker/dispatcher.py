@@ -91,7 +91,7 @@ class Dispatcher:
                 freed = [result.run for result in stored]
                 for run in freed:
                     self._claimer.released(run)
-                runs = self._claimer.claim_freed_places(self._runners.room(freed)) if freed else []
+                runs = self._claimer.claim_freed_places(self._runners.reserve_room(freed)) if freed else []
         except Exception:  # The recorder then stores each result by itself.
             self._reconciler.look_soon()  # It may have been committed after all.
             raise
@@ -121,7 +121,7 @@ class Dispatcher:
             self._claimer.backlog.woken()
         self._claimer.backlog.note_the_time()
         try:
-            runs = self._claimer.claim(self._runners.room())
+            runs = self._claimer.claim(self._runners.reserve_room())
         except Exception:
             self._reconciler.look_soon()  # The claim may have been committed after all.
             raise

@@ -59,7 +59,7 @@ class Runners:
 
     # For the dispatcher
 
-    def room(self, freed: Sequence[Run] = ()) -> Room:
+    def reserve_room(self, freed: Sequence[Run] = ()) -> Room:
         """A run keeps its place until its result is stored, so the limits hold for the RUNNING rows too.
 
         `freed` are runs whose results the caller's transaction has stored. The idle processes that are

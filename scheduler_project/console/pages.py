@@ -35,6 +35,11 @@ def address(scope: ConsoleScope | str, route: str, /, *arguments: object, **quer
     return f"{path}?{given}" if given else path
 
 
+def executions_prefix(scope: ConsoleScope | str) -> str:
+    """An execution's address, up to its id. `address` is too slow for a page that links to a thousand."""
+    return address(scope, "execution", 0).removesuffix("0/")
+
+
 def page(request: HttpRequest, template: str, title: str, /, **context: Any) -> TemplateResponse:
     return TemplateResponse(request, f"console/{template}.html", {"title": title, **context})
 

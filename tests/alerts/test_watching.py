@@ -10,6 +10,7 @@ from executors.models import Executor
 from orchestration.alerts import incidents
 from orchestration.alerts.watching import Watcher, watch
 from orchestration.models import Delivery, Execution, Incident
+from orchestration.runtime import sql
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project.facade import Scheduler
 from tests.support.engine import FAILURE, SUCCESS, Engine, job
@@ -195,7 +196,9 @@ def test_a_watcher_that_has_only_just_reached_the_database_condemns_no_executor(
     assert Delivery.objects.exists()
 
 
-def test_an_idle_look_is_a_few_reads_however_many_companies(engine, configure, django_assert_num_queries):
+def test_an_idle_look_is_two_reads_however_many_companies(
+    engine, configure, monkeypatch, django_assert_num_queries
+):
     configure(multi_tenant_enabled=True)
     for number in range(5):
         companies.ensure(f"c{number}")
@@ -203,9 +206,11 @@ def test_an_idle_look_is_a_few_reads_however_many_companies(engine, configure, d
             [{"to": OPS, "events": "executor_offline", "running_longer_than": 5}]
         )
     now = database_now()
-    with django_assert_num_queries(2):
+    # So that the engine's own statements go through Django's cursor, and are counted.
+    monkeypatch.setattr(sql, "POSTGRES", False)
+    with django_assert_num_queries(1):
         watch(now, full_check=False)
-    with django_assert_num_queries(9):
+    with django_assert_num_queries(2):
         watch(now)
 
 

@@ -143,7 +143,7 @@ def test_quick_runs_share_a_process_and_each_keeps_its_own_output(rig, patient):
 
 def test_no_process_idles_out_between_the_claim_that_counts_it_and_the_start(rig):
     rig.fill()
-    room = rig.runners.room()
+    room = rig.runners.reserve_room()
     rig.idle_for_too_long()
     rig.idle_after_maintenance()
     await_successes(rig.start_in_the_pool_as_it_is(*["nothing"] * room.pool))
@@ -152,7 +152,7 @@ def test_no_process_idles_out_between_the_claim_that_counts_it_and_the_start(rig
 def test_processes_idle_out_only_if_no_run_was_claimed_for_them(rig, patient):
     rig.fill()
     with rig.runners.lock:
-        rig.runners.room()
+        rig.runners.reserve_room()
         rig.idle_for_too_long()
         runs = rig.start_in_the_pool_as_it_is(*["nothing"] * 6)
     await_successes(runs)

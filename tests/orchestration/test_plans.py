@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from executors.clock import database_now
-from orchestration.alerts import troubles
+from orchestration.alerts import pending, troubles
 from orchestration.claiming import semaphore_queue
 from orchestration.claiming.claimer import Claimer
 from orchestration.housekeeping import activity, expiry
@@ -40,7 +40,8 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
     before = rows_read()
     assert not any(activity.look()[1:])
     expiry.excuse_waits(database_now())
-    assert not troubles.flagged().first()
+    assert not pending.look(database_now(), full_check=True).has_work
+    assert not troubles.take_flagged()
     read = rows_read() - before
     assert read.total() < 60, str(read)
 

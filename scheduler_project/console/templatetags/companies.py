@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
 from scheduler_project.console import display
-from scheduler_project.console.pages import address
+from scheduler_project.console.pages import address, executions_prefix
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.all_companies.grid import LATE, Cell, Grid
 from scheduler_project.facade.cluster import ExecutorView
@@ -79,7 +79,7 @@ def grid_rows(grid: Grid) -> Iterator[tuple[object, SafeString]]:
 
     for company in grid.companies:
         job_page = escape(address(company.slug, "job"))
-        executions = escape(address(company.slug, "execution", 0).removesuffix("0/"))
+        executions = escape(executions_prefix(company.slug))
         cells = (
             drawn(company.cells[name], safe_name, f"{job_page}?{query}", executions)
             if name in company.cells

@@ -16,7 +16,7 @@ from django.utils.translation import gettext
 
 from scheduler_project.console import display
 from scheduler_project.console.forms.imports import ImportForm
-from scheduler_project.console.pages import address
+from scheduler_project.console.pages import address, executions_prefix
 from scheduler_project.console.refusals import translated
 from scheduler_project.console.templatetags.times import clock
 from scheduler_project.facade.activity import Result
@@ -138,7 +138,7 @@ def without_password(target: str) -> str:
 @register.simple_tag(takes_context=True)
 def strip(context: RequestContext, results: Sequence[Result]) -> SafeString:
     # A page shows a thousand of these, so what they share is worked out once.
-    executions, zone = escape(to(context, "execution", 0).removesuffix("0/")), timezone.get_current_timezone()
+    executions, zone = escape(executions_prefix(context["scheduler"])), timezone.get_current_timezone()
     times = Counter(one.status for one in results)
     styles = {code: display.style_of(code) for code in times}
     labels = {code: escape(str(style.label)) for code, style in styles.items()}
