@@ -5,16 +5,14 @@ import pwd
 import resource
 import shlex
 import shutil
-import stat
 import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile, gettempdir, mkdtemp
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from executors.errors import Refused, phrase
-from orchestration.running import process_tree
+from orchestration.running import process_tree, temporary_files
 from orchestration.running.scope import RunScope
 
 # These describe the worker's own login, and would mislead a command that runs as someone else.
@@ -45,10 +43,10 @@ def launch(
     own = {"SHELL": "/bin/sh", **own}
     environment = {**_environment_of(account, inherited.environment), **own, **_about(scope)}
     if scope.run.parent_id:
-        scope.result_file = _private_folder(other, cleanup) / "result.json"
+        scope.result_file = temporary_files.private_folder(scope.mark, other, cleanup) / "result.json"
         environment["JOB_RESULT"] = str(scope.result_file)
     folder = _folder(options.get("cwd", ""), environment)
-    command = _command(scope.run.target, own["SHELL"], other, cleanup)
+    command = _command(scope, own["SHELL"], other, cleanup)
 
     # A shell does first what Popen cannot do without a slow fork, or would do before it changes user.
     first = []
@@ -63,7 +61,7 @@ def launch(
     with ExitStack() as started:
         return subprocess.Popen(
             [*prefix, *command],
-            stdin=_filled(TemporaryFile(), options["stdin"], other, started)
+            stdin=temporary_files.standard_input(options["stdin"], other, started)
             if options.get("stdin")
             else subprocess.DEVNULL,
             stdout=output_pipe,
@@ -102,19 +100,10 @@ def _environment_of(account: pwd.struct_passwd | None, inherited: Mapping[str, s
         inherited = {
             name: value
             for name, value in inherited.items()
-            if not name.startswith(_OF_A_LOGIN) and (name not in _TEMPORARY_FOLDERS or _is_open_to_all(value))
+            if not name.startswith(_OF_A_LOGIN)
+            and (name not in _TEMPORARY_FOLDERS or temporary_files.is_open_to_all(value))
         }
     return {**inherited, "HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
-
-
-def _is_open_to_all(folder: str) -> bool:
-    """Whether every user can reach the folder and write in it."""
-    try:
-        path = Path(folder).resolve()
-        reachable = all(one.stat().st_mode & stat.S_IXOTH for one in (path, *path.parents))
-        return reachable and bool(path.stat().st_mode & stat.S_IWOTH)
-    except OSError:
-        return False
 
 
 def _about(scope: RunScope) -> Mapping[str, str]:
@@ -150,7 +139,8 @@ def _change_folder(written: str, folder: str, workers_folder: Path) -> str:
     return f"cd -P -- {shlex.quote(str(workers_folder / folder))} {otherwise}"
 
 
-def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: ExitStack) -> list[str]:
+def _command(scope: RunScope, shell: str, owner: temporary_files.Owner, cleanup: ExitStack) -> list[str]:
+    text = scope.run.target
     if not text.lstrip().startswith("#!"):
         return [shell, "-c", text]
     # The line is read as Linux reads it. The file is not executed itself, since /tmp may forbid that.
@@ -158,28 +148,4 @@ def _command(text: str, shell: str, owner: pwd.struct_passwd | None, cleanup: Ex
     interpreter = text[2:].partition("\n")[0].strip().split(maxsplit=1)
     if not interpreter:
         raise Refused(phrase("its #! line names no interpreter."))
-    folder = _temporary_folder_for(owner)
-    script = _filled(NamedTemporaryFile(prefix="agenda-script-", dir=folder), text, owner, cleanup)  # noqa: SIM115
-    return [*interpreter, script.name]
-
-
-def _temporary_folder_for(owner: pwd.struct_passwd | None) -> str | None:
-    return "/tmp" if owner and not _is_open_to_all(gettempdir()) else None
-
-
-def _private_folder(owner: pwd.struct_passwd | None, cleanup: ExitStack) -> Path:
-    folder = mkdtemp(prefix="agenda-step-", dir=_temporary_folder_for(owner))
-    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-    if owner:
-        os.chown(folder, owner.pw_uid, owner.pw_gid)
-    return Path(folder)
-
-
-def _filled(file: IO[bytes], text: str, owner: pwd.struct_passwd | None, cleanup: ExitStack) -> IO[bytes]:
-    """Standard input is a file too, since a pipe would block on a command that does not read."""
-    cleanup.enter_context(file)
-    file.write(text.encode())
-    file.seek(0)
-    if owner:
-        os.fchown(file.fileno(), owner.pw_uid, owner.pw_gid)
-    return file
+    return [*interpreter, temporary_files.script(text, scope.mark, owner, cleanup)]

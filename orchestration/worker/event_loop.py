@@ -18,7 +18,7 @@ from typing import Any
 
 from executors.errors import Refused
 from health.redaction import keep_secret, redact
-from orchestration.running import process_tree, results
+from orchestration.running import process_tree, results, temporary_files
 from orchestration.running.command import Commands
 from orchestration.running.launching import Inheritance
 from orchestration.running.output import Output
@@ -212,6 +212,7 @@ async def _main(channel: Channel, lease: Lease) -> None:
     for secret in settings.redacted:
         keep_secret(secret)
     allow_open_files(settings.concurrency)
+    temporary_files.remove_all(settings.boot_id)  # This process may replace one that was killed.
     usual_trust()  # Reading the certificates would hold up the first request.
     await EventLoop(channel, lease, settings, inherited).serve()
     os._exit(0)  # Without waiting for a thread that is stuck.

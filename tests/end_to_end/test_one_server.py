@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -12,6 +13,16 @@ from tests.support.janitor import is_alive
 from tests.support.receivers import Webhook
 from tests.support.waiting import wait_until
 from tests.support.worker import helper_of
+
+
+def temporary_files_of_a_step(server):
+    """Begins a step that goes on running. Gives its script, and the folder for its result."""
+    named = server.site.folder / f"named-{uuid4().hex}"
+    script = f'#!/bin/sh\necho "$0" "${{JOB_RESULT%/*}}" > {named}\nexec sleep 600'
+    server.begin(steps=[{"name": "a", "command": script}])
+    paths = list(map(Path, wait_until(lambda: named.exists() and named.read_text().split())))
+    assert [path.exists() for path in paths] == [True, True]
+    return paths
 
 
 def test_a_one_off_of_a_bare_handler_is_moved_and_runs_at_its_time(server):
@@ -366,10 +377,12 @@ class TestRunnersThatDie:
         key = server.begin(command=TestStopping.STUBBORN)
         bare = server.begin(command="echo pids $$; exec env -i sleep 600")
         processes = [*server.processes_of(key), *server.processes_of(bare)]
+        files = temporary_files_of_a_step(server)
         helper_of(server.worker, "event loop").kill()
         assert [server.when(one).reason_code for one in (key, bare)] == ["process_died"] * 2
         assert [process for process in processes if is_alive(process)] == []
         assert server.outcome(command="true").status == "SUCCESS"
+        assert not any(path.exists() for path in files)
 
     def test_a_pool_whose_fork_server_died_comes_back_and_costs_no_command(self, server):
         flag = server.site.folder / "fork-server-is-back"
@@ -411,6 +424,7 @@ def test_no_command_outlives_a_killed_worker_and_a_one_off_does_not_run_again(se
     python = server.begin(python="tidy")
     processes += [*server.processes_of(bare), *server.processes_of(python)]
     wait_until(lambda: server.any_alive(bare) and server.outcome(command="sleep 0.3").status == "SUCCESS")
+    files = temporary_files_of_a_step(server)
 
     # The event loop too, so that it cannot tidy up by itself.
     for process in (helper_of(server.worker, "event loop"), server.worker):
@@ -424,6 +438,7 @@ def test_no_command_outlives_a_killed_worker_and_a_one_off_does_not_run_again(se
     run = server.when(key)
     assert (run.status, run.reason_code) == ("UNABLE_TO_DETERMINE", "executor_restarted")
     assert [process for process in processes if is_alive(process)] == []
+    wait_until(lambda: not any(path.exists() for path in files))
 
     after = server.define(command="true", triggers=[{"every": "1s"}])
     wait_until(lambda: server.history(after, status="SUCCESS"))
