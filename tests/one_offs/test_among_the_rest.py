@@ -11,12 +11,12 @@ from orchestration.claiming.claimer import Claimer
 from orchestration.housekeeping import activity, expiry, retention
 from orchestration.models import Execution
 from orchestration.runtime import live_rows
-from orchestration.scheduling import edits
+from orchestration.scheduling import due_one_offs, edits
 from orchestration.scheduling.firing import Firer
 from scheduler_project import Scheduler
 from scheduler_project.console.scheduler import ConsoleScheduler
 from tests.one_offs.conftest import known, make_due, tomorrow
-from tests.orchestration.test_plans import drop_dead_rows, execute, plan_as_a_dispatcher, rows_read
+from tests.orchestration.test_plans import add_rows, drop_dead_rows, execute, plan_as_a_dispatcher, rows_read
 from tests.support.engine import FAILURE, claim_for, job
 from tests.support.waiting import wait_until
 from triggers.models import Job
@@ -183,10 +183,13 @@ def test_one_that_becomes_due_is_found_while_the_claim_goes_by_id(engine, monkey
 
 
 @on_postgres
-@pytest.mark.parametrize("statistics", ["stale", "fresh"])
+@pytest.mark.parametrize("statistics", ["none", "from before them", "fresh"])
 def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
     drop_dead_rows()
-    engine.apply(job("a"))
+    engine.apply(job("a"), job("other"))
+    if statistics == "from before them":
+        add_rows(engine, [Job.objects.get(name="other")] * 3000, ended=True)
+        execute("ANALYZE orchestration_execution")
     scheduler, screens = engine.scheduler, ConsoleScheduler()
     scheduler.run_many("a", [{"at": tomorrow(), "key": n} for n in range(3000)])
     if statistics == "fresh":
@@ -211,6 +214,21 @@ def test_thousands_to_come_are_read_by_nothing_else(engine, statistics):
         look()
         read[name] = {table: n for table, n in (rows_read() - before).items() if n > 100}
     assert not any(read.values()), str(read)
+
+
+@on_postgres
+@pytest.mark.parametrize("history", [0, 3000])
+def test_beat_reads_one_batch_of_those_that_are_due_by_statistics_from_before_them(engine, history):
+    drop_dead_rows()
+    engine.apply(job("a"))
+    add_rows(engine, [Job.objects.get()] * history, ended=True)
+    execute("ANALYZE orchestration_execution")
+    engine.scheduler.run_many("a", [{"key": n} for n in range(3000)])
+    plan_as_a_dispatcher()  # Beat's own settings have no effect inside the test's transaction.
+    before = rows_read()
+    assert due_one_offs.prepare_due(database_now()).total() == due_one_offs.BATCH
+    read = rows_read() - before
+    assert max(read.values()) < 2 * due_one_offs.BATCH, str(read)
 
 
 @on_postgres
