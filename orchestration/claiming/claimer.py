@@ -115,8 +115,6 @@ class Claimer:
             subject=int(subject) if subject.isdecimal() else 0,
             # After one row, it is the next company's turn.
             limit=1 if kind == Scope.SHARED else limit,
-            pool=bool(room.pool),
-            loop=bool(room.loop),
             full=sql.numbers(self.backlog.full_companies),
         )
 
@@ -165,7 +163,7 @@ class Claimer:
         line, judge = search.get("line"), Judge(self._boot, self._gates, self.backlog, room)
         try:
             with sql.planned():
-                rows = self._lock(query, **search)
+                rows = self._lock(query, pool=bool(room.pool), loop=bool(room.loop), **search)
                 if len(rows) > 1:  # Company by company as the batch had them, and the oldest first.
                     turns = {run.company_id: place for place, run in enumerate(self._to_judge.values())}
                     rows.sort(key=lambda row: (turns.get(row.company_id, 0), instant(row.due_text), row.id))

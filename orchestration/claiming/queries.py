@@ -28,13 +28,15 @@ EXISTS (SELECT 1 FROM executors_executor x
           AND NOT x.draining AND NOT x.maintenance)
 """
 
-# The executor's due rows in one line, of the kinds that have room. The line '' has those that no gate holds.
+_ITS_KIND_HAS_ROOM = f"""
+((%(pool)s AND %(loop)s)
+ OR %(pool)s = COALESCE((SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = w.job_id), FALSE))
+"""
+# The executor's due rows in one line. The line '' has those that no gate holds.
 _WAITING = f"""
 SELECT * FROM {LIVE_TO_LOCK} w
 WHERE status = 'PREPARING' AND executor_id = %(executor)s AND due_at <= {NOW} AND gate = %(line)s
-  AND NOT id {one_of("passed")}
-  AND ((%(pool)s AND %(loop)s)
-       OR %(pool)s = COALESCE((SELECT kind IN {POOL_KINDS} FROM triggers_job WHERE id = w.job_id), FALSE))
+  AND NOT id {one_of("passed")} AND {_ITS_KIND_HAS_ROOM}
 """
 _OLDEST = f"ORDER BY company_id, due_at, id LIMIT %(limit)s {either('FOR UPDATE SKIP LOCKED')}"
 
@@ -49,10 +51,12 @@ LIMIT %(limit)s
 """
 
 # `status || ''` matches no partial index. Statistics taken between bursts show those as empty, and the
-# planner would walk a whole one instead of going by the primary key.
+# planner would walk a whole one instead of going by the primary key. A job's kind may have been changed
+# since its row was chosen.
 _BY_ID = f"""
-SELECT * FROM orchestration_execution
+SELECT * FROM orchestration_execution w
 WHERE id {one_of("ids")} AND status || '' = 'PREPARING' AND executor_id + 0 = %(executor)s AND gate = ''
+  AND {_ITS_KIND_HAS_ROOM}
 {either("FOR UPDATE SKIP LOCKED")}
 """
 

@@ -1,7 +1,7 @@
 """A command's script, its input, and the folder for its result.
 
-Each goes when its command ends. Their names begin with the run's mark, so that they can still be found if the
-process that made them is killed.
+Each goes when its command ends. Those with a name have the run's mark in it, so that they can still be found
+if the process that made them is killed.
 """
 
 import os
@@ -33,11 +33,11 @@ def standard_input(text: str, owner: Owner, cleanup: ExitStack) -> IO[bytes]:
 
 
 def private_folder(mark: str, owner: Owner, cleanup: ExitStack) -> Path:
-    folder = mkdtemp(prefix=f"{_prefix(mark)}-step-", dir=_folder_for(owner))
-    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    folder = Path(mkdtemp(prefix=f"{_prefix(mark)}-step-", dir=_folder_for(owner)))
+    cleanup.callback(_remove, folder)
     if owner:
         os.chown(folder, owner.pw_uid, owner.pw_gid)
-    return Path(folder)
+    return folder
 
 
 def remove_all(boot_id: UUID) -> None:
@@ -46,9 +46,7 @@ def remove_all(boot_id: UUID) -> None:
     with suppress(OSError):  # There may be no temporary folder at all.
         for folder in {gettempdir(), _SHARED_FOLDER}:
             for path in Path(folder).glob(pattern):
-                shutil.rmtree(path, ignore_errors=True)  # It follows no link.
-                with suppress(OSError):
-                    path.unlink()
+                _remove(path)
 
 
 def is_open_to_all(folder: str) -> bool:
@@ -59,6 +57,15 @@ def is_open_to_all(folder: str) -> bool:
         return reachable and bool(path.stat().st_mode & stat.S_IWOTH)
     except OSError:
         return False
+
+
+def _remove(path: Path) -> None:
+    """A command may have made anything of it, and `rmtree` would wait for ever on a named pipe."""
+    with suppress(OSError, RecursionError):
+        if stat.S_ISDIR(path.lstat().st_mode):
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
 
 
 def _prefix(mark: str) -> str:

@@ -4,8 +4,8 @@ from orchestration.models.one_offs import IS_LIVE
 from orchestration.running.run import POOL_KINDS
 from orchestration.runtime.sql import NOW, either, one_of, table_from
 
-# As a subquery, the status is unknown to the planner. Or statistics from before there were any would lead it
-# through all of `execution_one_off_to_come`, which is not in the order of time.
+# As a subquery, the status is unknown to the planner. Or statistics from before the first one-off would lead
+# it through all of `execution_one_off_to_come`, which is not in the order of time.
 ONE_OFFS_TO_COME = f"orchestration_execution WHERE {IS_LIVE} AND status = (SELECT 'SCHEDULED')"
 
 NEXT_FIRE = f"""

@@ -11,7 +11,7 @@ from collections.abc import Set
 from contextlib import suppress
 from uuid import UUID
 
-from orchestration.running import process_tree, temporary_files
+from orchestration.running import process_tree
 
 _WAIT = "trap '' HUP INT TERM; read -r _ || exec \"$@\""
 _KILL_TIMEOUT = 2.0
@@ -72,7 +72,6 @@ def _sweep(boot_id: UUID, sessions_file: int, boot_lock: int) -> None:
             f"Agenda's worker has ended, and could not kill these processes of its jobs: {pids}",
             file=sys.stderr,
         )
-    temporary_files.remove_all(boot_id)
 
 
 if __name__ == "__main__":

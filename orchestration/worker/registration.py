@@ -20,6 +20,7 @@ from executors.models import Executor
 from executors.presence import OwnBoot
 from orchestration import wakes
 from orchestration.housekeeping import recovery
+from orchestration.running import temporary_files
 from orchestration.runtime.forks import no_fork
 from orchestration.runtime.loop import drop_connection
 from triggers import handler_access
@@ -76,6 +77,8 @@ class Registration:
                 time.sleep(0.5)
         connection.close()
         self.lock.record(boot.id)
+        for dead in earlier.dead:
+            temporary_files.remove_all(dead)
         self._predecessors = earlier.living
         limits = {"concurrency": self.limits.concurrency, "processes": self.limits.processes}
         log.info("executor.registered", extra={"executor": boot.name, "uuid": str(boot.uuid), **limits})

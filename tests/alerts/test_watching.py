@@ -7,10 +7,10 @@ from django.db import connection
 from executors import companies
 from executors.clock import database_now
 from executors.models import Executor
-from orchestration.alerts import incidents
+from orchestration.alerts import incidents, pending
 from orchestration.alerts.watching import Watcher, watch
 from orchestration.models import Delivery, Execution, Incident
-from orchestration.runtime import sql
+from orchestration.runtime import live_rows, sql
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project.facade import Scheduler
 from tests.support.engine import FAILURE, SUCCESS, Engine, job
@@ -212,6 +212,18 @@ def test_an_idle_look_is_two_reads_however_many_companies(
         watch(now, full_check=False)
     with django_assert_num_queries(2):
         watch(now)
+
+
+@pytest.mark.skipif(not sql.POSTGRES, reason="only PostgreSQL has old snapshots")
+def test_the_look_finds_the_same_while_live_rows_are_read_by_id(engine, monkeypatch):
+    engine.apply(job("sync", overlap="allow"), alerts=[OPS])
+    play(engine, "sync", FAILURE)
+    engine.run("sync")
+    engine.claim()
+    Execution.objects.exclude(finished_at=None).update(unreported=True)
+    monkeypatch.setattr(live_rows.tracker, "known", live_rows.Known(0, "{}"))
+    assert pending.look(database_now(), full_check=False).flagged
+    assert pending.look(database_now(), full_check=True).running
 
 
 def test_the_search_for_a_success_leaves_old_failures_behind_but_not_a_live_run(engine):

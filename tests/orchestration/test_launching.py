@@ -4,9 +4,11 @@ import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
+from orchestration.running import process_tree, temporary_files
 from orchestration.running.launching import Inheritance, launch
 from orchestration.running.output import Output
 from orchestration.running.scope import RunScope
@@ -49,3 +51,21 @@ def test_another_user_gets_the_workers_temporary_folder_only_if_it_is_open(
         monkeypatch.setattr(tempfile, "tempdir", folder)
         script = '#!/bin/sh -e\nmade=$(mktemp); rm "$made"; dirname "$made"'
         assert output_of({"TMPDIR": folder}, command=script, user=user) == (folder if kept else "/tmp")
+
+
+def test_a_dead_boots_files_go_whatever_its_commands_made_of_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    dead, living, never_closed = uuid4(), uuid4(), ExitStack()
+    full, pipe, link, kept = (
+        temporary_files.private_folder(process_tree.mark(boot, 1), None, never_closed)
+        for boot in (dead, dead, dead, living)
+    )
+    for folder in (full, kept):
+        (folder / "result.json").touch()
+    pipe.rmdir()
+    os.mkfifo(pipe)
+    link.rmdir()
+    link.symlink_to(kept)
+
+    temporary_files.remove_all(dead)
+    assert sorted(tmp_path.rglob("*")) == [kept, kept / "result.json"]
