@@ -82,3 +82,13 @@ def test_a_forked_command_cannot_be_told_from_one_that_was_started_afresh(tmp_pa
         afresh = subprocess.run([sys.executable, script, "word"], capture_output=True, text=True, **options)
 
         assert (forked.returncode, forked.stdout, forked.stderr) == (1, afresh.stdout, "refused\n")
+
+
+def test_a_sites_logs_can_be_shown_after_it_has_closed(sqlite_site):
+    process = sqlite_site.start("--version")
+    wait_until(lambda: not process.running)
+    said = process.log
+    sqlite_site.close()
+    assert not process.log_path.exists()
+    assert said
+    assert said in sqlite_site.logs()

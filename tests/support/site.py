@@ -151,11 +151,15 @@ class Site:
             return cursor.fetchall() if cursor.description else []
 
     def logs(self, last=20_000):
+        if self._logs_at_close is not None:
+            return self._logs_at_close
         own = [f"--- {self.name}: {process}\n{process.log[-last:]}" for process in self.processes]
         return "\n".join([*own, *(server.logs(last) for server in self._servers)])
 
     def close(self):
-        self._cleanup.close()
+        with self._cleanup:
+            # A test's failure is reported only after its `with` blocks have ended, and the files are gone.
+            self._logs_at_close = self.logs()
 
     def __enter__(self):
         return self
@@ -186,6 +190,7 @@ class Site:
         self.port, self.health_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes, self._servers, self._cleanup = [], [], ExitStack()
+        self._logs_at_close = None
 
     def _identity(self):
         return {
