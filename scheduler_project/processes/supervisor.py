@@ -23,6 +23,7 @@ from scheduler_project.processes.children import Children
 from scheduler_project.processes.code_location import StartedFrom
 from scheduler_project.processes.refusal import CannotStart
 from scheduler_project.processes.reload import Reload, ReloadFailed
+from scheduler_project.processes.stop_signals import COPIES_WITHIN, StopSignals
 
 if TYPE_CHECKING:
     from scheduler_project.config import Config
@@ -63,6 +64,7 @@ class Supervisor:
         # Those who wait for the next reload. None stands for a SIGHUP.
         self._requests: list[socket.socket | None] = []
         self._hangup_reloads = not _has_a_terminal()
+        self._stop_signals = StopSignals()
 
     def run(self) -> None:
         """Returns after a signal's drain. Raises CannotStart once a role has refused to run."""
@@ -171,9 +173,14 @@ class Supervisor:
         if self._control:
             self._control.close()
             self._control = None
+        self._stop_signals.note()
         if self._ask_to_stop(within=self._settings.longest_stop):
             log.info("supervisor.stopping_at_once")
-            self._ask_to_stop(within=self._settings.stop_grace + MARGIN)
+            deadline = time.monotonic() + self._settings.stop_grace + MARGIN
+            # Again and again, since a role that was slow to see the first takes the second for a copy.
+            while self._children.living and time.monotonic() < deadline:
+                if self._ask_to_stop(within=2 * COPIES_WITHIN):
+                    break
         for child in self._children.living:
             log.warning("role.killed", extra={"role": child.role})
             child.close()
@@ -189,7 +196,7 @@ class Supervisor:
             for child in self._children.living:
                 child.close_listeners()
             # A terminal that closes may send SIGHUP twice, and nobody is asking for haste.
-            if self._sleep(until=deadline) not in (None, signal.SIGHUP):
+            if self._sleep(until=deadline) not in (None, signal.SIGHUP) and self._stop_signals.note():
                 return True
             self._children.collect_ended()
         return False

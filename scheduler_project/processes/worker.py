@@ -30,6 +30,7 @@ from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_worker
 from scheduler_project.processes import link
 from scheduler_project.processes.preparation import refusing_cleanly
+from scheduler_project.processes.stop_signals import StopSignals
 from scheduler_project.processes.supervision import supervision
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._stopping = threading.Event()
         self._leaving = threading.Event()  # It is stopping, or a reload has replaced it.
         self._hurry = threading.Event()
+        self._stop_signals = StopSignals()
         forks.expect_forks()
         with refusing_cleanly():
             if not issubclass(parent.pool_cls, TaskPool) or parent.options.get("autoscale"):
@@ -129,7 +131,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._leaving.set()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self._stopping.is_set() or number == signal.SIGQUIT:
+        if self._stop_signals.note() or number == signal.SIGQUIT:
             self._hurry.set()
         self._worker.begin_draining()
         self._stopping.set()

@@ -46,8 +46,7 @@ def test_ctrl_c_drains_all_of_agenda_up_and_a_second_one_stops_it_at_once(make_s
         assert ending_of(scheduler, finishes) == ("SUCCESS", "completed")
         not_taken = scheduler.run("finishes").id
 
-        os.killpg(process.pid, signal.SIGINT)
-        assert process.wait() == 0
+        assert process.stop_at_once(signal.SIGINT) == 0
         assert ending_of(scheduler, stays) == ("INTERRUPTED", "shutdown")
         assert scheduler.execution(not_taken).status == "PREPARING"
     wait_until(lambda: not process.tree())
@@ -81,9 +80,21 @@ def test_an_idle_worker_answers_for_the_whole_delay_unless_it_is_signalled_again
     wait_until(lambda: metrics(site).get('agenda_executors{state="DRAINING"}'))
     assert_draining(site, site.health_port)
     assert "Press Ctrl-C again" in worker.log
-    os.killpg(worker.pid, number)
-    assert worker.wait() == 0
+    assert worker.stop_at_once(number) == 0
     assert site.status("/health", site.health_port) is None
+
+
+@pytest.mark.parametrize("command", ["up", "worker", "web"])
+def test_a_signal_that_a_wrapper_passes_on_too_is_no_second_request(make_site, command):
+    site = make_site(READYZ_DRAIN_DELAY_SEC=FOR_EVER)
+    port = site.port if command == "web" else site.health_port
+    process = site.start(command)
+    (site.wait_for_web if command == "web" else site.wait_for_worker)(process)
+    process.signal_with_a_copy()
+    assert_draining(site, port)
+    assert process.running
+    assert "at_once" not in process.log
+    assert process.stop_at_once(signal.SIGTERM) == 0
 
 
 @pytest.mark.slow

@@ -30,8 +30,7 @@ def test_ctrl_c_drains_every_process_and_a_second_one_stops_at_once(sqlite_site)
         assert (answer.status_code, list(answer.json()["checks"])) == (503, ["draining"])
     assert site.status("/admin/login/") == 200
     assert web.tree() == processes
-    web.signal(signal.SIGTERM)
-    assert web.wait() == 0
+    assert web.stop_at_once(signal.SIGTERM) == 0
     wait_until(lambda: not web.tree())
 
 

@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
 
+from scheduler_project.processes.stop_signals import COPIES_WITHIN
 from tests.support import janitor
 from tests.support.log_pipe import LogPipe
 from tests.support.waiting import wait_until
@@ -73,6 +75,17 @@ class Process:
         """Wait for it to exit, and return its status."""
         wait_until(lambda: not self.running, timeout, lambda: f"{self} is still running:\n{self.log}")
         return self.returncode
+
+    def signal_with_a_copy(self):
+        """As under `make`, which passes on what its group got. Two of one number would be merged."""
+        for number in (signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT):
+            self.signal(number)
+
+    def stop_at_once(self, number):
+        """For one that is draining. Gives its status."""
+        time.sleep(COPIES_WITHIN)
+        os.killpg(self.pid, number)
+        return self.wait()
 
     def stop(self, timeout=60):
         """SIGTERM, and the status that it then exits with."""
