@@ -73,7 +73,8 @@ class BrokerMonitor:
     def pulse(self, consumer: ConsumerControl) -> None:
         if not self._connected:
             self._connected = True
-            log.info("broker.consuming")
+            if not self.draining:  # Celery runs its timers once more as it shuts down.
+                log.info("broker.consuming")
         self._testable = consumer.can_reconnect and not (
             self.draining or celery_internals.has_reserved_tasks()
         )

@@ -41,7 +41,7 @@ def _message_for(error: Exception) -> str | None:
     if isinstance(cause, _POSTGRES_MISSING) or (
         isinstance(cause, sqlite3.Error) and any(phrase in detail for phrase in _SQLITE_MISSING)
     ):
-        return "The database is not set up for this version of Agenda. Run `agenda migrate`."
+        return _advice_on_missing_tables()
     if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
         return "The database is read-only, as a standby is. Name the primary in database_url (DATABASE_URL)."
     if isinstance(cause, psycopg.Error) and cause.sqlstate is None:
@@ -55,3 +55,13 @@ def _message_for(error: Exception) -> str | None:
     if isinstance(cause, kombu.exceptions.OperationalError | redis.ConnectionError | redis.TimeoutError):
         return f"Cannot reach the broker: {detail}. Check that it is up, and broker_url (BROKER_URL)."
     return None
+
+
+def _advice_on_missing_tables() -> str:
+    database = django.db.connection
+    if database.vendor == "sqlite" and not database.introspection.table_names():
+        return (
+            f"There is no installation in {database.settings_dict['NAME']}. Go to the folder where "
+            "`agenda up` runs, or set AGENDA_HOME or --config. To make a new one, run `agenda migrate`."
+        )
+    return "The database is not set up for this version of Agenda. Run `agenda migrate`."

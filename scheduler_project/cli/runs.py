@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from orchestration.scheduling.backfill import USUAL_LIMIT
-from orchestration.states import Cause, Status
+from orchestration.states import Cause, Reason, Status
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
@@ -90,6 +90,8 @@ def run(
     if isinstance(execution, Done):
         _report_runs(scheduler, execution, wait, as_json)
         return
+    if at and at < execution.due_at:
+        remark(f"Warning: {at.isoformat()} has passed, so it runs now.")
     if not as_json:
         (remark if wait else say)(_standing(execution))
     if wait:
@@ -193,4 +195,7 @@ def _follow(scheduler: Scope, execution: ExecutionView) -> ExecutionView:
 
 
 def _standing(execution: ExecutionView) -> str:
-    return f"Execution {execution.id} of {execution.job}: {execution.status}. {execution.reason}"
+    # These commands show such a row when it has just been made, before its executor could be found full.
+    is_new = execution.reason_code == Reason.WAITING_FOR_PROCESS
+    reason = f"Sent to {execution.executor}." if is_new else execution.reason
+    return f"Execution {execution.id} of {execution.job}: {execution.status}. {reason}"

@@ -31,7 +31,7 @@ class RunParams(Core):
         if changed and job.kind in (Kind.COMMAND, Kind.HTTP):
             raise Refused(
                 phrase(
-                    "{name} is a {kind} job, and only python and task jobs take parameters.",
+                    "{name} is a {kind} job. Only python, task and steps jobs take parameters.",
                     name=job.name,
                     kind=job.kind,
                 )

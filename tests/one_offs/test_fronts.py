@@ -40,6 +40,17 @@ def test_the_command_line(engine):
     assert "No one-off run" in agenda("cancel", "known", "--key", "user:7", code=1)
 
 
+def test_the_command_line_warns_of_a_time_that_has_passed(engine):
+    assert "Warning" not in agenda("run", "known", "--at", LATER)
+    past = agenda("run", "known", "--at", "2020-01-02T15:00Z")
+    assert "Warning: 2020-01-02T15:00:00+00:00 has passed, so it runs now." in past
+
+
+def test_a_run_by_hand_is_not_said_to_lack_a_place(engine):
+    engine.apply(job("a"))
+    assert agenda("run", "a").endswith(f"PREPARING. Sent to {engine.boot.name}.\n")
+
+
 def test_the_api(engine, caller):  # noqa: F811
     engine.apply(job("reports/daily"))
     api, path = caller("operator"), "/jobs/reports/daily"

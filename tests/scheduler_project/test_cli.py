@@ -104,6 +104,12 @@ def test_results_go_to_standard_output_and_logs_to_standard_error_as_asked(sqlit
     ]
 
 
+def test_in_the_wrong_folder_it_says_that_no_installation_is_there(make_site):
+    site = make_site(migrated=False)
+    assert f"There is no installation in {site.home}" in site.cli("jobs", check=False).stderr
+
+
+@pytest.mark.django_db
 def test_missing_tables_point_to_migrate(postgres):
     with closing(sqlite3.connect(":memory:")) as empty:
         assert "agenda migrate" in message_when(lambda: empty.execute("SELECT * FROM absent"))
