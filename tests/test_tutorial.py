@@ -16,8 +16,10 @@ TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
 def missing(shown, printed):
-    """The lines of `shown` that were not printed, whatever their dates."""
-    shown, printed = (re.sub(r"\d{4}-\d\d-\d\d", "DATE", text).splitlines() for text in (shown, printed))
+    """The lines of `shown` that were not printed, whatever their times."""
+    shown, printed = (
+        re.sub(r"\d{4}-\d\d-\d\dT[\d:]+", "TIME", text).splitlines() for text in (shown, printed)
+    )
     return [line for line in shown if line not in printed]
 
 

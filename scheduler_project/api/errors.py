@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
+from django.http.multipartparser import MultiPartParserError
 from django.utils.log import log_response
 from ninja.errors import AuthenticationError, HttpError
 from pydantic import BaseModel, Field
@@ -87,6 +88,8 @@ def answer(request: HttpRequest, failure: Exception | type[Exception]) -> HttpRe
             return error(413, "The body is over 2.5 MB. Many jobs go in a job file, to POST /apply.")
         case SuspiciousOperation() | UnreadablePostError():
             return error(400, "The request could not be read: it is cut short, or has too many parameters.")
+        case MultiPartParserError():
+            return error(400, "The body is not the multipart/form-data that its Content-Type says.")
         case Exception() if refusal := encoding.refusal_for(failure):
             return error(400, str(refusal))
         case Exception() if isinstance(failure, CircuitOpen) or sessions.is_outage(failure):

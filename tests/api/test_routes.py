@@ -214,3 +214,10 @@ def test_a_stale_save_is_refused_on_request_and_a_version_is_restored(api):
     ]
     api("POST", "/versions/restore", {"job": "sync", "version": 1})
     assert api("GET", "/jobs/sync").json()["spec"] == SYNC
+
+
+@pytest.mark.parametrize("path", ["/apply?prune=true", "/check"])
+def test_a_body_that_is_not_the_multipart_that_it_claims_to_be_is_refused(api, path):
+    answer = api("POST", path, b"jobs: []", Content_Type="multipart/form-data")
+    assert (answer.status_code, answer.json()["error"]["code"]) == (400, "refused")
+    assert "multipart/form-data" in answer.json()["error"]["message"]
