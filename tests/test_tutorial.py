@@ -13,13 +13,12 @@ from tests.support.site import PROGRAMS
 from tests.support.waiting import wait_until
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
+DATE = r"\d{4}-\d\d-\d\d"
 
 
-def missing(shown, printed):
-    """The lines of `shown` that were not printed, whatever their times."""
-    shown, printed = (
-        re.sub(r"\d{4}-\d\d-\d\dT[\d:]+", "TIME", text).splitlines() for text in (shown, printed)
-    )
+def missing(shown, printed, varying=DATE):
+    """The lines of `shown` that were not printed, whatever they have of `varying`."""
+    shown, printed = (re.sub(varying, "DATE", text).splitlines() for text in (shown, printed))
     return [line for line in shown if line not in printed]
 
 
@@ -35,7 +34,7 @@ def test_it_leads_to_an_alert_and_to_its_recovery(make_site):
 
     for kind, block in blocks:
         if kind == "text":
-            wait_until(lambda block=block: not missing(block, receiver.log))
+            wait_until(lambda block=block: not missing(block, receiver.log, DATE + r"T[\d:]+"))
         for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
             done = subprocess.run(["sh", "-c", command], capture_output=True, text=True, timeout=120, **shell)
             assert missing(shown, done.stdout + done.stderr) == [], done

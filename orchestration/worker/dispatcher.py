@@ -60,7 +60,6 @@ class Dispatcher:
         finally:
             self.is_claiming = False
             self._log_completed()
-        self._grow_the_pool()
         self._reconciler.step_if_due()
         surveyed = self._may_claim() and self._claimer.backlog.survey_if_due()
         if self._freed_semaphores and not claimed:
@@ -126,6 +125,8 @@ class Dispatcher:
         except Exception:
             self._reconciler.look_soon()  # The claim may have been committed after all.
             raise
+        with self._runners.lock:
+            self._runners.pool.grow(self._claimer.processes_wanted)
         if began := self._claimer.began_waiting:
             self._claimer.began_waiting = []
             self.on_waits_begun(began)
@@ -140,12 +141,6 @@ class Dispatcher:
         for run in runs:
             self._freed_semaphores.difference_update(run.held)
         instrumentation.started(runs)
-
-    def _grow_the_pool(self) -> None:
-        """It may fail, so it is not done while a claimed run has yet to be started."""
-        if self._may_claim():
-            with self._runners.lock:
-                self._runners.pool.grow(self._claimer.processes_wanted)
 
     def _offer_semaphores_to_others(self) -> None:
         freed, self._freed_semaphores = self._freed_semaphores, set()

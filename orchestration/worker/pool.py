@@ -96,9 +96,12 @@ class Pool:
         free = (index for index in count(self._first_index) if index not in taken)
         for _, index in zip(range(min(wanted, self.possible_growth())), free, strict=False):
             self._asked_at = min(self._asked_at, time.monotonic())
-            tickets = Tickets.create()
-            channel = self._fork_server.fork(index, tickets)
-            self._starting.add(self._add(Runner(channel, index, tickets=tickets)))
+            try:
+                self._start_process(index)
+            except OSError as error:  # It may be out of files or memory. The other kinds of job go on.
+                log.error("pool.cannot_grow", extra={"error": str(error), "next": "trying again"})
+                self._start_at = time.monotonic() + _RETRY_START_AFTER
+                return
 
     def end_reservation(self, runs: int) -> None:
         """The claim has brought so many runs for processes."""
@@ -214,6 +217,15 @@ class Pool:
         self.runners.add(runner)
         self._selector.register(runner.channel, selectors.EVENT_READ, runner)
         return runner
+
+    def _start_process(self, index: int) -> None:
+        tickets = Tickets.create()
+        try:
+            channel = self._fork_server.fork(index, tickets)
+        except OSError:
+            tickets.close()
+            raise
+        self._starting.add(self._add(Runner(channel, index, tickets=tickets)))
 
     def _start_fork_server(self) -> ForkServer:
         server = ForkServer(self._setup)

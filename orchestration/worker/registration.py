@@ -76,9 +76,9 @@ class Registration:
                 drop_connection()
                 time.sleep(0.5)
         connection.close()
-        self.lock.record(boot.id)
         for dead in earlier.dead:
             temporary_files.remove_all(dead)
+        self.lock.record(boot.id)
         self._predecessors = earlier.living
         limits = {"concurrency": self.limits.concurrency, "processes": self.limits.processes}
         log.info("executor.registered", extra={"executor": boot.name, "uuid": str(boot.uuid), **limits})

@@ -61,7 +61,8 @@ def _advice_on_missing_tables() -> str:
     database = django.db.connection
     if database.vendor == "sqlite" and not database.introspection.table_names():
         return (
-            f"There is no installation in {database.settings_dict['NAME']}. Go to the folder where "
-            "`agenda up` runs, or set AGENDA_HOME or --config. To make a new one, run `agenda migrate`."
+            f"The database {database.settings_dict['NAME']} is empty. Go to the folder where `agenda up` "
+            "runs, or check AGENDA_HOME, --config and DATABASE_URL. For a new installation, run "
+            "`agenda migrate`."
         )
     return "The database is not set up for this version of Agenda. Run `agenda migrate`."

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import click
 
+from executors.clock import database_now
 from orchestration.scheduling.backfill import USUAL_LIMIT
 from orchestration.states import Cause, Reason, Status
 from scheduler_project.cli.caller import aware, company_option, local_time
@@ -86,12 +87,13 @@ def run(
 
     With --at or --key, or if JOB is a handler with no saved job, it is a one-off run, which a pause holds.
     """
+    has_passed = at and at < database_now()
     execution = scheduler.run(job, params, at=at, key=key, data=data)
+    if at and has_passed:
+        remark(f"Warning: {at.isoformat()} has passed, so it is due now.")
     if isinstance(execution, Done):
         _report_runs(scheduler, execution, wait, as_json)
         return
-    if at and at < execution.due_at:
-        remark(f"Warning: {at.isoformat()} has passed, so it runs now.")
     if not as_json:
         (remark if wait else say)(_standing(execution))
     if wait:
@@ -195,7 +197,7 @@ def _follow(scheduler: Scope, execution: ExecutionView) -> ExecutionView:
 
 
 def _standing(execution: ExecutionView) -> str:
-    # These commands show such a row when it has just been made, before its executor could be found full.
+    # That is the reason of any row that has just been made, also on an idle executor.
     is_new = execution.reason_code == Reason.WAITING_FOR_PROCESS
     reason = f"Sent to {execution.executor}." if is_new else execution.reason
     return f"Execution {execution.id} of {execution.job}: {execution.status}. {reason}"

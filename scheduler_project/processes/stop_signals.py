@@ -2,20 +2,26 @@
 
 import math
 import time
+from enum import Enum, auto
 
 # A wrapper such as `make` or `timeout` passes on a signal that its whole process group has had already.
 COPIES_WITHIN = 0.2
 
 
+class StopRequest(Enum):
+    FIRST = auto()
+    COPY = auto()
+    FURTHER = auto()
+
+
 class StopSignals:
     def __init__(self) -> None:
-        self._requests = 0
         self._last_request_at = -math.inf
 
-    def note(self) -> bool:
-        """Call it for each signal. True if this one is a further request."""
-        now = time.monotonic()
-        if now - self._last_request_at < COPIES_WITHIN:
-            return False
-        self._requests, self._last_request_at = self._requests + 1, now
-        return self._requests > 1
+    def note(self) -> StopRequest:
+        """Call it for each signal. A handler should do nothing for a copy, which may have interrupted it."""
+        before, now = self._last_request_at, time.monotonic()
+        if now - before < COPIES_WITHIN:
+            return StopRequest.COPY
+        self._last_request_at = now
+        return StopRequest.FIRST if before == -math.inf else StopRequest.FURTHER

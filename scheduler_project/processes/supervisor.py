@@ -23,7 +23,7 @@ from scheduler_project.processes.children import Children
 from scheduler_project.processes.code_location import StartedFrom
 from scheduler_project.processes.refusal import CannotStart
 from scheduler_project.processes.reload import Reload, ReloadFailed
-from scheduler_project.processes.stop_signals import COPIES_WITHIN, StopSignals
+from scheduler_project.processes.stop_signals import COPIES_WITHIN, StopRequest, StopSignals
 
 if TYPE_CHECKING:
     from scheduler_project.config import Config
@@ -196,7 +196,8 @@ class Supervisor:
             for child in self._children.living:
                 child.close_listeners()
             # A terminal that closes may send SIGHUP twice, and nobody is asking for haste.
-            if self._sleep(until=deadline) not in (None, signal.SIGHUP) and self._stop_signals.note():
+            is_signalled = self._sleep(until=deadline) not in (None, signal.SIGHUP)
+            if is_signalled and self._stop_signals.note() == StopRequest.FURTHER:
                 return True
             self._children.collect_ended()
         return False

@@ -26,7 +26,7 @@ from scheduler_project.processes import link
 from scheduler_project.processes.garbage_collection import collect_less_often, without_collecting
 from scheduler_project.processes.page_connections import with_pooled_connections
 from scheduler_project.processes.preparation import refusing_cleanly
-from scheduler_project.processes.stop_signals import StopSignals
+from scheduler_project.processes.stop_signals import StopRequest, StopSignals
 from scheduler_project.processes.supervision import supervision
 
 log = logging.getLogger(__name__)
@@ -137,13 +137,14 @@ class _DrainingArbiter(Arbiter):  # type: ignore[misc]
     def _on_stop_signal(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:  # A child that has not yet set its own handlers.
             return
-        if self._stop_signals.note() or number == signal.SIGQUIT:
+        request = StopRequest.FURTHER if number == signal.SIGQUIT else self._stop_signals.note()
+        if request == StopRequest.COPY:
+            return
+        if request == StopRequest.FURTHER:
             # Gunicorn's own quick stop still waits for the threads that are serving requests.
             self.kill_workers(signal.SIGKILL)
             log.info("web.stopped_at_once")
             os._exit(0)
-        if self._drain.is_set():
-            return
         self._drain.set()
         signal.setitimer(signal.ITIMER_REAL, self._grace if self._finishing else self._delay)
         hint = {"hint": "Press Ctrl-C again to stop at once."} if number == signal.SIGINT else {}

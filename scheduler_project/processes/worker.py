@@ -30,7 +30,7 @@ from scheduler_project.monitoring import telemetry
 from scheduler_project.monitoring.roles import monitor_worker
 from scheduler_project.processes import link
 from scheduler_project.processes.preparation import refusing_cleanly
-from scheduler_project.processes.stop_signals import StopSignals
+from scheduler_project.processes.stop_signals import StopRequest, StopSignals
 from scheduler_project.processes.supervision import supervision
 
 log = logging.getLogger(__name__)
@@ -131,7 +131,10 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._leaving.set()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self._stop_signals.note() or number == signal.SIGQUIT:
+        request = StopRequest.FURTHER if number == signal.SIGQUIT else self._stop_signals.note()
+        if request == StopRequest.COPY:
+            return
+        if request == StopRequest.FURTHER:
             self._hurry.set()
         self._worker.begin_draining()
         self._stopping.set()

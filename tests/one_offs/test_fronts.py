@@ -43,7 +43,7 @@ def test_the_command_line(engine):
 def test_the_command_line_warns_of_a_time_that_has_passed(engine):
     assert "Warning" not in agenda("run", "known", "--at", LATER)
     past = agenda("run", "known", "--at", "2020-01-02T15:00Z")
-    assert "Warning: 2020-01-02T15:00:00+00:00 has passed, so it runs now." in past
+    assert "Warning: 2020-01-02T15:00:00+00:00 has passed, so it is due now." in past
 
 
 def test_a_run_by_hand_is_not_said_to_lack_a_place(engine):

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import time
 from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 
+from scheduler_project.processes.stop_signals import COPIES_WITHIN
 from tests.operations.rig import DRAINING, WITH_JOBS, both_ports, holding, metrics, wait_for_checks
 from tests.support.remote import Remote
 from tests.support.waiting import wait_until
@@ -95,6 +97,22 @@ def test_a_signal_that_a_wrapper_passes_on_too_is_no_second_request(make_site, c
     assert process.running
     assert "at_once" not in process.log
     assert process.stop_at_once(signal.SIGTERM) == 0
+
+
+def test_a_role_that_was_too_slow_to_tell_two_signals_apart_still_stops_at_once(make_site):
+    site = make_site(READYZ_DRAIN_DELAY_SEC=FOR_EVER)
+    process = site.wait_for_worker(site.start("up", "--no-web"))
+    worker = process.child("worker")
+    worker.suspend()
+    process.signal(signal.SIGTERM)
+    process.wait_for_log("supervisor.draining")
+    wait_until(lambda: not process.child("beat"))  # So the worker has been sent its first signal too.
+    time.sleep(COPIES_WITHIN)
+    process.signal(signal.SIGTERM)
+    process.wait_for_log("supervisor.stopping_at_once")
+    worker.resume()
+    assert process.wait() == 0
+    assert "role.killed" not in process.log
 
 
 @pytest.mark.slow

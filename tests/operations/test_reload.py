@@ -237,8 +237,8 @@ def test_a_reload_follows_a_link_to_a_new_virtual_environment(make_site):
 def test_in_a_terminal_sighup_still_drains(make_site):
     site = make_site()
     ours, theirs = os.openpty()
-    # The first terminal that a session's leader opens becomes its own.
-    script = f"exec 3<> {os.ttyname(theirs)}; exec {site.program} up --no-web"
+    # The first terminal that a session's leader opens becomes its own. The tests may be run under nohup.
+    script = f"exec 3<> {os.ttyname(theirs)}; exec env --default-signal=HUP {site.program} up --no-web"
     up = site.wait_for_worker(site.start("-c", script, program="/bin/sh"))
 
     up.signal(signal.SIGHUP)

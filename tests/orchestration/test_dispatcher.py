@@ -1,6 +1,5 @@
 """The dispatcher and its neighbours, stepped by hand. The runners are sockets that the test answers on."""
 
-import errno
 import math
 import signal
 import socket
@@ -123,18 +122,6 @@ def test_python_runs_that_wait_for_a_process_hold_up_no_command(engine, rig):
         engine.run(name)
     assert [start.run.job_name for start in rig.settle()] == ["command"]
     assert max(rig.wanted) >= 8
-
-
-def test_a_pool_that_cannot_grow_costs_no_run_that_was_claimed_meanwhile(engine, rig):
-    def out_of_files(wanted):
-        raise OSError(errno.EMFILE, "Too many open files")
-
-    engine.apply(job("command"))
-    engine.run("command")
-    rig.runners.pool.grow = out_of_files
-    with pytest.raises(OSError, match="Too many"):
-        rig.dispatcher.step()
-    assert [start.run.job_name for start in rig.sent] == ["command"]
 
 
 def test_a_command_that_becomes_a_python_job_before_its_gates_waits_for_a_process(engine, rig):

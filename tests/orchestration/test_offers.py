@@ -1,5 +1,6 @@
 """Python runs that are started together, on a real pool. It needs no database."""
 
+import errno
 import json
 import math
 import os
@@ -22,6 +23,7 @@ from orchestration.worker import messages, offers, pool
 from orchestration.worker.fork_server import PoolSetup
 from orchestration.worker.lease import Lease
 from orchestration.worker.runners import Runners
+from orchestration.worker.tickets import Tickets
 from tests.support.waiting import wait_until
 from triggers import handlers
 
@@ -157,6 +159,22 @@ def test_processes_idle_out_only_if_no_run_was_claimed_for_them(rig, patient):
         runs = rig.start_in_the_pool_as_it_is(*["nothing"] * 6)
     await_successes(runs)
     assert rig.idle_after_maintenance() == 6
+
+
+def test_a_pool_that_is_out_of_files_fails_no_claim_and_grows_later(rig, monkeypatch, caplog):
+    def out_of_files():
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    rig.fill()
+    rig.idle_for_too_long()
+    assert rig.idle_after_maintenance() < PROCESSES
+    wait_until(rig.pool.possible_growth)
+    with rig.runners.lock, monkeypatch.context() as patch:
+        patch.setattr(Tickets, "create", out_of_files)
+        rig.pool.grow(PROCESSES)
+    assert "pool.cannot_grow" in caplog.text
+    rig.fill()
+    assert rig.pool.idle == PROCESSES
 
 
 def test_a_run_that_waits_holds_up_none_of_the_others(rig):

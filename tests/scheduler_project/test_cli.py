@@ -106,14 +106,15 @@ def test_results_go_to_standard_output_and_logs_to_standard_error_as_asked(sqlit
 
 def test_in_the_wrong_folder_it_says_that_no_installation_is_there(make_site):
     site = make_site(migrated=False)
-    assert f"There is no installation in {site.home}" in site.cli("jobs", check=False).stderr
+    assert f"{site.home}/agenda.sqlite3 is empty. Go to the folder" in site.cli("jobs", check=False).stderr
 
 
 @pytest.mark.django_db
 def test_missing_tables_point_to_migrate(postgres):
+    advice = "not set up for this version of Agenda. Run `agenda migrate`"
     with closing(sqlite3.connect(":memory:")) as empty:
-        assert "agenda migrate" in message_when(lambda: empty.execute("SELECT * FROM absent"))
-    assert "agenda migrate" in message_when(lambda: postgres.execute("SELECT * FROM absent"))
+        assert advice in message_when(lambda: empty.execute("SELECT * FROM absent"))
+    assert advice in message_when(lambda: postgres.execute("SELECT * FROM absent"))
 
 
 def test_a_damaged_database_and_an_absent_broker_are_worded(tmp_path):
