@@ -93,6 +93,7 @@ def test_a_signal_that_a_wrapper_passes_on_too_is_no_second_request(make_site, c
     process = site.start(command)
     (site.wait_for_web if command == "web" else site.wait_for_worker)(process)
     process.signal_with_a_copy()
+    process.wait_for_log("Ctrl-C again")
     assert_draining(site, port)
     assert process.running
     assert "at_once" not in process.log
