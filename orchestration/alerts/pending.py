@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestration.runtime import live_rows
-from orchestration.runtime.live_rows import LIVE
+from orchestration.runtime.live_rows import ANY_RUNNING
 from orchestration.states import WaitLine
 
-# The first test is `FOR_ALERTING`. Each order is that of a partial index, lest statistics tempt a scan.
+# The first test is `FOR_ALERTING`. Its order is that of a partial index, lest statistics tempt a scan.
 _URGENT = f"""
 SELECT
   (SELECT 1 FROM orchestration_execution
@@ -24,7 +24,7 @@ _ALL = f"""{_URGENT},
   (SELECT 1 FROM orchestration_silence WHERE ends_at <= %(now)s LIMIT 1) AS ended_silences,
   (SELECT 1 FROM orchestration_ungroupedalert LIMIT 1) AS ungrouped,
   (SELECT 1 FROM executors_executor WHERE alive_until <= %(now)s LIMIT 1) AS offline_executors,
-  (SELECT 1 FROM {LIVE} WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1) AS running
+  {ANY_RUNNING} AS running
 """
 
 

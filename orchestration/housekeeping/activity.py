@@ -4,15 +4,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestration.runtime import live_rows, sql
-from orchestration.runtime.live_rows import LIVE
+from orchestration.runtime.live_rows import ANY_RUNNING, LIVE
 from orchestration.runtime.times import instant
 
-# Each order is that of a partial index. Without it, statistics from a burst would tempt a scan of history.
+# The order is that of a partial index. Without it, statistics from a burst would tempt a scan of history.
 _ACTIVITY = f"""
 SELECT {sql.NOW} AS now,
   (SELECT 1 FROM {LIVE} WHERE status = 'PREPARING'
    ORDER BY executor_id, company_id LIMIT 1) AS waiting,
-  (SELECT 1 FROM {LIVE} WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1) AS running
+  {ANY_RUNNING} AS running
 """
 
 

@@ -9,7 +9,7 @@ from orchestration.states import SCHEDULED, Cause, Routing, Status, WaitLine
 from triggers.models import Job, Trigger
 
 # Alerting has yet to look at it: it ended badly, was missed or is of interest to a rule, or it has begun to
-# wait for an approval. Only the last can be true of a step.
+# wait for an approval. Only the last can be true of a step. `alerts/pending.py` repeats this test in SQL.
 FOR_ALERTING = Q(Q(parent=None) | Q(gate=WaitLine.APPROVAL), unreported=True)
 # A step that has ended, and whose run of steps has yet to be carried forward.
 FOR_ITS_RUN = Q(unreported=True, parent__isnull=False, gate="")

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 # In a statement for `run`, these name the table where only live rows are wanted: to read, and to lock.
 LIVE = "orchestration_execution /* live */"
 LIVE_TO_LOCK = "orchestration_execution /* live, to lock */"
+# 1 if any execution runs, or NULL. The order keeps it on its partial index, whatever the statistics say.
+ANY_RUNNING = f"(SELECT 1 FROM {LIVE} WHERE status = 'RUNNING' ORDER BY job_id LIMIT 1)"
 
 REFRESH_EVERY = 1.0
 # A search that takes longer than this makes the process look for an old snapshot.

@@ -1,6 +1,7 @@
 """Tells a second request to stop, which means at once, from a copy of the first."""
 
 import math
+import signal
 import time
 from enum import Enum, auto
 
@@ -18,8 +19,10 @@ class StopSignals:
     def __init__(self) -> None:
         self._last_request_at = -math.inf
 
-    def note(self) -> StopRequest:
+    def note(self, number: int = signal.SIGTERM) -> StopRequest:
         """Call it for each signal. A handler should do nothing for a copy, which may have interrupted it."""
+        if number == signal.SIGQUIT:  # It always means at once.
+            return StopRequest.FURTHER
         before, now = self._last_request_at, time.monotonic()
         if now - before < COPIES_WITHIN:
             return StopRequest.COPY

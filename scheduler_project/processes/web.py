@@ -137,7 +137,7 @@ class _DrainingArbiter(Arbiter):  # type: ignore[misc]
     def _on_stop_signal(self, number: int, frame: FrameType | None) -> None:
         if os.getpid() != self.pid:  # A child that has not yet set its own handlers.
             return
-        request = StopRequest.FURTHER if number == signal.SIGQUIT else self._stop_signals.note()
+        request = self._stop_signals.note(number)
         if request == StopRequest.COPY:
             return
         if request == StopRequest.FURTHER:

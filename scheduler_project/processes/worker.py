@@ -131,7 +131,7 @@ class ExecutorStep(bootsteps.StartStopStep):
         self._leaving.set()
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        request = StopRequest.FURTHER if number == signal.SIGQUIT else self._stop_signals.note()
+        request = self._stop_signals.note(number)
         if request == StopRequest.COPY:
             return
         if request == StopRequest.FURTHER:

@@ -104,7 +104,7 @@ def test_results_go_to_standard_output_and_logs_to_standard_error_as_asked(sqlit
     ]
 
 
-def test_in_the_wrong_folder_it_says_that_no_installation_is_there(make_site):
+def test_in_the_wrong_folder_it_names_the_empty_database(make_site):
     site = make_site(migrated=False)
     assert f"{site.home}/agenda.sqlite3 is empty. Go to the folder" in site.cli("jobs", check=False).stderr
 
