@@ -79,7 +79,10 @@ class Reason(models.TextChoices):
 
     # PREPARING
     NOT_YET_DUE = "not_yet_due", _("To run at %(until)s.")
-    WAITING_FOR_PROCESS = "waiting_for_process", _("Waiting for a free place on %(executor)s.")
+    WAITING_FOR_PROCESS = (
+        "waiting_for_process",
+        _("Sent to %(executor)s, which takes it up as soon as it has a free place."),
+    )
     WAITING_FOR_EXECUTOR = "waiting_for_executor", _("Waiting: no executor that may run it is available.")
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
     COMPANY_LIMIT = "company_limit", _("Waiting: the company has as many runs as its concurrency allows.")

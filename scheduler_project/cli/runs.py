@@ -9,7 +9,7 @@ import click
 
 from executors.clock import database_now
 from orchestration.scheduling.backfill import USUAL_LIMIT
-from orchestration.states import Cause, Reason, Status
+from orchestration.states import Cause, Status
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import Instant, json_option
@@ -197,7 +197,4 @@ def _follow(scheduler: Scope, execution: ExecutionView) -> ExecutionView:
 
 
 def _standing(execution: ExecutionView) -> str:
-    # That is the reason of any row that has just been made, also on an idle executor.
-    is_new = execution.reason_code == Reason.WAITING_FOR_PROCESS
-    reason = f"Sent to {execution.executor}." if is_new else execution.reason
-    return f"Execution {execution.id} of {execution.job}: {execution.status}. {reason}"
+    return f"Execution {execution.id} of {execution.job}: {execution.status}. {execution.reason}"

@@ -46,9 +46,13 @@ def test_the_command_line_warns_of_a_time_that_has_passed(engine):
     assert "Warning: 2020-01-02T15:00:00+00:00 has passed, so it is due now." in past
 
 
-def test_a_run_by_hand_is_not_said_to_lack_a_place(engine):
-    engine.apply(job("a"))
-    assert agenda("run", "a").endswith(f"PREPARING. Sent to {engine.boot.name}.\n")
+def test_a_run_by_hand_is_not_said_to_lack_a_place(engine, screens, caller):  # noqa: F811
+    reason = f"Sent to {engine.boot.name}, which takes it up as soon as it has a free place."
+    assert agenda("run", "a").endswith(f"PREPARING. {reason}\n")
+
+    [sent] = caller("viewer")("GET", "/executions").json()["items"]
+    assert (sent["reason_code"], sent["reason"]) == ("waiting_for_process", reason)
+    assert reason in screens.get(f"{SCREENS}/executions/{sent['id']}/").text
 
 
 def test_the_api(engine, caller):  # noqa: F811
