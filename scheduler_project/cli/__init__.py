@@ -114,8 +114,9 @@ class Agenda(click.Group):
         if entry.needs_django:
             from scheduler_project.processes import startup
 
-            if "--help" in rest:
-                ctx.with_resource(startup.throwaway_settings())
+            ctx.with_resource(
+                startup.throwaway_settings() if "--help" in rest else startup.existing_installation()
+            )
             startup.start_django(lean=entry.lean)
             ctx.with_resource(_without_the_engines_log())
         if entry.traced:

@@ -12,6 +12,7 @@ from executors.errors import Refused
 from health.breaker import CircuitOpen
 from health.redaction import redact
 from scheduler_project.config import ConfigError
+from scheduler_project.config.errors import NoDatabase
 from scheduler_project.processes.refusal import CannotStart
 
 _POSTGRES_MISSING = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn)
@@ -29,7 +30,7 @@ def failure_for(error: Exception) -> click.ClickException | None:
 
 
 def _message_for(error: Exception) -> str | None:
-    if isinstance(error, Refused):
+    if isinstance(error, Refused | NoDatabase):
         return str(error)
     if refusal := encoding.refusal_for(error):
         return str(refusal)
@@ -60,9 +61,5 @@ def _message_for(error: Exception) -> str | None:
 def _advice_on_missing_tables() -> str:
     database = django.db.connection
     if database.vendor == "sqlite" and not database.introspection.table_names():
-        return (
-            f"The database {database.settings_dict['NAME']} is empty. Go to the folder where `agenda up` "
-            "runs, or check AGENDA_HOME, --config and DATABASE_URL. For a new installation, run "
-            "`agenda migrate`."
-        )
+        return str(NoDatabase(database.settings_dict["NAME"], "is empty"))
     return "The database is not set up for this version of Agenda. Run `agenda migrate`."

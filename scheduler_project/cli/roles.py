@@ -44,10 +44,11 @@ def reload() -> None:
     """
     from scheduler_project.config import ConfigError
     from scheduler_project.processes.control import ask_for_reloads
-    from scheduler_project.processes.startup import load_settings
+    from scheduler_project.processes.startup import existing_installation, load_settings
 
     try:
-        home = load_settings().home
+        with existing_installation():
+            home = load_settings().home
     except ConfigError as error:
         raise click.ClickException(f"{error}\nNothing was reloaded.") from None
     if not (answers := ask_for_reloads(home)):

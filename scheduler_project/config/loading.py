@@ -3,7 +3,9 @@
 import os
 import secrets
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from urllib.parse import quote
 from uuid import UUID, uuid4
@@ -13,7 +15,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from tzlocal import get_localzone_name
 
-from scheduler_project.config.errors import ConfigError
+from scheduler_project.config.database import database_settings
+from scheduler_project.config.errors import ConfigError, NoDatabase
 from scheduler_project.config.home import create_private, made_once
 from scheduler_project.config.schema import Config
 from scheduler_project.config.sources import Given, read_settings
@@ -21,6 +24,9 @@ from scheduler_project.config.sources import Given, read_settings
 DATABASE_FILE = "agenda.sqlite3"
 # The first with RETURNING. Django itself accepts older ones.
 LEAST_SQLITE = (3, 35)
+
+# Not an argument, since it is Django's import of the settings that calls `load_config`.
+_database_must_exist = ContextVar("database_must_exist", default=False)
 
 
 def load_config(environ: Mapping[str, str] = os.environ) -> Config:
@@ -33,12 +39,31 @@ def load_config(environ: Mapping[str, str] = os.environ) -> Config:
             "a PostgreSQL database."
         )
     try:
+        if _database_must_exist.get():
+            _check_database_exists(config)
         return _completed_from_home(config)
     except OSError as error:
         raise ConfigError(
             f"Cannot use {error.filename or config.home}: {error.strerror}. "
             "Set home (AGENDA_HOME) to a folder that this user can write to."
         ) from None
+
+
+@contextmanager
+def requiring_a_database() -> Iterator[None]:
+    """Within it, `load_config` raises NoDatabase and makes nothing if the SQLite file is absent."""
+    token = _database_must_exist.set(True)
+    try:
+        yield
+    finally:
+        _database_must_exist.reset(token)
+
+
+def _check_database_exists(config: Config) -> None:
+    if config.database_url.startswith("sqlite:"):
+        path = database_settings(config)["NAME"]
+        if not Path(path).exists():
+            raise NoDatabase(path, "does not exist")
 
 
 def _checked(given: Mapping[str, Given]) -> Config:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +13,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from scheduler_project.adoption import added_apps, use_agendas_screens
 from scheduler_project.config import Config, ConfigError
+from scheduler_project.config.loading import requiring_a_database
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.zone import set_process_zone
 
@@ -53,6 +54,15 @@ def start_django(*, screens: bool = False, lean: bool = False) -> Config:
         settings.INSTALLED_APPS = _LEAN_APPS
     django.setup()
     return config
+
+
+def existing_installation() -> AbstractContextManager[None]:
+    """For a command that sets nothing up, so that it leaves no `home` in a wrong folder.
+
+    A project that has adopted Agenda names its database in its own way, and is not checked.
+    """
+    is_own = os.environ.get(ENVIRONMENT_VARIABLE, OWN_SETTINGS) == OWN_SETTINGS
+    return requiring_a_database() if is_own else nullcontext()
 
 
 @contextmanager

@@ -104,8 +104,23 @@ def test_results_go_to_standard_output_and_logs_to_standard_error_as_asked(sqlit
     ]
 
 
-def test_in_the_wrong_folder_it_names_the_empty_database(make_site):
+@pytest.mark.parametrize(
+    ("command", "url"), [("jobs", None), ("run a", None), ("reload", None), ("jobs", "sqlite:///own.db")]
+)
+def test_in_the_wrong_folder_it_says_so_and_leaves_nothing(command, url, make_site):
+    site = make_site(migrated=False, AGENDA_HOME=None, DATABASE_URL=url)
+
+    done = site.cli(*command.split(), check=False)
+
+    path = site.folder / ("own.db" if url else ".agenda/agenda.sqlite3")
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"Error: The database {path} does not exist. Go to the folder")
+    assert list(site.folder.iterdir()) == []
+
+
+def test_a_database_that_was_never_migrated_is_named(make_site):
     site = make_site(migrated=False)
+    site.cli("manage", "check")
     assert f"{site.home}/agenda.sqlite3 is empty. Go to the folder" in site.cli("jobs", check=False).stderr
 
 
