@@ -38,7 +38,7 @@ _ADDRESS_TOO_LONG = 414
 def _aware(value: object) -> datetime:
     # In a query, an offset's + arrives as a space unless it was escaped.
     typed = value[:19] + value[19:].rstrip().replace(" ", "+") if isinstance(value, str) else value
-    if (moment := instant(typed)).utcoffset() is None:
+    if (moment := instant(typed, suggest_offset=True)).utcoffset() is None:
         raise ValueError("Add an offset, such as -03:00 or Z.")
     if moment.year > 9000:
         raise ValueError("The year must be 9000 or earlier.")

@@ -17,12 +17,13 @@ class Instant(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
     name = "time"
 
-    def __init__(self, whole_day: time = time.min) -> None:
+    def __init__(self, whole_day: time = time.min, *, suggest_offset: bool = False) -> None:
         self._whole_day = whole_day
+        self._suggest_offset = suggest_offset
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
         try:
-            return instant(value, whole_day=self._whole_day)
+            return instant(value, whole_day=self._whole_day, suggest_offset=self._suggest_offset)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

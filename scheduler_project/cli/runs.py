@@ -52,7 +52,10 @@ def _with_offset(ctx: click.Context, option: click.Parameter, at: datetime | Non
 @click.command()
 @click.argument("job")
 @click.option(
-    "--at", type=Instant(), callback=_with_offset, help="Run it once at this time, given with an offset."
+    "--at",
+    type=Instant(suggest_offset=True),
+    callback=_with_offset,
+    help="Run it once at this time, given with an offset.",
 )
 @click.option("--key", help="Replace the one-off run of this key that has not begun. See `cancel`.")
 @click.option("--wait", is_flag=True, help="Show its output until it ends. Exit 0 only on SUCCESS.")

@@ -1,6 +1,7 @@
 """One-offs at the command line, in the API and on the screens."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -44,6 +45,37 @@ def test_the_command_line_warns_of_a_time_that_has_passed(engine):
     assert "Warning" not in agenda("run", "known", "--at", LATER)
     past = agenda("run", "known", "--at", "2020-01-02T15:00Z")
     assert "Warning: 2020-01-02T15:00:00+00:00 has passed, so it is due now." in past
+
+
+def times_suggested_in(message):
+    found = re.findall(r"\d{4}-\d\d-\d\dT[-+:\d]+", message)
+    assert found, message
+    return found
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run a --at",
+        "history --since",
+        "history --scheduled-until",
+        "audit --until",
+        "upcoming a --after",
+        "next @daily --after",
+    ],
+)
+def test_an_option_takes_each_time_that_its_error_suggests(command, engine):
+    engine.apply(job("a"))
+    for suggested in times_suggested_in(agenda(*command.split(), "tomorrow", code=2)):
+        agenda(*command.split(), suggested)
+
+
+@pytest.mark.parametrize("typed", ["tomorrow", "2100-01-01"])
+def test_the_api_takes_each_time_that_its_error_suggests(typed, engine, caller):  # noqa: F811
+    engine.apply(job("a"))
+    api = caller("operator")
+    for suggested in times_suggested_in(api("POST", "/jobs/a/run", {"at": typed}).text):
+        assert api("POST", "/jobs/a/run", {"at": suggested}).status_code == 202
 
 
 def test_a_run_by_hand_is_not_said_to_lack_a_place(engine, screens, caller):  # noqa: F811

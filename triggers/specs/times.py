@@ -25,10 +25,17 @@ TIME_PATTERN = r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?"
 _TIME = re.compile(TIME_PATTERN)
 
 
-def instant(value: object, *, whole_day: time | None = None) -> datetime:
-    """Naive if it was typed without an offset. A date alone stands for that day at `whole_day`, if given."""
+def instant(value: object, *, whole_day: time | None = None, suggest_offset: bool = False) -> datetime:
+    """Naive if it was typed without an offset. A date alone stands for that day at `whole_day`, if given.
+
+    `suggest_offset` is for a caller that refuses a naive time: every example in an error then has an offset.
+    """
     typed = value.isoformat() if isinstance(value, date) else text(value).strip()
     moment = _read(typed.upper())
+    if moment is None and suggest_offset:
+        raise ValueError(
+            phrase("{typed!r} is not a date and time. Write it as 2027-03-01T09:00-03:00.", typed=typed[:60])
+        )
     if moment is None:
         raise ValueError(
             phrase(
@@ -41,7 +48,10 @@ def instant(value: object, *, whole_day: time | None = None) -> datetime:
     if not _DATE.fullmatch(typed):
         return moment
     if whole_day is None:
-        raise ValueError(phrase("{typed} has no time of day. Add one, as in {typed}T09:00.", typed=typed))
+        example = f"{typed}T09:00{'-03:00' if suggest_offset else ''}"
+        raise ValueError(
+            phrase("{typed} has no time of day. Add one, as in {example}.", typed=typed, example=example)
+        )
     return datetime.combine(moment, whole_day)
 
 
