@@ -3,7 +3,7 @@
 import click
 
 from scheduler_project.cli.caller import local_time
-from scheduler_project.cli.options import json_option
+from scheduler_project.cli.options import ExecutionId, json_option
 from scheduler_project.cli.output import print_json, say
 from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade.execution_views import ExecutionView
@@ -35,7 +35,7 @@ def approvals(scheduler: Scope, limit: int, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("execution", metavar="ID", type=int)
+@click.argument("execution", metavar="ID", type=ExecutionId("approvals"))
 @_comment_option
 @scope_option
 @json_option
@@ -45,7 +45,7 @@ def approve(scheduler: Scope, execution: int, comment: str, as_json: bool) -> No
 
 
 @click.command()
-@click.argument("execution", metavar="ID", type=int)
+@click.argument("execution", metavar="ID", type=ExecutionId("approvals"))
 @_comment_option
 @scope_option
 @json_option

@@ -8,7 +8,7 @@ import click
 
 from scheduler_project import terminal
 from scheduler_project.cli.caller import aware, local_time
-from scheduler_project.cli.options import Instant, Listing, json_option
+from scheduler_project.cli.options import ExecutionId, Instant, Listing, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.cli.scope import Scope, print_listing, scope_option
 from scheduler_project.facade.execution_views import ExecutionView, StepView
@@ -16,7 +16,9 @@ from scheduler_project.facade.history import statuses_named
 from triggers.schedules import format_duration
 
 job_argument = click.argument("job", required=False)
-ids_argument = click.argument("ids", metavar="ID...", type=int, nargs=-1, required=True)
+ids_argument = click.argument(
+    "ids", metavar="ID...", type=ExecutionId("dead-letters"), nargs=-1, required=True
+)
 limit_option = click.option(
     "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="How many to list."
 )
@@ -62,7 +64,7 @@ def history(
 
 
 @click.command()
-@click.argument("execution", metavar="ID", type=int)
+@click.argument("execution", metavar="ID", type=ExecutionId())
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the execution ends.")
 @scope_option
 def logs(scheduler: Scope, execution: int, follow: bool) -> None:
@@ -76,7 +78,7 @@ def logs(scheduler: Scope, execution: int, follow: bool) -> None:
 
 
 @click.command()
-@click.argument("execution", metavar="ID", type=int)
+@click.argument("execution", metavar="ID", type=ExecutionId())
 @scope_option
 @json_option
 def steps(scheduler: Scope, execution: int, as_json: bool) -> None:
@@ -106,7 +108,7 @@ def list_dead_letters(scheduler: Scope, job: str | None, limit: int, as_json: bo
 
 
 @dead_letters.command()
-@click.argument("ids", metavar="[ID]...", type=int, nargs=-1)
+@click.argument("ids", metavar="[ID]...", type=ExecutionId("dead-letters"), nargs=-1)
 @click.option("--status", multiple=True, help="All with this status, such as NO_JOBINFO. May be repeated.")
 @click.option("--job", metavar="JOB", help="All of this job.")
 @click.option("--all", "everything", is_flag=True, help="All that the company has.")

@@ -28,6 +28,22 @@ class Instant(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             self.fail(str(error), param, ctx)
 
 
+class ExecutionId(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """An execution's number. `listing` is the command that shows those which would do."""
+
+    name = "id"
+
+    def __init__(self, listing: str = "history JOB") -> None:
+        self._listing = listing
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return int(str(value))
+        except ValueError:
+            advice = f"Find it in the column ID of `agenda {self._listing}`."
+            self.fail(f"{str(value)[:60]!r} is not an execution's number, such as 42. {advice}", param, ctx)
+
+
 class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     """A duration such as 90s or 2h."""
 

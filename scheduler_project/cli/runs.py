@@ -12,7 +12,7 @@ from orchestration.scheduling.backfill import USUAL_LIMIT
 from orchestration.states import Cause, Status
 from scheduler_project.cli.caller import aware, company_option, local_time
 from scheduler_project.cli.history import print_output
-from scheduler_project.cli.options import Instant, json_option
+from scheduler_project.cli.options import ExecutionId, Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
 from scheduler_project.cli.scope import Scope, counted_companies, scope_option, some, tell_passed_over
 from scheduler_project.facade import Scheduler
@@ -114,7 +114,7 @@ def run(
 
 
 @click.command()
-@click.argument("execution", metavar="ID", type=int)
+@click.argument("execution", metavar="ID", type=ExecutionId())
 @scope_option
 def stop(scheduler: Scope, execution: int) -> None:
     """Interrupt a running execution, or skip one that is waiting."""

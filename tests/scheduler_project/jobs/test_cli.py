@@ -148,6 +148,20 @@ def test_a_mistake_gets_one_message(agenda, arguments, code, message):
     assert message in agenda(*arguments, code=code).stderr
 
 
+@pytest.mark.parametrize(
+    ("command", "listing"),
+    [
+        *((command, "history JOB") for command in ("stop", "logs", "steps")),
+        *((command, "approvals") for command in ("approve", "reject")),
+        *((f"dead-letters {command}", "dead-letters") for command in ("replay", "dismiss 1")),
+    ],
+)
+def test_a_name_in_place_of_an_executions_number_is_told_where_to_find_that(agenda, command, listing):
+    said = agenda(*command.split(), "daily", code=2).stderr
+    assert "'daily' is not an execution's number" in said
+    assert f"the column ID of `agenda {listing}`" in said
+
+
 def test_run_history_and_stop(agenda, daily, caplog):
     caplog.set_level("INFO")
     params = ("--param", "n=3", "--param", "zip=007", "--param", "x=NaN", "--param", 'q="3"')
