@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from orchestration.states import Status
 from scheduler_project.console.display import WORDS, StateStyle, style_of
@@ -17,6 +18,12 @@ from scheduler_project.facade.execution_views import StepView
 from triggers.specs.steps import StepSpec, order_of
 
 _KIND_SYMBOLS = {"command": "terminal", "python": "code", "task": "code", "http": "language"}
+# A box of the graph has no room for the reason, so its state says what the step waits for.
+_WAIT_STYLES = {
+    "approval": StateStyle(gettext_lazy("Awaiting approval"), "warn", "hourglass_empty"),
+    "file": StateStyle(gettext_lazy("Awaiting a file"), "quiet", "hourglass_empty"),
+    "check": StateStyle(gettext_lazy("Awaiting a check"), "quiet", "hourglass_empty"),
+}
 
 
 class Node(NamedTuple):
@@ -95,7 +102,11 @@ def drawing_of_run(timeline: Timeline, scheduler: ConsoleScheduler) -> Drawing:
 def style_of_step(step: StepView) -> StateStyle:
     if step.execution is None:
         return StateStyle(_("To come"), "quiet", "more_horiz")
-    return StateStyle(_("Kept"), "good", "history") if step.kept else style_of(step.execution.status)
+    if step.kept:
+        return StateStyle(_("Kept"), "good", "history")
+    if (wait := step.execution.wait) and wait.waiting and step.execution.status == Status.PREPARING:
+        return _WAIT_STYLES[wait.kind]
+    return style_of(step.execution.status)
 
 
 def _links_by_step(layout: Layout) -> defaultdict[str, str]:

@@ -134,6 +134,20 @@ def test_a_waiting_step_is_decided_on_its_runs_page_by_those_who_may(decision, t
     assert address not in page.text
 
 
+def test_a_step_in_its_wait_says_what_it_awaits(engine, client, tmp_path):
+    waits = {"send": {"approval": "admin"}, "load": {"file": f"{tmp_path}/*"}, "probe": {"check": "false"}}
+    engine.apply(closing(*(step(name, wait_for=wait) for name, wait in waits.items())))
+    run = engine.run("closing")
+    claim_all(engine)
+    awaiting = {"send": "Awaiting approval", "load": "Awaiting a file", "probe": "Awaiting a check"}
+    assert states(page_of(client, run)) == awaiting
+
+    engine.scheduler.approve(ids(engine, run)["send"])
+    engine.scheduler.stop(ids(engine, run)["load"])
+
+    assert states(page_of(client, run)) == awaiting | {"send": "Preparing", "load": "Skipped"}
+
+
 def test_a_run_keeps_its_graph_when_the_job_is_deleted(engine, client, failed):
     engine.scheduler.delete(["closing"])
 
