@@ -10,7 +10,7 @@ import click
 from executors.clock import database_now
 from orchestration.scheduling.backfill import USUAL_LIMIT
 from orchestration.states import Cause, Status
-from scheduler_project.cli.caller import aware, company_option, local_time
+from scheduler_project.cli.caller import aware, company_option, local_scheduler, local_time
 from scheduler_project.cli.history import print_output
 from scheduler_project.cli.options import ExecutionId, Instant, json_option
 from scheduler_project.cli.output import counted, inert, print_json, print_table, remark, say
@@ -95,8 +95,11 @@ def run(
     if at and has_passed:
         remark(f"Warning: {at.isoformat()} has passed, so it is due now.")
     if isinstance(execution, Done):
+        for slug in execution.results:
+            _warn_about(params, slug, f"{slug}: ")
         _report_runs(scheduler, execution, wait, as_json)
         return
+    _warn_about(params, execution.company)
     if not as_json:
         (remark if wait else say)(_standing(execution))
     if wait:
@@ -164,6 +167,11 @@ def backfill(
                 + (f": about {doomed:,}, at its usual duration." if doomed else ".")
                 + " Backfill again with --only-missing, or raise the deadline first."
             )
+
+
+def _warn_about(params: dict[str, object], company: str, label: str = "") -> None:
+    for warning in local_scheduler(company).param_warnings(params):
+        remark(f"Warning: {label}{warning}")
 
 
 def _runs(slot: BackfillSlot) -> str:

@@ -1,6 +1,6 @@
 """What every view answers with: a page, or a message and the way back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 from urllib.parse import urlencode
@@ -89,7 +89,11 @@ def local_path(typed: str) -> str | None:
 
 def tell_saved(request: HttpRequest, saved: ApplyResult, text: str) -> None:
     messages.success(request, text)
-    for warning in saved.warnings:
+    tell_warnings(request, saved.warnings)
+
+
+def tell_warnings(request: HttpRequest, warnings: Iterable[str]) -> None:
+    for warning in warnings:
         messages.warning(request, translated(warning))
 
 

@@ -98,6 +98,12 @@ class Core:
         rows = companies.every()
         return rows if self.actor.superuser else rows.filter(pk__in=id_list(self.actor.grants))
 
+    def _unset_secrets(self, names: Collection[str]) -> list[str]:
+        """Those of `names` that the company has no secret for. With no names it takes no query."""
+        stored = self._company.secrets.values_list("name", flat=True) if names else ()
+        known = {name.lower() for name in stored}
+        return [name for name in names if name.lower() not in known]
+
     def _has(self, role: Role, company_id: int) -> bool:
         grant = self.actor.grant_in(company_id)
         return grant is not None and grant.covers(role)

@@ -149,17 +149,13 @@ class Definitions(Core):
 
     def _unknown_secrets(self, document: Document) -> list[str]:
         used = dict.fromkeys(name for job in document.jobs for name in _secrets_of(job))
-        known = (
-            {name.lower() for name in self._company.secrets.values_list("name", flat=True)} if used else ()
-        )
         return [
             phrase(
                 "The secret {name!r} is not set, so the jobs that use it will fail. "
                 "See `agenda secrets set`.",
                 name=name,
             )
-            for name in used
-            if name.lower() not in known
+            for name in self._unset_secrets(used)
         ]
 
 

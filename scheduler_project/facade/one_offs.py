@@ -60,6 +60,7 @@ class OneOffs(History, RunParams):
                 raise kind(phrase("Run number {place}: {why}", place=place + 1, why=why)) from None
         if not wanted:
             return []
+        self._log_unset_secrets(target.name, (one.params for one in wanted))
         with self._changing():
             ids = one_offs.schedule_many(target, wanted, self.actor.name[:200])
             self._audit_unless_from_code("one_off.scheduled", target.name, count=len(set(ids)))
@@ -113,6 +114,7 @@ class OneOffs(History, RunParams):
     def _schedule(self, target: Target, asked: OneOff, idempotency_key: str) -> ExecutionView:
         self._require_right_to_run(target)
         wanted = self._wanted(_definition_of(target), asked)
+        self._log_unset_secrets(target.name, [wanted.params])
         if idempotency_key:
             return self._schedule_once(target, wanted, idempotency_key)
         with self._in_few_queries():

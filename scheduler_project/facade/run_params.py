@@ -1,7 +1,7 @@
 """The parameters that a caller lays over a job's own, and the rights that this takes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,30 @@ log = logging.getLogger(__name__)
 
 
 class RunParams(Core):
+    def param_warnings(self, params: Mapping[str, Any] | None) -> list[str]:
+        """One for each secret that `params` name and that is not set.
+
+        `run` accepts them, as saving a job does, since a secret is read only when the run starts.
+        """
+        return self._secret_warnings([checked_params(as_json(params or {}))])
+
+    def _secret_warnings(self, runs: Iterable[Mapping[str, Any] | None]) -> list[str]:
+        names = {name for params in runs for name in references.secret_names(params or {})}
+        return [
+            phrase(
+                "The secret {name!r} is not set, so the run will fail unless it is set first. "
+                "See `agenda secrets set`.",
+                name=name,
+            )
+            for name in self._unset_secrets(sorted(names))
+        ]
+
+    def _log_unset_secrets(self, job_name: str, runs: Iterable[Mapping[str, Any] | None]) -> None:
+        """The command line and the screens show `param_warnings` instead."""
+        if self.actor.via not in ("cli", "screen"):
+            for warning in self._secret_warnings(runs):
+                log.warning("run.secret_not_set", extra={"job": job_name, "hint": warning})
+
     def _other_params(
         self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]
     ) -> dict[str, Any] | None:

@@ -167,6 +167,7 @@ class Runs(OneOffs):
             own = self._other_params(job, params, data)
             if references.needs_feature_level_1(own or {}):
                 features.require(1, phrase("Data that has the shape of a secret's reference"))
+            self._log_unset_secrets(job.name, [own])
             fields: dict[str, Any] = {
                 "params": own,
                 "caused_by": self.actor.name[:200],

@@ -160,6 +160,7 @@ NO_ROUTE = {
     "follow": "It would hold a web thread. Poll /executions/{id}/output.",
     **{f"a{name}": f"It is the async twin of {name}." for name in ("run", "run_many", "cancel")},
     "logs": "It is the text of /executions/{id}/output.",
+    "param_warnings": "It follows from /secrets.",
 }
 
 

@@ -87,6 +87,35 @@ def test_a_run_by_hand_is_not_said_to_lack_a_place(engine, screens, caller):  # 
     assert reason in screens.get(f"{SCREENS}/executions/{sent['id']}/").text
 
 
+@pytest.mark.parametrize("when", [(), ("--at", LATER), ("--at", LATER, "--all-companies")])
+def test_the_command_line_warns_of_a_secret_that_is_not_set(when, engine, caplog):
+    engine.apply({"name": "a", "python": "known"})
+    reference = 'token={"secret": "erp"}'
+    assert agenda("run", "a", *when, "--param", reference).count("The secret 'erp' is not set") == 1
+    assert "Warning" not in agenda("run", "a", *when, "--data", reference)
+    engine.scheduler.set_secret("ERP", "s3cret")
+    assert "Warning" not in agenda("run", "a", *when, "--param", reference)
+    assert "run.secret_not_set" not in caplog.messages
+
+
+@pytest.mark.parametrize("path", ["history/to-come/new/", "job/run/?name=a"])
+def test_the_screens_warn_of_a_secret_that_is_not_set(path, engine, screens):
+    engine.apply({"name": "a", "python": "known"})
+    form = {"job": "a", "at": "2100-01-01T15:00", "params": '{"token": {"secret": "ERP"}}'}
+    page = screens.post(f"{SCREENS}/{path}", form, follow=True)
+    assert page.context["execution"].live
+    assert "is not set, so the run will fail" in page.text
+
+
+def test_a_program_is_warned_in_the_log_once_for_each_call(engine, caplog):
+    engine.apply({"name": "a", "python": "known"})
+    params = {"token": {"secret": "ERP"}}
+    engine.scheduler.run("a", params)
+    engine.scheduler.run(known, params, at=tomorrow())
+    engine.scheduler.run_many(known, [{"params": params}] * 3)
+    assert [one.job for one in caplog.records if one.msg == "run.secret_not_set"] == ["a", "known", "known"]
+
+
 def test_the_api(engine, caller):  # noqa: F811
     engine.apply(job("reports/daily"))
     api, path = caller("operator"), "/jobs/reports/daily"

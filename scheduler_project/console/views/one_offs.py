@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from executors.errors import Refused
 from executors.models import Role
 from scheduler_project.console.forms.runs import OneOffForm
-from scheduler_project.console.pages import action, go_to, number, page, typed
+from scheduler_project.console.pages import action, go_to, number, page, tell_warnings, typed
 from scheduler_project.console.refusals import in_words
 from scheduler_project.console.scheduler import ConsoleScheduler
 
@@ -39,6 +39,7 @@ def schedule(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             given = form.cleaned_data
             asked = scheduler.run(given["job"], given["params"], at=given["at"], key=given["key"] or None)
             messages.success(request, _("It is scheduled."))
+            tell_warnings(request, scheduler.param_warnings(given["params"]))
             return go_to(scheduler, "execution", asked.id)
     return page(request, "run_later", _("Run later"), form=form)
 

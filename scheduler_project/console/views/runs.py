@@ -9,7 +9,7 @@ from django.utils.translation import ngettext
 from executors.models import Role
 from scheduler_project.console.editing import job_of
 from scheduler_project.console.forms.runs import BackfillForm, RunForm
-from scheduler_project.console.pages import action, chosen, go_to, page
+from scheduler_project.console.pages import action, chosen, go_to, page, tell_warnings
 from scheduler_project.console.scheduler import ConsoleScheduler
 
 
@@ -28,7 +28,10 @@ def run_with(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
     form = RunForm(request.POST or None, initial={"params": job.spec.params})
     if form.is_valid():
         with form.showing_refusals():
-            return go_to(scheduler, "execution", scheduler.run(job.name, form.cleaned_data["params"]).id)
+            params = form.cleaned_data["params"]
+            started = scheduler.run(job.name, params)
+            tell_warnings(request, scheduler.param_warnings(params))
+            return go_to(scheduler, "execution", started.id)
     return page(request, "run_with", _("Run with other parameters"), job=job, form=form)
 
 
