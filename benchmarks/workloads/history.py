@@ -27,10 +27,12 @@ WHERE j.name LIKE 'job-%%' ORDER BY slot
 """
 
 # After a burst each job is next due in 24 hours, which would leave the forecast nothing to play.
+# A spread gives nearly every job a time of its own.
 _OVER_THE_DAY = """
-UPDATE triggers_trigger SET every = NULL, anchor = NULL, (cron, next_fire_at) = (
-    SELECT to_char(at, 'FMMI FMHH24') || ' * * *', at
-    FROM (SELECT date_trunc('hour', now()) + (180 + mod(id, 240) * 5) * interval '1 min' AS at) due)
+UPDATE triggers_trigger SET every = NULL, anchor = NULL, spread = '5 min', (cron, shift, next_fire_at) = (
+    SELECT to_char(at, 'FMMI FMHH24') || ' * * *', delay, at + delay * interval '1 s'
+    FROM (SELECT date_trunc('hour', now()) + (180 + mod(id, 240) * 5) * interval '1 min' AS at,
+                 abs(mod(hashint8(id), 300)) AS delay) due)
 """
 
 

@@ -1,11 +1,13 @@
 """What runs ask of one executor or semaphore, bucket by bucket."""
 
 import heapq
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import ceil, inf, nextafter
+from operator import attrgetter
 
 from orchestration.forecast.runs import Run, Stream
 
@@ -30,11 +32,20 @@ class Bucket:
     wait: float = 0
     aborted: float = 0
     skipped: int = 0
-    jobs: Counter[int] = field(default_factory=Counter)
+    started: Sequence[Run] = ()
+    # Each stream's job, and its seconds of work in this bucket.
+    streamed: list[tuple[int, float]] = field(default_factory=list)
+
+    def work_by_job(self) -> Counter[int]:
+        """In milliseconds, of its share of the streams and of the runs that start in it."""
+        jobs: Counter[int] = Counter()
+        for job, seconds in (*self.streamed, *((run.work.job, run.end - run.start) for run in self.started)):
+            jobs[job] += ceil(seconds * 1000)
+        return jobs
 
 
 def add_up(
-    runs: Iterable[Run],
+    runs: Sequence[Run],
     streams: Iterable[Stream],
     capacity: int,
     count: int,
@@ -47,36 +58,39 @@ def add_up(
     _add_streams(buckets, streams, width, capacity if is_semaphore else None)
     ends: list[float] = []
     places: list[float] = []
-    for run in runs:
-        while ends and ends[0] <= run.start:
-            heapq.heappop(ends)
-        position = min(int(run.start // width), count - 1)
-        first = buckets[position]
-        first.runs += 1
-        if (wanted := len(ends) + 1 + ceil(first.steady - _SLACK)) > first.peak:
-            first.peak, first.peak_at = wanted, run.start
-        first.jobs[run.work.job] += ceil((run.end - run.start) * 1000)
+    firsts = [bisect_left(runs, index * width, key=attrgetter("start")) for index in range(count)]
+    for index, (first, last) in enumerate(pairwise([*firsts, len(runs)])):
+        bucket, edge = buckets[index], (index + 1) * width
+        bucket.started = runs[first:last]
+        bucket.runs += last - first
+        steady = ceil(bucket.steady - _SLACK)
         # A steady load keeps its share of the places to itself.
-        room = max(capacity - int(first.steady + _SLACK), 1)
-        while len(places) > room:
-            heapq.heappop(places)
-        wait = max(places[0] - run.start, 0) if len(places) == room else 0
-        aborted = is_semaphore and run.work.aborts_when_full and wait > 0
-        if aborted or (capacity and wait > (run.work.start_deadline or inf)):
-            first.aborted += aborted
-            first.skipped += not aborted
-            # It takes no place, and is wanted only at this instant.
-            heapq.heappush(ends, nextafter(run.start, inf))
-            continue
-        heapq.heappush(ends, run.end)
-        (heapq.heapreplace if len(places) == room else heapq.heappush)(places, run.end + wait)
-        first.wait = max(first.wait, wait)
-        if run.end <= (position + 1) * width:  # As most do, it ends in the bucket in which it starts.
-            first.busy += run.end - run.start
-            continue
-        for index, seconds in _shares(run.start, run.end, count, width):
-            buckets[index].busy += seconds
-            buckets[index].carried_in += buckets[index] is not first
+        room = max(capacity - int(bucket.steady + _SLACK), 1)
+        for start, end, work in bucket.started:
+            while ends and ends[0] <= start:
+                heapq.heappop(ends)
+            if (wanted := len(ends) + 1 + steady) > bucket.peak:
+                bucket.peak, bucket.peak_at = wanted, start
+            while len(places) > room:
+                heapq.heappop(places)
+            is_full = len(places) == room
+            if wait := places[0] - start if is_full and places[0] > start else 0:
+                aborted = is_semaphore and work.aborts_when_full
+                if aborted or (capacity and wait > (work.start_deadline or inf)):
+                    bucket.aborted += aborted
+                    bucket.skipped += not aborted
+                    # It takes no place, and is wanted only at this instant.
+                    heapq.heappush(ends, nextafter(start, inf))
+                    continue
+                bucket.wait = max(bucket.wait, wait)
+            heapq.heappush(ends, end)
+            (heapq.heapreplace if is_full else heapq.heappush)(places, end + wait)
+            if end <= edge:  # As most do, it ends in the bucket in which it starts.
+                bucket.busy += end - start
+                continue
+            for later, seconds in _shares(start, end, count, width):
+                buckets[later].busy += seconds
+                buckets[later].carried_in += later != index
     for bucket in buckets:
         if (wanted := bucket.carried_in + ceil(bucket.steady - _SLACK)) > bucket.peak:
             bucket.peak, bucket.peak_at = wanted, None
@@ -102,7 +116,7 @@ def _add_streams(buckets: list[Bucket], streams: Iterable[Stream], width: float,
             abortable[index] += runs if stream.work.aborts_when_full else 0
             bucket.busy += stream.load * seconds
             bucket.steady += stream.load * seconds / width
-            bucket.jobs[stream.work.job] += ceil(stream.load * seconds * 1000)
+            bucket.streamed.append((stream.work.job, stream.load * seconds))
     for bucket, runs in zip(buckets, abortable, strict=True):
         if limit and bucket.steady > limit + _SLACK:
             bucket.aborted += runs * (1 - limit / bucket.steady)

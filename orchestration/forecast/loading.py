@@ -29,7 +29,9 @@ ASSUMED_DURATION = 1.0
 # From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
+_NO_JOBS: frozenset[int] = frozenset()
 _INSTANTS = ("at", "anchor", "start_at", "end_at")
+_UNSHIFTED = tuple(name for name in Schedule._fields if name != "shift")
 _COLUMNS = (
     *("id", "company_id", "name", "kind", "fallback_to_primary"),
     *("overlap", "when_full", "start_deadline"),
@@ -56,8 +58,8 @@ def load(roster: Roster, until: datetime) -> Plan:
     )
     recent = durations.RECENT_RUNS if due[:_MANY_TRIGGERS].count() < _MANY_TRIGGERS else 1
     columns = _job_columns("job__", recent)
-    schedule = [_as_text(name) if name in _INSTANTS else name for name in Schedule._fields]
-    rows = list(due.values_list(*columns, _as_text("tags"), *schedule)[:MOST_TRIGGERS])
+    schedule = [_as_text(name) if name in _INSTANTS else name for name in _UNSHIFTED]
+    rows = list(due.values_list(*columns, _as_text("tags"), "shift", *schedule)[:MOST_TRIGGERS])
     unread = due.values_list("next_fire_at", flat=True)[MOST_TRIGGERS:]
     cut_at = unread.first() if len(rows) == MOST_TRIGGERS else None
     has_chains = Link.objects.filter(after__company_id__in=companies).exists()
@@ -81,11 +83,13 @@ def load(roster: Roster, until: datetime) -> Plan:
 
     @cache
     def timetable_from(stored: tuple[Any, ...]) -> Timetable:
-        fields = dict(zip(Schedule._fields, stored, strict=True))
+        fields = dict(zip(_UNSHIFTED, stored, strict=True), shift=0)
         fields |= {name: fields[name] and instant(fields[name]) for name in _INSTANTS}
         return timetable_for(Schedule(**fields | {"calendar": definitions.get(fields["calendar"])}))
 
-    def work(job: Sequence[Any], own_tags: str = "[]", timetable: Timetable | None = None) -> Work:
+    def work(
+        job: Sequence[Any], own_tags: str = "[]", shift: int = 0, timetable: Timetable | None = None
+    ) -> Work:
         key, company_id, name, kind, fallback, overlap, when_full, start_deadline, tags, handler, *took = job
         jobs[key] = (company_id, name)
         duration = durations.usual(took)
@@ -93,7 +97,6 @@ def load(roster: Roster, until: datetime) -> Plan:
             of_steps.add(key)
         elif duration is None:
             untimed.add(key)
-        after = frozenset(() if timetable else chains.get(key, ()))
         return Work(
             key,
             executor_for(company_id, own_tags, tags, fallback, handler),
@@ -101,11 +104,12 @@ def load(roster: Roster, until: datetime) -> Plan:
             overlap,
             tuple(semaphores.get(key, ())),
             timetable,
-            after,
+            _NO_JOBS if timetable else frozenset(chains.get(key, ())),
             kind in KINDS_IN_A_PROCESS,
             when_full == WhenFull.ABORT,
             start_deadline,
             company_id,
+            shift,
         )
 
     works = [
@@ -116,7 +120,7 @@ def load(roster: Roster, until: datetime) -> Plan:
     width = len(columns)
     for row in rows:
         with suppress(ValueError):  # A broken row.
-            works.append(work(row[:width], row[width], timetable_from(row[width + 1 :])))
+            works.append(work(row[:width], row[width], row[width + 1], timetable_from(row[width + 2 :])))
     earlier = durations.before_the_failures(untimed)
     works = [one._replace(duration=earlier[one.job]) if one.job in earlier else one for one in works]
     untimed -= earlier.keys()
@@ -129,7 +133,7 @@ def load(roster: Roster, until: datetime) -> Plan:
             took = [timedelta(seconds=seconds)] if seconds else []
             steps[job_id].append((node_of(job[0], step), work([*job, *took])))
     works = [_with_steps(one, steps[one.job]) if one.job in steps else one for one in works]
-    played = {one.job for whole in works for one in (whole, *(step for _, step in whole.steps))}
+    played = {one.job for one in works} | {step.job for one in works for _, step in one.steps}
     return Plan(works, jobs, len(untimed & played), cut_at)
 
 

@@ -3,9 +3,10 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import count, pairwise, takewhile
-from operator import attrgetter
+from itertools import count, islice, pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from triggers.schedules import Timetable
@@ -30,6 +31,8 @@ class Work(NamedTuple):
     aborts_when_full: bool = False
     start_deadline: float | None = None
     company: int = 0
+    # The seconds by which a spread delays each slot. Kept out of `timetable`, so that jobs share one.
+    shift: int = 0
     # Each with the seconds from the run's start to its own. The run itself then takes no executor's place.
     steps: tuple[tuple[float, "Work"], ...] = ()
 
@@ -62,28 +65,50 @@ def play(
 
     Gives the runs by their start, and the rest as streams in up to `slices` parts.
     """
-    until = start + timedelta(seconds=span)
-    sharing: dict[Timetable, list[Work]] = defaultdict(list)
-    for work in works:
-        if work.timetable:
-            sharing[work.timetable].append(work)
-    sizes = {timetable: timetable.count(now, until) for timetable in sharing}
+    until, past = start + timedelta(seconds=span), (now - start).total_seconds()
+    sharing = _by_timetable_and_shift(works, now, until)
+    since = {timetable: now - timedelta(seconds=max(shifts)) for timetable, shifts in sharing.items()}
+    sizes = {timetable: timetable.count(after, until) for timetable, after in since.items()}
     starts: list[tuple[float, Work]] = []
     dense, room = {}, MOST_RUNS
-    for timetable in sorted(sharing, key=sizes.__getitem__):
-        each_slot = sum(work.size for work in sharing[timetable])
-        if sizes[timetable] > MOST_SLOTS or sizes[timetable] * each_slot > room:
-            dense[timetable] = sharing[timetable]
-        elif sizes[timetable]:
-            slots = takewhile(lambda slot: slot.due_at < until, timetable.slots(now))
-            times = [(slot.due_at - start).total_seconds() for slot in slots if not slot.closure]
-            starts += [(time, work) for work in sharing[timetable] for time in times]
+    for timetable, size in sorted(sizes.items(), key=itemgetter(1)):
+        unshifted = None
+        for shift, own in sharing[timetable].items() if size else ():
+            each_slot = sum(work.size for work in own)
+            if size > MOST_SLOTS or size * each_slot > room:
+                dense[_shifted(timetable, shift)] = own
+                continue
+            if unshifted is None:
+                slots = islice(timetable.slots(since[timetable]), size)
+                unshifted = [(slot.due_at - start).total_seconds() for slot in slots if not slot.closure]
+            times = [time + shift for time in unshifted if past < time + shift < span]
+            starts += [(time, work) for work in own for time in times]
             room -= len(times) * each_slot
     streams = sum(work.size for own in dense.values() for work in own)
     slices = max(1, min(slices, _MOST_COUNTS // max(streams, 1)))
-    past = (now - start).total_seconds()
     edges = [past, *(edge for index in range(1, slices + 1) if (edge := span * index / slices) > past)]
     return _one_by_one(starts, works, span), list(_streams(dense, start, edges))
+
+
+def _by_timetable_and_shift(
+    works: Sequence[Work], now: datetime, until: datetime
+) -> dict[Timetable, dict[int, list[Work]]]:
+    """A blackout goes by the shifted time, so a timetable that meets one takes each shift into itself."""
+    sharing: dict[Timetable, dict[int, list[Work]]] = defaultdict(lambda: defaultdict(list))
+    for work in works:
+        if work.timetable:
+            sharing[work.timetable][work.shift].append(work)
+    for timetable, shifts in list(sharing.items()):
+        since = now - timedelta(seconds=max(shifts))
+        blackouts = timetable.calendar.blackouts if timetable.calendar else ()
+        if any(one.end > since and one.start <= until for one in blackouts):
+            del sharing[timetable]
+            sharing.update({_shifted(timetable, shift): {0: own} for shift, own in shifts.items()})
+    return sharing
+
+
+def _shifted(timetable: Timetable, shift: int) -> Timetable:
+    return replace(timetable, offset=timedelta(seconds=shift)) if shift else timetable
 
 
 def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: float) -> list[Run]:

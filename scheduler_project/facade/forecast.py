@@ -217,7 +217,7 @@ def _overloads(
         loads = lane.timeline[stretch]
         jobs: Counter[int] = Counter()
         for bucket in buckets[stretch]:
-            jobs.update(bucket.jobs)
+            jobs.update(bucket.work_by_job())
         load, worst = max(zip(loads, buckets[stretch], strict=True), key=lambda pair: pair[0].peak)
         began = lane.timeline[0].at
         yield Overload(

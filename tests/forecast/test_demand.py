@@ -1,8 +1,10 @@
 """The forecast's arithmetic, with no database."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from itertools import takewhile
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from orchestration.forecast import runs as playing
@@ -49,6 +51,41 @@ def test_closed_days_ask_for_nothing():
     closed = CalendarSpec(closed=[date(2027, 3, 1)]).business_calendar()
     works = [Work(1, 1, 1, timetable=cron(text, calendar=closed)) for text in ("0 9 * * *", "* * * * * ?")]
     assert play(works, SINCE, SINCE, DAY - 60, 96) == ([], [])
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(
+    st.sampled_from(["0 * * * *", "55 23 * * *", "0 0 * * *", "*/20 0,23 * * *"]),
+    st.lists(st.integers(0, 7200), min_size=1, max_size=4),
+    st.none() | st.tuples(st.integers(-200, 1500), st.integers(1, 90)),
+    st.sampled_from([3600, DAY]),
+)
+@example("0 * * * *", [0, 1800], (80, 20), DAY)  # Only a shifted slot falls within the blackout.
+@example("0 * * * *", [1800], (-5, 5), 3600)  # It is over, and held only a slot's time before its shift.
+def test_jobs_that_share_a_timetable_are_each_due_as_their_own_spread_says(text, shifts, blackout, span):
+    calendar = None
+    if blackout:
+        start = SINCE + timedelta(minutes=blackout[0])
+        window = {"start": start, "end": start + timedelta(minutes=blackout[1])}
+        calendar = CalendarSpec(blackouts=[window]).business_calendar()
+    shared = cron(text, calendar=calendar)
+    works = [Work(job, 1, 0.5, timetable=shared, shift=shift) for job, shift in enumerate(shifts)]
+
+    runs, streams = play(works, SINCE, SINCE, span, 96)
+
+    for job, shift in enumerate(shifts):
+        own, until = replace(shared, offset=timedelta(seconds=shift)), SINCE + timedelta(seconds=span)
+        slots = list(takewhile(lambda slot, until=until: slot.due_at < until, own.slots(SINCE)))
+        due = [(slot.due_at - SINCE).total_seconds() for slot in slots if not slot.closure]
+        assert [run.start for run in runs if run.work.job == job] == due
+    assert streams == []
+
+
+def test_a_steady_load_begins_after_its_spread():
+    works = [Work(job, 1, 1, timetable=cron("* * 1 * * ?"), shift=job * 1800) for job in range(2)]
+    _, streams = play(works, SINCE - timedelta(seconds=30), SINCE, 4 * 3600, 8)
+    heavy = [(one.work.job, one.start) for one in streams if one.runs > 1]
+    assert heavy == [(0, 3600), (0, 5400), (1, 5400), (1, 7200)]
 
 
 def test_a_job_of_every_second_is_a_steady_load():
