@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
@@ -33,14 +33,17 @@ class Bucket:
     aborted: float = 0
     skipped: int = 0
     started: Sequence[Run] = ()
-    # Each stream's job, and its seconds of work in this bucket.
-    streamed: list[tuple[int, float]] = field(default_factory=list)
+    # Streams that cover the same stretch of time, and how many seconds of it are in this bucket.
+    streamed: list[tuple[Sequence[Stream], float]] = field(default_factory=list)
 
     def work_by_job(self) -> Counter[int]:
         """In milliseconds, of its share of the streams and of the runs that start in it."""
         jobs: Counter[int] = Counter()
-        for job, seconds in (*self.streamed, *((run.work.job, run.end - run.start) for run in self.started)):
-            jobs[job] += ceil(seconds * 1000)
+        for streams, seconds in self.streamed:
+            for stream in streams:
+                jobs[stream.work.job] += ceil(stream.load * seconds * 1000)
+        for run in self.started:
+            jobs[run.work.job] += ceil((run.end - run.start) * 1000)
         return jobs
 
 
@@ -108,15 +111,19 @@ def stretches(flags: Iterable[bool]) -> Iterator[slice]:
 def _add_streams(buckets: list[Bucket], streams: Iterable[Stream], width: float, limit: int | None) -> None:
     """Of the streams that do not wait, the share that is beyond a semaphore's `limit` is aborted."""
     abortable = [0.0] * len(buckets)
+    by_stretch = defaultdict(list)
     for stream in streams:
-        for index, seconds in _shares(stream.start, stream.end, len(buckets), width):
+        by_stretch[stream.start, stream.end].append(stream)
+    for (start, end), together in by_stretch.items():
+        runs, load = sum(one.runs for one in together), sum(one.load for one in together)
+        aborting = sum(one.runs for one in together if one.work.aborts_when_full)
+        for index, seconds in _shares(start, end, len(buckets), width):
             bucket = buckets[index]
-            runs = stream.runs * seconds / (stream.end - stream.start)
-            bucket.runs += runs
-            abortable[index] += runs if stream.work.aborts_when_full else 0
-            bucket.busy += stream.load * seconds
-            bucket.steady += stream.load * seconds / width
-            bucket.streamed.append((stream.work.job, stream.load * seconds))
+            bucket.runs += runs * seconds / (end - start)
+            abortable[index] += aborting * seconds / (end - start)
+            bucket.busy += load * seconds
+            bucket.steady += load * seconds / width
+            bucket.streamed.append((together, seconds))
     for bucket, runs in zip(buckets, abortable, strict=True):
         if limit and bucket.steady > limit + _SLACK:
             bucket.aborted += runs * (1 - limit / bucket.steady)
