@@ -19,7 +19,7 @@ from orchestration.scheduling import rerouting
 from orchestration.scheduling.firing import Firer
 from tests.cluster.evidence import EACH_SECOND, command
 from tests.operations.test_gauges import read as read_gauges
-from tests.orchestration.test_plans import plan_as_a_dispatcher, rows_read
+from tests.orchestration.test_plans import drop_dead_rows, plan_as_a_dispatcher, rows_read
 from tests.support.engine import Engine, job
 from tests.support.waiting import wait_until
 from triggers.models import Trigger
@@ -87,6 +87,7 @@ def tracker(monkeypatch):
 
 @pytest.fixture
 def engine(transactional_db):
+    drop_dead_rows()
     engine = Engine()
     gated = {"semaphores": ["one"], "when_full": "wait", "overlap": "queue"}
     engine.apply(PAST, job("plain", {"every": "1h"}), job("gated", **gated), semaphores={"one": 1})

@@ -48,6 +48,7 @@ def test_a_look_at_a_quiet_cluster_reads_no_history(engine):
 
 def test_a_success_reads_none_of_the_other_jobs_alert_rules(engine):
     plan_as_a_dispatcher()
+    drop_dead_rows()
     asks = {"to": "ops@example.com", "events": "succeeded"}
     engine.apply(job("plain"), *(job(f"j{n}", alerts=asks) for n in range(JOBS)))
     engine.run("plain")
