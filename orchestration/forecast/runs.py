@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import count, islice, pairwise
+from itertools import count, groupby, islice, pairwise
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ MOST_RUNS = 100_000
 # A trigger with more slots than this, one a minute for a day, is always taken as a steady load.
 MOST_SLOTS = 1500
 _MOST_COUNTS = 30_000
+# In seconds. A shared timetable is counted from up to this much earlier, which MOST_SLOTS must allow for.
+_CLOSE_SHIFTS = 1800
 
 
 class Work(NamedTuple):
@@ -93,22 +95,24 @@ def play(
 def _by_timetable_and_shift(
     works: Sequence[Work], now: datetime, until: datetime
 ) -> dict[Timetable, dict[int, list[Work]]]:
-    """A blackout goes by the shifted time, so a timetable that meets one takes each shift into itself."""
-    sharing: dict[Timetable, dict[int, list[Work]]] = defaultdict(lambda: defaultdict(list))
+    """Jobs whose shifts are close share one timetable, which takes the greater part of those into itself."""
+    alike: dict[Timetable, dict[int, list[Work]]] = defaultdict(lambda: defaultdict(list))
     for work in works:
         if work.timetable:
-            sharing[work.timetable][work.shift].append(work)
-    for timetable, shifts in list(sharing.items()):
+            alike[work.timetable][work.shift].append(work)
+    sharing: dict[Timetable, dict[int, list[Work]]] = {}
+    for timetable, shifts in alike.items():
         since = now - timedelta(seconds=max(shifts))
         blackouts = timetable.calendar.blackouts if timetable.calendar else ()
-        if any(one.end > since and one.start <= until for one in blackouts):
-            del sharing[timetable]
-            sharing.update({_shifted(timetable, shift): {0: own} for shift, own in shifts.items()})
+        # A blackout goes by the shifted time, so only equal shifts can share then.
+        close = 1 if any(one.end > since and one.start <= until for one in blackouts) else _CLOSE_SHIFTS
+        for part, near in groupby(sorted(shifts), key=lambda shift: shift - shift % close):
+            sharing[_shifted(timetable, part)] = {shift - part: shifts[shift] for shift in near}
     return sharing
 
 
 def _shifted(timetable: Timetable, shift: int) -> Timetable:
-    return replace(timetable, offset=timedelta(seconds=shift)) if shift else timetable
+    return replace(timetable, offset=timetable.offset + timedelta(seconds=shift)) if shift else timetable
 
 
 def _one_by_one(starts: list[tuple[float, Work]], works: Sequence[Work], span: float) -> list[Run]:

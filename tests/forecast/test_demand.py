@@ -81,6 +81,12 @@ def test_jobs_that_share_a_timetable_are_each_due_as_their_own_spread_says(text,
     assert streams == []
 
 
+def test_a_long_spread_makes_no_steady_load_of_a_job_of_every_minute():
+    works = [Work(job, 1, 1, timetable=cron("* * * * *"), shift=job * 5399) for job in range(2)]
+    runs, streams = play(works, SINCE, SINCE, DAY, 96)
+    assert (len(runs), streams) == (2 * 1440, [])
+
+
 def test_a_steady_load_begins_after_its_spread():
     works = [Work(job, 1, 1, timetable=cron("* * 1 * * ?"), shift=job * 1800) for job in range(2)]
     _, streams = play(works, SINCE - timedelta(seconds=30), SINCE, 4 * 3600, 8)
