@@ -44,11 +44,10 @@ def reload() -> None:
     """
     from scheduler_project.config import ConfigError
     from scheduler_project.processes.control import ask_for_reloads
-    from scheduler_project.processes.startup import existing_installation, load_settings
+    from scheduler_project.processes.startup import find_home
 
     try:
-        with existing_installation():
-            home = load_settings().home
+        home = find_home()
     except ConfigError as error:
         raise click.ClickException(f"{error}\nNothing was reloaded.") from None
     if not (answers := ask_for_reloads(home)):

@@ -49,6 +49,11 @@ def load_config(environ: Mapping[str, str] = os.environ) -> Config:
         ) from None
 
 
+def named_home(environ: Mapping[str, str] = os.environ) -> Path:
+    """The `home` of these settings, which are checked. It makes nothing."""
+    return _checked(read_settings(environ)).home
+
+
 @contextmanager
 def requiring_a_database() -> Iterator[None]:
     """Within it, `load_config` raises NoDatabase and makes nothing if the SQLite file is absent."""

@@ -13,7 +13,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from scheduler_project.adoption import added_apps, use_agendas_screens
 from scheduler_project.config import Config, ConfigError
-from scheduler_project.config.loading import requiring_a_database
+from scheduler_project.config.loading import named_home, requiring_a_database
 from scheduler_project.config.schema import VARIABLES
 from scheduler_project.config.zone import set_process_zone
 
@@ -61,8 +61,16 @@ def existing_installation() -> AbstractContextManager[None]:
 
     A project that has adopted Agenda names its database in its own way, and is not checked.
     """
-    is_own = os.environ.get(ENVIRONMENT_VARIABLE, OWN_SETTINGS) == OWN_SETTINGS
-    return requiring_a_database() if is_own else nullcontext()
+    return requiring_a_database() if _has_own_settings() else nullcontext()
+
+
+def find_home() -> Path:
+    """For a command that needs no database, and so must not ask for one or make one."""
+    return named_home() if _has_own_settings() else load_settings().home
+
+
+def _has_own_settings() -> bool:
+    return os.environ.get(ENVIRONMENT_VARIABLE, OWN_SETTINGS) == OWN_SETTINGS
 
 
 @contextmanager

@@ -104,9 +104,7 @@ def test_results_go_to_standard_output_and_logs_to_standard_error_as_asked(sqlit
     ]
 
 
-@pytest.mark.parametrize(
-    ("command", "url"), [("jobs", None), ("run a", None), ("reload", None), ("jobs", "sqlite:///own.db")]
-)
+@pytest.mark.parametrize(("command", "url"), [("jobs", None), ("run a", None), ("jobs", "sqlite:///own.db")])
 def test_in_the_wrong_folder_it_says_so_and_leaves_nothing(command, url, make_site):
     site = make_site(migrated=False, AGENDA_HOME=None, DATABASE_URL=url)
 
@@ -115,6 +113,13 @@ def test_in_the_wrong_folder_it_says_so_and_leaves_nothing(command, url, make_si
     path = site.folder / ("own.db" if url else ".agenda/agenda.sqlite3")
     assert done.returncode == 1
     assert done.stderr.startswith(f"Error: The database {path} does not exist. Go to the folder")
+    assert list(site.folder.iterdir()) == []
+
+
+def test_reload_looks_only_for_a_running_server_and_leaves_nothing(make_site):
+    """Its caller may not have the DATABASE_URL with which that server was started."""
+    site = make_site(migrated=False, AGENDA_HOME=None)
+    assert "No `agenda up` is running with the home" in site.cli("reload", check=False).stderr
     assert list(site.folder.iterdir()) == []
 
 
