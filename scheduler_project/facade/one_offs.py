@@ -60,10 +60,10 @@ class OneOffs(History, RunParams):
                 raise kind(phrase("Run number {place}: {why}", place=place + 1, why=why)) from None
         if not wanted:
             return []
-        self._log_unset_secrets(target.name, (one.params for one in wanted))
         with self._changing():
             ids = one_offs.schedule_many(target, wanted, self.actor.name[:200])
             self._audit_unless_from_code("one_off.scheduled", target.name, count=len(set(ids)))
+        self._log_unset_secrets(target.name, (one.params for one in wanted))
         return ids
 
     def cancel(self, job: JobOrHandler, *, key: Key) -> bool:
@@ -114,12 +114,12 @@ class OneOffs(History, RunParams):
     def _schedule(self, target: Target, asked: OneOff, idempotency_key: str) -> ExecutionView:
         self._require_right_to_run(target)
         wanted = self._wanted(_definition_of(target), asked)
-        self._log_unset_secrets(target.name, [wanted.params])
         if idempotency_key:
             return self._schedule_once(target, wanted, idempotency_key)
         with self._in_few_queries():
             row = one_offs.schedule(target, wanted, self.actor.name[:200])
             self._audit_scheduled(row)
+        self._log_unset_secrets(target.name, [wanted.params])
         return self._views([row])[0]
 
     def _schedule_once(self, target: Target, wanted: Wanted, idempotency_key: str) -> ExecutionView:
@@ -135,6 +135,7 @@ class OneOffs(History, RunParams):
                 row = self._run_before(job, idempotency_key, wanted.params)
             else:
                 self._audit_scheduled(row)
+                self._log_unset_secrets(target.name, [wanted.params])
         return self._views([row])[0]
 
     def _cancel(self, name: str, key: str) -> bool:

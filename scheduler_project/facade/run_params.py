@@ -40,7 +40,8 @@ class RunParams(Core):
         """The command line and the screens show `param_warnings` instead."""
         if self.actor.via not in ("cli", "screen"):
             for warning in self._secret_warnings(runs):
-                log.warning("run.secret_not_set", extra={"job": job_name, "hint": warning})
+                fields = {"job": job_name, "company": self.company, "hint": warning}
+                log.warning("run.secret_not_set", extra=fields)
 
     def _other_params(
         self, job: Job, params: Mapping[str, Any], data: Mapping[str, Any]

@@ -167,7 +167,6 @@ class Runs(OneOffs):
             own = self._other_params(job, params, data)
             if references.needs_feature_level_1(own or {}):
                 features.require(1, phrase("Data that has the shape of a secret's reference"))
-            self._log_unset_secrets(job.name, [own])
             fields: dict[str, Any] = {
                 "params": own,
                 "caused_by": self.actor.name[:200],
@@ -180,6 +179,7 @@ class Runs(OneOffs):
                 execution = self._run_before(job, idempotency_key, own)
             else:
                 self._audit("job.run", job.name, execution=execution.pk, params=sorted(own or ()))
+                self._log_unset_secrets(job.name, [own])
         return self._views([execution])[0]
 
     def _dead_letters(self, job: str | None, status: str | Sequence[str]) -> QuerySet[Execution]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
@@ -114,6 +114,14 @@ def test_a_program_is_warned_in_the_log_once_for_each_call(engine, caplog):
     engine.scheduler.run(known, params, at=tomorrow())
     engine.scheduler.run_many(known, [{"params": params}] * 3)
     assert [one.job for one in caplog.records if one.msg == "run.secret_not_set"] == ["a", "known", "known"]
+
+
+@pytest.mark.parametrize("when", [{}, {"at": datetime.fromisoformat(LATER)}])
+def test_a_repeated_call_starts_nothing_and_is_not_warned_again(when, engine, caplog):
+    engine.apply({"name": "a", "python": "known"})
+    for _ in range(2):
+        engine.scheduler.run("a", {"token": {"secret": "ERP"}}, idempotency_key="once", **when)
+    assert [one.company for one in caplog.records if one.msg == "run.secret_not_set"] == ["default"]
 
 
 def test_the_api(engine, caller):  # noqa: F811
