@@ -29,6 +29,7 @@ class Results:
         entry = {
             "measured": datetime.now(UTC).isoformat(timespec="seconds"),
             "version": self.about[system.title],
+            "python": self.about.get("Python"),
             "pool": system.pool,
             "runs": _plain(runs),
         }
@@ -44,12 +45,12 @@ class Results:
     def pool(self, case, system):
         return self._entry(case, system).get("pool")
 
-    def versions(self, system):
-        """The cases that were measured on each version of the system."""
+    def versions(self, system, of="version"):
+        """The cases that were measured on each version of the system, or else `of` its "python"."""
         cases = {}
         for case, systems in self._data["cases"].items():
             if system in systems:
-                cases.setdefault(systems[system]["version"], []).append(case)
+                cases.setdefault(systems[system][of], []).append(case)
         return cases
 
     def disturbed(self):

@@ -38,11 +38,13 @@ def _setting(results):
     about = results.about
     names = ["Python", "PostgreSQL", "Redis", *(system.title for system in SYSTEMS.values())]
     versions = ", ".join(f"{name} {about[name]}" for name in names if name in about)
+    used = {system.title: results.versions(system.name) for system in SYSTEMS.values()}
+    used["Python"] = results.versions("agenda", of="python")
     older = [
-        f"Measured on {system.title} {version} instead: {', '.join(f'`{case}`' for case in cases)}."
-        for system in SYSTEMS.values()
-        for version, cases in results.versions(system.name).items()
-        if version != about[system.title]
+        f"Measured on {name} {version} instead: {', '.join(f'`{case}`' for case in cases)}."
+        for name, cases_of in used.items()
+        for version, cases in cases_of.items()
+        if version != about.get(name)
     ]
     machine = f"Measured on {about['machine']}, shared by the scheduler, the database and the broker."
     return "\n".join([machine, f"{versions}.", *older])
