@@ -1,4 +1,7 @@
-"""`run THREADS` is the scheduler. `write` stores the jobs that standard input has, as {name: due}."""
+"""`install` makes the table, and `run THREADS` is the scheduler.
+
+`write` stores the jobs that standard input has, as {name: due}.
+"""
 
 import json
 import pickle
@@ -53,7 +56,9 @@ def _state(due):
     ).__getstate__()
 
 
-if sys.argv[1] == "run":
+if sys.argv[1] == "install":
+    store.start(scheduler, "default")
+elif sys.argv[1] == "run":
     run(int(sys.argv[2]))
 else:
     write(json.load(sys.stdin))

@@ -15,12 +15,16 @@ class APScheduler(PythonPeer):
     pools = ("10 threads", "1 thread", "50 threads")
     tables = ("apscheduler_jobs",)
 
+    def install(self):
+        self.run(*_PROGRAM, "install")
+
     def start(self):
         self.launch("node", *_PROGRAM, "run", self.workers).wait_for_log("started")
 
     def write(self, dues):
         self.run(*_PROGRAM, "write", input=json.dumps(dues))
-        self.processes["node"].signal(signal.SIGUSR1)
+        if node := self.processes.get("node"):
+            node.signal(signal.SIGUSR1)
 
     def discard_backlog(self):
         self.sql("DELETE FROM apscheduler_jobs WHERE id NOT LIKE 'idle-%'")
