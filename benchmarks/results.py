@@ -45,12 +45,20 @@ class Results:
     def pool(self, case, system):
         return self._entry(case, system).get("pool")
 
-    def versions(self, system, of="version"):
-        """The cases that were measured on each version of the system, or else `of` its "python"."""
+    def versions(self, system):
+        """The cases that were measured on each version of the system."""
         cases = {}
         for case, systems in self._data["cases"].items():
             if system in systems:
-                cases.setdefault(systems[system][of], []).append(case)
+                cases.setdefault(systems[system]["version"], []).append(case)
+        return cases
+
+    def pythons(self):
+        """The workloads that were measured, for any system, on each version of Python."""
+        cases = {}
+        for case, systems in self._data["cases"].items():
+            for entry in systems.values():
+                cases.setdefault(entry["python"], {})[case.split()[0]] = None
         return cases
 
     def disturbed(self):

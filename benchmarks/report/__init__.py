@@ -39,7 +39,7 @@ def _setting(results):
     names = ["Python", "PostgreSQL", "Redis", *(system.title for system in SYSTEMS.values())]
     versions = ", ".join(f"{name} {about[name]}" for name in names if name in about)
     used = {system.title: results.versions(system.name) for system in SYSTEMS.values()}
-    used["Python"] = results.versions("agenda", of="python")
+    used["Python"] = results.pythons()
     older = [
         f"Measured on {name} {version} instead: {', '.join(f'`{case}`' for case in cases)}."
         for name, cases_of in used.items()

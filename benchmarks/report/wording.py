@@ -38,6 +38,8 @@ def _capped(seconds, runs):
 
 def times(ratios):
     """The median of the rounds' ratios, and their range. One beyond the cap has no bound."""
+    if math.isinf(min(ratios)):
+        return "unknown"
     shown = [
         f"{ratio:.{1 if ratio >= 2 else 2}f}" if math.isfinite(ratio) else "∞"
         for ratio in (statistics.median(ratios), min(ratios), max(ratios))
