@@ -77,7 +77,8 @@ def add_up(
             while len(places) > room:
                 heapq.heappop(places)
             is_full = len(places) == room
-            if wait := places[0] - start if is_full and places[0] > start else 0:
+            wait = places[0] - start if is_full and places[0] > start else 0
+            if wait:
                 aborted = is_semaphore and work.aborts_when_full
                 if aborted or (capacity and wait > (work.start_deadline or inf)):
                     bucket.aborted += aborted

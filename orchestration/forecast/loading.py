@@ -29,7 +29,6 @@ ASSUMED_DURATION = 1.0
 # From here on, one job's outlier hardly shows in the sum, and only the last run of each is read.
 _MANY_TRIGGERS = 1000
 _DEEPEST_CHAIN = 50
-_NO_JOBS: frozenset[int] = frozenset()
 _INSTANTS = ("at", "anchor", "start_at", "end_at")
 _UNSHIFTED = tuple(name for name in Schedule._fields if name != "shift")
 _COLUMNS = (
@@ -104,7 +103,7 @@ def load(roster: Roster, until: datetime) -> Plan:
             overlap,
             tuple(semaphores.get(key, ())),
             timetable,
-            _NO_JOBS if timetable else frozenset(chains.get(key, ())),
+            frozenset(() if timetable else chains.get(key, ())),
             kind in KINDS_IN_A_PROCESS,
             when_full == WhenFull.ABORT,
             start_deadline,

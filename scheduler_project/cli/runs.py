@@ -170,7 +170,7 @@ def backfill(
 
 
 def _warn_about(params: dict[str, object], company: str, label: str = "") -> None:
-    for warning in local_scheduler(company).param_warnings(params):
+    for warning in local_scheduler(company).param_warnings(params) if params else ():
         remark(f"Warning: {label}{warning}")
 
 

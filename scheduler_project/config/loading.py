@@ -49,9 +49,9 @@ def load_config(environ: Mapping[str, str] = os.environ) -> Config:
         ) from None
 
 
-def named_home(environ: Mapping[str, str] = os.environ) -> Path:
-    """The `home` of these settings, which are checked. It makes nothing."""
-    return _checked(read_settings(environ)).home
+def named_home() -> Path:
+    """The `home` of the settings, which are checked. It makes nothing."""
+    return _checked(read_settings(os.environ)).home
 
 
 @contextmanager
