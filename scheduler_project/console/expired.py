@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from scheduler_project.console.login import may_enter
-from scheduler_project.console.pages import way_back
+from scheduler_project.console.pages import is_refresh, way_back
 
 
 def is_expired_form(request: HttpRequest) -> bool:
@@ -20,7 +20,7 @@ def is_expired_form(request: HttpRequest) -> bool:
 def sign_in_again(request: HttpRequest) -> HttpResponse:
     if request.path == reverse("admin:logout"):
         return redirect_to_login(reverse("admin:index"))
-    if "X-Refresh" not in request.headers:
+    if not is_refresh(request):
         messages.warning(
             request, _("Your sign-in had expired, so that was not done. Sign in, and try again.")
         )

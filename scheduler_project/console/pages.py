@@ -23,6 +23,11 @@ def language() -> str:
     return get_language() or "en"
 
 
+def is_refresh(request: HttpRequest) -> bool:
+    """Whether an open page's script sent it, in the background."""
+    return "X-Refresh" in request.headers
+
+
 def address(scope: ConsoleScope | str, route: str, /, *arguments: object, **query: object) -> str:
     """`scope` may be a company's slug. Names go in the query, since they may hold slashes and dots."""
     if isinstance(scope, ConsoleAllCompanies):

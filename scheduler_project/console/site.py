@@ -24,7 +24,7 @@ from scheduler_project.console.error_pages import no_password, not_a_page
 from scheduler_project.console.expired import is_expired_form, sign_in_again
 from scheduler_project.console.login import LoginForm, has_password, may_enter
 from scheduler_project.console.navigation import LAST_COMPANY, last_company, navigation
-from scheduler_project.console.pages import refusal_page
+from scheduler_project.console.pages import is_refresh, refusal_page
 from scheduler_project.console.routes import ALL_COMPANIES_ROUTES, ROUTES, View
 from scheduler_project.console.scheduler import ConsoleAllCompanies, ConsoleScheduler, ConsoleScope
 from scheduler_project.console.submissions import once
@@ -98,6 +98,8 @@ class ConsoleSite(UnfoldAdminSite):  # type: ignore[misc]
             with suppress(NotFound, CircuitOpen):
                 scheduler = scheduler or _last_visited(request)
                 context |= navigation(request, scheduler)
+        if is_refresh(request):
+            context["messages"] = ()  # Drawing them would use them up, and they are for another window.
         return context | {
             "ha": settings.AGENDA.ha_enabled,
             "zone": timezone.get_current_timezone_name(),
@@ -149,7 +151,7 @@ def _scope_for(request: HttpRequest, company: str | None, view: View) -> Console
         if first[1:] or (first and view is not _home):
             return everyone
         scheduler = ConsoleScheduler(first[0].company if first else None, actor=scheduler.actor)
-    if request.session.get(LAST_COMPANY) != scheduler.company and "X-Refresh" not in request.headers:
+    if request.session.get(LAST_COMPANY) != scheduler.company and not is_refresh(request):
         request.session[LAST_COMPANY] = scheduler.company
     return scheduler
 

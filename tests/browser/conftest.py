@@ -14,6 +14,7 @@ from tests.browser.tls_proxy import TlsProxy
 from tests.support.site import Site
 
 TIMEOUT = 60_000
+IN_BRAZIL = {"locale": "pt-BR", "timezone_id": "America/Sao_Paulo"}
 # The first is Chromium without its window. It takes less than half of the processor time.
 _CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 BEHIND_TLS = {"": False, "tls": True}[os.environ.get("AGENDA_TEST_PROXY", "")]
@@ -80,8 +81,7 @@ def session(cluster, browser):
 @pytest.fixture
 def page(cluster, browser, session):
     """On the first screen, in Portuguese. A script's error, or a request to another host, fails the test."""
-    options = {"locale": "pt-BR", "timezone_id": "America/Sao_Paulo", "storage_state": session}
-    with browser.new_context(base_url=cluster.url, **options) as context:
+    with browser.new_context(base_url=cluster.url, storage_state=session, **IN_BRAZIL) as context:
         context.set_default_timeout(TIMEOUT)
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)

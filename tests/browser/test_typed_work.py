@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import IN_BRAZIL, TIMEOUT
 from tests.browser.test_operator import begin_job, go, press, save_job
 
 DRAFT = "Isto é o que você digitou antes."
@@ -136,14 +137,16 @@ def test_a_first_business_day_job_gets_its_calendar_semaphore_and_secret_in_the_
     assert "valor-fictício" not in page.evaluate("JSON.stringify(sessionStorage)")
 
 
-def test_an_open_page_follows_its_jobs_new_name_and_says_when_it_is_deleted(cluster, page):
+def test_an_open_page_follows_its_jobs_new_name_and_says_when_it_is_deleted(cluster, browser, session, page):
     cluster.apply("jobs: [{name: before, command: 'true'}]")
     page.goto("/admin/c/default/job/?name=before")
-    other = page.context.new_page()
-    other.goto("/admin/c/default/job/edit/?name=before")
-    other.get_by_label("Nome", exact=True).fill("after")
-    save_job(other)
-    other.close()
+    # With cookies of its own, which carry the messages. Else the first page might show this one's too.
+    with browser.new_context(base_url=cluster.url, storage_state=session, **IN_BRAZIL) as elsewhere:
+        elsewhere.set_default_timeout(TIMEOUT)
+        other = elsewhere.new_page()
+        other.goto("/admin/c/default/job/edit/?name=before")
+        other.get_by_label("Nome", exact=True).fill("after")
+        save_job(other)
 
     expect(page.get_by_role("status")).to_have_text(re.compile("“before” agora se chama “after”"))
     cluster.cli("delete", "after")

@@ -425,3 +425,13 @@ def test_the_audits_details_are_in_portuguese(acme, things, signed_in, role):
     assert "hunter2" not in shown
     english = "role|operator|server_access|connection|was|overlap|queue|retries|triggers|misfire|skip|True"
     assert re.findall(rf"\b({english})\b", shown.partition("Filtrar")[2]) == []
+
+
+def test_a_page_that_refreshes_itself_leaves_the_answer_to_a_form_for_the_window_that_sent_it(signed_in):
+    client = signed_in("operator")
+    refused = client.post(url("jobs/run/"), {"job": "gone"})
+
+    in_another_window = client.get(url("jobs/"), headers={"X-Refresh": "1"})
+
+    assert "named 'gone'" not in words(in_another_window)
+    assert "named 'gone'" in words(client.get(refused.url))

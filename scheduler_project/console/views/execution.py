@@ -12,7 +12,7 @@ from executors.models import Role
 from orchestration.states import Status
 from scheduler_project import terminal
 from scheduler_project.console.output_html import output_html
-from scheduler_project.console.pages import action, go_to, number, page, typed
+from scheduler_project.console.pages import action, go_to, is_refresh, number, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler
 from scheduler_project.console.step_drawings import drawing_of_run
 from scheduler_project.console.step_timeline import timeline_of
@@ -37,7 +37,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler, key: int) -> HttpR
     steps = scheduler.steps(key) if execution.has_steps else []
     shown = [execution, *(step.execution for step in steps)]
     # The page's own refreshes leave the output to `output`.
-    printed = None if "X-Refresh" in request.headers else scheduler.output(key)
+    printed = None if is_refresh(request) else scheduler.output(key)
     return page(
         request,
         "execution",

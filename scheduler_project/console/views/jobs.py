@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from executors.errors import NotFound
-from scheduler_project.console.pages import action, chosen, go_to, page, typed
+from scheduler_project.console.pages import action, chosen, go_to, is_refresh, page, typed
 from scheduler_project.console.scheduler import ConsoleScheduler, ConsoleScope
 from scheduler_project.console.step_drawings import drawing_of_job
 from scheduler_project.facade.activity import usual_duration
@@ -62,7 +62,7 @@ def detail(request: HttpRequest, scheduler: ConsoleScheduler) -> HttpResponse:
             if scheduler.is_bare_handler(name):
                 return go_to(scheduler, "one_offs", job=name)
             raise
-        if "X-Refresh" not in request.headers:
+        if not is_refresh(request):
             messages.warning(request, _("“%(old)s” is now named “%(new)s”.") % {"old": name, "new": job.name})
         return go_to(scheduler, "job", name=job.name)
     results, steps = scheduler.recent_results([job.id])[job.id], job.spec.steps or ()
