@@ -50,8 +50,8 @@ def load_config(environ: Mapping[str, str] = os.environ) -> Config:
 
 
 def named_home() -> Path:
-    """The `home` of the settings, which are checked. It makes nothing."""
-    return _checked(read_settings(os.environ)).home
+    """The `home` of the settings. It checks no other setting, and makes nothing."""
+    return _home_in(read_settings(os.environ))
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def _check_database_exists(config: Config) -> None:
 def _checked(given: Mapping[str, Given]) -> Config:
     texts = {key: setting.text for key, setting in given.items()}
     probes = {key.removeprefix("probes."): texts.pop(key) for key in given if key.startswith("probes.")}
-    home = Path(texts.pop("home", ".agenda")).expanduser().absolute()
+    home = _home_in(given)
     defaults = {
         "database_url": _default_database_url(home),
         "broker_url": f"filesystem://{home / 'broker'}",
@@ -84,6 +84,10 @@ def _checked(given: Mapping[str, Given]) -> Config:
         return Config.model_validate({**defaults, **texts, "home": home, "probes": probes})
     except ValidationError as error:
         raise ConfigError("\n".join(_worded(fault, given) for fault in error.errors())) from None
+
+
+def _home_in(given: Mapping[str, Given]) -> Path:
+    return Path(given["home"].text if "home" in given else ".agenda").expanduser().absolute()
 
 
 def _default_database_url(home: Path) -> str:

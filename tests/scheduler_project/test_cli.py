@@ -119,8 +119,9 @@ def test_in_the_wrong_folder_it_says_so_and_leaves_nothing(command, url, make_si
 def test_reload_looks_only_for_a_running_server_and_leaves_nothing(make_site):
     """Its caller may not have the DATABASE_URL with which that server was started."""
     site = make_site(migrated=False, AGENDA_HOME=None)
+    needs_postgres = site.write("config.ini", "[scheduler]\nha_enabled = true")
     assert "No `agenda up` is running with the home" in site.cli("reload", check=False).stderr
-    assert list(site.folder.iterdir()) == []
+    assert list(site.folder.iterdir()) == [needs_postgres]
 
 
 def test_a_database_that_was_never_migrated_is_named(make_site):
