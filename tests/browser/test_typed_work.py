@@ -140,6 +140,7 @@ def test_a_first_business_day_job_gets_its_calendar_semaphore_and_secret_in_the_
 def test_an_open_page_follows_its_jobs_new_name_and_says_when_it_is_deleted(cluster, browser, session, page):
     cluster.apply("jobs: [{name: before, command: 'true'}]")
     page.goto("/admin/c/default/job/?name=before")
+    page.evaluate("onpagehide = () => sessionStorage.calledItDown = !stale.hidden; null")
     # With cookies of its own, which carry the messages. Else the first page might show this one's too.
     with browser.new_context(base_url=cluster.url, storage_state=session, **IN_BRAZIL) as elsewhere:
         elsewhere.set_default_timeout(TIMEOUT)
@@ -149,5 +150,6 @@ def test_an_open_page_follows_its_jobs_new_name_and_says_when_it_is_deleted(clus
         save_job(other)
 
     expect(page.get_by_role("status")).to_have_text(re.compile("“before” agora se chama “after”"))
+    assert page.evaluate("sessionStorage.calledItDown") == "false"
     cluster.cli("delete", "after")
     expect(page.get_by_role("heading", name="Não encontrado")).to_be_visible()

@@ -10,10 +10,16 @@
   const zoneWasKnown = zoneIsKnown();
   document.cookie = `${zoneCookie}; path=/; max-age=31536000; samesite=lax`;
 
+  const ANSWER_TIMEOUT = 20;
+
   async function get(url) {
-    const response = await fetch(url, { headers: { "X-Refresh": "1" }, redirect: "manual", signal: AbortSignal.timeout(20000) });
+    const signal = AbortSignal.timeout(ANSWER_TIMEOUT * 1000);
+    const response = await fetch(url, { headers: { "X-Refresh": "1" }, redirect: "manual", signal });
     // The sign-in has ended, or what the page shows was renamed, deleted or closed to this user. Loading it says which.
-    if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) location.reload();
+    if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) {
+      location.reload();
+      await sleep(ANSWER_TIMEOUT); // This page runs on until the next has come, and must not ask again meanwhile.
+    }
     if (!response.ok) throw new Error(response.status);
     return response;
   }
