@@ -10,7 +10,7 @@ import pytest
 from tests.support.migrated import admin_password_in
 from tests.support.ports import free_port
 from tests.support.site import PROGRAMS
-from tests.support.waiting import wait_until
+from tests.support.waiting import distant_hour, wait_until
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 DATE = r"\d{4}-\d\d-\d\d"
@@ -27,6 +27,8 @@ def test_it_leads_to_an_alert_and_to_its_recovery(make_site):
     site = make_site(migrated=False, AGENDA_SECRET_KEY=None, AGENDA_CONCURRENCY=None)
     assert admin_password_in(site.up().log)
     text = TUTORIAL.read_text().replace("9000", str(free_port()))
+    hour = distant_hour()
+    text = text.replace("0 3 * * *", f"0 {hour} * * *").replace("03:00", f"{hour:02}:00")
     blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     site.write("jobs.yaml", dict(blocks)["yaml"])
     receiver = site.start(site.write("receiver.py", dict(blocks)["python"]), program="python")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import distant_hour, wait_until
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "vendor"
 
@@ -17,6 +17,8 @@ def test_three_customers_are_defined_run_mended_and_changed_as_one(postgres_site
     shutil.copytree(
         EXAMPLE, site.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("down", ".agenda")
     )
+    template, hour = site.folder / "jobs" / "templates.yaml", distant_hour()
+    template.write_text(template.read_text().replace("0 3 * * *", f"0 {hour} * * *"))
     agenda = site.start("up", "--no-web")
     site.cli("check", "jobs", "--strict")
     site.wait_for_worker(agenda)
@@ -38,9 +40,8 @@ def test_three_customers_are_defined_run_mended_and_changed_as_one(postgres_site
     wait_until(lambda: invoiced() == 3)
 
     site.cli("pause", "sync", "--company", "initech")
-    template = site.folder / "jobs" / "templates.yaml"
-    template.write_text(template.read_text().replace("0 3 * * *", "0 4 * * *"))
-    assert "0 4 * * *" in site.cli("apply", "jobs", "--dry-run", "--diff").stdout
+    template.write_text(template.read_text().replace(f"0 {hour} * * *", f"15 {hour} * * *"))
+    assert f"15 {hour} * * *" in site.cli("apply", "jobs", "--dry-run", "--diff").stdout
     assert "~ job sync (triggers.cron) in acme, globex, initech" in site.cli("apply", "jobs").stdout
     assert len(site.query("SELECT 1 FROM triggers_job WHERE paused")) == 1
 

@@ -43,7 +43,7 @@ def new_site(request):
 
 @pytest.fixture(scope="module")
 def cluster(new_site):
-    site = new_site(ha=True)
+    site = new_site(ha=True, AGENDA_HANDOVER_AFTER=15)  # A busy machine may hold a ping up for the usual 5 s.
     other = site.server("server-b")
     worker = other.start("worker")
     site.up()

@@ -49,7 +49,7 @@ def test_nothing_that_an_operator_does_leaves_the_path(new_site, browser):
         page.get_by_label("Linha de comando").fill(
             "echo first; until [ -e go-on ]; do sleep 0.1; done; echo last"
         )
-        page.get_by_label("Expressão cron").fill("30 2 1 1 *")
+        page.get_by_label("Expressão cron").fill("30 2 29 2 *")
         expect(page.locator(".preview li").first).to_contain_text("02:30:00")
         check_links()
         save_job(page)

@@ -5,7 +5,7 @@ from tests.browser.test_operator import begin_job, press, save_job
 
 def test_a_job_is_made_to_wait_and_is_approved_from_the_home_page(page, cluster):
     begin_job(page, "pagamento", "echo pago")
-    page.get_by_label("Expressão cron").fill("0 3 1 1 *")
+    press(page, "Remover este gatilho")
     page.get_by_text("Aguardar um arquivo, uma verificação ou uma aprovação").click()
     page.get_by_label("Antes de começar, aguardar").select_option("file")
     press(page, "Salvar")

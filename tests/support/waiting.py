@@ -13,6 +13,11 @@ def wait_until(condition, timeout=60, message=None, *, interval=None):
     return value
 
 
+def distant_hour():
+    """For a daily trigger that must not fire during a test, in UTC or a zone within some hours of it."""
+    return (time.gmtime().tm_hour + 12) % 24
+
+
 def _pause_after(waited):
     """It grows, since twenty queries a second take a quarter of a core from what is being waited for."""
     return min(max(waited / 8, 0.05), 0.2)
