@@ -11,6 +11,7 @@ from operator import attrgetter
 from orchestration.completion import past_slots
 from orchestration.models import Execution
 from orchestration.scheduling.enqueueing import prepare
+from orchestration.scheduling.replay import take_off_dead_letters
 from orchestration.states import Cause, Status
 from triggers.models import Job, Link
 
@@ -98,7 +99,7 @@ def _follow(
     if earlier and (earlier.status == Status.RUNNING or earlier.next_attempts.exists()):
         earlier = None
     if earlier:
-        Execution.objects.filter(pk=earlier.pk).update(dead_letter=False)
+        take_off_dead_letters([earlier])
     prepare(
         follower,
         Cause.CHAIN,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from executors.errors import Refused, phrase
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
+from orchestration.scheduling.replay import take_off_dead_letters
 from orchestration.states import LIVE, Status
 from triggers.models import Job, Overlap, Trigger
 from triggers.timetables import past_timetable_of
@@ -106,7 +107,6 @@ def _with_history(
 
 def _prepare(slots: list[PastSlot], now: datetime, caused_by: str) -> list[PastSlot]:
     wanted = [(slot.trigger, slot.scheduled_at, slot.latest) for slot in slots if slot.will_run]
-    dead = [latest.pk for _, _, latest in wanted if latest and latest.dead_letter]
-    Execution.objects.filter(pk__in=dead).update(dead_letter=False)
+    take_off_dead_letters([latest for _, _, latest in wanted if latest])
     made = iter(enqueueing.prepare_backfill(wanted, now, caused_by))
     return [slot._replace(execution=next(made)) if slot.will_run else slot for slot in slots]

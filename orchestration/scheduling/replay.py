@@ -1,5 +1,6 @@
 """Running an ended execution's slot again, as a further attempt. Call in a transaction."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from executors.errors import Refused, phrase
@@ -29,8 +30,16 @@ def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
                 "Execution {id} cannot run again: its job, {job}, was deleted.", id=last.pk, job=last.job_name
             )
         )
-    Execution.objects.filter(pk=execution.pk).update(dead_letter=False)
+    take_off_dead_letters([last])
     return enqueueing.prepare_next_attempt(last, job, Cause.REPLAY, now, caused_by=caused_by)
+
+
+def take_off_dead_letters(last_attempts: Sequence[Execution]) -> None:
+    """For slots that get a further attempt. If the last was a skipped retry, the one before it is dead."""
+    ids = [key for row in last_attempts for key in (row.pk, row.previous_id) if key]
+    # Whoever has locked the earlier row may be waiting for the later, which the caller holds.
+    dead = Execution.objects.filter(pk__in=ids, dead_letter=True).select_for_update(skip_locked=True)
+    Execution.objects.filter(pk__in=list(dead.values_list("id", flat=True))).update(dead_letter=False)
 
 
 def _last_attempt(row: Execution) -> Execution:

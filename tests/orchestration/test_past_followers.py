@@ -182,3 +182,22 @@ def test_an_old_slot_leaves_alone_what_todays_follower_waits_on(engine):
     a = engine.run("a")
     engine.work()
     assert [row.caused_by_executions for row in engine.rows("report")] == [[a, b]]
+
+
+@pytest.mark.parametrize("way", ["replay", "backfill", "chain"])
+def test_a_failure_whose_retry_was_skipped_is_no_dead_letter_once_its_slot_runs_again(engine, way):
+    engine.apply(job("a", DAILY), job("b", DAILY, after=["a"], retries={"attempts": 2, "delay": "10m"}))
+    first = "a" if way == "chain" else "b"
+    backfill(engine, first, SLOTS[:1])
+    if way == "chain":
+        engine.finish(engine.claim())
+    [failed] = engine.work(FAILURE)
+    skipped = engine.scheduler.stop(engine.rows("b")[-1].pk)
+    assert [view.id for view in engine.scheduler.dead_letters()] == [failed.id]
+
+    if way == "replay":
+        engine.scheduler.replay(skipped.id)
+    else:
+        backfill(engine, first, SLOTS[:1])
+
+    assert (engine.work()[-1].attempt, engine.scheduler.dead_letters()) == (3, [])
