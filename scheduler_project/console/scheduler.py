@@ -8,6 +8,7 @@ from scheduler_project.facade import Scheduler
 from scheduler_project.facade.all_companies.overview import OverviewOfAll
 from scheduler_project.facade.job_views import JobView
 from scheduler_project.facade.overview import Overview
+from scheduler_project.facade.renames import latest_name
 
 
 class ConsoleScheduler(Scheduler, Overview):
@@ -41,7 +42,7 @@ class ConsoleScheduler(Scheduler, Overview):
     def followed_job(self, name: str, key: int | None = None) -> JobView:
         """The job of a form that has been open a while: by its id, or by a name that it has or had."""
         current = self._company.jobs.filter(pk=key).values_list("name", flat=True).first() if key else None
-        return self.job(current or self._latest_name(name))
+        return self.job(current or latest_name(self._company, name))
 
     def require_right_to_import(self) -> None:
         self._require(Role.ADMIN)

@@ -9,12 +9,10 @@ from executors.errors import Refused, phrase
 from executors.models import Role
 from orchestration.models import AuditEntry
 from scheduler_project.facade.core import Core, View
-from triggers.catalog import Names
+from scheduler_project.facade.renames import ABOUT_A_JOB, latest_name, renames_in
 from triggers.differences import Definition, differences
 from triggers.specs import Fault, KeyPath, normalised
 from triggers.specs.text import is_storable
-
-ABOUT_A_JOB = Q(action__regex="^(job|trigger|execution)[.]")
 
 
 class DifferenceView(View):
@@ -103,8 +101,8 @@ class Audit(Core):
         entries = AuditEntry.objects.filter(ABOUT_A_JOB, company=self._company)
         if not is_storable(job):
             return entries.none()
-        name, spans, until = self._latest_name(job), Q(), Q()
-        for key, old, new in reversed(self._renames()):
+        name, spans, until = latest_name(self._company, job), Q(), Q()
+        for key, old, new in reversed(renames_in(self._company)):
             if name not in (old, new):
                 continue
             if name == old:  # Up to here the name was another job's.
@@ -113,26 +111,3 @@ class Audit(Core):
             spans |= Q(until, subject=name, pk__gte=key)
             name, until = old, Q(pk__lt=key)
         return entries.filter(spans | Q(until, subject=name))
-
-    def _latest_name(self, job: str) -> str:
-        """Of the job that has this name or, failing that, of the last one that had it."""
-        if not is_storable(job):
-            return job
-        name = normalised(job)
-        alike = self._company.jobs.filter(name__iexact=name).values_list("name", flat=True)
-        if found := Names("job", alike).find(name):
-            return found
-        entries = AuditEntry.objects.filter(ABOUT_A_JOB, company=self._company, subject=name)
-        last = entries.order_by("-id").values_list("id", flat=True).first() or 0
-        for key, old, new in self._renames():
-            if key > last and old == name:
-                name = new
-        return name
-
-    def _renames(self) -> list[tuple[int, str, str]]:
-        """Each one's entry, old name and new name, oldest first."""
-        renames = AuditEntry.objects.filter(company=self._company, action="job.renamed").order_by("id")
-        return [
-            (key, details["was"], new)
-            for key, details, new in renames.values_list("id", "details", "subject")
-        ]

@@ -24,6 +24,7 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from scheduler_project.facade.one_off_overview import OneOffOverview
+from scheduler_project.facade.renames import latest_name
 from triggers import catalog, handler_access
 from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.columns import schedule_columns
@@ -197,7 +198,10 @@ class Overview(Attention, OneOffOverview):
         return Selection(self._executions_like(typed, dead_letters, with_steps))
 
     def _executions_like(self, typed: str, dead_letters: bool, with_steps: bool) -> QuerySet[Execution]:
-        """Those of the job or step of that name or, if there is none, of the jobs whose names contain it."""
+        """Those of the job or step of that name or, if there is none, of the jobs whose names contain it.
+
+        Rows show the name that their job had then, so an earlier name finds the job too.
+        """
         if not is_storable(typed):
             return self._executions().none()
         name = normalised(typed)
@@ -210,6 +214,9 @@ class Overview(Attention, OneOffOverview):
         if not exact and self.is_bare_handler(name):
             return self._executions().filter(job_name=name)
         ids = [jobs[exact]] if exact else list(jobs.values())
+        latest = exact or latest_name(self._company, name)
+        if latest not in jobs:
+            ids += stored.filter(name=latest).values_list("id", flat=True)
         if with_steps:
             ids += Job.with_steps.filter(parent_id__in=ids).values_list("id", flat=True)
         if exact:
@@ -218,6 +225,6 @@ class Overview(Attention, OneOffOverview):
             return self._executions().filter(Q(job_id__in=ids) | Q(job_name__icontains=name))
         # No index finds a deleted job's rows, so they are looked for only if there was such a job.
         deletions = AuditEntry.objects.filter(company=self._company, action="job.deleted")
-        if deletions.filter(subject__in=(name, name.rpartition("/")[0])).exists():
+        if deletions.filter(subject__in=(name, latest, name.rpartition("/")[0])).exists():
             return self._executions().filter(job_name=name)
         return self._executions().filter(job_id__in=ids)

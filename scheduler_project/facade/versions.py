@@ -12,6 +12,7 @@ from scheduler_project.facade.audit import Audit, DifferenceView
 from scheduler_project.facade.core import View
 from scheduler_project.facade.job_views import ApplyResult
 from scheduler_project.facade.jobs import Jobs
+from scheduler_project.facade.renames import latest_name
 from triggers import catalog
 from triggers.differences import Definition, canonical, without_pauses
 from triggers.specs.text import is_storable
@@ -36,7 +37,7 @@ class Versions(Jobs, Audit):
     def versions(self, job: str) -> list[VersionView]:
         """Newest first. `job` is any name that it has had, and it may have been deleted."""
         self._require(Role.ADMIN)
-        name = self._latest_name(job)
+        name = latest_name(self._company, job)
         exists = is_storable(name) and self._company.jobs.filter(name=name).exists()
         views: list[VersionView] = []
         for definition, entry in self._definitions(name, exists):
@@ -61,7 +62,7 @@ class Versions(Jobs, Audit):
         """Save that version as the newest. The name and the pauses stay. A deleted job comes back paused."""
         with self._defining(Role.ADMIN):
             wanted = next((one for one in self.versions(job) if one.number == version), None)
-            name = self._latest_name(job)
+            name = latest_name(self._company, job)
             if wanted is None:
                 raise NotFound(phrase("The job {name!r} has no version {number}.", name=name, number=version))
             stored = self._company.jobs.filter(name=name).first()

@@ -104,3 +104,17 @@ def test_dead_letters_are_filtered_and_a_deleted_job_holds_back_no_other(acme, c
     assert "1 execution will run again." in told
     assert "its job, backup, was deleted" in told
     assert found(client, path) == [lost]
+
+
+@pytest.mark.parametrize("scope", ["/admin/c/acme/", "/admin/all-companies/"])
+@pytest.mark.parametrize("path", ["history/", "history/dead-letters/"])
+def test_a_renamed_jobs_rows_are_found_by_the_name_that_they_show(acme, client, scope, path):
+    def by_the_old_name():
+        return [one.id for one in client.get(scope + path, {"job": "report"}).context["executions"]]
+
+    failed = an_execution("report", "FAIL", dead_letter=True).pk
+    an_execution("backup", "FAIL", dead_letter=True)
+    acme.save_job({"name": "summary", "python": "reports.daily"}, rename_from="report")
+    assert by_the_old_name() == [failed]
+    acme.delete(["summary"])
+    assert by_the_old_name() == [failed]

@@ -53,7 +53,7 @@ class OverviewOfAll(AllCompanies, Overview):
     def _selection_like(self, typed: str, dead_letters: bool, with_steps: bool) -> Selection:
         jobs = self._jobs_like(typed)
         if "/" in typed or not jobs.exists():
-            with suppress(NotFound):  # A step, or a job that is deleted.
+            with suppress(NotFound):  # A step, or a job that is deleted or renamed.
                 return self._selection(typed)
         if with_steps:
             jobs = Job.with_steps.filter(Q(pk__in=jobs) | Q(parent__in=jobs))
