@@ -40,7 +40,8 @@ def reload() -> None:
     """Have the `agenda up` of this home take up new code and settings.
 
     A new worker takes the new work, while the old one finishes its runs. If the new code does not start,
-    the old goes on, and this fails with the cause.
+    the old goes on, and this fails with the cause. The server reads the settings file that it was started
+    with, so --config only says which home is meant.
     """
     from scheduler_project.config import ConfigError
     from scheduler_project.processes.control import ask_for_reloads

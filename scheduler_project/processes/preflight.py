@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 import click
+from django.utils.crypto import salted_hmac
 
 from scheduler_project.cli.failures import failure_for
 from scheduler_project.cli.roles import show_admin
@@ -31,6 +32,9 @@ def prepare(*, web: bool) -> None:
     settings = _for_the_supervisor(config)
     if own.settings_in_use:
         _refuse_another_identity(own.settings_in_use, settings)
+        # An outage of the broker in use is no reason to hold up a deploy.
+        if settings["broker_digest"] != own.settings_in_use.get("broker_digest"):
+            _check_new_broker(config)
     # Better now than after the other roles have started, and have to drain.
     check_ports(
         config.host, {HEALTH_SETTING: config.health_port, **({WEB_SETTING: config.port} if web else {})}
@@ -56,6 +60,7 @@ def _for_the_supervisor(config: Config) -> dict[str, Any]:
         config.stop_grace,
         str(config.home.resolve()),
         str(config.executor_uuid),
+        salted_hmac(__name__, config.broker_url, algorithm="sha256").hexdigest(),  # It may hold a password.
     )._asdict()
 
 
@@ -66,6 +71,16 @@ def _refuse_another_identity(in_use: dict[str, Any], new: dict[str, Any]) -> Non
                 f"A reload cannot change {name} from {in_use[name]} to {new[name]}. "
                 "Set it back, or restart Agenda."
             )
+
+
+def _check_new_broker(config: Config) -> None:
+    from health.checking import run_probes
+    from scheduler_project.attachment import sending_app
+    from scheduler_project.monitoring.broker import broker_probe
+
+    [outcome] = run_probes([broker_probe(config.broker_url, sending_app())]).values()
+    if outcome.check.failing:
+        raise ConfigError(f"The new broker_url does not work: {outcome.check.error}")
 
 
 @click.command()

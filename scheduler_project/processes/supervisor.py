@@ -49,6 +49,7 @@ class SupervisorSettings(NamedTuple):
     stop_grace: float
     home: str
     executor_uuid: str
+    broker_digest: str
 
 
 class _StopRequested(Exception):

@@ -155,6 +155,9 @@ def test_a_reload_that_fails_says_why_and_changes_nothing(make_site):
 
     assert "ping_interval" in failure("config.ini", f"{good}ping_interval = soon")
     assert "cannot change executor_uuid" in failure("config.ini", f"{good}executor_uuid = {uuid.uuid4()}")
+    not_a_redis = f"{good}broker_url = redis://:its-password@127.0.0.1:{site.port}/0"
+    refusal = failure("config.ini", not_a_redis)
+    assert ("The new broker_url does not work" in refusal, "its-password" in refusal) == (True, False)
     assert "a_missing_library" in failure("shop.py", "import a_missing_library")
     only_in_a_worker = "import os, sys\nif 'worker' in sys.argv: os._exit(3)"
     assert "worker process ended with status 3" in failure("shop.py", only_in_a_worker)
