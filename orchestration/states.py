@@ -87,7 +87,7 @@ class Reason(models.TextChoices):
     WAITING_FOR_SEMAPHORE = "waiting_for_semaphore", _("Waiting for the semaphore %(semaphore)s.")
     COMPANY_LIMIT = "company_limit", _("Waiting: the company has as many runs as its concurrency allows.")
     WAITING_FOR_PREVIOUS = "waiting_for_previous", _("Waiting for an earlier run of the same job to end.")
-    WAITING_TO_RETRY = "waiting_to_retry", _("Waiting out the delay before this retry.")
+    WAITING_TO_RETRY = "waiting_to_retry", _("Waiting until %(until)s to try again.")
     COMPANY_ON_HOLD = "company_on_hold", _("Waiting: the company is on hold.")
     JOB_PAUSED = "job_paused", _("Waiting: the job is paused.")
     TRIGGER_PAUSED = "trigger_paused", _("Waiting: its trigger is paused.")

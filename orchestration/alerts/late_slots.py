@@ -236,4 +236,4 @@ def _standing(case: _Case, outlook: Outlook, now: datetime) -> Iterator[str]:
 def _state(row: Execution) -> str:
     if row.status == Status.RUNNING and row.started_at:
         return phrase("It has been running since {moment}.", moment=moment(row.started_at))
-    return as_phrase(row.reason, row.reason_values, moment) if row.reason else ""
+    return as_phrase(row.reason, row.values_of_reason, moment) if row.reason else ""

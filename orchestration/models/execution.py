@@ -5,7 +5,7 @@ from django.utils.translation import gettext_lazy as _
 from executors.models import Company, Executor
 from orchestration.models.one_offs import HAS_A_LIVE_KEY, IS_LIVE, KEY_PHASE, as_filter
 from orchestration.models.slot_search import FarFromSlot
-from orchestration.states import SCHEDULED, Cause, Routing, Status, WaitLine
+from orchestration.states import SCHEDULED, Cause, Reason, Routing, Status, Values, WaitLine
 from triggers.models import Job, Trigger
 
 # Alerting has yet to look at it: it ended badly, was missed or is of interest to a rule, or it has begun to
@@ -205,6 +205,13 @@ class Execution(models.Model):
 
     def __str__(self) -> str:
         return f"{self.job_name} #{self.pk}"
+
+    @property
+    def values_of_reason(self) -> Values:
+        """What its wording needs. A retry's time is not stored a second time."""
+        if self.reason == Reason.WAITING_TO_RETRY:
+            return {"until": self.due_at.isoformat()}
+        return self.reason_values or {}
 
     @property
     def duration(self) -> float | None:

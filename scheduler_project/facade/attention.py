@@ -40,6 +40,8 @@ class Trouble(NamedTuple):
     latest: ExecutionView
     times: int
     recovered: bool
+    # The id of its retry or replay, while that waits or runs.
+    next_attempt: int | None
 
 
 class Late(NamedTuple):
@@ -79,7 +81,11 @@ class Attention(Approvals, Activity):
         times = dict(by_job.annotate(latest=Max("id"), times=Count("*")).values_list("latest", "times"))
         recovered = _followed_by_a_success(list(times))
         keys = sorted(times, key=lambda key: (key in recovered, -key))[:limit]
-        shown = [Trouble(view, times[view.id], view.id in recovered) for view in self._views_of(keys)]
+        again = _live_next_attempts(keys)
+        shown = [
+            Trouble(view, times[view.id], view.id in recovered, again.get(view.id))
+            for view in self._views_of(keys)
+        ]
         return Shortlist(shown, len(times) - len(keys))
 
     def late(self, limit: int) -> Shortlist[Late]:
@@ -136,6 +142,11 @@ def late_among(rows: QuerySet[Execution]) -> QuerySet[Execution]:
 
 def _left_out(rows: QuerySet[Execution] | QuerySet[Trigger], shown: int, limit: int) -> int:
     return max(rows.count() - shown, 0) if shown == limit else 0
+
+
+def _live_next_attempts(execution_ids: list[int]) -> dict[int, int]:
+    rows = Execution.objects.filter(previous_id__in=execution_ids).values_list("previous_id", "id", "status")
+    return {previous: key for previous, key, status in rows if status in LIVE}
 
 
 def _followed_by_a_success(execution_ids: list[int]) -> set[int]:

@@ -189,7 +189,7 @@ def _reason_of(row: Execution) -> tuple[str, Values]:
     if row.status == Status.PREPARING and row.executor_id is None and row.gate not in WaitLine.values:
         return Reason.WAITING_FOR_EXECUTOR.value, {}
     if row.reason and not holder_of(row.gate):  # One that was let go stays in that line until it is claimed.
-        return row.reason, row.reason_values or {}
+        return row.reason, row.values_of_reason
     if row.graph is not None:
         return Reason.RUNNING_STEPS.value, {}
     code = Reason.WAITING_FOR_PROCESS if row.status == Status.PREPARING else Reason.STARTED

@@ -34,6 +34,17 @@ def test_a_run_of_more_than_a_day_that_has_just_failed_is_trouble(signed_in):
     assert in_trouble(signed_in("viewer").get(url(""))) == [("report", False)]
 
 
+def test_a_failure_says_when_it_is_being_tried_again(acme, signed_in):
+    failed, client = an_execution("report", "FAIL"), signed_in("viewer")
+    an_execution("report", "RUNNING")  # Another slot.
+    assert "is being tried again" not in client.get(url("")).text
+
+    [again] = acme.replay(failed.pk)
+    assert f'href="{url(f"executions/{again.id}/")}">is being tried again' in client.get(url("")).text
+    acme.stop(again.id)
+    assert "is being tried again" not in client.get(url("")).text
+
+
 def test_jobs_that_have_not_recovered_come_first_and_the_rest_are_counted(acme, signed_in):
     names = [f"job-{number}" for number in range(10)]
     acme.apply({"jobs": [{"name": name, "python": "f"} for name in names]})

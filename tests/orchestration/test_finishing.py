@@ -8,6 +8,7 @@ from executors.clock import database_now
 from orchestration.completion import finishing, retries
 from orchestration.housekeeping import expiry, retention
 from orchestration.models import Execution, OutputChunk
+from orchestration.reason_wording import in_the_settings_zone
 from orchestration.states import Outcome, Reason, Status
 from scheduler_project import Refused
 from tests.support.engine import FAILURE, SUCCESS, job
@@ -69,6 +70,7 @@ def test_retries_are_numbered_attempts_and_only_the_last_failure_is_a_dead_lette
             failed.scheduled_at,
         )
         assert delay <= (retry.due_at - retry.prepared_at).total_seconds() <= delay * 1.2
+        assert in_the_settings_zone(retry.due_at) in engine.scheduler.execution(retry.pk).reason
         engine.age(retry.pk, 100)
     engine.work(FAILURE)
     assert [(row.attempt, row.dead_letter) for row in engine.rows()] == [(1, False), (2, False), (3, True)]
