@@ -6,10 +6,10 @@ This needs all of Django, so it has a process of its own, which ends. The superv
 import os
 import signal
 import sys
+from hashlib import sha256
 from typing import Any
 
 import click
-from django.utils.crypto import salted_hmac
 
 from scheduler_project.cli.failures import failure_for
 from scheduler_project.cli.roles import show_admin
@@ -33,7 +33,7 @@ def prepare(*, web: bool) -> None:
     if own.settings_in_use:
         _refuse_another_identity(own.settings_in_use, settings)
         # An outage of the broker in use is no reason to hold up a deploy.
-        if settings["broker_digest"] != own.settings_in_use.get("broker_digest"):
+        if own.settings_in_use.get("broker_digest", "") not in ("", settings["broker_digest"]):
             _check_new_broker(config)
     # Better now than after the other roles have started, and have to drain.
     check_ports(
@@ -60,7 +60,7 @@ def _for_the_supervisor(config: Config) -> dict[str, Any]:
         config.stop_grace,
         str(config.home.resolve()),
         str(config.executor_uuid),
-        salted_hmac(__name__, config.broker_url, algorithm="sha256").hexdigest(),  # It may hold a password.
+        sha256(config.broker_url.encode()).hexdigest(),  # It may hold a password.
     )._asdict()
 
 

@@ -49,7 +49,12 @@ class SupervisorSettings(NamedTuple):
     stop_grace: float
     home: str
     executor_uuid: str
-    broker_digest: str
+    # A later field needs a default, since a reload may go back to code that does not send it.
+    broker_digest: str = ""
+
+    @classmethod
+    def of(cls, sent: dict[str, Any]) -> "SupervisorSettings":
+        return cls(**{name: sent[name] for name in cls._fields if name in sent})
 
 
 class _StopRequested(Exception):
@@ -113,7 +118,7 @@ class Supervisor:
         return preflight.said[link.CHECKED]
 
     def _use(self, settings: dict[str, Any]) -> None:
-        self._settings = SupervisorSettings(*(settings[name] for name in SupervisorSettings._fields))
+        self._settings = SupervisorSettings.of(settings)
         dictConfig(logging_settings(self._settings.log_level, self._settings.log_format))
 
     def _open_control_socket(self) -> None:

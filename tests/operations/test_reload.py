@@ -14,6 +14,7 @@ import httpx
 import psutil
 import pytest
 
+from scheduler_project.processes.supervisor import SupervisorSettings
 from tests.operations.rig import both_ports, wait_for_metrics
 from tests.support.janitor import is_alive
 from tests.support.ports import free_port
@@ -135,6 +136,19 @@ def test_new_work_gets_the_new_code_while_the_old_worker_finishes_its_runs(site)
         assert is_alive(daemon)
         daemon.kill()
     assert [line for line in up.log.splitlines() if "ERROR" in line or "Traceback" in line] == []
+
+
+def test_an_outage_of_the_broker_in_use_holds_up_no_reload(postgres_site):
+    site = postgres_site
+    site.wait_for_worker(site.start("up", "--no-web"))
+    site.redis.stop()
+    assert site.cli("reload").stdout.startswith("Reloaded.")
+
+
+def test_the_supervisor_takes_its_settings_from_earlier_and_later_code():
+    earlier = dict.fromkeys(("url", "log_level", "log_format", "home", "executor_uuid"), "-")
+    earlier |= {"longest_stop": 9, "stop_grace": 3}
+    assert SupervisorSettings.of(earlier) == SupervisorSettings.of(earlier | {"yet_to_come": 1})
 
 
 def test_a_reload_that_fails_says_why_and_changes_nothing(make_site):
