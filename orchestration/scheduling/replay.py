@@ -37,9 +37,7 @@ def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
 def take_off_dead_letters(last_attempts: Sequence[Execution]) -> None:
     """For slots that get a further attempt. If the last was a skipped retry, the one before it is dead."""
     ids = [key for row in last_attempts for key in (row.pk, row.previous_id) if key]
-    # Whoever has locked the earlier row may be waiting for the later, which the caller holds.
-    dead = Execution.objects.filter(pk__in=ids, dead_letter=True).select_for_update(skip_locked=True)
-    Execution.objects.filter(pk__in=list(dead.values_list("id", flat=True))).update(dead_letter=False)
+    Execution.objects.filter(pk__in=ids, dead_letter=True).update(dead_letter=False)
 
 
 def _last_attempt(row: Execution) -> Execution:

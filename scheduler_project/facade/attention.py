@@ -145,8 +145,15 @@ def _left_out(rows: QuerySet[Execution] | QuerySet[Trigger], shown: int, limit: 
 
 
 def _live_next_attempts(execution_ids: list[int]) -> dict[int, int]:
-    rows = Execution.objects.filter(previous_id__in=execution_ids).values_list("previous_id", "id", "status")
-    return {previous: key for previous, key, status in rows if status in LIVE}
+    """By the id of the failure. One that was skipped may have been replayed in its turn."""
+    live: dict[int, int] = {}
+    failure_of = {key: key for key in execution_ids}
+    while failure_of:
+        following = Execution.objects.filter(previous_id__in=failure_of)
+        rows = list(following.values_list("previous_id", "id", "status"))
+        live |= {failure_of[previous]: key for previous, key, status in rows if status in LIVE}
+        failure_of = {key: failure_of[previous] for previous, key, status in rows if status == Status.SKIPPED}
+    return live
 
 
 def _followed_by_a_success(execution_ids: list[int]) -> set[int]:

@@ -43,6 +43,8 @@ def test_a_failure_says_when_it_is_being_tried_again(acme, signed_in):
     assert f'href="{url(f"executions/{again.id}/")}">is being tried again' in client.get(url("")).text
     acme.stop(again.id)
     assert "is being tried again" not in client.get(url("")).text
+    acme.replay(again.id)
+    assert "is being tried again" in client.get(url("")).text
 
 
 def test_jobs_that_have_not_recovered_come_first_and_the_rest_are_counted(acme, signed_in):
