@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from executors.clock import database_now
 from orchestration.alerts import destinations
 from orchestration.claiming import semaphore_queue
-from orchestration.models import AuditEntry, Execution
+from orchestration.models import Execution
 from orchestration.models.one_offs import PREPARED
 from orchestration.models.slot_search import scheduled_within
 from orchestration.scheduling.held_rows import NOT_HELD
@@ -24,7 +24,7 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import ONLY_PAUSED_TRIGGERS
 from scheduler_project.facade.one_off_overview import OneOffOverview
-from scheduler_project.facade.renames import latest_name
+from scheduler_project.facade.renames import jobs_once_named, latest_name, was_deleted
 from triggers import catalog, handler_access
 from triggers.catalog.alerts import shared_alerts
 from triggers.catalog.columns import schedule_columns
@@ -209,14 +209,11 @@ class Overview(Attention, OneOffOverview):
         part, stored = folded(name), self._company.jobs.values_list("name", "id")
         jobs = dict(stored.filter(name=name)) or {own: key for own, key in stored if part in folded(own)}
         exact = catalog.Names("job", jobs).find(name)
-        if not exact and (versions := self._versions_of_step(name)):
+        if not exact and (versions := self._versions_of_step_once_named(name)):
             return Execution.objects.filter(job_id__in=versions)
         if not exact and self.is_bare_handler(name):
             return self._executions().filter(job_name=name)
-        ids = [jobs[exact]] if exact else list(jobs.values())
-        latest = exact or latest_name(self._company, name)
-        if latest not in jobs:
-            ids += stored.filter(name=latest).values_list("id", flat=True)
+        ids = [jobs[exact]] if exact else [*jobs.values(), *jobs_once_named(self._own(), name)]
         if with_steps:
             ids += Job.with_steps.filter(parent_id__in=ids).values_list("id", flat=True)
         if exact:
@@ -224,7 +221,12 @@ class Overview(Attention, OneOffOverview):
         if dead_letters:  # They are few enough to look for deleted jobs among them too.
             return self._executions().filter(Q(job_id__in=ids) | Q(job_name__icontains=name))
         # No index finds a deleted job's rows, so they are looked for only if there was such a job.
-        deletions = AuditEntry.objects.filter(company=self._company, action="job.deleted")
-        if deletions.filter(subject__in=(name, latest, name.rpartition("/")[0])).exists():
+        if any(was_deleted(self._own(), job) for job in {name, name.rpartition("/")[0] or name}):
             return self._executions().filter(job_name=name)
         return self._executions().filter(job_id__in=ids)
+
+    def _versions_of_step_once_named(self, name: str) -> list[int]:
+        job, _, step = name.rpartition("/")
+        if not job:
+            return []
+        return self._versions_of_step(f"{latest_name(self._company, job)}/{step}")

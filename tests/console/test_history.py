@@ -115,6 +115,16 @@ def test_a_renamed_jobs_rows_are_found_by_the_name_that_they_show(acme, client, 
     failed = an_execution("report", "FAIL", dead_letter=True).pk
     an_execution("backup", "FAIL", dead_letter=True)
     acme.save_job({"name": "summary", "python": "reports.daily"}, rename_from="report")
+    acme.save_job({"name": "digest", "python": "reports.daily"}, rename_from="summary")
     assert by_the_old_name() == [failed]
-    acme.delete(["summary"])
+    acme.delete(["digest"])
     assert by_the_old_name() == [failed]
+
+
+def test_an_old_link_follows_a_rename_also_after_an_old_failure_was_dismissed(acme, client):
+    failed = an_execution("report", "FAIL", dead_letter=True).pk
+    acme.save_job({"name": "summary", "python": "reports.daily"}, rename_from="report")
+    acme.dismiss(failed)
+
+    assert client.get(url("job/?name=report")).url == url("job/?name=summary")
+    assert found(client, job="report") == [failed]

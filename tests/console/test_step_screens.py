@@ -218,6 +218,8 @@ def test_history_lists_steps_only_when_asked_for_them(engine, client, failed):
     assert listed(executor=executor, status="FAIL") == ["closing/books"]
     [address] = re.findall(r'id="job-names" data-from="([^"]+)"', client.get(url("history/")).text)
     assert client.get(f"{address}&q=closing/b").json()["names"] == ["closing/bank", "closing/books"]
+    engine.scheduler.save_job(closing(*DIAMOND) | {"name": "month-end"}, rename_from="closing")
+    assert listed(job="closing/books") == ["closing/books"]
 
 
 @pytest.mark.exhaustive

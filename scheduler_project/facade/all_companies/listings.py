@@ -14,7 +14,7 @@ from scheduler_project.facade.history import Selection
 from scheduler_project.facade.holds import HoldView
 from scheduler_project.facade.job_views import JobView, job_views
 from scheduler_project.facade.jobs import check_page_size, matching
-from scheduler_project.facade.renames import ABOUT_A_JOB
+from scheduler_project.facade.renames import ABOUT_A_JOB, was_deleted
 from scheduler_project.facade.shared import stored_shared
 from scheduler_project.facade.silences import SilenceView, silence_views
 from triggers.catalog import handler_rows
@@ -72,11 +72,9 @@ class Listings(Scope, Audit):
             bare = Job.with_steps.filter(self._own(), name=handler_rows.name_for(normalised(job)))
             if bare.exists():
                 return Selection(Execution.objects.filter(job__in=bare), bare)
-            # History outlives its job's name. No index finds such rows, so look only if a job had it.
-            name, entries = normalised(job), AuditEntry.objects.filter(self._own())
-            lost_it = Q(action="job.deleted", subject=name) | Q(action="job.renamed", details__was=name)
-            if is_storable(job) and entries.filter(lost_it).exists():
-                return Selection(self._executions().filter(job_name=name))
+            # History outlives its job. No index finds such rows, so look only if there was such a job.
+            if is_storable(job) and was_deleted(self._own(), normalised(job)):
+                return Selection(self._executions().filter(job_name=normalised(job)))
             raise
         return Selection(Execution.objects.filter(job__in=jobs), jobs)
 

@@ -14,7 +14,9 @@ from scheduler_project.facade.all_companies import AllCompanies
 from scheduler_project.facade.all_companies.grid import JobStanding, standings_of
 from scheduler_project.facade.history import Selection
 from scheduler_project.facade.overview import Overview
+from scheduler_project.facade.renames import jobs_once_named
 from triggers.models import Job
+from triggers.specs import normalised
 
 # So many jobs fill much of each company's history, where their rows are then found sooner.
 _MOST_SEARCHED_BY_JOB = 5000
@@ -52,8 +54,10 @@ class OverviewOfAll(AllCompanies, Overview):
 
     def _selection_like(self, typed: str, dead_letters: bool, with_steps: bool) -> Selection:
         jobs = self._jobs_like(typed)
+        if renamed := jobs_once_named(self._own(), normalised(typed)):
+            jobs |= self._jobs().filter(pk__in=renamed)
         if "/" in typed or not jobs.exists():
-            with suppress(NotFound):  # A step, or a job that is deleted or renamed.
+            with suppress(NotFound):  # A step, or a job that is deleted.
                 return self._selection(typed)
         if with_steps:
             jobs = Job.with_steps.filter(Q(pk__in=jobs) | Q(parent__in=jobs))
