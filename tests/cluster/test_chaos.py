@@ -46,13 +46,14 @@ def test_a_short_storm_breaks_no_promise(request):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_promotions_of_postgres_break_no_promise(request):
-    with working_cluster() as cluster:
+    jobs = due_every(2)
+    with working_cluster(jobs=jobs) as cluster:
         show_logs_of(cluster, request)
         for _ in range(2):
             with faults.promote_a_standby(cluster, cluster.postgres):
                 wait_until(lambda: not any(server.is_ready() for server in cluster.servers))
             cluster.next_success("allow")
-        assert not conclude(cluster)[1], cluster.site.logs()
+        assert not conclude(cluster, jobs)[1], cluster.site.logs()
         assert all(server.process.running for server in cluster.servers)
 
 
