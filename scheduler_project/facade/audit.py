@@ -102,7 +102,7 @@ class Audit(Core):
         if not is_storable(job):
             return entries.none()
         name, spans, until = latest_name(self._company, job), Q(), Q()
-        for key, old, new in reversed(renames_in(self._company)):
+        for key, _, old, new in reversed(renames_in(Q(company=self._company))):
             if name not in (old, new):
                 continue
             if name == old:  # Up to here the name was another job's.

@@ -24,7 +24,7 @@ def latest_name(company: Company, job: str) -> str:
     # These name the job as their execution does, also after a rename.
     entries = entries.exclude(action__startswith="execution.")
     last = entries.order_by("-id").values_list("id", flat=True).first() or 0
-    for key, old, new in renames_in(company):
+    for key, _, old, new in renames_in(Q(company=company)):
         if key > last and old == name:
             name = new
     return name
@@ -32,11 +32,11 @@ def latest_name(company: Company, job: str) -> str:
 
 def later_names(companies: Q, name: str) -> set[tuple[int, str]]:
     """The company and the last name of each job that had this name, and was renamed."""
-    renames = AuditEntry.objects.filter(companies, action="job.renamed").order_by("id")
     found: set[tuple[int, str]] = set()
-    for company, details, new in renames.values_list("company_id", "details", "subject"):
-        if details["was"] == name or (company, details["was"]) in found:
-            found = (found - {(company, details["was"])}) | {(company, new)}
+    for _, company, old, new in renames_in(companies):
+        if old == name or (company, old) in found:
+            found.discard((company, old))
+            found.add((company, new))
     return found
 
 
@@ -52,9 +52,8 @@ def was_deleted(companies: Q, name: str) -> bool:
     return AuditEntry.objects.filter(companies, action="job.deleted", subject__in=names).exists()
 
 
-def renames_in(company: Company) -> list[tuple[int, str, str]]:
-    """Each one's entry, old name and new name, oldest first."""
-    renames = AuditEntry.objects.filter(company=company, action="job.renamed").order_by("id")
-    return [
-        (key, details["was"], new) for key, details, new in renames.values_list("id", "details", "subject")
-    ]
+def renames_in(companies: Q) -> list[tuple[int, int, str, str]]:
+    """Each one's entry, company, old name and new name, oldest first."""
+    renames = AuditEntry.objects.filter(companies, action="job.renamed").order_by("id")
+    rows = renames.values_list("id", "company_id", "details", "subject")
+    return [(key, company, details["was"], new) for key, company, details, new in rows]
