@@ -75,8 +75,14 @@ class Runner:
             if shared := self._to_share(key):
                 return shared
             # A daemon, unlike a pool's thread, does not keep the process from exiting.
-            threading.Thread(target=self._run, args=(attempt, fn), name="health-call", daemon=True).start()
-            self._under_way[attempt] = key
+            thread = threading.Thread(target=self._run, args=(attempt, fn), name="health-call", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError as error:  # The process is out of threads or, on Python 3.12, exiting.
+                attempt._error = error
+                attempt._finish()
+            else:
+                self._under_way[attempt] = key
         return attempt
 
     def _has_room(self) -> bool:

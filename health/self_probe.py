@@ -1,5 +1,6 @@
 """The boot self-probe behind `/health`: every dependency once, and again until all of them pass."""
 
+import atexit
 import ctypes
 import logging
 import threading
@@ -24,7 +25,7 @@ class SelfProbe:
         self._probe_all = probe_all
         self._passed = shared(ctypes.c_bool)
         self._judging = SharedLock()
-        self._wanted = False
+        self._wanted = self._exiting = False
         self._failing: set[str] = set()
         self._start_without_thread()
         in_forked_child(self._start_without_thread)
@@ -35,6 +36,7 @@ class SelfProbe:
     def start(self) -> None:
         self._wanted = True
         if not self._passed.value and self._first_start.acquire(blocking=False):
+            atexit.register(self._stop)
             threading.Thread(target=self._repeat_until_passed, name="self-probe", daemon=True).start()
 
     def has_passed(self) -> bool:
@@ -47,15 +49,20 @@ class SelfProbe:
         if self._wanted and not self._passed.value and not any(o.check.failing for o in outcomes.values()):
             self._judge(outcomes)
 
+    def _stop(self) -> None:
+        """Python aborts if a daemon thread is writing to the log as the interpreter ends."""
+        with self._judging.held():
+            self._exiting = True
+
     def _repeat_until_passed(self) -> None:
         pause = FIRST_RETRY
-        while not self._judge(self._probe_all()):
+        while not (self._judge(self._probe_all()) or self._exiting):
             time.sleep(pause)
             pause = min(pause * 2, SLOWEST_RETRY)
 
     def _judge(self, outcomes: Mapping[str, Outcome]) -> bool:
         with self._judging.held():  # Or a slow failure could leave its 0 after another's pass.
-            if not self._passed.value and self._record(outcomes):
+            if not (self._passed.value or self._exiting) and self._record(outcomes):
                 log.info("selfprobe.passed")
                 self._passed.value = True
         return self._passed.value

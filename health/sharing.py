@@ -21,12 +21,19 @@ def shared(kind: type[Values]) -> Values:
     return kind.from_buffer(mmap.mmap(-1, ctypes.sizeof(kind)))  # type: ignore[return-value]
 
 
+def _lock_file(owner: object) -> int:
+    """It is closed with its owner, but not at the exit, when daemon threads may still be using it."""
+    with TemporaryFile() as file:
+        descriptor = os.dup(file.fileno())
+    weakref.finalize(owner, os.close, descriptor).atexit = False
+    return descriptor
+
+
 class SharedLock:
     """Excludes threads and forked processes alike. Unlike a semaphore, it is freed by its holder's death."""
 
     def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file = _lock_file(self)
         self._start_without_threads()
         in_forked_child(self._start_without_threads)
 
@@ -50,14 +57,13 @@ class SharedTurns:
     """
 
     def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        os.fchmod(self._file.fileno(), 0o444)  # The process may yet change its user.
+        self._file = _lock_file(self)
+        os.fchmod(self._file, 0o444)  # The process may yet change its user.
 
     @contextmanager
     def held(self) -> Iterator[None]:
         # Opened anew, since `flock` belongs to one opening of a file.
-        descriptor = os.open(f"/dev/fd/{self._file.fileno()}", os.O_RDONLY)
+        descriptor = os.open(f"/dev/fd/{self._file}", os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
