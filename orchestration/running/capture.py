@@ -1,13 +1,17 @@
-"""Leads what Python code prints and logs to the output of the run that it belongs to."""
+"""Leads what Python code and its subprocesses print and log to the output of the run that it belongs to."""
 
 import io
 import logging
+import os
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Set
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from orchestration.running.output import Output
+from orchestration.running.subprocesses import Subprocesses, intercept
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -23,6 +27,11 @@ class Capture(logging.Handler):
         super().__init__()
         self._bystanders = bystanders
         self._output: Output | None = None
+        self._mark = ""
+        self._pid = os.getpid()
+        # Made at a run's first subprocess, since most runs have none.
+        self._subprocesses: Subprocesses | None = None
+        self._stop_intercepting = intercept(self._new_pipe)
         self._stream = _Text(self._write)
         self._streams = sys.stdout, sys.stderr
         self.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
@@ -33,15 +42,34 @@ class Capture(logging.Handler):
         self.job_log.handlers = [self]
         logging.getLogger().addHandler(self)
 
-    def begin(self, output: Output) -> None:
-        self._output = output
+    @property
+    def thread_ids(self) -> set[int | None]:
+        """Of the threads that it has started for this run."""
+        return {self._subprocesses.thread.ident} if self._subprocesses else set()
+
+    def begin(self, output: Output, mark: str) -> None:
+        self._output, self._mark = output, mark
         # The run's own, since a wrapper around it may be flushed during a later run.
         self._stream.buffer = _Bytes(lambda text: self._write(text) if self._output is output else None)
         sys.stdout = sys.stderr = self._stream
 
+    def wait_for_subprocesses(self, timeout: float) -> None:
+        if self._subprocesses:
+            self._subprocesses.wait(timeout)
+
+    def release_subprocesses(self) -> None:
+        subprocesses, self._subprocesses = self._subprocesses, None
+        if subprocesses:
+            subprocesses.close()
+
     def end(self) -> None:
+        self.release_subprocesses()
         sys.stdout, sys.stderr = self._streams
         self._output = None
+
+    def uninstall(self) -> None:
+        self._stop_intercepting()
+        logging.getLogger().removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         if self._output:
@@ -52,7 +80,18 @@ class Capture(logging.Handler):
 
     def _write(self, text: str) -> None:
         if (output := self._output) and threading.get_ident() not in self._bystanders:
+            if (subprocesses := self._subprocesses) and os.getpid() == self._pid:
+                subprocesses.catch_up()
             output.write(text)
+
+    def _new_pipe(self) -> AbstractContextManager[int | None]:
+        if not (output := self._output) or threading.get_ident() in self._bystanders:
+            return nullcontext()
+        if os.getpid() != self._pid:  # The job has forked, and its fork's prints go nowhere either.
+            return nullcontext(subprocess.DEVNULL)
+        with output.lock:
+            self._subprocesses = self._subprocesses or Subprocesses(output, self._mark)
+            return self._subprocesses.new_pipe()
 
 
 class _Text(io.TextIOBase):
@@ -69,7 +108,7 @@ class _Text(io.TextIOBase):
         return len(text)
 
     def fileno(self) -> int:
-        """A subprocess that is handed this stream writes to the worker's log."""
+        """That of the worker's log. A subprocess that is handed it gets a pipe instead."""
         return 2
 
     def close(self) -> None:

@@ -8,8 +8,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 
-from orchestration.running import process_tree
-from orchestration.running.launching import Inheritance, launch
+from orchestration.running.launching import Inheritance, discard_the_rest, launch
 from orchestration.running.output import Output
 from orchestration.running.scope import RunScope
 from orchestration.states import Outcome, Reason, Status
@@ -65,25 +64,8 @@ class Commands:
                 await asyncio.wait_for(reader.closed.wait(), LAST_OUTPUT_TIMEOUT)
             if not reader.closed.is_set():
                 reader.stop()
-                self._discard_the_rest(reading, scope.mark)
-
-    def _discard_the_rest(self, pipe: int, mark: str) -> None:
-        """A background child would die at its next write if nobody read the pipe."""
-        os.set_blocking(pipe, True)
-        quiet = subprocess.DEVNULL
-        environment = {process_tree.VARIABLE: mark, "PATH": os.defpath}
-        with suppress(OSError):
-            self._watch(
-                subprocess.Popen(
-                    ["cat"],
-                    stdin=pipe,
-                    stdout=quiet,
-                    stderr=quiet,
-                    cwd="/",
-                    env=environment,
-                    start_new_session=True,
-                )
-            )
+                if discarding := discard_the_rest(reading, scope.mark):
+                    self._watch(discarding)
 
     def _watch(self, process: subprocess.Popen[bytes]) -> Command:
         command = Command(process)

@@ -73,6 +73,18 @@ def launch(
         )
 
 
+def discard_the_rest(pipe: int, mark: str) -> subprocess.Popen[bytes] | None:
+    """Starts a reader for a background child, which would die at its next write if its pipe had none."""
+    os.set_blocking(pipe, True)
+    quiet = subprocess.DEVNULL
+    environment = {process_tree.VARIABLE: mark, "PATH": os.defpath}
+    with suppress(OSError):
+        return subprocess.Popen(
+            ["cat"], stdin=pipe, stdout=quiet, stderr=quiet, cwd="/", env=environment, start_new_session=True
+        )
+    return None
+
+
 def _account(user: str | None) -> pwd.struct_passwd | None:
     if not user:
         return None

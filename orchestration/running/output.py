@@ -49,7 +49,7 @@ class Output:
         # Worked out at the first text to mask, since many runs print nothing.
         self._spellings: list[str] | None = None
         # Reentrant, since a job's own signal handler may print.
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._raw: list[str] = []
         self._raw_length = 0
         self._chunks: list[Chunk] = []
@@ -57,7 +57,7 @@ class Output:
         self._progress: tuple[float, str] | None = None
 
     def hide(self, secret: str) -> None:
-        with self._lock:
+        with self.lock:
             self._secrets = (self._secrets | {secret, secret.strip()}) - {""}
             self._spellings = None
 
@@ -66,7 +66,7 @@ class Output:
         return tuple(sorted(self._secrets))
 
     def write(self, text: str) -> None:
-        with self._lock:
+        with self.lock:
             self._raw.append(text)
             self._raw_length += len(text)
             if self._raw_length > 4 * _LARGEST_CHUNK:
@@ -78,13 +78,19 @@ class Output:
             text = text.replace(secret, MASK)
         return _UNSTORABLE.sub("\ufffd", text)
 
+    def cleaned_so_far(self, text: str) -> tuple[str, str]:
+        """Of text that will go on: what is safe, and an end that could be the start of a secret."""
+        text = self.cleaned(text)
+        safe = len(text) - max((_overlap(text, secret) for secret in self._to_mask()), default=0)
+        return text[:safe], text[safe:]
+
     def progress(self, fraction: float, message: str) -> None:
-        with self._lock:
+        with self.lock:
             self._progress = (fraction, message)
 
     def take(self, *, last: bool = False) -> Report | None:
         """What is new since the last call, if anything is."""
-        with self._lock:
+        with self.lock:
             if self._raw:
                 self._cut(last=last)
             chunks, progress, self._chunks, self._progress = self._chunks, self._progress, [], None
@@ -93,7 +99,7 @@ class Output:
             return Report(chunks, self._middle, progress and (progress[0], self.cleaned(progress[1])[:500]))
 
     def _to_mask(self) -> list[str]:
-        with self._lock:
+        with self.lock:
             if self._spellings is None:
                 self._spellings = _spellings_of(self._secrets)
             return self._spellings
@@ -103,10 +109,8 @@ class Output:
         return range(self._head, self._length - self._tail)
 
     def _cut(self, *, last: bool) -> None:
-        text = self.cleaned("".join(self._raw))
-        # What could be the start of a secret waits for the next write.
-        held = 0 if last else max((_overlap(text, secret) for secret in self._to_mask()), default=0)
-        text, rest = text[: len(text) - held], text[len(text) - held :]
+        raw = "".join(self._raw)
+        text, rest = (self.cleaned(raw), "") if last else self.cleaned_so_far(raw)
         self._raw, self._raw_length = [rest] if rest else [], len(rest)
         start, end = self._length, self._length + len(text)
         self._length = end

@@ -6,6 +6,7 @@ import resource
 import signal
 import threading
 import time
+from collections.abc import Set
 
 import psutil
 from django.db import connections
@@ -49,8 +50,8 @@ class Leftovers:
         for database in self._databases:
             discard(database)
 
-    def has_threads(self) -> bool:
-        return not python_internals.thread_ids() <= self.own_threads
+    def has_threads(self, besides: Set[int | None]) -> bool:
+        return not python_internals.thread_ids() - besides <= self.own_threads
 
     def has_grown_too_large(self) -> bool:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Much cheaper to ask for.

@@ -78,6 +78,7 @@ class PoolProcess:
                 self._current[1].output.write(f"\n[Ended with the run, still working: {', '.join(names)}]\n")
 
     def close(self) -> None:
+        self._capture.release_subprocesses()
         self._report(last=True)
         self._channel.flush_within(None)
 
@@ -106,16 +107,18 @@ class PoolProcess:
             fetch = partial(self._fetch_secrets, key, run.company)
             scope = RunScope(run, settings.executor, mark, traced.traceparent, output, fetch)
             self._current = key, scope
-            self._capture.begin(output)
+            self._capture.begin(output, mark)
             outcome = self._run(scope, start.begin_by)
             ended_at = time.monotonic()
             if self._stopped or outcome.status is not SUCCESS.status:
                 traced.fail((self._reason_for_the_stop() or outcome.reason).value)
+        if self._stopped:  # They are being stopped too, and may have more to say.
+            self._capture.wait_for_subprocesses(settings.stop_grace)
         self._leftovers.tidy()
         python_internals.set_signal_handler(
             STOP_SIGNAL, self._on_stop_signal
         )  # The job may have set its own.
-        threads_left = self._leftovers.has_threads()
+        threads_left = self._leftovers.has_threads(besides=self._capture.thread_ids)
         retiring = (
             threads_left
             or self._stopped

@@ -19,15 +19,15 @@ def scope_of(run: Run, output: Output, secrets: Mapping[str, str]) -> RunScope:
 
 
 @contextmanager
-def capturing(output: Output) -> Iterator[logging.Logger]:
+def capturing(scope: RunScope) -> Iterator[logging.Logger]:
     """Gives the logger for `ctx.log`."""
     capture = Capture(bystanders=set())
-    capture.begin(output)
+    capture.begin(scope.output, scope.mark)
     try:
         yield capture.job_log
     finally:
         capture.end()
-        logging.getLogger().removeHandler(capture)
+        capture.uninstall()
 
 
 def _among(secrets: Mapping[str, str], names: Set[str]) -> dict[str, str]:

@@ -66,7 +66,7 @@ def run(
     )
     scope = scope_of(claimed, Output(_OUTPUT_LIMIT), secrets or {})
     try:
-        with capturing(scope.output) as log:
+        with capturing(scope) as log:
             context = calling.context_of(scope, log)
             code = partial(found.call, context, args, scope.with_secrets(stored), lenient=False)
             result = calling.call(code, context, in_a_test=True)

@@ -33,7 +33,7 @@ def run_to_its_end(run: Run, app: Celery, stand_in: StandIn | None) -> tuple[Out
     own = {secret.name: secrets.reveal(secret) for secret in Secret.objects.filter(company=run.company_id)}
     scope = scope_of(run, Output(settings.AGENDA.output_limit), own)
     if stand_in or run.needs_a_process:
-        with capturing(scope.output) as log, _keeping_the_mark(), _as_if_outside_a_transaction():
+        with capturing(scope) as log, _keeping_the_mark(), _as_if_outside_a_transaction():
             outcome = functions.call(scope, app, log, in_a_test=True, stand_in=stand_in)
     else:
         try:

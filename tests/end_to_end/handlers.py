@@ -241,3 +241,11 @@ async def returns(ctx, value):
 @job("files")
 def files(ctx):
     print(ctx.files)
+
+
+@job("shells-out")
+def shells_out(ctx, script, last=False):
+    if last:
+        os.environ["UNTIDY"] = "so the process is replaced"
+    subprocess.Popen(script, shell=True, env={**os.environ, "TOKEN": ctx.secret("TOKEN")}).wait()
+    print("pids", os.getpid())

@@ -180,6 +180,20 @@ class TestFunctions:
         expected = f"INFO olá from {name} of default, attempt 1\nprinted ***\nWARNING a library's line\n"
         assert (run.status, server.logs(run.id)) == ("SUCCESS", expected)
 
+    def test_what_its_subprocess_prints_is_its_output_and_costs_no_process(self, server):
+        def output():
+            return server.outcome(python="shells-out", params={"script": "echo $TOKEN"}).output
+
+        assert output().startswith("***\npids")
+        wait_until(lambda: output() == output(), message="its process is not used again")
+
+    def test_its_background_child_may_write_after_the_pool_process_has_gone(self, server):
+        script = "(until [ -e write-now ]; do sleep 0.05; done; echo $TOKEN; touch written.flag) &"
+        run = server.outcome(python="shells-out", params={"script": script, "last": True})
+        wait_until(lambda: not server.any_alive(run.id))
+        server.site.write("write-now", "")
+        wait_until((server.site.folder / "written.flag").exists)
+
     def test_a_coroutine_is_awaited(self, server):
         assert server.outcome(python="asynchronous").output == "awaited\n"
 
@@ -263,6 +277,14 @@ class TestStopping:
         assert (run.status, run.reason_code, run.output) == ("INTERRUPTED", "timeout", "set\nbye\n")
         assert run.duration >= 1
         assert run.dead_letter
+
+    def test_a_python_jobs_subprocess_has_its_last_words(self, server):
+        script = "trap 'echo bye $TOKEN; exit' TERM; sleep 600 & echo pids $$; wait"
+        key = server.begin(python="shells-out", params={"script": script})
+        server.processes_of(key)
+        server.stop(key)
+        assert server.when(key).status == "INTERRUPTED"
+        assert "bye ***\n" in server.logs(key)
 
     def test_stopping_three_at_once_and_one_again_harms_no_other(self, server):
         keys = [server.begin(python="tidy") for _ in "ABC"]
