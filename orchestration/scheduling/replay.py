@@ -11,7 +11,7 @@ from triggers.models import Job
 
 
 def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
-    """The caller has locked `execution`. It leaves the dead letters, and the new attempt is returned."""
+    """The caller has `locked` it. It leaves the dead letters, and the new attempt is returned."""
     if execution.parent_id:
         raise Refused(
             phrase(
@@ -32,6 +32,12 @@ def replay(execution: Execution, now: datetime, caused_by: str) -> Execution:
         )
     take_off_dead_letters([last])
     return enqueueing.prepare_next_attempt(last, job, Cause.REPLAY, now, caused_by=caused_by)
+
+
+def locked(execution: Execution) -> Execution | None:
+    """Read anew. The attempt before it is locked first, or a replay of that one could deadlock."""
+    rows = Execution.objects.filter(pk__in=[execution.previous_id or 0, execution.pk]).order_by("pk")
+    return {row.pk: row for row in rows.select_for_update()}.get(execution.pk)
 
 
 def take_off_dead_letters(last_attempts: Sequence[Execution]) -> None:

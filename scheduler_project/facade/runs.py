@@ -16,7 +16,7 @@ from orchestration import transitions
 from orchestration.completion import steps
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
-from orchestration.scheduling.replay import replay
+from orchestration.scheduling.replay import locked, replay
 from orchestration.states import SCHEDULED, Cause, Outcome, Reason, Status, StatusName
 from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
@@ -190,6 +190,8 @@ class Runs(OneOffs):
         return [self._execution(key, lock=True) for key in sorted(set(execution_ids))]
 
     def _replay(self, execution_id: int, now: datetime) -> Execution:
-        attempt = replay(self._execution(execution_id, lock=True), now, self.actor.name[:200])
+        # If it was pruned meanwhile, the second search says so.
+        row = locked(self._execution(execution_id)) or self._execution(execution_id)
+        attempt = replay(row, now, self.actor.name[:200])
         self._audit("execution.replayed", attempt.job_name, execution=attempt.previous_id, attempt=attempt.pk)
         return attempt

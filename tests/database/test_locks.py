@@ -15,14 +15,14 @@ from executors.errors import Refused
 from executors.limits import Limits
 from executors.models import Company, Tag, tag_queue
 from executors.roster import load_executors
-from orchestration.models import Declaration
+from orchestration.models import Declaration, Execution
 from orchestration.scheduling import declarations
 from orchestration.worker.housekeeper import Housekeeper
 from scheduler_project import Scheduler
 from tests.cluster.evidence import EACH_SECOND, command
 from tests.cluster.rig import QUICK
 from tests.orchestration.test_feature_floor import register_as_0_1_0
-from tests.support.engine import job
+from tests.support.engine import FAILURE, Engine, job
 from tests.support.waiting import wait_until
 from triggers.models import NameLock
 
@@ -65,6 +65,22 @@ def waits(call):
 
     wait_until(lambda: call.done() or is_blocked())
     return not call.done()
+
+
+def test_replaying_a_failure_and_its_skipped_retry_at_once_is_no_deadlock():
+    engine = Engine()
+    engine.apply(job("a", retries={"attempts": 2, "delay": "10m"}))
+    engine.scheduler.run("a")
+    [failed] = engine.work(FAILURE)
+    skipped = engine.scheduler.stop(engine.rows("a")[-1].pk)
+    with left_open() as elsewhere:
+        Execution.objects.select_for_update().get(pk=failed.id)  # As its replay does first.
+        second = elsewhere(lambda: Scheduler().replay(skipped.id))
+        assert waits(second)
+        Scheduler().replay(failed.id)
+    with pytest.raises(Refused, match="already has a next attempt"):
+        second.result()
+    assert [row.attempt for row in engine.rows("a")] == [1, 2, 3]
 
 
 def boot(name, configure):
