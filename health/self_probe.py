@@ -31,7 +31,7 @@ class SelfProbe:
         in_forked_child(self._start_without_thread)
 
     def _start_without_thread(self) -> None:
-        self._first_start = threading.Lock()
+        self._first_start, self._recording = threading.Lock(), threading.Lock()
 
     def start(self) -> None:
         self._wanted = True
@@ -51,7 +51,7 @@ class SelfProbe:
 
     def _stop(self) -> None:
         """Python aborts if a daemon thread is writing to the log as the interpreter ends."""
-        with self._judging.held():
+        with self._recording:
             self._exiting = True
 
     def _repeat_until_passed(self) -> None:
@@ -61,7 +61,8 @@ class SelfProbe:
             pause = min(pause * 2, SLOWEST_RETRY)
 
     def _judge(self, outcomes: Mapping[str, Outcome]) -> bool:
-        with self._judging.held():  # Or a slow failure could leave its 0 after another's pass.
+        # One process at a time, or a slow failure could leave its 0 after another's pass.
+        with self._judging.held(), self._recording:
             if not (self._passed.value or self._exiting) and self._record(outcomes):
                 log.info("selfprobe.passed")
                 self._passed.value = True
