@@ -3,15 +3,16 @@
 import io
 import logging
 import os
-import subprocess
 import sys
 import threading
-from collections.abc import Callable, Set
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from health.forking import in_forked_child
+from orchestration.running.intercepting import intercept
 from orchestration.running.output import Output
-from orchestration.running.subprocesses import Subprocesses, intercept
+from orchestration.running.subprocesses import Subprocesses
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -28,9 +29,11 @@ class Capture(logging.Handler):
         self._bystanders = bystanders
         self._output: Output | None = None
         self._mark = ""
-        self._pid = os.getpid()
+        self._forked = self._released = False
+        in_forked_child(self._note_the_fork)
         # Made at a run's first subprocess, since most runs have none.
         self._subprocesses: Subprocesses | None = None
+        self._subprocesses_lock = threading.RLock()
         self._stop_intercepting = intercept(self._new_pipe)
         self._stream = _Text(self._write)
         self._streams = sys.stdout, sys.stderr
@@ -48,7 +51,7 @@ class Capture(logging.Handler):
         return {self._subprocesses.thread.ident} if self._subprocesses else set()
 
     def begin(self, output: Output, mark: str) -> None:
-        self._output, self._mark = output, mark
+        self._output, self._mark, self._released = output, mark, False
         # The run's own, since a wrapper around it may be flushed during a later run.
         self._stream.buffer = _Bytes(lambda text: self._write(text) if self._output is output else None)
         sys.stdout = sys.stderr = self._stream
@@ -58,7 +61,9 @@ class Capture(logging.Handler):
             self._subprocesses.wait(timeout)
 
     def release_subprocesses(self) -> None:
-        subprocesses, self._subprocesses = self._subprocesses, None
+        """From now on, the output of this run's subprocesses is discarded."""
+        with self._subprocesses_lock:
+            subprocesses, self._subprocesses, self._released = self._subprocesses, None, True
         if subprocesses:
             subprocesses.close()
 
@@ -78,20 +83,29 @@ class Capture(logging.Handler):
             except Exception:
                 self.handleError(record)
 
+    def _note_the_fork(self) -> None:
+        """Nothing reports what a job's own fork prints, and a thread that is gone may hold the locks."""
+        self._forked, self._subprocesses_lock = True, threading.RLock()
+
     def _write(self, text: str) -> None:
-        if (output := self._output) and threading.get_ident() not in self._bystanders:
-            if (subprocesses := self._subprocesses) and os.getpid() == self._pid:
-                subprocesses.catch_up()
+        if (output := self._output) and not self._forked and threading.get_ident() not in self._bystanders:
             output.write(text)
 
-    def _new_pipe(self) -> AbstractContextManager[int | None]:
+    @contextmanager
+    def _new_pipe(self) -> Iterator[int | None]:
         if not (output := self._output) or threading.get_ident() in self._bystanders:
-            return nullcontext()
-        if os.getpid() != self._pid:  # The job has forked, and its fork's prints go nowhere either.
-            return nullcontext(subprocess.DEVNULL)
-        with output.lock:
-            self._subprocesses = self._subprocesses or Subprocesses(output, self._mark)
-            return self._subprocesses.new_pipe()
+            yield None
+            return
+        with self._subprocesses_lock:
+            if self._forked or self._released:
+                pipe = os.open(os.devnull, os.O_WRONLY)
+            else:
+                self._subprocesses = self._subprocesses or Subprocesses(output, self._mark)
+                pipe = self._subprocesses.new_pipe()
+        try:
+            yield pipe
+        finally:
+            os.close(pipe)
 
 
 class _Text(io.TextIOBase):

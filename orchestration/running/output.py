@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from health.redaction import MASK
@@ -49,15 +49,17 @@ class Output:
         # Worked out at the first text to mask, since many runs print nothing.
         self._spellings: list[str] | None = None
         # Reentrant, since a job's own signal handler may print.
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self._raw: list[str] = []
         self._raw_length = 0
         self._chunks: list[Chunk] = []
         self._length = 0
         self._progress: tuple[float, str] | None = None
+        # Lets text that is older, and still on its way, go first.
+        self.before_each_write: Callable[[], None] | None = None
 
     def hide(self, secret: str) -> None:
-        with self.lock:
+        with self._lock:
             self._secrets = (self._secrets | {secret, secret.strip()}) - {""}
             self._spellings = None
 
@@ -66,7 +68,9 @@ class Output:
         return tuple(sorted(self._secrets))
 
     def write(self, text: str) -> None:
-        with self.lock:
+        if before := self.before_each_write:
+            before()
+        with self._lock:
             self._raw.append(text)
             self._raw_length += len(text)
             if self._raw_length > 4 * _LARGEST_CHUNK:
@@ -85,12 +89,12 @@ class Output:
         return text[:safe], text[safe:]
 
     def progress(self, fraction: float, message: str) -> None:
-        with self.lock:
+        with self._lock:
             self._progress = (fraction, message)
 
     def take(self, *, last: bool = False) -> Report | None:
         """What is new since the last call, if anything is."""
-        with self.lock:
+        with self._lock:
             if self._raw:
                 self._cut(last=last)
             chunks, progress, self._chunks, self._progress = self._chunks, self._progress, [], None
@@ -99,7 +103,7 @@ class Output:
             return Report(chunks, self._middle, progress and (progress[0], self.cleaned(progress[1])[:500]))
 
     def _to_mask(self) -> list[str]:
-        with self.lock:
+        with self._lock:
             if self._spellings is None:
                 self._spellings = _spellings_of(self._secrets)
             return self._spellings

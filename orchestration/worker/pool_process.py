@@ -35,6 +35,8 @@ from orchestration.worker.tickets import Tickets
 STOP_SIGNAL = signal.SIGUSR2
 # A database connection that a job opened is kept for a run that follows within this time.
 _KEEP_CONNECTIONS_FOR = 1.0
+# The grace of a stopped run's processes begins when the watchdog has found them, which may take this long.
+_SLOWEST_SEARCH = 10.0
 
 
 class Interrupted(BaseException):
@@ -113,7 +115,7 @@ class PoolProcess:
             if self._stopped or outcome.status is not SUCCESS.status:
                 traced.fail((self._reason_for_the_stop() or outcome.reason).value)
         if self._stopped:  # They are being stopped too, and may have more to say.
-            self._capture.wait_for_subprocesses(settings.stop_grace)
+            self._capture.wait_for_subprocesses(settings.stop_grace + _SLOWEST_SEARCH)
         self._leftovers.tidy()
         python_internals.set_signal_handler(
             STOP_SIGNAL, self._on_stop_signal

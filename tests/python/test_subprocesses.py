@@ -3,17 +3,20 @@
 import asyncio
 import os
 import posix
+import signal
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from orchestration.running.capture import Capture
 from orchestration.running.output import Output
 from orchestration.runtime.python_internals import thread_ids
+from scheduler_project import job, testing
 from tests.support.waiting import wait_until
 
 SECRET = "s3cret-é"
@@ -45,7 +48,13 @@ async def awaited():
     await (await asyncio.create_subprocess_shell(BOTH)).wait()
 
 
+def reopened():
+    with Path("/dev/stdout").open("a") as log:
+        subprocess.run(BOTH, shell=True, stdout=log, stderr=log)
+
+
 WAYS = {
+    "reopened": reopened,
     "inherited": lambda: subprocess.run(BOTH, shell=True),
     "sys.stdout": lambda: subprocess.run(BOTH, shell=True, stdout=sys.stdout, stderr=sys.stderr),
     "numbers": lambda: subprocess.run(BOTH, shell=True, stdout=2, stderr=1),
@@ -130,15 +139,77 @@ def test_a_run_leaves_no_descriptor_and_no_thread(run):
     assert "subprocesses" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_the_subprocess_of_a_jobs_fork_reaches_no_log(run):
+def test_a_jobs_fork_prints_nowhere_and_needs_no_lock(run):
+    held, forked = threading.Event(), threading.Event()
+
+    class Slow(str):
+        __slots__ = ()
+
+        def __len__(self):  # The output asks for it with its lock held.
+            held.set()
+            return int(forked.wait())
+
     with run() as printed:
+        writer = threading.Thread(target=printed.write, args=[Slow("x")])
+        writer.start()
+        held.wait()
         if not (pid := os.fork()):
             try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(30)
+                print("from the fork")
                 os._exit(subprocess.call(BOTH, shell=True))
             finally:
                 os._exit(1)
+        forked.set()
+        writer.join()
         assert os.waitpid(pid, 0)[1] == 0
-    assert printed.text == ""
+    assert printed.text == "x"
+
+
+def test_nothing_is_lost_when_signals_cut_the_jobs_prints_short(run):
+    class Cut(BaseException):
+        pass
+
+    def cut(number, frame):
+        if armed and armed.pop():
+            raise Cut
+
+    armed, before = [], signal.signal(signal.SIGVTALRM, cut)
+    with run(limit=10_000_000) as printed:
+        child = subprocess.Popen(["seq", "300000"])
+        while child.poll() is None:
+            with suppress(Cut):
+                armed.append(True)
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.0005, 0.001)
+                while armed:
+                    print(end="")
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, before)
+    assert printed.text.split() == [str(number + 1) for number in range(300_000)]
+
+
+def test_a_wrapper_that_was_there_first_gets_its_arguments_as_they_were_given(monkeypatch):
+    start = subprocess.Popen.__init__
+
+    def without_input(self, *args, **options):
+        start(self, *args, **{"stdin": subprocess.DEVNULL, **options})
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", without_input)
+    handler = job("wrapped")(lambda ctx: subprocess.call(["sh", "-c", "cat; echo done"]))
+    assert testing.run(handler).output == "done\n"
+    assert subprocess.Popen.__init__ is without_input
+
+
+@pytest.mark.parametrize("name", ["os.system", "subprocess.Popen"])
+def test_a_mock_in_a_projects_test_stays_in_place(name, tmp_path):
+    @job("mocked")
+    def mocked(ctx):
+        (os.system if name == "os.system" else subprocess.Popen)(f"touch {tmp_path}/ran")
+
+    with mock.patch(name) as stand_in:
+        testing.run(mocked)
+    assert (stand_in.call_count, list(tmp_path.iterdir())) == (1, [])
 
 
 def test_outside_a_run_it_writes_where_it_always_did(run, capfd):
