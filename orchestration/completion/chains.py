@@ -11,7 +11,7 @@ from operator import attrgetter
 from orchestration.completion import past_slots
 from orchestration.models import Execution
 from orchestration.scheduling.enqueueing import prepare
-from orchestration.scheduling.replay import locked, take_off_dead_letters
+from orchestration.scheduling.replay import take_off_dead_letters
 from orchestration.states import Cause, Status
 from triggers.models import Job, Link
 
@@ -90,7 +90,7 @@ def _follow(
     parent: Execution, follower: Job, successes: list[int], earlier: Execution | None, now: datetime
 ) -> None:
     """`earlier` is the follower's latest row for that slot, if a chain has started it for the slot before."""
-    earlier = earlier and locked(earlier)
+    earlier = earlier and Execution.objects.filter(pk=earlier.pk).select_for_update().first()
     if earlier and earlier.status == Status.PREPARING:  # It has yet to start, so it answers these too.
         answers = list(dict.fromkeys([*(earlier.caused_by_executions or ()), *successes]))
         Execution.objects.filter(pk=earlier.pk).update(caused_by_executions=answers)

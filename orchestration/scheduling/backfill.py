@@ -92,8 +92,9 @@ def _open_slots(trigger: Trigger, start: datetime, end: datetime, now: datetime,
 def _with_history(
     trigger: Trigger, times: list[datetime], *, only_missing: bool, lock: bool
 ) -> Iterator[PastSlot]:
-    attempts = Execution.objects.filter(trigger=trigger, scheduled_at__in=times).order_by("attempt")
-    latest = {row.scheduled_at: row for row in (attempts.select_for_update() if lock else attempts)}
+    attempts = Execution.objects.filter(trigger=trigger, scheduled_at__in=times).order_by("-attempt")
+    last_first = list(attempts.select_for_update() if lock else attempts)  # The order in which replay locks.
+    latest = {row.scheduled_at: row for row in reversed(last_first)}
     # One that got a next attempt while this waited for its lock.
     followed = set(
         Execution.objects.filter(previous__in=latest.values()).values_list("scheduled_at", flat=True)

@@ -16,7 +16,7 @@ from orchestration import transitions
 from orchestration.completion import steps
 from orchestration.models import Execution
 from orchestration.scheduling import enqueueing
-from orchestration.scheduling.replay import locked, replay
+from orchestration.scheduling.replay import lock_next_attempts, replay
 from orchestration.states import SCHEDULED, Cause, Outcome, Reason, Status, StatusName
 from scheduler_project.facade.core import View
 from scheduler_project.facade.execution_views import ExecutionView
@@ -138,6 +138,7 @@ class Runs(OneOffs):
             with self._changing() as now:
                 # Someone else may have replayed or dismissed one meanwhile.
                 batch = dead.filter(pk__in=chosen[start : start + _REPLAYED_TOGETHER]).order_by("id")
+                lock_next_attempts(batch)
                 for key in list(batch.select_for_update().values_list("id", flat=True)):
                     with suppress(Refused):  # It refuses before it changes anything.
                         self._replay(key, now)
@@ -190,8 +191,6 @@ class Runs(OneOffs):
         return [self._execution(key, lock=True) for key in sorted(set(execution_ids))]
 
     def _replay(self, execution_id: int, now: datetime) -> Execution:
-        # If it was pruned meanwhile, the second search says so.
-        row = locked(self._execution(execution_id)) or self._execution(execution_id)
-        attempt = replay(row, now, self.actor.name[:200])
+        attempt = replay(self._execution(execution_id), now, self.actor.name[:200])
         self._audit("execution.replayed", attempt.job_name, execution=attempt.previous_id, attempt=attempt.pk)
         return attempt

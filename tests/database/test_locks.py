@@ -2,8 +2,8 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from datetime import timedelta
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import connection, transaction
@@ -67,20 +67,36 @@ def waits(call):
     return not call.done()
 
 
-def test_replaying_a_failure_and_its_skipped_retry_at_once_is_no_deadlock():
+SLOT = datetime(2021, 3, 1, 6, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("first", ["stop", "replay"])
+@pytest.mark.parametrize("second", ["replay", "replay all", "backfill"])
+def test_a_failure_and_its_retry_are_locked_in_one_order(first, second):
     engine = Engine()
-    engine.apply(job("a", retries={"attempts": 2, "delay": "10m"}))
-    engine.scheduler.run("a")
+    daily = {"cron": "0 6 * * *", "timezone": "UTC"}
+    engine.apply(job("a", daily, retries={"attempts": 2, "delay": "10m"}))
+    engine.scheduler.backfill("a", SLOT, SLOT + timedelta(hours=1))
     [failed] = engine.work(FAILURE)
-    skipped = engine.scheduler.stop(engine.rows("a")[-1].pk)
+    retry = engine.rows("a")[-1].pk
+    if first == "replay":
+        engine.scheduler.stop(retry)
+
+    def run_it_again():
+        with suppress(Refused):
+            if second == "backfill":
+                Scheduler().backfill("a", SLOT, SLOT + timedelta(hours=1))
+            else:
+                Scheduler().replay(failed.id) if second == "replay" else Scheduler().replay_dead_letters()
+
     with left_open() as elsewhere:
-        Execution.objects.select_for_update().get(pk=failed.id)  # As its replay does first.
-        second = elsewhere(lambda: Scheduler().replay(skipped.id))
-        assert waits(second)
-        Scheduler().replay(failed.id)
-    with pytest.raises(Refused, match="already has a next attempt"):
-        second.result()
-    assert [row.attempt for row in engine.rows("a")] == [1, 2, 3]
+        Execution.objects.select_for_update().get(pk=retry)  # As both do before they change the failure.
+        again = elsewhere(run_it_again)
+        waits(again)
+        getattr(Scheduler(), first)(retry)
+    again.result()
+    attempts = [row.attempt for row in engine.rows("a")]
+    assert attempts == ([1, 2, 3] if first == "replay" or second == "backfill" else [1, 2])
 
 
 def boot(name, configure):
