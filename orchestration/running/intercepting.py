@@ -28,7 +28,7 @@ def intercept(new_pipe: Callable[[], AbstractContextManager[int | None]]) -> Cal
         name, position = _STREAMS[inherited]
         stream = args[position] if position < len(args) else options.get(name)
         descriptor = inherited if stream is None else stream if isinstance(stream, int) else stream.fileno()
-        file = _file_of(descriptor)
+        file = _file_of(descriptor) if descriptor >= 0 else None  # PIPE and the like are negative.
         return file in logs and (file != null or descriptor in _STREAMS)
 
     @wraps(start)
@@ -50,7 +50,8 @@ def intercept(new_pipe: Callable[[], AbstractContextManager[int | None]]) -> Cal
 
 
 def _system(command: Any) -> int:
-    code = Popen(os.fspath(command), shell=True, close_fds=False).wait()
+    # With `stdin` named, Popen avoids `posix_spawn`, which would lose what `os.putenv` has set.
+    code = Popen(os.fspath(command), shell=True, stdin=0, close_fds=False).wait()
     return -code if code < 0 else code << 8  # A wait status, as `os.system` gives.
 
 

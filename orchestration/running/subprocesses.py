@@ -15,15 +15,15 @@ from orchestration.running.launching import discard_the_rest
 from orchestration.running.output import Output
 
 _PIPE_SIZE = 65536
-# Only reached by a signal handler that prints while its thread holds the output's lock.
-_CATCH_UP_TIMEOUT = 1.0
+# A signal handler may print while its thread holds the output's lock, and would else wait for ever.
+_CATCH_UP_TIMEOUT = 5.0
 
 # The readers of what earlier runs left in the background, until they are reaped.
 _discarding: list[subprocess.Popen[bytes]] = []
 
 
 class Subprocesses:
-    """The pipes of one run. Only its own thread reads them, since a stop may cut the job's short anywhere."""
+    """The pipes of one run. A thread of its own reads them, since a stop may interrupt the job's anywhere."""
 
     def __init__(self, output: Output, mark: str) -> None:
         self._output = output

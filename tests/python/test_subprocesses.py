@@ -97,6 +97,14 @@ def test_os_system_gives_the_status_that_it_always_did(run, command):
         assert os.system(command) == posix.system(command)
 
 
+def test_os_system_passes_on_what_c_code_has_put_in_the_environment(run):
+    os.putenv("SET_BY_C", "seen")
+    with run() as printed:
+        os.system("echo $SET_BY_C")
+    os.unsetenv("SET_BY_C")
+    assert printed.text == "seen\n"
+
+
 def test_a_secret_that_comes_in_halves_is_masked_whatever_is_printed_between(run):
     with run() as printed:
         cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE, bufsize=0)
@@ -175,17 +183,22 @@ def test_nothing_is_lost_when_signals_cut_the_jobs_prints_short(run):
         if armed and armed.pop():
             raise Cut
 
+    def print_until_cut():
+        armed.append(True)
+        while armed:
+            print(end="")
+
     armed, before = [], signal.signal(signal.SIGVTALRM, cut)
-    with run(limit=10_000_000) as printed:
-        child = subprocess.Popen(["seq", "300000"])
-        while child.poll() is None:
-            with suppress(Cut):
-                armed.append(True)
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0.0005, 0.001)
-                while armed:
-                    print(end="")
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    signal.signal(signal.SIGVTALRM, before)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
+    try:
+        with run(limit=10_000_000) as printed:
+            child = subprocess.Popen(["seq", "300000"])
+            while child.poll() is None:
+                with suppress(Cut):
+                    print_until_cut()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
     assert printed.text.split() == [str(number + 1) for number in range(300_000)]
 
 
