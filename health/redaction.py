@@ -9,6 +9,8 @@ MASK = "***"
 
 # A shorter secret is hidden only where it stands alone: "a" would otherwise blank half of every message.
 _SHORTEST_INSIDE_A_WORD = 4
+# A shorter line of a secret, such as a JSON file's `},`, gives nothing away by itself.
+_SHORTEST_LINE = 8
 
 _SECRET_NAME = r"(?:password|passwd|passphrase|pwd|secret|token|signature|(?:api|access|secret)[_-]?key)"
 # `|(?!)` never matches. Without it, Python before 3.11.5 may end a possessive repeat in the wrong place.
@@ -29,12 +31,22 @@ _secrets: set[str] = set()
 
 
 def keep_secret(value: str) -> None:
-    """Hide `value` from now on, also as a URL, JSON or `repr` would spell it."""
+    """Hide `value` from now on, in each of its spellings."""
     if value := value.strip():
-        encoded = value.encode(errors="backslashreplace")
-        _secrets.update(
-            [value, quote(encoded, safe=""), quote_plus(encoded), json.dumps(value)[1:-1], repr(value)[1:-1]]
-        )
+        _secrets.update(spellings_of(value))
+
+
+def spellings_of(secret: str) -> set[str]:
+    """As it is, and as a URL, JSON, a shell's quotes or `repr` would have it. Of several lines, each too."""
+    lines = {line for line in map(str.strip, secret.splitlines()) if len(line) >= _SHORTEST_LINE}
+    found = set()
+    for text in {secret, secret.replace("'", "'\"'\"'"), *lines}:
+        encoded = text.encode(errors="backslashreplace")
+        found |= {text, quote(encoded, safe=""), quote_plus(encoded)}
+        found |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+        # `repr` escapes an apostrophe only in text that also has a double quote, here or further on.
+        found |= {repr(text)[1:-1], repr(text + '"')[1:-2], repr(encoded)[2:-1], repr(encoded + b'"')[2:-2]}
+    return found
 
 
 def sensitive_parts(value: str) -> set[str]:

@@ -1,12 +1,11 @@
 """What a run has printed, as chunks to store: masked, and capped to its head and its tail."""
 
-import json
 import re
 import threading
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from health.redaction import MASK
+from health.redaction import MASK, spellings_of
 
 _LARGEST_CHUNK = 16_000
 # PostgreSQL stores neither of these in text.
@@ -84,9 +83,12 @@ class Output:
 
     def cleaned_so_far(self, text: str) -> tuple[str, str]:
         """Of text that will go on: what is safe, and an end that could be the start of a secret."""
-        text = self.cleaned(text)
-        safe = len(text) - max((_overlap(text, secret) for secret in self._to_mask()), default=0)
-        return text[:safe], text[safe:]
+        held = ""
+        for secret in self._to_mask():  # Longest first, so that masking a part of one cannot spoil the whole.
+            text = text.replace(secret, MASK)
+            safe = len(text) - _overlap(text, secret)
+            text, held = text[:safe], text[safe:] + held
+        return _UNSTORABLE.sub("\ufffd", text), held
 
     def progress(self, fraction: float, message: str) -> None:
         with self._lock:
@@ -105,7 +107,8 @@ class Output:
     def _to_mask(self) -> list[str]:
         with self._lock:
             if self._spellings is None:
-                self._spellings = _spellings_of(self._secrets)
+                spellings = {spelling for secret in self._secrets for spelling in spellings_of(secret)}
+                self._spellings = sorted(spellings, key=len, reverse=True)
             return self._spellings
 
     @property
@@ -124,12 +127,6 @@ class Output:
                 self._chunks.append(
                     Chunk(position, text[position - start : min(position + self._chunk, high) - start])
                 )
-
-
-def _spellings_of(secrets: frozenset[str]) -> list[str]:
-    """Longest first. Each is also as JSON escapes it, which is how results travel between steps."""
-    escaped = {json.dumps(one, ensure_ascii=plain)[1:-1] for one in secrets for plain in (True, False)}
-    return sorted(secrets | escaped, key=len, reverse=True)
 
 
 def _overlap(text: str, secret: str) -> int:

@@ -1,7 +1,12 @@
+import json
 import random
+import shlex
+from urllib.parse import quote_plus
 
+import pytest
 from django.conf import settings
 
+from health import redaction
 from orchestration.completion import output as storing
 from orchestration.running.output import Output
 from tests.support.engine import job
@@ -21,6 +26,42 @@ def test_a_secret_is_masked_however_the_writes_and_stores_cut_it():
             stored.update(chunks_of(output.take()))
         stored.update(chunks_of(output.take(last=True)))
         assert "".join(stored.values()) == text.replace("s3cr3t-s3", "***")
+
+
+def test_a_secrets_short_line_is_masked_when_it_comes_after_the_long_one():
+    output, stored = Output(1000, ["a long first line\npin"]), []
+    for piece in ("key: a long first line\n", "pin\n"):
+        output.write(piece)
+        stored += chunks_of(output.take())
+    assert "".join(chunk.text for chunk in stored) == "key: ***\n"
+
+
+SPELLINGS = {
+    "repr": lambda secret: repr([secret]),
+    "repr in double quotes": lambda secret: repr(f'erp --password "{secret}"'),
+    "bytes": lambda secret: repr(secret.encode() + b"\n"),
+    "bytes in double quotes": lambda secret: repr(f'"{secret}"'.encode()),
+    "shell": shlex.quote,
+    "repr of shell": lambda secret: repr(f"erp {shlex.quote(secret)}"),
+    "json": json.dumps,
+    "json with accents": lambda secret: json.dumps(secret, ensure_ascii=False),
+    "url": quote_plus,
+    "lines": lambda secret: "".join(f"erp: {line}\r\n" for line in secret.splitlines()),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    "secret", ["o'Brien77pw", "it's\"Brien\\77", "ação € Brien", "-----KEY-----\nBrien/one+1\n  Brien/two\n"]
+)
+def test_a_secret_is_masked_as_everyday_code_spells_it_in_output_and_in_the_log(
+    secret, spelling, monkeypatch
+):
+    monkeypatch.setattr(redaction, "_secrets", set())
+    redaction.keep_secret(secret)
+    text = SPELLINGS[spelling](secret)
+    assert "Brien" in text
+    assert "Brien" not in Output(1000, [secret]).cleaned(text) + redaction.redact(text)
 
 
 def test_memory_stays_bounded_when_nothing_can_be_stored():
