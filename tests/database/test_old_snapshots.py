@@ -19,7 +19,7 @@ from orchestration.scheduling import rerouting
 from orchestration.scheduling.firing import Firer
 from tests.cluster.evidence import EACH_SECOND, command
 from tests.operations.test_gauges import read as read_gauges
-from tests.orchestration.test_plans import drop_dead_rows, plan_as_a_dispatcher, rows_read
+from tests.orchestration.test_plans import drop_dead_rows, execute, plan_as_a_dispatcher, rows_read
 from tests.support.engine import Engine, job
 from tests.support.waiting import wait_until
 from triggers.models import Trigger
@@ -87,11 +87,16 @@ def tracker(monkeypatch):
 
 @pytest.fixture
 def engine(transactional_db):
+    """The tracker goes by PostgreSQL's count of dead rows, so nothing else may set that during a test."""
+    execute("ALTER TABLE orchestration_execution SET (autovacuum_enabled = off)")
     drop_dead_rows()
+    if connection.pg_version >= 150000:  # Which reports a TRUNCATE late, and only then zeroes the count.
+        execute("SELECT pg_stat_force_next_flush()")
     engine = Engine()
     gated = {"semaphores": ["one"], "when_full": "wait", "overlap": "queue"}
     engine.apply(PAST, job("plain", {"every": "1h"}), job("gated", **gated), semaphores={"one": 1})
-    return engine
+    yield engine
+    execute("ALTER TABLE orchestration_execution RESET (autovacuum_enabled)")
 
 
 @pytest.fixture
