@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -26,21 +27,25 @@ BOTH = f"echo out {SECRET}; echo err {SECRET} >&2"
 @pytest.fixture
 def run(capfd):
     """`with run() as printed` is one run, whose output is then `printed.text`. None may reach the log."""
-    capture = Capture(bystanders=thread_ids() - {threading.get_ident()})
+
+    @cache
+    def capture():
+        """Not made during the setup: `capfd` gives the test other files, and those are its log."""
+        return Capture(bystanders=thread_ids() - {threading.get_ident()})
 
     @contextmanager
     def one(limit=1_000_000):
         output = Output(limit, [SECRET])
-        capture.begin(output, "test/1")
+        capture().begin(output, "test/1")
         try:
             yield output
         finally:
-            capture.end()
+            capture().end()
         report = output.take(last=True)
         output.text = "".join(chunk.text for chunk in report.chunks) if report else ""
 
     yield one
-    capture.uninstall()
+    capture().uninstall()
     assert "s3cret" not in "".join(capfd.readouterr())
 
 
@@ -226,5 +231,7 @@ def test_a_mock_in_a_projects_test_stays_in_place(name, tmp_path):
 
 
 def test_outside_a_run_it_writes_where_it_always_did(run, capfd):
+    with run():
+        pass
     subprocess.run(["echo", "no run"])
     assert "no run\n" in capfd.readouterr().out
