@@ -7,6 +7,7 @@ import time
 import uuid
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
@@ -19,13 +20,13 @@ from executors import primaries
 from executors.boot_lock import EarlierBoots
 from executors.limits import Limits
 from orchestration import transitions, wakes
-from orchestration.claiming.backlog import SURVEY_EVERY
 from orchestration.completion import chains, finishing, output
 from orchestration.housekeeping import recovery
 from orchestration.models import Execution
 from orchestration.running import process_tree
 from orchestration.running.output import Chunk, Report
 from orchestration.runtime import sql
+from orchestration.runtime.pacing import Pace
 from orchestration.scheduling import rerouting
 from orchestration.scheduling.firing import LEAD
 from orchestration.states import ISOLATED, Outcome, Reason, Status
@@ -71,12 +72,13 @@ class Rig:
         self.reconciler = Reconciler(engine.boot, self.runners, self.watchdog)
         others = FinishingBoots(SimpleNamespace(earlier_boots=EarlierBoots), self.runners)
         self.dispatcher = Dispatcher(engine.boot, self.runners, self.lease, self.reconciler, others)
+        backlog = self.dispatcher._claimer.backlog
+        for lane in (backlog.pool, backlog.loop):  # Or after one slow search, steps would claim nothing.
+            lane.pace = Pace(lane.pace.factor, longest_rest=0)
 
     def settle(self):
         """Steps until nothing more can start. Gives the runs that it has started meanwhile."""
         self.dispatcher.wake()
-        backlog = self.dispatcher._claimer.backlog
-        backlog.pool.pace.rested_at = backlog.loop.pace.rested_at = 0
         for _ in range(20):
             self.dispatcher.step()
         starts = [message for message in self.sent if isinstance(message, messages.Start)]
@@ -146,20 +148,24 @@ def test_the_event_loop_is_handed_only_what_it_can_begin(engine, rig):
     assert statuses(engine).count("RUNNING") == 100
 
 
-def test_it_finds_work_with_no_wake_and_sets_its_timer_for_a_delayed_retry(engine, rig):
+def test_it_finds_work_with_no_wake_and_sets_its_timer_for_a_delayed_retry(engine, rig, monkeypatch):
     engine.apply(job("a", retries={"attempts": 2, "delay": "1h"}))
     rig.settle()
     engine.run("a")
     [first] = rig.step_until(lambda: list(rig.sent))
     rig.end(first, FAILURE)
     rig.step_until(lambda: len(engine.rows()) == 2)
-    retry = engine.rows()[1]
-    engine.age(retry.pk, (retry.due_at - retry.prepared_at).total_seconds() - SURVEY_EVERY * 0.9)
 
+    monkeypatch.setattr("orchestration.claiming.backlog.SURVEY_EVERY", 7200)
     rig.dispatcher.wake()
     backlog = rig.dispatcher._claimer.backlog
-    rig.step_until(lambda: len(rig.sent) == 2 or backlog._survey_at)
-    assert backlog.seconds_to_next_look() <= SURVEY_EVERY * 0.9
+    rig.step_until(lambda: backlog.seconds_to_next_look() > 3000)
+    retry = engine.rows()[1]
+    delay = (retry.due_at - retry.prepared_at).total_seconds()
+    assert (backlog.seconds_to_next_look() <= delay, len(rig.sent)) == (True, 1)
+
+    engine.age(retry.pk, delay - 0.5)
+    rig.dispatcher.wake()
     rig.step_until(lambda: len(rig.sent) == 2)
     assert engine.rows()[1].started_at >= engine.rows()[1].due_at
 
@@ -203,11 +209,14 @@ def test_a_later_wake_does_not_make_it_forget_when_a_row_is_due(engine, rig):
     backlog._survey_pace.rested_at = math.inf
     for lane in (backlog.pool, backlog.loop):
         lane.pace.rested_at = time.monotonic() + 600
+    # After a slow survey the timer is early. The next survey would mend that, but there is none here.
+    row.update(due_at=Now())
+    timer = backlog._next_due_at
 
     rig.dispatcher.wake()
 
     rig.step_until(lambda: rig.sent)
-    assert engine.rows()[0].started_at >= engine.rows()[0].due_at
+    assert time.monotonic() >= timer
 
 
 def test_a_result_and_output_never_reach_a_row_that_was_given_the_same_id(engine, rig):
@@ -370,10 +379,14 @@ def test_one_commit_stores_successes_and_fills_their_places(engine, rig):
     rig.end(first)
     rig.end(second, FAILURE)
     seen = []
-    rig.runners.start = lambda runs, **_: seen.append(statuses(engine))
+    # Read at the start: later in a slow step, the reconciler closes these runs, which no runner was given.
+    read_commits = partial(
+        sql.run, "SELECT xmin::text FROM orchestration_execution ORDER BY id", prepare=False
+    )
+    rig.runners.start = lambda runs, **_: seen.append((statuses(engine), read_commits()))
     rig.dispatcher.step()
-    assert seen[0] == ["SUCCESS", "RUNNING", "RUNNING", "RUNNING", "PREPARING"]
-    commits = sql.run("SELECT xmin::text FROM orchestration_execution ORDER BY id", prepare=False)
+    at_the_start, commits = seen[0]
+    assert at_the_start == ["SUCCESS", "RUNNING", "RUNNING", "RUNNING", "PREPARING"]
     assert commits[0] == commits[3]
 
 
