@@ -138,6 +138,9 @@ def drop_dead_rows():
     Nor are the statistics that autovacuum may have taken of them, which would choose the plans.
     """
     execute("SET CONSTRAINTS ALL IMMEDIATE", "TRUNCATE orchestration_execution, triggers_job CASCADE")
+    # The other tables keep their rows, such as the executor's, but their indexes must lose the dead ones.
+    kept = f"SELECT relname FROM pg_class WHERE {OURS} AND relkind = 'r' AND pg_relation_size(oid) > 0"
+    execute(*(f"REINDEX TABLE {name}" for (name,) in sql.run(kept, prepare=False)))
     execute(f"DELETE FROM pg_statistic WHERE starelid IN (SELECT oid FROM pg_class WHERE {OURS})")
 
 
